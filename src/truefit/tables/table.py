@@ -1,9 +1,14 @@
 """The one shape that frames and files take before a formula reads them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from contextlib import contextmanager
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
+
+from truefit.errors import DataError
+
+SAMPLE_ROWS = 4000
 
 Kind = Literal["number", "text", "boolean", "date", "other"]
 
@@ -15,6 +20,7 @@ class Batch(NamedTuple):
     locate: Callable[[int], str]  # "line 12 of 'sales.csv'" or "row 11", from a row of `frame`
 
 
+@runtime_checkable
 class Table(Protocol):
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -35,3 +41,33 @@ class Table(Protocol):
         Columns in `labels` only name groups, so a file gives them as stripped text, whatever
         they hold, except that numbers are respelt with a decimal point and no thousands marks.
         """
+
+
+class StrayValue(Exception):
+    """A value that cannot be read, found by code that knows neither its column nor its place."""
+
+    def __init__(self, row: int, value: object, complaint: str) -> None:
+        self.row, self.value, self.complaint = row, value, complaint
+
+    @classmethod
+    def of_kind(cls, row: int, value: object, kind: Kind, advice: str = "") -> "StrayValue":
+        wanted = "true or false" if kind == "boolean" else f"a {kind}"
+        fix = f"Correct it, {advice}or use factor(...) to treat the column as categories."
+        return cls(row, value, f"is not {wanted}. {fix}")
+
+    def error(self, column: str, locate: Callable[[int], str]) -> DataError:
+        value = repr(self.value)
+        value = value if len(value) <= 60 else f"{value[:60]}..."
+        return DataError(f"In column {column!r}, {value} at {locate(self.row)} {self.complaint}")
+
+
+@contextmanager
+def reading(name: str, *others: type[Exception]) -> Iterator[None]:
+    """Report a failure of the system or a library as a short error that names the data."""
+    usual = (OSError, EOFError, OverflowError, pl.exceptions.PolarsError)
+    try:
+        yield
+    except (*usual, pl.exceptions.PanicException, *others) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
+        cause = cause if cause.isprintable() else repr(cause)
+        raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error

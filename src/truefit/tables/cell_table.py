@@ -1,0 +1,136 @@
+"""What text files and spreadsheets share: a table made from records of untyped cells."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
+
+import polars as pl
+
+from truefit.errors import DataError, listed
+from truefit.tables.cells import CellReader, choose_readers, is_missing, strip
+from truefit.tables.layout import Layout
+from truefit.tables.names import require_columns
+from truefit.tables.options import Options
+from truefit.tables.records import Records
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue
+
+LOOKAHEAD_BLOCKS = 16
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale?|totaal|合计|总计|合計):?")
+
+
+class CellTable(ABC):
+    """A subclass finds the layout and supplies records, and this class gives them meaning."""
+
+    name: str
+    notes: list[str]
+    layout: Layout
+    unit = "line"
+
+    @abstractmethod
+    def _first_records(self) -> Records:
+        """Every column of the first rows, as text."""
+
+    @abstractmethod
+    def _records(
+        self, positions: Sequence[int], plain: Mapping[int, CellReader]
+    ) -> Generator[Records, None, None]:
+        """One pass. The columns in `plain` may come as floats."""
+
+    def _choose_readers(self, first: Records, options: Options, separator: str | None) -> None:
+        positions = self.layout.positions
+        cells = {
+            name: _stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()
+        }
+        readers = dict(zip(cells, choose_readers(cells.values(), options, separator), strict=True))
+        unsettled = [name for name, reader in readers.items() if not reader.is_settled]
+        if unsettled:
+            self._look_ahead({name: cells[name] for name in unsettled})
+            choices = choose_readers(cells.values(), options, separator)
+            readers = dict(zip(cells, choices, strict=True))
+        self._readers = readers
+        self.kinds: dict[str, Kind] = {name: reader.kind for name, reader in readers.items()}
+        self.empty_columns = {name for name, reader in readers.items() if reader.is_empty}
+        formats = {reader.dates.format for reader in readers.values() if reader.dates}
+        if options.date_format and options.date_format not in formats and first.lines:
+            raise DataError(f"No column of {self.name} has dates like {options.date_format!r}.")
+        with_commas = [
+            name
+            for name, reader in readers.items()
+            if reader.decimal and not options.decimal and "," in "".join(cells[name])
+        ]
+        for decimal, meaning in ((",", "decimal marks"), (".", "thousands marks")):
+            if names := [name for name in with_commas if readers[name].decimal == decimal]:
+                self.notes.append(f"Commas in {listed(names)} were read as {meaning}.")
+
+    def _look_ahead(self, cells: Mapping[str, list[str]]) -> None:
+        """Add later values to columns that start empty, or with no day after the 12th."""
+        positions = [self.layout.positions[name] for name in cells]
+        with closing(self._records(positions, {})) as blocks:
+            for records in islice(blocks, LOOKAHEAD_BLOCKS):
+                for position, seen in zip(positions, cells.values(), strict=True):
+                    later = records.fields[position].drop_nulls()
+                    spread = _stripped(later.gather_every(len(later) // SAMPLE_ROWS + 1))
+                    seen += [cell for cell in spread if not is_missing(cell)]
+
+    def _is_total(self, last: Sequence[str], line: int) -> bool:
+        """Whether the last record says that it is a total, and is as large as one.
+
+        Only the first rows are added up, as a long file's sums are not at hand.
+        """
+        if not _TOTAL.fullmatch(next(filter(None, last), "")):
+            return False
+        first = self._first_records()
+        count = sum(other < line for other in first.lines)
+        for name, position in self.layout.positions.items():
+            if self.kinds[name] == "number" and count > 1:
+                read = partial(self._readers[name].read, lenient=True)
+                stated = read(pl.Series([last[position]]))[0]
+                partial_sum = read(first.fields[position].head(count)).cast(pl.Float64).sum()
+                if stated and partial_sum and stated / partial_sum > 0.99:
+                    note = f"The totals at {self._locate([line], 0)} were left out."
+                    self.notes.extend({note}.difference(self.notes))
+                    return True
+        return False
+
+    def sample(self) -> pl.DataFrame:
+        fields = self._first_records().fields
+        return pl.DataFrame(
+            {
+                name: self._readers[name].read(fields[position].head(SAMPLE_ROWS), lenient=True)
+                for name, position in self.layout.positions.items()
+            }
+        )
+
+    def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        require_columns(columns, self.kinds, self.name)
+        positions = {name: self.layout.positions[name] for name in columns}
+        plain = {
+            position: self._readers[name]
+            for name, position in positions.items()
+            if self._readers[name].is_plain and name not in labels
+        }
+        with closing(self._records(list(positions.values()), plain)) as blocks:
+            for fields, lines, _ in blocks:
+                locate = partial(self._locate, lines)
+                values, strays = {}, []
+                for name, position in positions.items():
+                    values[name] = field = fields[position]
+                    try:
+                        if field.dtype == pl.String:
+                            values[name] = self._readers[name].read(field, name in labels)
+                    except StrayValue as stray:
+                        strays.append((stray.row, stray.error(name, locate)))
+                if strays:
+                    raise min(strays, key=lambda found: found[0])[1]
+                if lines:
+                    yield Batch(pl.DataFrame(values, height=len(lines)), locate)
+
+    def _locate(self, lines: Sequence[int], row: int) -> str:
+        return f"{self.unit} {lines[row]} of {self.name}"
+
+
+def _stripped(cells: pl.Series) -> list[str]:
+    return [strip(cell or "") for cell in cells.to_list()]

@@ -1,0 +1,161 @@
+"""What a column of text cells holds, and its conversion to that."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from truefit.tables import numerals
+from truefit.tables.dates import DateStyle, date_style, is_date
+from truefit.tables.options import Options, spelt
+from truefit.tables.table import Kind, StrayValue
+
+_SPREADSHEET_ERRORS = (
+    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! "
+    "#NV #WERT! #BEZUG! #ZAHL! #VALEUR! #¡VALOR! #¡DIV/0! #N/D"
+)
+# Among words, "None", "Na" and "-" may well be levels. Among numbers they cannot be.
+MISSING_TEXT = {"", *f"? NA N/A n/a NaN nan NULL null <NA> \\N {_SPREADSHEET_ERRORS}".split()}
+MISSING_VALUE = {mark.lower() for mark in MISSING_TEXT}
+MISSING_VALUE |= {"none", "nat", "-nan", "n.a.", ".", "..", "-", "--", "\u2013", "\u2014"}
+_BOOLEANS = {"true": True, "false": False}
+_PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
+
+
+def strip(cell: str) -> str:
+    return cell.strip(_PADDING)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING_VALUE
+
+
+def is_value(cell: str) -> bool:
+    """Whether a stripped cell is a number, a date or a truth value, as opposed to a word."""
+    if numerals.is_number(cell):
+        return not cell.isalpha()  # "inf" is as likely to be a column's name
+    return bool(cell.lower() in _BOOLEANS or is_date(cell) or numerals.is_amount(cell))
+
+
+@dataclass
+class CellReader:
+    """Converts the cells of one column."""
+
+    kind: Kind
+    decimal: str | None = None  # None until some value shows it
+    doubtful_marks: str = ","  # those that cannot be read in 1,234 or 1.234 without `decimal`
+    dates: DateStyle | None = None
+    is_empty: bool = False
+    is_plain: bool = False  # Polars' own parser of floats suits the values seen
+    missing_marks: set[str] = field(default_factory=set)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more rows could not tell more."""
+        return not (self.is_empty or (self.dates and self.dates.rival))
+
+    def read(self, raw: pl.Series, label: bool = False, lenient: bool = False) -> pl.Series:
+        if self.kind == "text" or (label and self.is_empty):
+            return _as_text(raw)
+        if self.kind == "number" and self._has_point and not label:
+            numbers = numerals.to_numbers(raw)
+            if numbers.null_count() == raw.null_count():
+                return numbers
+        cells = raw.str.strip_chars(_PADDING)
+        values = self._numbers(cells, label, lenient) if self.kind == "number" else None
+        if label:
+            text = _as_text(cells.set(_are_missing(cells), None))
+            return text if values is None else values.fill_null(text)
+        if self.dates:
+            if not lenient:
+                self.dates.refuse_ambiguous(cells)
+            values = self.dates.parse(cells)
+        elif values is None:
+            values = cells.str.to_lowercase().replace_strict(
+                _BOOLEANS, default=None, return_dtype=pl.Boolean
+            )
+        if not lenient and values.null_count() > cells.null_count():
+            self._refuse_strays(cells, values.is_null().arg_true())
+        return values
+
+    @property
+    def _has_point(self) -> bool:
+        return self.decimal == "." or (self.decimal is None and "." not in self.doubtful_marks)
+
+    def _numbers(self, cells: pl.Series, label: bool, lenient: bool) -> pl.Series:
+        decimal = self.decimal
+        if decimal is None:
+            marked = cells.filter(cells.str.contains("[.,]")).head(10_000)
+            decimal = numerals.decimal_shown_by(marked.to_list())
+        if decimal is None and label:
+            return _as_text(cells.set(_are_missing(cells), None))
+        if decimal is None and not lenient:
+            numerals.refuse_ambiguous(cells, self.doubtful_marks)
+        respelt = numerals.respell(cells, decimal or ".")
+        return respelt if label else numerals.to_numbers(respelt)
+
+    def _refuse_strays(self, cells: pl.Series, unread: pl.Series) -> None:
+        strays = unread.filter(~_are_missing(cells.gather(unread)))
+        if strays.is_empty():
+            return
+        value, advice = cells[strays[0]], ""
+        if self.kind == "number" and numerals.is_number(value):
+            advice = f"give {spelt('decimal', numerals.decimal_shown_by([value]) or '.')}, "
+        elif self.kind == "date":
+            advice = "give its format as date_format (--date-format), "
+        raise StrayValue.of_kind(strays[0], value, self.kind, advice)
+
+
+def choose_readers(
+    columns: Iterable[Sequence[str]], options: Options, separator: str | None
+) -> list[CellReader]:
+    """A reader for each column of stripped cells. `separator` is None for a spreadsheet."""
+    columns = list(columns)
+    readers = [_choose_reader(cells, options.date_format) for cells in columns]
+    shown = {reader.decimal for reader in readers} - {None}
+    # A spreadsheet's true numbers say nothing of how its text spells numbers, nor the reverse.
+    shared = shown.pop() if len(shown) == 1 and separator else None
+    # Semicolons separate fields mostly where a comma is the decimal mark.
+    points_are_doubtful = separator == ";" or (separator is not None and "," in shown)
+    for reader, cells in zip(readers, columns, strict=True):
+        if reader.kind == "number":
+            reader.decimal = options.decimal or reader.decimal or shared
+            if points_are_doubtful:
+                reader.doubtful_marks = ".,"
+            elif reader.decimal is None and re.fullmatch(r"[^,.]*\.[^,]*", "".join(cells)):
+                reader.decimal = "."
+            reader.is_plain &= reader._has_point
+    return readers
+
+
+def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
+    distinct = set(cells)
+    unusual = {cell for cell in distinct if not numerals.is_plain_number(cell)}
+    marks = set(filter(is_missing, unusual))
+    values, unusual = distinct - marks, unusual - marks
+    if not values:
+        return CellReader("number", is_empty=True, is_plain=True, missing_marks=marks)
+    if (unusual or date_format) and (dates := date_style(values, date_format)):
+        return CellReader("date", dates=dates)
+    words = {c for c in unusual if not (numerals.is_number(c) or numerals.is_amount(c))}
+    present = [cell for cell in cells if cell not in marks]
+    if 2 * sum(cell in words for cell in present) <= len(present):
+        decimal = numerals.decimal_shown_by(values - words)
+        return CellReader("number", decimal, is_plain=not unusual, missing_marks=marks)
+    return CellReader("boolean" if all(v.lower() in _BOOLEANS for v in values) else "text")
+
+
+def _are_missing(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().is_in(list(MISSING_VALUE)).fill_null(True)
+
+
+def _as_text(raw: pl.Series) -> pl.Series:
+    """Stripped text, with accents composed so that text that looks the same is the same."""
+    cell = pl.first().str.strip_chars(_PADDING).str.normalize("NFC")
+    tidy = pl.when(~cell.is_in(list(MISSING_TEXT))).then(cell)
+    if len(raw) > 10_000:  # most columns repeat a few tidy values, which is quicker to check
+        distinct = raw.unique()
+        if distinct.to_frame().select(tidy).to_series().equals(distinct):
+            return raw
+    return raw.to_frame().select(tidy).to_series()

@@ -1,0 +1,104 @@
+"""Dates and times as people write them."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from truefit.tables.options import spelt
+from truefit.tables.table import StrayValue, reading
+
+_N, _MONTH = "[0-9]{1,2}", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_YEARS = {"%Y": "[0-9]{4}", "%y": "[0-9]{2}"}
+# Each shape of date, and the formats that it may be in.
+_SHAPES = {f"[0-9]{{4}}[{m}]{_N}[{m}]{_N}": [f"%Y{m}%m{m}%d"] for m in "-/."}
+_SHAPES |= {
+    f"{_N}{m}{_N}{m}{digits}": [f"%d{m}%m{m}{year}", f"%m{m}%d{m}{year}"]
+    for m in "/-"
+    for year, digits in _YEARS.items()
+}
+_SHAPES |= {
+    f"{_N}{m}{_MONTH}{m}{digits}": [f"%d{m}%B{m}{year}"]
+    for m in " -"
+    for year, digits in _YEARS.items()
+}
+_SHAPES |= {
+    rf"{_N}\.{_N}\.[0-9]{{4}}": ["%d.%m.%Y", "%m.%d.%Y"],
+    r"[0-9]{2}\.[0-9]{2}\.[0-9]{2}": ["%d.%m.%y", "%m.%d.%y"],
+    f"{_MONTH} {_N}, [0-9]{{4}}": ["%B %d, %Y"],
+    f"{_MONTH} {_N} [0-9]{{4}}": ["%B %d %Y"],
+}
+_TIME = "(?:[ T][0-9]{1,2}:[0-9]{2}.*)?"
+_CLOCKS = [
+    start + clock + zone
+    for zone in ("", "%#z", " %#z", " UTC")
+    for clock in ("%H:%M:%S%.f", "%H:%M")
+    for start in " T"
+] + ["", " %I:%M:%S %p", " %I:%M %p"]
+
+is_date = re.compile(f"(?:{'|'.join(_SHAPES)}){_TIME}").fullmatch
+
+
+class DateStyle(NamedTuple):
+    """How one column writes its dates."""
+
+    format: str
+    unit: Literal["day", "us", "ns"]
+    shape: str | None = None  # None for the user's format, which includes the time
+    rival: str | None = None  # a format that fits as well, with day and month swapped
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        """Dates, or times in UTC, with null for anything else."""
+        clocks = _CLOCKS if self.shape and self.unit != "day" else [""]
+        if self.shape:  # a format alone would take 24 for the year 24
+            cells = cells.set(~cells.str.contains(f"^{self.shape}{_TIME}$").fill_null(True), None)
+        unit: Literal["us", "ns"] = "ns" if self.unit == "ns" else "us"
+        moments = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(cells))
+        for clock in clocks:
+            found = cells.str.to_datetime(self.format + clock, time_unit=unit, strict=False)
+            moments = moments.fill_null(found.dt.replace_time_zone(None))
+            if moments.null_count() == cells.null_count():
+                break
+        return moments.dt.date() if self.unit == "day" else moments
+
+    def refuse_ambiguous(self, cells: pl.Series) -> None:
+        if self.rival is None:
+            return
+        doubtful = (self.parse(cells) != self._replace(format=self.rival).parse(cells)).arg_true()
+        if len(doubtful):
+            raise StrayValue(
+                doubtful[0],
+                cells[doubtful[0]],
+                "is ambiguous, as the day or the month may come first. "
+                f"Give {spelt('date_format', self.format)} or {spelt('date_format', self.rival)}.",
+            )
+
+
+def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
+    """The style of a column's distinct values, if at least half of them are dates."""
+    dates = [value for value in values if is_date(value)]
+    is_dated = 2 * len(dates) >= len(values)
+    if not (given or is_dated):
+        return None
+    cells = pl.Series(list(values), dtype=pl.String)
+    joined = "\n".join(values)
+    unit: Literal["us", "ns"] = "ns" if re.search(r":[0-9]{2}\.[0-9]{7}", joined) else "us"
+    shape = max(_SHAPES, key=lambda s: len(re.findall(f"(?m)^{s}{_TIME}$", joined)))
+    found = [DateStyle(f, unit if ":" in joined else "day", shape) for f in _SHAPES[shape]]
+    if given:
+        # Given for the date alone, a format also serves where a time follows.
+        own = DateStyle(given, unit if re.search("%[-_0]?[HIklTRXcrs+]", given) else "day")
+        for style in [style for style in found if style.format == given] or [own]:
+            with reading(f"dates in the format {given!r}"):
+                if style.parse(cells).count() * (len(values) if is_dated else 2) >= len(values):
+                    return style
+        if not is_dated:
+            return None
+    counts = [style.parse(cells).count() for style in found]
+    best = found[counts.index(max(counts))]
+    if 2 * max(counts) < len(dates):
+        return None
+    # Where dates are written with points, the day comes first unless it cannot.
+    is_tied = counts.count(max(counts)) > 1 and "." not in best.format
+    return best._replace(rival=found[1].format) if is_tied else best

@@ -1,0 +1,163 @@
+"""Tables whose columns have types already: frames, dicts of columns and Parquet files."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from truefit.errors import DataError
+from truefit.progress import progress
+from truefit.tables.names import name_columns, require_columns
+from truefit.tables.series import column_of, is_from, kind_of
+from truefit.tables.table import SAMPLE_ROWS, Batch, StrayValue, reading
+
+BATCH_ROWS = 2**18
+BATCH_CELLS = 2**22
+
+
+class MemoryTable:
+    """Columns in memory, converted a slice at a time."""
+
+    name = "the data"
+
+    def __init__(self, columns: Iterable[tuple[object, Any]], height: int) -> None:
+        pairs = list(columns)
+        self.notes: list[str] = []
+        names = name_columns((heading for heading, _ in pairs), self.notes)
+        self._columns = {name: column_of(pair[1]) for name, pair in zip(names, pairs, strict=True)}
+        self._height = height
+        with reading(self.name):
+            self.kinds = {name: column.kind for name, column in self._columns.items()}
+
+    def sample(self) -> pl.DataFrame:
+        with reading(self.name):
+            head = {n: c.read(0, SAMPLE_ROWS, lenient=True) for n, c in self._columns.items()}
+        return _with_usual_dtypes(pl.DataFrame(head))
+
+    def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        require_columns(columns, self.kinds, self.name)
+        step = _batch_rows(len(columns))
+        for start in range(0, self._height, step):
+            stop = min(start + step, self._height)
+            locate = partial(_locate, "", start)
+            parts = {}
+            for name in columns:
+                try:
+                    with reading(f"column {name!r}"):
+                        parts[name] = self._columns[name].read(start, stop, name in labels)
+                except StrayValue as stray:
+                    raise stray.error(name, locate) from None
+            frame = _with_usual_dtypes(pl.DataFrame(parts, height=stop - start))
+            if start == 0:
+                _note_numbers_held_as_text(frame, labels, self.notes)
+            yield Batch(frame, locate)
+
+
+class LazyTable:
+    """A Polars query, run again for each pass. `file` is the name of the file that it scans."""
+
+    def __init__(self, query: pl.LazyFrame, file: str | None = None) -> None:
+        self.name = file or "the data"
+        self.notes: list[str] = []
+        self._query, self._file = query, file
+        with reading(self.name):
+            schema = query.collect_schema()
+        self._positions = {name: i for i, name in enumerate(name_columns(schema, self.notes))}
+        self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
+
+    def _select(self, columns: Iterable[str]) -> pl.LazyFrame:
+        # By position, since Polars takes some names for patterns.
+        return self._query.select(pl.nth(self._positions[name]).alias(name) for name in columns)
+
+    def sample(self) -> pl.DataFrame:
+        with reading(self.name):
+            return _with_usual_dtypes(self._select(self.kinds).head(SAMPLE_ROWS).collect())
+
+    def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        require_columns(columns, self.kinds, self.name)
+        query = self._select(dict.fromkeys(columns or list(self.kinds)[:1]))
+        start = 0
+        with reading(self.name):
+            # A file states its length, but a query would have to be run for it.
+            total = self._query.select(pl.len()).collect().item() if self._file else None
+            with progress(f"Reading {self.name}", total) as update:
+                for frame in query.collect_batches(chunk_size=_batch_rows(len(columns))):
+                    frame = frame if columns else pl.DataFrame(height=frame.height)
+                    if start == 0:
+                        _note_numbers_held_as_text(frame, labels, self.notes)
+                    suffix = f" of {self._file}" if self._file else ""
+                    yield Batch(_with_usual_dtypes(frame), partial(_locate, suffix, start))
+                    start += frame.height
+                    update(start)
+
+
+def open_frame(data: Any) -> MemoryTable | LazyTable | None:
+    """The table of a frame or a dict of columns, or None if `data` is neither."""
+    if isinstance(data, pl.LazyFrame):
+        return LazyTable(data)
+    if isinstance(data, pl.DataFrame):
+        return MemoryTable(zip(data.columns, data.get_columns(), strict=True), data.height)
+    if is_from("pandas", data) and hasattr(data, "columns"):
+        return MemoryTable(data.items(), len(data))
+    if is_from("pyarrow", data) and hasattr(data, "column_names"):
+        return MemoryTable(zip(data.column_names, data.columns, strict=True), data.num_rows)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _open_dict({name: data[name] for name in data.dtype.names})
+    return _open_dict(data) if isinstance(data, Mapping) else None
+
+
+def _open_dict(data: Mapping[Any, Any]) -> MemoryTable:
+    columns = {name: _as_sequence(name, values) for name, values in data.items()}
+    lengths = {name: len(values) for name, values in columns.items() if values is not None}
+    first, height = next(iter(lengths.items()), (None, 1))
+    for name, length in lengths.items():
+        if length != height:
+            raise DataError(
+                f"Column {name!r} has {length:,} values, but column {first!r} has {height:,}."
+            )
+    for name in columns.keys() - lengths.keys():
+        columns[name] = np.broadcast_to(data[name], height)
+    return MemoryTable(columns.items(), height)
+
+
+def _as_sequence(name: object, values: Any) -> Any:
+    """A dict's column as something that can be sliced, or None if it is a single value."""
+    if isinstance(values, Mapping | Set | Iterator):
+        raise DataError(f"Column {name!r} is a {type(values).__name__}. Give a list or an array.")
+    shape = getattr(values, "shape", None)
+    if isinstance(values, str | bytes) or shape == () or not hasattr(values, "__len__"):
+        return None
+    if shape is not None and len(shape) > 1:
+        if tuple(shape[1:]) != (1,):
+            raise DataError(f"Column {name!r} must have one dimension, but has shape {shape}.")
+        return np.asanyarray(values).reshape(-1)
+    return values if hasattr(values, "__array__") or isinstance(values, list) else list(values)
+
+
+def _batch_rows(width: int) -> int:
+    return max(1, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
+
+
+def _locate(suffix: str, start: int, row: int) -> str:
+    # Rows in memory count from 0, as their owners index them.
+    return f"row {start + row}{suffix}"
+
+
+def _with_usual_dtypes(frame: pl.DataFrame) -> pl.DataFrame:
+    """Make floats of the numbers that NumPy has no dtype for."""
+    unusual = (pl.Decimal, pl.Null, pl.Int128, pl.UInt128)
+    floats = [column.cast(pl.Float64) for column in frame if column.dtype in unusual]
+    return frame.with_columns(floats) if floats else frame
+
+
+def _note_numbers_held_as_text(
+    frame: pl.DataFrame, labels: Collection[str], notes: list[str]
+) -> None:
+    """One stray word makes other readers load a whole column as text, which is easy to miss."""
+    for column in frame.head(200):
+        if column.dtype == pl.String and column.name not in labels:
+            note = f"Column {column.name!r} holds numbers as text, so it counts as categories."
+            if 2 * column.cast(pl.Float64, strict=False).count() > column.count():
+                notes.extend({note}.difference(notes))

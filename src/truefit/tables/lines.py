@@ -1,0 +1,101 @@
+"""A source's text, as blocks of whole lines in UTF-8 that each end in a line feed."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.tables.options import spelt
+from truefit.tables.source import Source
+
+# With more candidates than these, Western text is often taken for something else.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
+_NAME_THE_ENCODING = f"If it is text, name its encoding, such as {spelt('encoding', 'cp1252')}."
+LONGEST_LINE = 2**26
+
+
+class Block(NamedTuple):
+    text: bytes
+    first_line: int
+    line_count: int
+
+
+def count_byte(text: bytes, byte: str) -> int:
+    # Several times as fast as bytes.count, and it lets other threads run.
+    values, step = np.frombuffer(text, np.uint8), 2**18
+    parts = (values[start : start + step] for start in range(0, len(text), step))
+    return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
+
+
+class Lines:
+    def __init__(self, source: Source, encoding: str | None, notes: list[str]) -> None:
+        self._source, self._encoding, self._notes = source, encoding, notes
+
+    def blocks(self, size: int, update: Callable[[float], None] | None = None) -> Iterator[Block]:
+        line, rest = 1, b""
+        pieces = self._decoded(size, update)
+        while True:
+            try:
+                piece = next(pieces, None)
+            except UnicodeError as error:
+                raise self._undecodable(error, line) from None
+            if piece is None:
+                break
+            # A carriage return at the very end may be half of a line end.
+            end = piece.rfind(b"\n") + 1 or piece.rstrip(b"\r").rfind(b"\r") + 1
+            if end:
+                block = _block(b"".join((rest, memoryview(piece)[:end])), line)
+                yield block
+                line, rest = line + block.line_count, b""
+            rest += piece[end:]
+            if len(rest) > LONGEST_LINE:
+                raise DataError(f"Line {line} of {self._source.name} is longer than 64 MB.")
+        if rest := rest.rstrip(b"\x1a"):  # DOS ends a file with this byte
+            yield _block(rest + b"\n", line)
+
+    def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
+        decoder = None
+        with self._source.open() as (stream, position):
+            while piece := stream.read(size):
+                if update:
+                    update(position())
+                # ASCII says nothing of the encoding, and the first accent may come late.
+                if self._encoding is None and (not piece.isascii() or b"\0" in piece):
+                    piece += stream.readline(size) if b"\0" not in piece else b""
+                    self._encoding = self._detect(piece)
+                if self._encoding is None:
+                    yield piece
+                else:
+                    decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                    yield decoder.decode(piece).encode()
+            if decoder:
+                yield decoder.decode(b"", final=True).encode()
+
+    def _detect(self, piece: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(piece, cp_isolation=_ENCODINGS, threshold=10).best()
+        if match is None:
+            raise DataError(f"Cannot read {self._source.name} as a table. {_NAME_THE_ENCODING}")
+        if not match.encoding.startswith("utf"):
+            self._notes.append(f"The text of {self._source.name} was read as {match.encoding}.")
+        return match.encoding
+
+    def _undecodable(self, error: UnicodeError, line: int) -> DataError:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+        return DataError(
+            f"Line {line} of {self._source.name} is not {self._encoding}. {_NAME_THE_ENCODING}"
+        )
+
+
+def _block(text: bytes, first_line: int) -> Block:
+    if first_line == 1:
+        text = text.removeprefix(codecs.BOM_UTF8)
+    # Twice, because Windows turns a program's own CR LF into CR CR LF.
+    for line_end in (b"\r\n", b"\r\n", b"\r"):
+        if b"\r" in text:
+            text = text.replace(line_end, b"\n")
+    return Block(text, first_line, count_byte(text, "\n"))

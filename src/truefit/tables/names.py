@@ -1,0 +1,32 @@
+"""Column names: stripped, present and distinct."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from truefit.errors import DataError, listed
+
+
+def name_columns(headings: Iterable[object], notes: list[str]) -> list[str]:
+    """Names for the columns. As in R, a blank one is V and its position, and a repeat ends .1."""
+    given = [str(heading).strip() for heading in headings]
+    reserved = set(given)
+    names: dict[str, None] = {}
+    repeats = []
+    for position, heading in enumerate(given, 1):
+        name = stem = heading or f"V{position}"
+        suffix = 0
+        while name in names or (name != heading and name in reserved):
+            suffix += 1
+            name = f"{stem}.{suffix}"
+        names[name] = None
+        if heading and suffix:
+            repeats.append(name)
+    if repeats:
+        notes.append(f"Columns that repeat an earlier name are called {listed(repeats)}.")
+    return list(names)
+
+
+def require_columns(wanted: Sequence[str], present: Mapping[str, object], data: str) -> None:
+    if absent := [name for name in wanted if name not in present]:
+        raise DataError(
+            f"There is no column {listed(absent)} in {data}, which has {listed(list(present))}."
+        )

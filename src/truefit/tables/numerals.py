@@ -1,0 +1,87 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Collection
+
+import polars as pl
+
+from truefit.tables.options import spelt
+from truefit.tables.table import StrayValue
+
+_SIGN = "[-+\u2212]?"
+_SPACERS = " \u00a0\u202f\u2009'\u2019"
+EXACT_IN_FLOAT = 2**53
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    """These patterns are run by both Python and Polars."""
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+"
+    if thousands == ",":
+        grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
+    fraction = f"[{decimal}][0-9]+"
+    bare_point = "|[.]" if decimal == "." else ""
+    digits = f"(?:[0-9]+|{grouped})(?:{fraction}{bare_point})?|{fraction}"
+    return f"{_SIGN}(?:(?:{digits})(?:[eEdD][-+][0-9]+|[eE][0-9]+)?|(?i:inf|infinity))"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_has_point = re.compile(_PATTERNS["."]).fullmatch
+_has_comma = re.compile(_PATTERNS[","]).fullmatch
+is_number = re.compile("|".join(_PATTERNS.values())).fullmatch
+is_plain_number = re.compile(
+    r"[-+]?(?:[0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+).fullmatch
+_AMOUNT = "[0-9][0-9., ]*"
+# Not read, since the unit may vary, but a column of them is no set of categories either.
+is_amount = re.compile(
+    rf"-?[$€£¥₹] ?-?{_AMOUNT}|-?{_AMOUNT}\s?[$€£¥₹%]|\([$€£]?{_AMOUNT}\)|{_AMOUNT}-"
+).fullmatch
+
+
+def decimal_shown_by(values: Collection[str]) -> str | None:
+    """The decimal mark of most of the values that can be read in one way only."""
+    if "," not in (joined := "".join(values)):
+        if "." not in joined:
+            return None
+        if any(is_plain_number(value) and not _has_comma(value) for value in values):
+            return "."
+    lead = sum(bool(_has_point(value)) - bool(_has_comma(value)) for value in values)
+    if lead == 0 and all(bool(_has_point(value)) == bool(_has_comma(value)) for value in values):
+        return None
+    return "." if lead >= 0 else ","
+
+
+def respell(cells: pl.Series, decimal: str) -> pl.Series:
+    """Numbers with a decimal point and no thousands marks, and null for anything else."""
+    marks = dict.fromkeys(_SPACERS + ".,", "") | {decimal: ".", "\u2212": "-"}
+    marks |= {"D": "e", "d": "e"}  # Fortran's exponents
+    cell = pl.first()
+    respelt = cell.str.replace_many(marks)
+    valid = cell.str.contains(f"^(?:{_PATTERNS[decimal]})$")
+    return cells.to_frame().select(pl.when(valid).then(respelt)).to_series()
+
+
+def refuse_ambiguous(cells: pl.Series, marks: str) -> None:
+    """Stop at a value such as 1,234, where nothing has shown which mark is the decimal one."""
+    doubtful = cells.str.contains(f"^{_SIGN}[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$").arg_true()
+    if len(doubtful):
+        raise StrayValue(
+            doubtful[0],
+            cells[doubtful[0]],
+            "is ambiguous, as its mark may stand before decimals or between thousands. "
+            f"Give {spelt('decimal', ',')} or {spelt('decimal', '.')}.",
+        )
+
+
+def may_be_rounded(floats: pl.Series) -> bool:
+    return any(abs(end or 0) >= EXACT_IN_FLOAT for end in (floats.min(), floats.max()))  # type: ignore[arg-type]
+
+
+def to_numbers(respelt: pl.Series) -> pl.Series:
+    """Floats, unless they would round whole numbers that fit in 64 bits."""
+    floats = respelt.cast(pl.Float64, strict=False).fill_nan(None)
+    if may_be_rounded(floats):
+        whole = respelt.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
+        if whole.null_count() == floats.null_count():
+            return whole
+    return floats

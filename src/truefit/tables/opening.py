@@ -1,0 +1,95 @@
+"""From whatever a user gives as `data` to the table that reads it."""
+
+import glob
+import os
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from truefit.errors import DataError
+from truefit.tables.frames import LazyTable, open_frame
+from truefit.tables.options import Options
+from truefit.tables.source import Source
+from truefit.tables.stacked import FileTable, StackedTable
+from truefit.tables.table import Table, reading
+from truefit.tables.text_file import TextTable
+
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def open_table(
+    data: Any,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+) -> Table:
+    """Open a frame, a dict of columns, a path, a glob, a list of paths or a stream.
+
+    The options override what the reader would find for itself. One that does not apply to
+    the data is an error.
+    """
+    options = Options(separator, decimal, encoding, header, sheet, date_format)
+    if (frame := open_frame(data)) is not None:
+        options.allow_only(data="data in memory")
+        return frame
+    if isinstance(data, Table):
+        options.allow_only(data="a table that is already open")
+        return data
+    if isinstance(data, str | os.PathLike):
+        data = [data]
+    if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
+        parts = [_open_file(path, options) for pattern in data for path in _matches(pattern)]
+        if not parts:
+            raise DataError("The list of files is empty.")
+        return parts[0] if len(parts) == 1 else StackedTable(parts)
+    if hasattr(data, "read"):
+        return _open_file(data, options)
+    raise DataError(
+        "data must be a frame, a dict of columns, a path, a list of paths or a stream, "
+        f"not {type(data).__name__}."
+    )
+
+
+def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
+    given = os.fsdecode(pattern)
+    path = os.path.expanduser(given)
+    if os.path.isdir(path):
+        example = os.path.join(given, "*.csv")
+        raise DataError(f"{given!r} is a folder. Name a file, or a pattern such as {example!r}.")
+    if os.path.exists(path):
+        return [Path(path)]
+    if "\0" not in path:
+        # Brackets are more often part of a folder's name than of the pattern.
+        for attempt in (path.replace("[", "[[]"), path):
+            if found := sorted(filter(os.path.isfile, glob.glob(attempt, recursive=True))):
+                return list(map(Path, found))
+    verb = "matches" if "*" in path or "?" in path else "is named"
+    raise DataError(f"No file {verb} {given[:300]!r}.")
+
+
+def _open_file(origin: Path | IO[Any], options: Options) -> FileTable:
+    """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
+    source = Source(origin)
+    start = source.read(5)
+    if start == b"PAR1\x15":
+        options.allow_only(data=f"the Parquet file {source.name}")
+        with reading(source.name):
+            query = pl.scan_parquet(source.path or source.spool, glob=False)
+        # pandas stores an unnamed index as a column.
+        return LazyTable(query.drop("__index_level_0__", strict=False), source.name)
+    if start.startswith(_WORKBOOK_STARTS):
+        from truefit.tables.workbook import SheetTable
+
+        usable = ("decimal", "header", "sheet", "date_format")
+        options.allow_only(*usable, data=f"the spreadsheet {source.name}")
+        return SheetTable(source, options)
+    usable = ("separator", "decimal", "header", "date_format")
+    if source.was_text:
+        options.allow_only(*usable, data="a stream of text")
+    options.allow_only(*usable, "encoding", data=f"the text file {source.name}")
+    return TextTable(source, options)

@@ -1,0 +1,166 @@
+"""Lines of text, split into records of fields."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import polars as pl
+
+from truefit.errors import DataError
+from truefit.tables.cells import strip
+from truefit.tables.layout import Layout, Row
+from truefit.tables.lines import Block, count_byte
+from truefit.tables.numerals import may_be_rounded
+from truefit.tables.options import WHITESPACE
+
+_WORD = r'"(?:[^"]|"")*"|[^ \t\n]+'
+_words_of = re.compile(_WORD).findall
+
+
+class Records(NamedTuple):
+    """Fields by position, as text or already as floats, and the line where each record starts."""
+
+    fields: Mapping[int, pl.Series]
+    lines: Sequence[int]
+    unfinished: Block | None = None  # a last record whose quoted field runs into the next block
+
+
+class RowSplitter:
+    """Splits a block a row at a time, which is slow but knows each row's line and length."""
+
+    def __init__(self, block: Block, separator: str, name: str) -> None:
+        self._block, self._separator, self._name = block, separator, name
+        self.unfinished: Block | None = None
+
+    def __iter__(self) -> Iterator[Row]:
+        lines = io.StringIO(self._block.text.decode(), newline="\n").readlines()
+        first = self._block.first_line
+        if self._separator == WHITESPACE:
+            for number, line in enumerate(lines, first):
+                yield Row(number, [_unquoted(word) for word in _words_of(line)])
+            return
+        # An open quote takes in the extra line, which shows that its record is unfinished.
+        reader = csv.reader([*lines, "\n"], delimiter=self._separator, skipinitialspace=True)
+        start = 0
+        try:
+            for cells in reader:
+                end = reader.line_num
+                if end > len(lines):
+                    if rest := lines[start:]:
+                        self.unfinished = Block("".join(rest).encode(), first + start, len(rest))
+                    return
+                if end > start + 1:  # a stray quote must not swallow the records after it
+                    list(csv.reader(lines[start:end], reader.dialect, strict=True))
+                yield Row(first + start, cells)
+                start = end
+        except csv.Error:
+            raise unclosed_quote(first + start, self._name) from None
+
+
+def unclosed_quote(line: int, name: str) -> DataError:
+    return DataError(
+        f"Line {line} of {name} opens a quote that is not closed properly, "
+        f"or has a field of over {csv.field_size_limit():,} characters."
+    )
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1].replace('""', '"') if len(word) > 1 and word[0] == word[-1] == '"' else word
+
+
+class RecordSplitter(NamedTuple):
+    """Splits blocks into the fields at `positions`, and checks the length of every record."""
+
+    separator: str
+    layout: Layout
+    name: str
+    positions: Sequence[int]
+    floats: Sequence[int] = ()  # positions that Polars may parse as it splits
+    missing_marks: Sequence[str] = ()
+
+    def split(self, block: Block) -> Records:
+        if self.separator == WHITESPACE:
+            records = self._split_words(block)
+        else:
+            records = self._split_regular(block, self.floats) if self.floats else None
+            records = records or self._split_regular(block, ())
+        return records or self.split_carefully(block)
+
+    def split_carefully(self, block: Block) -> Records:
+        splitter = RowSplitter(block, self.separator, self.name)
+        width, filled = self.layout.width, self.layout.filled_width
+        cells: list[str] = []
+        lines = []
+        for row in splitter:
+            if len(row.cells) != width or any(map(strip, row.cells[filled:])):
+                if any(map(strip, row.cells)):
+                    raise self._wrong_length(row)
+                if width > 1:
+                    continue
+                row = Row(row.line, [""])  # with one column, a blank line is a missing value
+            cells += row.cells
+            lines.append(row.line)
+        fields = {i: pl.Series(cells[i::width], dtype=pl.String) for i in self.positions}
+        return Records(fields, lines, splitter.unfinished)
+
+    def _wrong_length(self, row: Row) -> DataError:
+        count = len(row.cells)
+        wanted = self.layout.filled_width if count == self.layout.width else self.layout.width
+        return DataError(
+            f"Line {row.line} of {self.name} has {count} field{'s' * (count != 1)}, "
+            f"but the table has {wanted}. It starts with {row.cells[0][:40]!r}."
+        )
+
+    def _split_regular(self, block: Block, floats: Sequence[int]) -> Records | None:
+        """Split with Polars, if it can be shown that every line is one record of full width."""
+        text, width = block.text, self.layout.width
+        quotes = count_byte(text, '"') if b'"' in text else 0
+        # Polars takes these starts for a zlib header or a byte-order mark.
+        is_mistakable = text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf"))
+        if quotes % 2 or is_mistakable or not self.separator.isascii():
+            return None
+        schema = {str(i): pl.Float64 if i in floats else pl.String for i in range(width)}
+        frame = None
+        with suppress(pl.exceptions.PolarsError):
+            # Every column is read, as Polars overlooks a long row otherwise.
+            frame = pl.read_csv(
+                text,
+                has_header=False,
+                separator=self.separator,
+                schema=schema,
+                null_values=list(self.missing_marks) if floats and self.missing_marks else None,
+            )
+        if frame is None or frame.height != block.line_count:
+            return None
+        columns = frame.get_columns()
+        texts = [column for column in columns if column.dtype == pl.String] if quotes else []
+        if any(column.str.contains('^ +"').any() for column in texts):
+            return None  # Polars sees no quote after a space
+        if columns[-1].has_nulls():  # which is how Polars pads a short row
+            inner = sum(c.str.count_matches(self.separator, literal=True).sum() for c in texts)
+            if count_byte(text, self.separator) - inner != frame.height * (width - 1):
+                return None
+        if any(column.count() for column in columns[self.layout.filled_width :]):
+            return None
+        if any(may_be_rounded(columns[i]) for i in floats):
+            return None
+        return Records({i: columns[i] for i in self.positions}, _lines_of(block))
+
+    def _split_words(self, block: Block) -> Records | None:
+        lines = pl.Series([block.text[:-1]]).cast(pl.String).str.split("\n").explode()
+        words = lines.str.extract_all(_WORD)
+        if len(words) != block.line_count or not (words.list.len() == self.layout.width).all():
+            return None
+        fields = {i: words.list.get(i) for i in self.positions}
+        if b'"' in block.text:
+            for i, field in fields.items():
+                inner = field.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
+                fields[i] = inner.fill_null(field)
+        return Records(fields, _lines_of(block))
+
+
+def _lines_of(block: Block) -> range:
+    return range(block.first_line, block.first_line + block.line_count)

@@ -1,0 +1,92 @@
+"""The bytes of a file or a stream, which can be read any number of times."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from truefit.tables.table import reading
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY&SY": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+}
+
+
+class Source:
+    """A regular file in place, or a copy of something that can be read only once."""
+
+    def __init__(self, origin: Path | IO[Any]) -> None:
+        self.path: Path | None = None
+        self.was_text = False
+        if isinstance(origin, Path):
+            self.name = repr(str(origin))
+        else:
+            label = getattr(origin, "name", None)
+            named = repr(label) if isinstance(label, str) else "the stream"
+            self.name = "standard input" if label == "<stdin>" else named
+        with reading(self.name, UnicodeError):
+            if not isinstance(origin, Path):
+                self._copy(origin)
+            elif origin.is_file():
+                self.path = origin.absolute()
+                self.size = origin.stat().st_size
+            else:
+                with origin.open("rb") as pipe:
+                    self._copy(pipe)
+
+    def _copy(self, stream: IO[Any]) -> None:
+        # A file with no name leaves nothing behind, however the process ends.
+        self.spool = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.spool.close)
+        self._lock = threading.Lock()
+        while block := stream.read(2**20):
+            self.was_text = isinstance(block, str)
+            self.spool.write(block.encode() if self.was_text else block)
+        self.spool.flush()
+        self.size = self.spool.tell()
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
+        """The decompressed bytes, and a function that tells how much of `size` has been read."""
+        with reading(self.name, zlib.error, lzma.LZMAError):
+            raw = io.FileIO(self.path) if self.path else _Cursor(self.spool, self._lock)
+            with io.BufferedReader(raw) as stored:
+                start = stored.peek(16)
+                opener = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
+                with opener(stored) if opener else stored as stream:
+                    yield stream, raw.tell
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as (stream, _):
+            return stream.read(size)
+
+
+class _Cursor(io.RawIOBase):
+    """A position of its own in a shared file, so that passes can overlap."""
+
+    def __init__(self, file: Any, lock: threading.Lock) -> None:
+        self._file, self._lock, self._position = file, lock, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._lock:
+            self._file.seek(self._position, os.SEEK_SET)
+            count = self._file.readinto(buffer)
+        self._position += count
+        return count

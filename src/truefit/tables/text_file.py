@@ -1,0 +1,171 @@
+"""Delimited and whitespace-aligned text, streamed a block at a time."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+
+import polars as pl
+
+from truefit.errors import DataError
+from truefit.progress import progress
+from truefit.tables.cell_table import CellTable
+from truefit.tables.cells import MISSING_TEXT, CellReader, strip
+from truefit.tables.layout import Row, find_layout
+from truefit.tables.lines import Block, Lines
+from truefit.tables.options import Options
+from truefit.tables.records import Records, RecordSplitter, RowSplitter, unclosed_quote
+from truefit.tables.separators import find_separator
+from truefit.tables.source import Source
+from truefit.tables.table import SAMPLE_ROWS
+
+HEAD_BYTES = 2**17
+HEAD_LINES = 200
+BLOCK_CELLS = 2**20
+BLOCK_BYTES = 2**23
+_SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([^\n"])"?\1*\n')  # Excel's way to name it
+
+
+class TextTable(CellTable):
+    def __init__(self, source: Source, options: Options) -> None:
+        self.name, self.notes, self._size = source.name, [], source.size
+        self._lines = Lines(source, "utf_8" if source.was_text else options.encoding, self.notes)
+        self._total_line: int | None = None
+        head, self._is_short = self._head()
+        stated = _SEPARATOR_LINE.match(head.text)
+        if stated:
+            head = _from_line(head, 2)
+        self._separator = (
+            options.separator or (stated[1].decode() if stated else None) or (find_separator(head))
+        )
+        splitter = RowSplitter(head, self._separator, self.name)
+        rows = [Row(line, list(map(strip, cells))) for line, cells in islice(splitter, SAMPLE_ROWS)]
+        if splitter.unfinished and (self._is_short or not rows):
+            raise unclosed_quote(splitter.unfinished.first_line, self.name)
+        # With commas, rows one longer than the header more likely hold a decimal comma.
+        row_names = self._separator != ","
+        self.layout = find_layout(rows, options.header, self.name, self.notes, row_names)
+        cell_bytes = len(head.text) / (head.line_count * self.layout.width)
+        self._block_bytes = max(1, min(int(BLOCK_CELLS * cell_bytes), BLOCK_BYTES))
+        self._choose_readers(self._split_head(head), options, self._separator)
+        if self._is_short:
+            self._without_total(head)
+
+    def _head(self) -> tuple[Block, bool]:
+        """The first lines, and whether they are the whole file."""
+        head = Block(b"", 1, 0)
+        for block in self._lines.blocks(HEAD_BYTES):
+            if head.line_count >= HEAD_LINES and block.line_count > 1:
+                return head, False
+            head = _joined(head, block)
+            if len(head.text) > 64 * HEAD_BYTES and head.line_count > 2:
+                return head, False
+        return head, True
+
+    def _split_head(self, head: Block) -> Records:
+        positions = list(self.layout.positions.values())
+        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        body, _ = self._split_off_blanks(_from_line(head, self.layout.first_line))
+        return splitter.split_carefully(body)
+
+    def _first_records(self) -> Records:
+        head, _ = self._head()
+        if self._is_short and self._total_line:
+            head = _before_line(head, self._total_line)
+        return self._split_head(head)
+
+    def _records(
+        self, positions: Sequence[int], plain: Mapping[int, CellReader]
+    ) -> Generator[Records, None, None]:
+        # Polars applies the marks to every column, so only those that always mean missing.
+        marks = {mark for reader in plain.values() for mark in reader.missing_marks}
+        marks = (marks & MISSING_TEXT) - {""}
+        splitter = RecordSplitter(
+            self._separator, self.layout, self.name, positions, list(plain), sorted(marks)
+        )
+        unfinished = None
+        with progress(f"Reading {self.name}", self._size) as update:
+            for block, result in _ahead(splitter.split, self._body(update)):
+                # A block that starts inside a quoted field was split in vain.
+                records = splitter.split(_joined(unfinished, block)) if unfinished else result()
+                unfinished = records.unfinished
+                yield records
+        if unfinished:
+            raise unclosed_quote(unfinished.first_line, self.name)
+
+    def _body(self, update: Callable[[float], None]) -> Iterator[Block]:
+        """The blocks of data, without the blank rows or the totals that may end the file."""
+        last, blanks = None, None
+        for block in self._lines.blocks(self._block_bytes, update):
+            block = _from_line(block, self.layout.first_line)
+            block, blanks = self._split_off_blanks(_joined(blanks, block) if blanks else block)
+            if block.text:
+                if last:
+                    yield last
+                last = block
+        if last and (last := self._without_total(last)).text:
+            yield last
+
+    def _split_off_blanks(self, block: Block) -> tuple[Block, Block | None]:
+        """A block up to its last row that holds anything, and the rest if there is any."""
+        blank = b" \t\n" + self._separator.encode()
+        start = block.text.rfind(b"\n", 0, -1) + 1
+        if not block.text or block.text[start:].strip(blank):
+            return block, None
+        filled = block.text.rstrip(blank)
+        line = block.first_line + (filled.count(b"\n") + 1 if filled else 0)
+        return _before_line(block, line), _from_line(block, line)
+
+    def _without_total(self, block: Block) -> Block:
+        block, _ = self._split_off_blanks(block)
+        line = block.first_line + block.line_count - 1
+        last = Block(block.text[block.text.rfind(b"\n", 0, -1) + 1 :], line, 1)
+        with suppress(DataError):  # the line may be the end of a longer record
+            for row in RowSplitter(last, self._separator, self.name):
+                cells = list(map(strip, row.cells))
+                if len(cells) == self.layout.width and self._is_total(cells, line):
+                    self._total_line = line
+                    return self._split_off_blanks(_before_line(block, line))[0]
+        return block
+
+
+def _ahead(
+    split: Callable[[Block], Records], blocks: Iterable[Block]
+) -> Iterator[tuple[Block, Callable[[], Records]]]:
+    """Each block with a function that gives its records, split while the caller is at work."""
+    blocks = iter(blocks)
+    start = list(islice(blocks, 2))
+    if len(start) == 1:
+        yield start[0], lambda: split(start[0])
+        return
+    # Polars spreads a block over the cores, and a second block fills the gaps between calls.
+    workers = min(2, pl.thread_pool_size())
+    waiting: deque[tuple[Block, Future[Records]]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for block in chain(start, blocks):
+            waiting.append((block, pool.submit(split, block)))
+            if len(waiting) > workers:
+                block, future = waiting.popleft()
+                yield block, future.result
+        for block, future in waiting:
+            yield block, future.result
+
+
+def _joined(first: Block, second: Block) -> Block:
+    return Block(first.text + second.text, first.first_line, first.line_count + second.line_count)
+
+
+def _from_line(block: Block, line: int) -> Block:
+    skipped = min(max(line - block.first_line, 0), block.line_count)
+    start = 0
+    for _ in range(skipped):
+        start = block.text.index(b"\n", start) + 1
+    return Block(block.text[start:], block.first_line + skipped, block.line_count - skipped)
+
+
+def _before_line(block: Block, line: int) -> Block:
+    rest = _from_line(block, line)
+    text = block.text[: len(block.text) - len(rest.text)]
+    return Block(text, block.first_line, block.line_count - rest.line_count)
