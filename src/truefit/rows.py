@@ -36,3 +36,7 @@ class Rows:
     clusters: Sequence[np.ndarray] = ()  # codes from 0, which mean the same in every block
     kept: np.ndarray | None = None  # mask over the input rows, if incomplete ones were left out
     locate: Callable[[int], str] = numbered  # a row's place in the user's data, for messages
+
+    @property
+    def dense_count(self) -> int:
+        return sum(array.shape[1] if array.ndim == 2 else 1 for array in self.dense)

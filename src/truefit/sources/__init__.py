@@ -1,0 +1,1 @@
+"""Arrays and numeric frames, turned into blocks of rows."""

@@ -1,0 +1,239 @@
+"""Factorising the summary in double-double, and solving with it to the summary's own precision."""
+
+import math
+
+import numpy as np
+
+from truefit.kernels.compiled import helper, kernel, routine
+from truefit.kernels.extended import (
+    Pair,
+    add_product,
+    pair_product,
+    pair_quotient,
+    pair_sum,
+    tidy,
+)
+from truefit.kernels.lanes import LANES, load, multiply_add, store
+from truefit.kernels.triangle import entry, place, row_start
+
+# Rows of the array that `describe` fills, with an entry for each column of the summary.
+SPREAD, TOLERANCE, PENALTY = range(3)
+
+# A column is aliased when others reproduce it within this many machine epsilons of all involved.
+_EPSILONS = 3.0
+
+
+@helper
+def _pair(gram: np.ndarray, i: int, j: int) -> Pair:
+    return gram[0, place(i, j)], gram[1, place(i, j)]
+
+
+@routine
+def _spread(gram: np.ndarray, j: int, intercept: bool) -> Pair:
+    """A column's sum of squares, about its mean if there is an intercept."""
+    if not intercept or j == 0:
+        return _pair(gram, j, j)
+    high, low = pair_product(pair_quotient(_pair(gram, j, 0), _pair(gram, 0, 0)), _pair(gram, j, 0))
+    return pair_sum(_pair(gram, j, j), (-high, -low))
+
+
+@kernel
+def describe(
+    gram: np.ndarray, shifts: np.ndarray, roundings: np.ndarray, intercept: bool, out: np.ndarray
+) -> None:
+    """Each column's norm after any centring, and the norm of the roundings it may carry."""
+    for j in range(len(shifts)):
+        out[SPREAD, j] = math.sqrt(max(_spread(gram, j, intercept)[0], 0.0))
+        shifted = max(gram[0, place(j, j)], 0.0)
+        uncentred = shifted + shifts[j] * (2.0 * gram[0, place(j, 0)] + shifts[j] * gram[0, 0])
+        rounding = max(roundings[j] * math.sqrt(max(uncentred, 0.0)), 2.0**-52 * math.sqrt(shifted))
+        out[TOLERANCE, j] = _EPSILONS * rounding
+
+
+@routine
+def _subtract(
+    square: np.ndarray, row: int, factor: Pair, source: int, start: int, stop: int
+) -> None:
+    """Take a multiple of one row of pairs from another, over whole vectors."""
+    stride, low = square.shape[2], square.shape[1] * square.shape[2]
+    for k in range(start - start % LANES, stop, LANES):
+        at, origin = row * stride + k, source * stride + k
+        term = pair_product(
+            (load(square, origin), load(square, low + origin)), (-factor[0], -factor[1])
+        )
+        total = pair_sum((load(square, at), load(square, low + at)), term)
+        store(square, at, total[0])
+        store(square, low + at, total[1])
+
+
+@kernel
+def factorise(
+    gram: np.ndarray,
+    facts: np.ndarray,
+    columns: np.ndarray,
+    first: int,
+    last: int,
+    rank: int,
+    kept: np.ndarray,
+    lower: np.ndarray,
+    inverse: np.ndarray,
+    relations: np.ndarray,
+) -> int:
+    """Take columns[first:last] in turn, keeping each that those kept before do not reproduce.
+
+    With G = L·D·Lᵀ on the kept columns, row k of `lower` gets column k of L, its last row
+    gets D, and `inverse` gets L⁻¹. Row i of `relations` gets the coefficients that reproduce
+    the i-th aliased column. All start as zeros. Returns the number kept so far.
+    """
+    work, pivots = len(columns), len(columns) + 1  # two spare rows of `lower`
+    for position in range(first, last):
+        column = columns[position]
+        for k in range(rank):
+            lower[0, work, k], lower[1, work, k] = _pair(gram, column, kept[k])
+            inverse[0, rank, k] = inverse[1, rank, k] = 0.0
+        pivot = pair_sum(_pair(gram, column, column), (facts[PENALTY, column], 0.0))
+        for k in range(rank):
+            product = lower[0, work, k], lower[1, work, k]
+            ratio = pair_quotient(product, (lower[0, pivots, k], lower[1, pivots, k]))
+            pivot = pair_sum(pivot, pair_product(product, (-ratio[0], -ratio[1])))
+            _subtract(lower, work, product, k, k + 1, rank)
+            _subtract(inverse, rank, ratio, k, 0, k + 1)
+            lower[0, k, rank], lower[1, k, rank] = ratio
+        tolerance = facts[TOLERANCE, column]
+        for k in range(rank):
+            tolerance += abs(inverse[0, rank, k]) * facts[TOLERANCE, kept[k]]
+        if pivot[0] > tolerance * tolerance:
+            kept[rank], inverse[0, rank, rank] = column, 1.0
+            lower[0, pivots, rank], lower[1, pivots, rank] = pivot
+            rank += 1
+        else:
+            for k in range(rank):
+                relations[position - rank, k] = -inverse[0, rank, k]
+    return rank
+
+
+@kernel
+def normalise(rank: int, lower: np.ndarray, inverse: np.ndarray, covariance: np.ndarray) -> None:
+    """Turn L⁻¹ into T = D^(-1/2)·L⁻¹, and add G⁻¹ = TᵀT to `covariance`."""
+    stride = inverse.shape[2]
+    for i in range(rank):
+        scale = 1.0 / math.sqrt(lower[0, lower.shape[1] - 1, i]), 0.0
+        for k in range(i + 1):
+            value = pair_product((inverse[0, i, k], inverse[1, i, k]), scale)
+            inverse[0, i, k], inverse[1, i, k] = value
+        for j in range(i + 1):
+            for k in range(0, i + 1, LANES):
+                at = j * covariance.shape[1] + k
+                term = load(inverse, i * stride + k)
+                store(covariance, at, multiply_add(term, inverse[0, i, j], load(covariance, at)))
+
+
+@routine
+def _multiply(gram: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    """out = G·vector, for a vector of pairs, as triples."""
+    for i in range(vector.shape[1]):
+        total = 0.0, 0.0, 0.0
+        for j in range(i + 1):
+            value = entry(gram, row_start(i) + j)
+            total = add_product(total, value, (vector[0, j], vector[1, j]))
+            if j < i:
+                other = add_product(entry(out, j), value, (vector[0, i], vector[1, i]))
+                out[0, j], out[1, j], out[2, j] = other
+        out[0, i], out[1, i], out[2, i] = total
+
+
+@kernel
+def measure(
+    gram: np.ndarray,
+    facts: np.ndarray,
+    target: int,
+    intercept: bool,
+    vector: np.ndarray,
+    work: np.ndarray,
+) -> tuple[float, float, float]:
+    """For coefficients with -1 at the target: the residual and explained sums of squares, and the
+    penalty. Half the penalised sum's gradient is left in work[0]."""
+    _multiply(gram, vector, work)
+    squares, penalty = (0.0, 0.0), 0.0
+    for j in range(vector.shape[1]):
+        value = vector[0, j], vector[1, j]
+        product = tidy(entry(work, j))
+        squares = pair_sum(squares, pair_product((product[0], product[1]), value))
+        work[0, j] = tidy(add_product(product, (facts[PENALTY, j], 0.0, 0.0), value))[0]
+        penalty += facts[PENALTY, j] * value[0] * value[0]
+    explained = pair_sum(_spread(gram, target, intercept), (-squares[0], -squares[1]))
+    return squares[0], explained[0], penalty
+
+
+@kernel
+def correct(
+    kept: np.ndarray, inverse: np.ndarray, facts: np.ndarray, vector: np.ndarray, work: np.ndarray
+) -> tuple[float, float]:
+    """Take G⁻¹·work[0] from the coefficients. Returns the step's size, and the fall in the sum of
+    squares. Float64 is enough here: the next exact gradient repairs this step's roundings."""
+    rank, fall, size = len(kept), 0.0, 0.0
+    for k in range(rank):
+        work[1, k], work[2, k] = work[0, kept[k]], 0.0
+    for i in range(rank):
+        whitened = 0.0
+        for k in range(i + 1):
+            whitened += inverse[0, i, k] * work[1, k]
+        for k in range(i + 1):
+            work[2, k] += inverse[0, i, k] * whitened
+        fall += whitened * whitened
+    for k in range(rank):
+        j = kept[k]
+        vector[0, j], vector[1, j] = pair_sum((vector[0, j], vector[1, j]), (-work[2, k], 0.0))
+        size += (work[2, k] * facts[SPREAD, j]) ** 2
+    return math.sqrt(size), fall
+
+
+@kernel
+def start(gram: np.ndarray, target: int, vector: np.ndarray, work: np.ndarray) -> None:
+    """Set zero coefficients, and their gradient."""
+    vector[0, target] = -1.0
+    for j in range(vector.shape[1]):
+        work[0, j] = -gram[0, place(j, target)]
+
+
+@kernel
+def assess(
+    kept: np.ndarray,
+    covariance: np.ndarray,
+    facts: np.ndarray,
+    noise: np.ndarray,
+    epsilon: float,
+    target: int,
+    vector: np.ndarray,
+    squares: float,
+) -> tuple[float, float, float]:
+    """What the summary's own roundings can do to a solution: the error of the scaled slopes,
+    the size to compare it with, and the error of the residual sum of squares."""
+    push, size, reach = noise[target] + epsilon * squares, 0.0, 0.0
+    for i in range(len(kept)):
+        column = kept[i]
+        if column == 0:
+            continue
+        push += noise[column] * vector[0, column] ** 2
+        size += (facts[SPREAD, column] * vector[0, column]) ** 2
+        row = epsilon * covariance[i, i]
+        for k in range(len(kept)):
+            row += covariance[i, k] ** 2 * noise[kept[k]] if kept[k] else 0.0
+        reach += row * facts[SPREAD, column] ** 2
+    return math.sqrt(reach * push), max(math.sqrt(size), facts[SPREAD, target] / 1000), push
+
+
+@kernel
+def mirror_and_reach(
+    covariance: np.ndarray, inverse: np.ndarray, facts: np.ndarray, kept: np.ndarray
+) -> float:
+    """Complete a covariance from its lower triangle. Returns the largest ratio of a column's
+    tolerance to its pivot, which is 1 or more if it is aliased."""
+    worst = 0.0
+    for i in range(len(kept)):
+        ratio = 0.0
+        for k in range(i + 1):
+            covariance[k, i] = covariance[i, k]
+            ratio += abs(inverse[0, i, k]) * facts[TOLERANCE, kept[k]]
+        worst = max(worst, ratio)
+    return worst

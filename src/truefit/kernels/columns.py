@@ -1,0 +1,162 @@
+"""Reading columns of any dtype and layout in place, with one compiled kernel for them all.
+
+A column is a row of four integers: its address, its stride in bytes, its kind, and how far ahead
+in a tile of rows it should prefetch, so that a row-major group shares out the whole tile.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from truefit.kernels.compiled import helper, kernel, routine
+from truefit.kernels.extended import Pair, two_sum
+from truefit.kernels.lanes import LANES, gather, peek, store
+
+ADDRESS, STRIDE, KIND, LEAD = range(4)
+FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIRS, ABSENT = range(
+    12
+)
+_KINDS = {
+    np.dtype(code): kind
+    for kind, code in enumerate(["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"])
+} | {np.dtype(bool): UINT8}
+
+# Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
+TILE = 256
+
+
+class Columns:
+    """Rows `start` to `stop` of some arrays, side by side. None stands for a column of ones."""
+
+    __slots__ = ("count", "table", "_alive")
+
+    def __init__(self, arrays: Sequence[np.ndarray | None], start: int, stop: int) -> None:
+        self.count = stop - start
+        self._alive = []
+        groups: list[int] = []
+        width = 0
+        for array in arrays:
+            if array is None:
+                groups += 0, 0, ABSENT, 0, 1
+                width += 1
+                continue
+            first, kind = start, _KINDS.get(array.dtype)
+            if kind is None:
+                array, kind = _convert(array[start:stop])
+                first = 0
+            self._alive.append(array)
+            strides = array.strides
+            columns = array.shape[1] if array.ndim == 2 else 1
+            groups += array.ctypes.data + first * strides[0], strides[0], kind, strides[-1], columns
+            width += columns
+        self.table = np.empty((width, 4), np.int64)
+        _tabulate(np.array(groups, np.int64), self.table)
+
+
+def is_native(array: np.ndarray) -> bool:
+    """Whether kernels read the array where it is, with no converted copy."""
+    return array.dtype in _KINDS
+
+
+def _convert(array: np.ndarray) -> tuple[np.ndarray, int]:
+    if array.dtype.itemsize > 8:
+        pairs = array.astype(np.complex128)
+        with np.errstate(invalid="ignore"):
+            pairs.imag = array - pairs.real
+        return pairs, PAIRS
+    dtype = np.dtype("f4") if array.dtype.char == "e" else array.dtype.newbyteorder("=")
+    return array.astype(dtype), _KINDS[dtype]
+
+
+@kernel
+def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
+    row = 0
+    for group in range(0, len(groups), 5):
+        stride, step = groups[group + 1], groups[group + 3]
+        for column in range(groups[group + 4]):
+            table[row, ADDRESS] = groups[group] + column * step
+            table[row, STRIDE] = stride
+            table[row, KIND] = groups[group + 2]
+            table[row, LEAD] = column * step * (TILE - 1) if 0 < step < stride else 0
+            row += 1
+
+
+def aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    buffer = np.zeros(size + 8)
+    return buffer[_misalignment(buffer) :]
+
+
+@kernel
+def _misalignment(buffer: np.ndarray) -> int:
+    return -np.int64(buffer.ctypes.data) % 64 // 8
+
+
+@helper
+def padded(count: int) -> int:
+    return (count + LANES - 1) // LANES * LANES
+
+
+@helper
+def _value(address: int, kind: int) -> Pair:
+    if kind == FLOAT64:
+        return peek(address, np.float64), 0.0
+    if kind == FLOAT32:
+        return np.float64(peek(address, np.float32)), 0.0
+    if kind == PAIRS:
+        return peek(address, np.float64), peek(address + 8, np.float64)
+    if kind == ABSENT:
+        return 1.0, 0.0
+    if kind <= UINT64:
+        whole = peek(address, np.int64)
+        upper = whole >> 32 if kind == INT64 else whole >> 32 & 0xFFFFFFFF
+        return two_sum(upper * 4294967296.0, np.float64(whole & 0xFFFFFFFF))
+    if kind == INT32:
+        return np.float64(peek(address, np.int32)), 0.0
+    if kind == UINT32:
+        return np.float64(peek(address, np.uint32)), 0.0
+    if kind == INT16:
+        return np.float64(peek(address, np.int16)), 0.0
+    if kind == UINT16:
+        return np.float64(peek(address, np.uint16)), 0.0
+    if kind == INT8:
+        return np.float64(peek(address, np.int8)), 0.0
+    return np.float64(peek(address, np.uint8)), 0.0
+
+
+@helper
+def _copy(address: int, stride: int, dtype: Any, count: int, out: np.ndarray, at: int) -> None:
+    for row in range(0, count, LANES):
+        store(out, at + row, gather(address + row * stride, stride, dtype))
+
+
+@helper
+def _fits_a_float(address: int, stride: int, count: int) -> bool:
+    bits = 0
+    for row in range(count):
+        bits |= peek(address + row * stride, np.int64) + 2**52
+    return bits >> 53 == 0
+
+
+@routine
+def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarray, at: int) -> None:
+    """Write a column's values as pairs, at out[at:] and out[at + TILE:], padded with zeros."""
+    stride, kind = table[column, STRIDE], table[column, KIND]
+    address = table[column, ADDRESS] + start * stride
+    for row in range(padded(count)):
+        out[at + TILE + row] = 0.0
+    done = count - count % LANES
+    if kind == FLOAT64:
+        _copy(address, stride, np.float64, done, out, at)
+    elif kind == FLOAT32:
+        _copy(address, stride, np.float32, done, out, at)
+    elif kind == INT64 and _fits_a_float(address, stride, done):
+        _copy(address, stride, np.int64, done, out, at)
+    elif kind == INT32:
+        _copy(address, stride, np.int32, done, out, at)
+    else:
+        done = 0
+    for row in range(done, padded(count)):
+        value = _value(address + row * stride, kind) if row < count else (0.0, 0.0)
+        out[at + row], out[at + TILE + row] = value

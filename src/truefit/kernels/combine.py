@@ -1,0 +1,133 @@
+"""Linear combinations of columns, row by row: predictions, residuals and whitened rows."""
+
+import math
+
+import numpy as np
+
+from truefit.kernels.columns import ADDRESS, FLOAT64, KIND, STRIDE, TILE, padded, widen
+from truefit.kernels.compiled import kernel
+from truefit.kernels.exact_sums import pack_pairs
+from truefit.kernels.extended import pair_product, pair_sum, two_sum
+from truefit.kernels.fast_sums import PANEL_SIZE, column_start, upcoming
+from truefit.kernels.lanes import (
+    LANES,
+    PANEL,
+    gather,
+    lane_sum,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+    zeros,
+)
+from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT
+
+
+@kernel
+def predict(
+    table: np.ndarray,
+    rows: int,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    coefficients: np.ndarray,
+    level: float,
+    unit: float,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """out = unit·(level + Σ coefficient·(scale·x - shift)), over columns 1 onwards.
+
+    Returns the first row of the first tile with a result that is not finite, or -1.
+    """
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        for k in range(0, count, LANES):
+            store(scratch, WEIGHT + k, zeros(1))
+        for j in range(1, len(shifts)):
+            column, scale, shift, slope = FIRST_DATA + j - 1, scales[j], -shifts[j], coefficients[j]
+            if table[column, KIND] == FLOAT64 and count == TILE:
+                stride, ahead = table[column, STRIDE], upcoming(table, j - 1, start + TILE)
+                address = table[column, ADDRESS] + start * stride
+                for k in range(0, count, LANES):
+                    prefetch(ahead + 8 * k)
+                    value = multiply_add(
+                        gather(address + k * stride, stride, np.float64), scale, shift
+                    )
+                    store(
+                        scratch, WEIGHT + k, multiply_add(value, slope, load(scratch, WEIGHT + k))
+                    )
+            else:
+                widen(table, column, start, count, scratch, VALUE)
+                for k in range(0, count, LANES):
+                    value = multiply_add(load(scratch, VALUE + k), scale, shift)
+                    value = multiply_add(load(scratch, VALUE + TILE + k), scale, value)
+                    store(
+                        scratch, WEIGHT + k, multiply_add(value, slope, load(scratch, WEIGHT + k))
+                    )
+        poison = zeros(1)
+        for k in range(0, count, LANES):
+            value = (load(scratch, WEIGHT + k) + level) * unit
+            poison = poison + value * 0.0
+            store(scratch, WEIGHT + k, value)
+        if lane_sum(poison) != 0.0:
+            return start
+        for k in range(count):
+            out[start + k] = scratch[WEIGHT + k]
+    return -1
+
+
+@kernel
+def combine_exactly(
+    table: np.ndarray,
+    rows: int,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    matrix: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out[i] = Σ matrix[i, j]·(column j of [1, columns], scaled and shifted), in pairs.
+
+    `matrix` and `out` have the two parts on their first axis, and `out` has padded rows.
+    """
+    width = len(shifts)
+    size = (width + PANEL - 1) // PANEL * PANEL_SIZE
+    for k in range(TILE):
+        scratch[WEIGHT + k] = 1.0
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        pack_pairs(table, start, count, scales, shifts, scratch)
+        for i in range(matrix.shape[1]):
+            high = i * out.shape[2] + start
+            low = high + out.shape[1] * out.shape[2]
+            for j in range(width):
+                factor, column = (matrix[0, i, j], matrix[1, i, j]), SCRATCH + column_start(j)
+                if factor[0] == 0.0:
+                    continue
+                for k in range(0, padded(count), LANES):
+                    at = column + k * PANEL
+                    term = pair_product((load(scratch, at), load(scratch, at + size)), factor)
+                    total = pair_sum((load(out, high + k), load(out, low + k)), term)
+                    store(out, high + k, total[0])
+                    store(out, low + k, total[1])
+
+
+@kernel
+def to_user_units(
+    coefficients: np.ndarray, exponents: np.ndarray, shifts: np.ndarray, out: np.ndarray
+) -> int:
+    """The intercept and slopes, from coefficients on [1, predictors, response] in a frame.
+
+    Returns the first that float64 cannot hold, or -1.
+    """
+    last, lost = len(shifts) - 1, -1
+    constant = two_sum(coefficients[0, 0], shifts[last])
+    constant = pair_sum(constant, (coefficients[1, 0], 0.0))
+    for j in range(last - 1, 0, -1):
+        value = coefficients[0, j], coefficients[1, j]
+        constant = pair_sum(constant, pair_product(value, (-shifts[j], 0.0)))
+        out[j] = math.ldexp(value[0], exponents[last] - exponents[j])
+        if abs(out[j]) == math.inf or (abs(out[j]) < 1e-312 and abs(value[0]) > 1e-14):
+            lost = j
+    out[0] = math.ldexp(constant[0], exponents[last])
+    return 0 if abs(out[0]) == math.inf else lost

@@ -1,0 +1,193 @@
+"""The exact tier: cross-products good to about 32 digits, of dense and sparse columns.
+
+Each running sum starts from a bias several times larger than all that will be added to it. So it
+keeps its exponent, and one subtraction recovers exactly what each addition rounded away.
+"""
+
+import math
+
+import numpy as np
+
+from truefit.kernels.columns import TILE, widen
+from truefit.kernels.compiled import helper, kernel, routine
+from truefit.kernels.extended import add_pair, pair_product, two_product, two_sum
+from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, upcoming
+from truefit.kernels.lanes import (
+    LANES,
+    PANEL,
+    fused,
+    lane_sum,
+    load,
+    load_panel,
+    multiply_add,
+    prefetch,
+    store,
+    totals,
+    where_positive,
+    zeros,
+)
+from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
+from truefit.kernels.triangle import entries, entry, leading, place, put_entries, row_start
+
+# The scratch array holds four tiles: the values' high and low parts, then those of weight·value.
+TILES = 4
+_NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds its columns' norms
+
+
+@helper
+def _tile_size(width: int) -> int:
+    return (width + PANEL - 1) // PANEL * PANEL_SIZE
+
+
+@routine
+def pack_pairs(
+    table: np.ndarray,
+    start: int,
+    count: int,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Fill the first two tiles with [1, columns], scaled and shifted with no rounding.
+
+    Rows whose WEIGHT is zero become zeros, however large they were.
+    """
+    size = _tile_size(len(shifts))
+    for j in range(len(shifts)):
+        out, scale, shift = SCRATCH + column_start(j), scales[j], -shifts[j]
+        if j:
+            widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
+        for k in range(0, count, LANES):
+            if j:
+                high, low = two_sum(load(scratch, VALUE + k) * scale, zeros(1) + shift)
+                high, low = two_sum(high, low + load(scratch, VALUE + TILE + k) * scale)
+            else:
+                high, low = zeros(1) + 1.0, zeros(1)
+            weight = load(scratch, WEIGHT + k)
+            store(scratch, out + k * PANEL, where_positive(weight, high))
+            store(scratch, out + size + k * PANEL, where_positive(weight, low))
+
+
+@helper
+def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> None:
+    size = _tile_size(width)
+    for j in range(width):
+        squares = zeros(1)
+        for k in range(0, count, LANES):
+            at = SCRATCH + column_start(j) + k * PANEL
+            high = left = load(scratch, at)
+            if weighted:
+                weight = load(scratch, WEIGHT + k), load(scratch, WEIGHT + TILE + k)
+                left, low = pair_product((high, load(scratch, at + size)), weight)
+                store(scratch, at + 2 * size, left)
+                store(scratch, at + 3 * size, low)
+            squares = multiply_add(left, high, squares)
+        norm = SCRATCH + j // PANEL * PANEL_SIZE + _NORM + j % PANEL
+        scratch[norm] = math.sqrt(lane_sum(squares))
+
+
+@helper
+def _add_block(
+    row: int,
+    panel: int,
+    left: int,
+    size: int,
+    count: int,
+    ahead: int,
+    scratch: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add the products of one weighted column with a panel of columns."""
+    right = SCRATCH + panel * PANEL_SIZE
+    # By Cauchy-Schwarz, the terms' sizes add up to no more than the product of the norms.
+    reach = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
+    for j in range(PANEL):
+        store(scratch, VALUE + j * LANES, zeros(1) + reach * scratch[right + _NORM + j])
+    sums, remainders, errors = load_panel(scratch, VALUE), zeros(PANEL), zeros(PANEL)
+    for k in range(0, count, LANES):
+        prefetch(ahead + 8 * k)
+        a, a_low = load(scratch, left + k * PANEL), load(scratch, left + size + k * PANEL)
+        b = load_panel(scratch, right + k * PANEL)
+        product, error = two_product(a, b)
+        error = fused(a_low, b, fused(a, load_panel(scratch, right + size + k * PANEL), error))
+        grown = sums + product
+        remainders = remainders + (product - (grown - sums))
+        sums, errors = grown, errors + error
+    at, used = row_start(row) + panel * PANEL, row + 1 - panel * PANEL
+    sums = leading(totals(sums - load_panel(scratch, VALUE)), used)
+    middle, low = two_sum(leading(totals(remainders), used), leading(totals(errors), used))
+    total = add_pair(entries(gram, at), (sums, middle))
+    put_entries(gram, at, (total[0], total[1], total[2] + low))
+
+
+@kernel
+def exact_sums(
+    table: np.ndarray,
+    rows: int,
+    weight_scale: float,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    scratch: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add the cross-products of [1, columns] to `gram`."""
+    width, weighted = len(shifts), is_weighted(table)
+    size, panels = _tile_size(width), (width + PANEL - 1) // PANEL
+    lefts = SCRATCH + 2 * size if weighted else SCRATCH
+    for first in range(0, rows, TILE):
+        count = min(TILE, rows - first)
+        weigh(table, first, count, weight_scale, scratch)
+        pack_pairs(table, first, count, scales, shifts, scratch)
+        _weigh_tile(width, count, weighted, scratch)
+        for group in range(0, panels, CACHED_PANELS // 2):
+            for row in range(group * PANEL, width):
+                left, ahead = lefts + column_start(row), upcoming(table, row, first + TILE)
+                for panel in range(group, min(group + CACHED_PANELS // 2, row // PANEL + 1)):
+                    _add_block(row, panel, left, size, count, ahead, scratch, gram)
+
+
+@kernel
+def sparse_sums(
+    table: np.ndarray,
+    rows: int,
+    weight_scale: float,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    starts: np.ndarray,
+    slots: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add the products of sparse entries with [1, columns] and with each other.
+
+    `slots` are the entries' rows of `gram`, all after the dense ones, and `values` are scaled.
+    """
+    width = len(shifts)
+    size = _tile_size(width)
+    line = SCRATCH + 2 * size  # one row's dense values, with zeros after them
+    for first in range(0, rows, TILE):
+        count = min(TILE, rows - first)
+        weigh(table, first, count, weight_scale, scratch)
+        pack_pairs(table, first, count, scales, shifts, scratch)
+        for k in range(count):
+            weight = scratch[WEIGHT + k], scratch[WEIGHT + TILE + k]
+            begin, end = starts[first + k], starts[first + k + 1]
+            if begin == end or weight[0] == 0.0:
+                continue
+            within = SCRATCH + k // LANES * LANES * PANEL + k % LANES
+            for j in range(width):
+                scratch[line + j] = scratch[within + column_start(j)]
+                scratch[line + size + j] = scratch[within + size + column_start(j)]
+            for one in range(begin, end):
+                left = pair_product(weight, (values[one], 0.0))
+                for j in range(0, width, LANES):
+                    at = row_start(slots[one]) + j
+                    term = pair_product(
+                        (load(scratch, line + j), load(scratch, line + size + j)), left
+                    )
+                    put_entries(gram, at, add_pair(entries(gram, at), term))
+                for other in range(begin, one + 1):
+                    at = place(slots[one], slots[other])
+                    total = add_pair(entry(gram, at), pair_product(left, (values[other], 0.0)))
+                    gram[0, at], gram[1, at], gram[2, at] = total

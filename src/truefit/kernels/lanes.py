@@ -1,0 +1,262 @@
+"""SIMD registers as a Numba type, so that kernels say exactly what is vectorised.
+
+A value is a short run of vectors of LANES floats each. `+`, `-` and `*` work lane by lane and
+round as IEEE 754 says, which the error-free sums rely on. A plain float is spread over all lanes.
+Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# PANEL² running sums and their operands must fit in the registers: 32 with AVX-512, else 16.
+LANES, PANEL = (8, 4) if "+avx512f" in _FEATURES else (4, 3)
+
+_FLOAT, _INDEX = ir.DoubleType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_ZERO = ir.Constant(_VECTOR, [0.0] * LANES)
+
+
+class Vectors(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Vectors({count})")
+
+
+@register_model(Vectors)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vectors: Vectors) -> None:
+        super().__init__(manager, vectors, ir.ArrayType(_VECTOR, vectors.count))
+
+
+_ONE = Vectors(1)
+
+
+def _join(builder: Any, vectors: list[Any]) -> Any:
+    return cgutils.pack_array(builder, vectors)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, LANES), lanes))
+
+
+def _split(builder: Any, value: Any, count: int) -> list[Any]:
+    """`count` vectors from a value that has as many, or from one vector or float repeated."""
+    if value.type == _FLOAT:
+        single = builder.insert_element(_ZERO, value, _INDEX(0))
+        return [_shuffle(builder, single, single, [0] * LANES)] * count
+    return cgutils.unpack_tuple(builder, value) * (count // value.type.count)
+
+
+def _widest(*operands: Any) -> Any:
+    return max(operands, key=lambda operand: getattr(operand, "count", 0))
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if signature.return_type == types.float64:
+            return emit(builder, *values)
+        operands = [_split(builder, value, signature.return_type.count) for value in values]
+        return _join(builder, [emit(builder, *each) for each in zip(*operands, strict=True)])
+
+    return generate
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        suffix = "f64" if kind == _FLOAT else f"v{LANES}f64"
+        shape = ir.FunctionType(kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+        return builder.call(function, values)
+
+    return emit
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        fitting = all(isinstance(each, Vectors) or each == types.float64 for each in (a, b))
+        return _widest(a, b) if fitting and Vectors in (type(a), type(b)) else None
+
+    type_callable(symbol)(lambda context: typer)
+    for pair in (Vectors, Vectors), (Vectors, types.float64), (types.float64, Vectors):
+        lower_builtin(symbol, *pair)(_lanewise(emit))
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+
+
+@intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c with one rounding, in software where the processor has no such instruction."""
+    return _widest(a, b, c)(a, b, c), _lanewise(_llvm("fma"))
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, by whatever is quickest."""
+    return _widest(a, b, c)(a, b, c), _lanewise(_llvm("fmuladd"))
+
+
+@intrinsic
+def larger_size(_: Any, size: Any, value: Any) -> Any:
+    """max(size, |value|)"""
+
+    def emit(builder: Any, size: Any, value: Any) -> Any:
+        value = _llvm("fabs")(builder, value)
+        return builder.select(builder.fcmp_ordered(">", value, size), value, size)
+
+    return _ONE(size, value), _lanewise(emit)
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, value: Any) -> Any:
+    """`value` in the lanes where `test` is above zero, and zero in the others."""
+
+    def emit(builder: Any, test: Any, value: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", test, _ZERO), value, _ZERO)
+
+    return _widest(test, value)(test, value), _lanewise(emit)
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _join(builder, [_ZERO] * count.literal_value)
+
+    return Vectors(count.literal_value)(count), generate
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    numbers = ir.Constant(_VECTOR, [float(lane) for lane in range(LANES)])
+    return _ONE(), lambda context, builder, signature, values: _join(builder, [numbers])
+
+
+def _places(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    first = builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
+    return [builder.gep(first, [_INDEX(each)]) for each in range(count)]
+
+
+def _loader(count: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = _places(context, builder, signature, values, count)
+        return _join(builder, [builder.load(place, align=8) for place in places])
+
+    return intrinsic(lambda _, array, index: (Vectors(count)(array, types.intp), generate))
+
+
+# Both take a contiguous array and an index into its flattened form.
+load, load_panel = _loader(1), _loader(PANEL)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vectors: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        places = _places(context, builder, signature, values, vectors.count)
+        for place, vector in zip(places, _split(builder, values[2], vectors.count), strict=True):
+            builder.store(vector, place, align=8)
+
+    return types.void(array, types.intp, vectors), generate
+
+
+@intrinsic
+def peek(_: Any, address: Any, dtype: Any) -> Any:
+    """The number of a NumPy type at a raw address."""
+    number = dtype.instance_type
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], context.get_value_type(number).as_pointer())
+        return builder.load(pointer, align=1)
+
+    return number(types.intp, dtype), generate
+
+
+@intrinsic
+def gather(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
+    """LANES numbers of a NumPy type, `stride` bytes apart, as floats."""
+    number = dtype.instance_type
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, vector = context.get_value_type(number), _ZERO
+        first = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
+        for lane in range(LANES):
+            place = builder.gep(first, [builder.mul(values[1], values[1].type(lane))])
+            value = builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
+            value = context.cast(builder, value, number, types.float64)
+            vector = builder.insert_element(vector, value, _INDEX(lane))
+        return _join(builder, [vector])
+
+    return _ONE(types.intp, types.intp, dtype), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start fetching an address into the cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INDEX(0), _INDEX(2), _INDEX(1)])
+
+    return types.void(types.intp), generate
+
+
+@intrinsic
+def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
+    """Add each vector of the left panel times each of the right to PANEL² running sums."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, left, right = (cgutils.unpack_tuple(builder, value) for value in values)
+        pairs = zip([(a, b) for a in left for b in right], sums, strict=True)
+        return _join(builder, [_llvm("fmuladd")(builder, a, b, sum) for (a, b), sum in pairs])
+
+    return sums(sums, left, right), generate
+
+
+@intrinsic
+def totals(_: Any, vectors: Any) -> Any:
+    """For each panel of vectors, one vector: the sum of the first's lanes, the second's, ..."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        each = cgutils.unpack_tuple(builder, values[0])
+        results = []
+        for start in range(0, vectors.count, PANEL):
+            level, run = each[start : start + PANEL] + [_ZERO] * (LANES - PANEL), 1
+            while len(level) > 1:
+                near = [i + (LANES - run) * (i // run % 2) for i in range(LANES)]
+                far = [i + run for i in near]
+                level = [
+                    builder.fadd(_shuffle(builder, a, b, near), _shuffle(builder, a, b, far))
+                    for a, b in zip(level[::2], level[1::2], strict=True)
+                ]
+                run *= 2
+            results += level
+        return _join(builder, results)
+
+    return Vectors(vectors.count // PANEL)(vectors), generate
+
+
+def _reducer(emit: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (vector,) = cgutils.unpack_tuple(builder, values[0])
+        lanes = [builder.extract_element(vector, _INDEX(lane)) for lane in range(LANES)]
+        while len(lanes) > 1:
+            lanes = [emit(builder, a, b) for a, b in zip(lanes[::2], lanes[1::2], strict=True)]
+        return lanes[0]
+
+    return intrinsic(lambda _, vector: (types.float64(_ONE), generate))
+
+
+lane_sum, lane_max = _reducer(ir.IRBuilder.fadd), _reducer(_llvm("maxnum"))

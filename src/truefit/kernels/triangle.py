@@ -1,0 +1,117 @@
+"""The summary's matrix: the rows of a lower triangle, end to end, in three parts that add up."""
+
+from typing import Any
+
+import numpy as np
+
+from truefit.kernels.compiled import helper, kernel
+from truefit.kernels.extended import Triple, add_pair, add_product, tidy, two_sum
+from truefit.kernels.lanes import LANES, lane_numbers, load, store, where_positive
+
+SLACK = 8  # zeros after the last row, so that whole vectors of any length can be read there
+
+
+def blank(width: int) -> np.ndarray:
+    return np.zeros((3, width * (width + 1) // 2 + SLACK))
+
+
+@helper
+def row_start(row: int) -> int:
+    return row * (row + 1) // 2
+
+
+@helper
+def place(i: int, j: int) -> int:
+    return row_start(max(i, j)) + min(i, j)
+
+
+@helper
+def entry(gram: np.ndarray, at: int) -> Triple:
+    return gram[0, at], gram[1, at], gram[2, at]
+
+
+@helper
+def entries(gram: np.ndarray, at: int) -> Triple:
+    size = gram.shape[1]
+    return load(gram, at), load(gram, at + size), load(gram, at + 2 * size)
+
+
+@helper
+def put_entries(gram: np.ndarray, at: int, value: Triple) -> None:
+    store(gram, at, value[0])
+    store(gram, at + gram.shape[1], value[1])
+    store(gram, at + 2 * gram.shape[1], value[2])
+
+
+@helper
+def leading(vector: Any, count: int) -> Any:
+    """Zero all but the first lanes, so that adding the vector leaves later entries alone."""
+    return where_positive(np.float64(count) - lane_numbers(), vector)
+
+
+@kernel
+def settle(gram: np.ndarray, diagonal: np.ndarray) -> float:
+    """Tidy every entry and copy out the diagonal. Returns the diagonal's sum."""
+    width, trace = len(diagonal), 0.0
+    for at in range(0, row_start(width), LANES):
+        put_entries(gram, at, tidy(entries(gram, at)))
+    for j in range(width):
+        diagonal[j] = gram[0, row_start(j) + j]
+        trace += diagonal[j]
+    return trace
+
+
+@kernel
+def unpack(gram: np.ndarray, columns: np.ndarray, lower_only: bool, out: np.ndarray) -> None:
+    for i in range(len(columns)):
+        for j in range(i + 1 if lower_only else len(columns)):
+            out[i, j] = gram[0, place(columns[i], columns[j])]
+
+
+@kernel
+def select(gram: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Copy the given rows and columns into a blank triangle, in which -1 leaves zeros."""
+    for i in range(len(columns)):
+        for j in range(i + 1):
+            if columns[i] >= 0 and columns[j] >= 0:
+                for part in range(3):
+                    out[part, row_start(i) + j] = gram[part, place(columns[i], columns[j])]
+
+
+@kernel
+def add_reframed(
+    out: np.ndarray,
+    gram: np.ndarray,
+    weight_scale: float,
+    rescale: np.ndarray,
+    old_shifts: np.ndarray,
+    new_shifts: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Add `gram` to `out`, which has other scales and shifts. `work` is six rows of zeros.
+
+    Moving column j by d[j] adds d[i]·(old sum of j) + (new sum of i)·d[j] to entry (i, j).
+    """
+    width, size = len(new_shifts), work.shape[1]
+    total = _scaled(entry(gram, 0), weight_scale)
+    for i in range(width):
+        # Rows 0 to 2 of `work` hold the old sums, 3 and 4 the moves, and 5 the scales.
+        scale = work[5, i] = rescale[i]
+        move = work[3, i], work[4, i] = two_sum(old_shifts[i] * scale, -new_shifts[i])
+        old_sum = _scaled(entry(gram, row_start(i)), scale * weight_scale)
+        work[0, i], work[1, i], work[2, i] = old_sum
+        new_sum = tidy(add_product(old_sum, total, move))
+        # Lanes past the row's end meet the zeros that `work` still has there.
+        for j in range(0, i + 1, LANES):
+            at = row_start(i) + j
+            scales = load(work, 5 * size + j) * (scale * weight_scale)
+            high, middle, low = _scaled(entries(gram, at), scales)
+            sums = add_pair(entries(out, at), (high, middle))
+            sums = add_product((sums[0], sums[1], sums[2] + low), entries(work, j), move)
+            moves = load(work, 3 * size + j), load(work, 4 * size + j)
+            put_entries(out, at, tidy(add_product(sums, new_sum, moves)))
+
+
+@helper
+def _scaled(value: Triple, scale: Any) -> Triple:
+    return value[0] * scale, value[1] * scale, value[2] * scale

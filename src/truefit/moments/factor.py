@@ -1,0 +1,177 @@
+"""The Cholesky factor of a summary, which also decides which columns are aliased."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truefit.kernels import cholesky
+from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
+from truefit.kernels.triangle import SLACK, unpack
+from truefit.moments.state import Moments
+
+_LAPACK_COLUMNS = 64  # past this, double-double costs enough to try float64 first
+_LAPACK_ERROR = 1e-10  # the most that float64 may cost the covariance
+_COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
+_NO_RELATIONS = np.zeros((0, 0))
+_NO_COLUMNS = np.zeros(0, np.int64)
+
+
+@dataclass(slots=True)
+class Factor:
+    """T with T·G·Tᵀ = I, where G is the summary's (penalised) matrix on the kept columns."""
+
+    moments: Moments
+    intercept: bool
+    facts: np.ndarray  # see kernels.cholesky.describe
+    kept: np.ndarray  # columns of the summary, in the order taken
+    _inverse: np.ndarray  # T as pairs, with spare rows and columns
+    _covariance: np.ndarray  # likewise
+    aliased: np.ndarray
+    relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
+
+    @property
+    def inverse(self) -> np.ndarray:
+        """T, with its high and low parts on the first axis."""
+        return self._inverse[:, : len(self.kept), : len(self.kept)]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """G⁻¹"""
+        return self._covariance[: len(self.kept), : len(self.kept)]
+
+    @property
+    def spreads(self) -> np.ndarray:
+        return self.facts[SPREAD]
+
+    @property
+    def tolerances(self) -> np.ndarray:
+        return self.facts[TOLERANCE]
+
+    def solve(self, target: int) -> "Regression":
+        """Regress a column on the kept ones, refining until the summary has no more to give."""
+        moments, facts = self.moments, self.facts
+        vector, work = np.zeros((2, moments.width)), np.empty((3, moments.width))
+        cholesky.start(moments.gram, target, vector, work)
+        first = step = cholesky.correct(self.kept, self._inverse, facts, vector, work)[0]
+        for _ in range(12):
+            sums = cholesky.measure(moments.gram, facts, target, self.intercept, vector, work)
+            before = step
+            step, fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)
+            remaining = step * step / before if before else 0.0
+            if remaining <= 1e-26 * first or step > before / 2:
+                break
+        residual, explained, penalty = sums
+        if not penalty:
+            residual, explained = residual - fall, max(explained + fall, 0.0)
+        residual = max(residual, 0.0)
+        error, size, residual_error = cholesky.assess(
+            self.kept,
+            self._covariance,
+            facts,
+            moments.noise,
+            moments.epsilon,
+            target,
+            vector,
+            residual,
+        )
+        error = (error + remaining) / size if size else 0.0
+        return Regression(vector, residual, explained, penalty, error, residual_error)
+
+
+@dataclass(slots=True)
+class Regression:
+    """A solution in the summary's frame."""
+
+    coefficients: np.ndarray  # pairs for every column: -1 for the target, 0 for those not kept
+    residual: float  # sum of squares
+    explained: float
+    penalty: float
+    error: float  # of the slopes, relative, as `Fit.digits` reports it
+    residual_error: float
+
+
+def factorise(
+    moments: Moments,
+    intercept: bool,
+    columns: np.ndarray | None = None,
+    penalties: np.ndarray | None = None,
+) -> Factor:
+    """Factorise on `columns`, by default the intercept's and all the predictors, in order.
+
+    Without an intercept, the summary must be about zero.
+    """
+    if columns is None:
+        columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
+    facts = np.zeros((3, moments.width))
+    cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, facts)
+    if penalties is not None:
+        facts[PENALTY] = penalties
+    if len(columns) > _LAPACK_COLUMNS and (
+        factor := _by_lapack(moments, intercept, facts, columns)
+    ):
+        return factor
+    return _by_pairs(moments, intercept, facts, columns)
+
+
+def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray) -> Factor:
+    count = len(columns)
+    lower, inverse = np.zeros((2, count + 2, count + SLACK)), np.zeros((2, count, count + SLACK))
+    kept, relations, rank = np.empty(count, np.int64), np.zeros((count, count)), 0
+    for first in range(0, count, _COLUMNS_AT_ONCE):
+        last = min(first + _COLUMNS_AT_ONCE, count)
+        rank = cholesky.factorise(
+            moments.gram, facts, columns, first, last, rank, kept, lower, inverse, relations
+        )
+    covariance = np.zeros((rank, rank + SLACK))
+    cholesky.normalise(rank, lower, inverse, covariance)
+    if rank == count:
+        return Factor(
+            moments, intercept, facts, kept, inverse, covariance, _NO_COLUMNS, _NO_RELATIONS
+        )
+    kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
+    aliased = columns[~np.isin(columns, kept)]
+    inverse = inverse[:, :rank, :rank].copy()
+    return Factor(moments, intercept, facts, kept, inverse, covariance, aliased, relations)
+
+
+def _by_lapack(
+    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray
+) -> Factor | None:
+    """The factor in float64, or None where that is too coarse to be sure of."""
+    from scipy.linalg import lapack
+
+    diagonal = (moments.squares + facts[PENALTY])[columns]
+    kept, aliased, diagonal = columns[diagonal > 0], columns[diagonal <= 0], diagonal[diagonal > 0]
+    rank = len(kept)
+    if not rank:
+        return None
+    inverse = np.zeros((2, rank, rank))
+    unpack(moments.gram, kept, True, inverse[0])
+    np.fill_diagonal(inverse[0], diagonal)
+    # LAPACK sees the transpose, so its upper triangle is our lower one, and it works in place.
+    upper, failed = lapack.dpotrf(inverse[0].T, overwrite_a=True, clean=False)
+    if failed:
+        return None
+    upper, _ = lapack.dtrtri(upper, overwrite_c=True)
+    covariance = lapack.dlauum(upper)[0].T
+    if not 2.0**-52 * (covariance.diagonal() @ diagonal) <= _LAPACK_ERROR:
+        return None
+    if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
+        return None
+    relations = np.zeros((len(aliased), rank))
+    return Factor(moments, intercept, facts, kept, inverse, covariance, aliased, relations)
+
+
+def is_accurate_in_every_direction(moments: Moments) -> bool:
+    """Whether a block's roundings are negligible beside its own variation in every combination
+    of its columns. If so they stay negligible, whatever it is merged with."""
+    factor = factorise(moments, True, np.arange(moments.width))
+    if moments.squares[factor.aliased].any():
+        return False
+    noise = np.sqrt(moments.noise[factor.kept])
+    predictors = np.count_nonzero(factor.kept <= moments.predictors)
+    responses = factor.inverse[0, predictors:] * noise
+    whole = factor.covariance * noise * noise[:, None]
+    # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
+    alone = whole - responses.T @ responses
+    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(whole) <= 1e-12)

@@ -1,0 +1,146 @@
+"""The summary itself, and the ways to combine and rearrange one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.kernels import triangle
+from truefit.kernels.survey import LEAST_EXPONENT
+
+MAX_COLUMNS = 4096
+
+
+@dataclass(slots=True)
+class Moments:
+    """Weighted cross-products of the columns [1, predictors, responses]. Never changed in place.
+
+    Column j enters as `value·2**-exponents[j] - shifts[j]`, and weights as
+    `weight·2**-weight_exponent`, so no units can overflow and no offset costs digits.
+    """
+
+    predictors: int
+    gram: np.ndarray  # see kernels.triangle
+    exponents: np.ndarray
+    shifts: np.ndarray
+    weight_exponent: int
+    nobs: int
+    log_weights: float  # summed over the observations, for the likelihood
+    # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]).
+    noise: np.ndarray
+    epsilon: float  # the relative error of the least precise tier that contributed
+    roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
+
+    @property
+    def width(self) -> int:
+        return len(self.shifts)
+
+    @property
+    def squares(self) -> np.ndarray:
+        """The diagonal of `gram`."""
+        j = np.arange(self.width)
+        return self.gram[0, j * (j + 3) // 2]
+
+    @property
+    def sums(self) -> np.ndarray:
+        """The first column of `gram`."""
+        j = np.arange(self.width)
+        return self.gram[0, j * (j + 1) // 2]
+
+    def matrix(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """`gram` as a symmetric float64 matrix, on some columns or on all."""
+        columns = np.arange(self.width) if columns is None else columns
+        out = np.empty((len(columns), len(columns)))
+        triangle.unpack(self.gram, columns, False, out)
+        return out
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The summary of both sets of rows."""
+        exponents = np.maximum(self.exponents, other.exponents)
+        weight_exponent = max(self.weight_exponent, other.weight_exponent)
+        # The lighter side moves, which costs no digits however far apart the two are.
+        heavy = max(
+            (self, other), key=lambda side: side.gram[0, 0] * side._weight_scale(weight_exponent)
+        )
+        light = other if heavy is self else self
+        shifts = np.ldexp(heavy.shifts, heavy.exponents - exponents)
+        if heavy.weight_exponent == weight_exponent and (heavy.exponents == exponents).all():
+            gram, noise = heavy.gram.copy(), heavy.noise
+        else:
+            gram = triangle.blank(self.width)
+            noise = heavy._add_to(gram, weight_exponent, exponents, shifts)
+        return Moments(
+            self.predictors,
+            gram,
+            exponents,
+            shifts,
+            weight_exponent,
+            self.nobs + other.nobs,
+            self.log_weights + other.log_weights,
+            noise + light._add_to(gram, weight_exponent, exponents, shifts),
+            max(self.epsilon, other.epsilon),
+            np.maximum(self.roundings, other.roundings),
+        )
+
+    def about(self, shifts: np.ndarray, exponents: np.ndarray | None = None) -> "Moments":
+        """The same summary, with the products taken about other shifts, or on other scales."""
+        gram, exponents = (
+            triangle.blank(self.width),
+            self.exponents if exponents is None else exponents,
+        )
+        noise = self._add_to(gram, self.weight_exponent, exponents, shifts)
+        return replace(self, gram=gram, exponents=exponents, shifts=shifts, noise=noise)
+
+    def centred(self) -> "Moments":
+        """About the means. Merging keeps one side's shifts, which may be far out or a lone row."""
+        if not self.nobs:
+            return self
+        shifts = self.shifts + self.sums / self.gram[0, 0]
+        shifts[0] = 0.0
+        return self.about(shifts)
+
+    def take(self, predictors: Sequence[int], responses: Sequence[int] | None = None) -> "Moments":
+        """Some of the columns, in a new order. Predictor -1 is a new column of zeros."""
+        check_width(len(predictors))
+        chosen = np.asarray(predictors, dtype=np.int64)
+        first = 1 + self.predictors
+        last = np.arange(first, self.width) if responses is None else np.add(responses, first)
+        columns = np.concatenate([[0], np.where(chosen < 0, -1, chosen + 1), last])
+        return self.rearranged(columns, len(chosen))
+
+    def rearranged(self, columns: np.ndarray, predictors: int) -> "Moments":
+        gram = triangle.blank(len(columns))
+        triangle.select(self.gram, columns, gram)
+        known = columns >= 0
+        return replace(
+            self,
+            predictors=predictors,
+            gram=gram,
+            exponents=np.where(known, self.exponents[columns], LEAST_EXPONENT),
+            shifts=self.shifts[columns] * known,
+            noise=self.noise[columns] * known,
+            roundings=self.roundings[columns] * known,
+        )
+
+    def _weight_scale(self, weight_exponent: int) -> float:
+        return 2.0 ** (self.weight_exponent - weight_exponent)
+
+    def _add_to(
+        self, gram: np.ndarray, weight_exponent: int, exponents: np.ndarray, shifts: np.ndarray
+    ) -> np.ndarray:
+        """Add these products to others that have the given frame, and return `noise` in it."""
+        scales, weight_scale = (
+            np.ldexp(1.0, self.exponents - exponents),
+            self._weight_scale(weight_exponent),
+        )
+        work = np.zeros((6, self.width + triangle.SLACK))
+        triangle.add_reframed(gram, self.gram, weight_scale, scales, self.shifts, shifts, work)
+        return self.noise * scales * scales * weight_scale
+
+
+def check_width(predictors: int) -> None:
+    if predictors > MAX_COLUMNS:
+        raise DataError(
+            f"There are {predictors:,} predictors, and truefit takes at most {MAX_COLUMNS:,}."
+        )

@@ -1,0 +1,40 @@
+"""Naming the bad value, once a kernel has found that there is one."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.kernels.columns import TILE
+from truefit.rows import Rows
+
+
+def refuse_non_finite(rows: Rows, start: int) -> NoReturn:
+    """Raise for the first NaN or infinity in the tile of rows that begins at `start`."""
+    with np.errstate(over="ignore"):
+        arrays = (*rows.dense, *rows.responses)
+        values = np.column_stack([array[start : start + TILE].astype(float) for array in arrays])
+    row, column = np.argwhere(~np.isfinite(values))[0]
+    positions = range(rows.dense_count) if rows.positions is None else rows.positions
+    labels = [f"Column {rows.names[position]!r}" for position in positions]
+    labels += [f"The response {name!r}" for name in rows.response_names]
+    place = rows.locate(start + int(row))
+    if np.isnan(values[row, column]):
+        raise DataError(
+            f"{labels[column]} is NaN (missing) at {place}. "
+            "Remove such rows, or use truefit.lm, which drops them."
+        )
+    raise DataError(f"{labels[column]} is infinite at {place}.")
+
+
+def refuse_weight(rows: Rows, row: int) -> NoReturn:
+    if rows.weights is not None and not 0 <= rows.weights[row] < np.inf:
+        raise DataError(
+            f"The weight at {rows.locate(row)} is {rows.weights[row]}: "
+            "weights must be finite and not negative."
+        )
+    assert rows.frequencies is not None
+    raise DataError(
+        f"The frequency at {rows.locate(row)} is {rows.frequencies[row]}: frequencies count rows, "
+        "so they must be whole numbers and not negative."
+    )

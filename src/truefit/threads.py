@@ -1,0 +1,74 @@
+"""One pool of threads for every kernel, safe to share between callers and across a fork."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Result = TypeVar("Result")
+Span = tuple[int, int]
+
+# Work is counted in multiply-adds. Less than this is not worth waking a thread for.
+_LEAST_SHARED_WORK = 4e6
+# A few milliseconds: short enough to balance the threads and to answer Ctrl-C.
+_TASK_WORK = 8e7
+
+_pool: ThreadPoolExecutor
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), "truefit")  # threads start only when needed
+
+
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)
+
+
+def thread_count() -> int:
+    """The CPUs that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpus, int(limit)) if limit.isdecimal() and int(limit) else cpus
+
+
+def spans(rows: int, row_work: float, least: int = 1, most: int | None = None) -> list[Span]:
+    """Cut rows into equal tasks, of `least` rows or more unless a thread would then be idle."""
+    work = rows * row_work
+    count = -(-rows // most) if most else 1
+    if work > _LEAST_SHARED_WORK:
+        threads = min(thread_count(), int(2 * work / _LEAST_SHARED_WORK))
+        rounds = min(work / _TASK_WORK, rows / least) // threads
+        count = max(count, threads * max(1, int(rounds)))
+    if count <= 1:
+        return [(0, rows)]
+    step = -(-rows // (8 * count)) * 8
+    return [(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def in_order(
+    task: Callable[[int, int], Result], spans: Sequence[Span], at_once: int | None = None
+) -> Iterator[Result]:
+    """Run a task on each span. Results come in order, so timing never changes a sum."""
+    threads = min(thread_count(), at_once or len(spans)) if len(spans) > 1 else 1
+    if threads == 1:
+        yield from (task(*span) for span in spans)
+        return
+    # A task may wait in the queue only if the pool is too small to start it early.
+    window = threads + 1 if threads == os.cpu_count() and not at_once else threads
+    running: deque[Future[Result]] = deque()
+    try:
+        for span in spans:
+            if len(running) == window:
+                result = running.popleft().result()
+                running.append(_pool.submit(task, *span))
+                yield result
+            else:
+                running.append(_pool.submit(task, *span))
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
