@@ -1,8 +1,8 @@
 """A block of observations: what every source yields and every pass over the data reads."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,3 +40,56 @@ class Rows:
     @property
     def dense_count(self) -> int:
         return sum(array.shape[1] if array.ndim == 2 else 1 for array in self.dense)
+
+    @property
+    def weighting(self) -> tuple[str, ...]:
+        """Which of "weights" and "frequencies" these rows have."""
+        weights, frequencies = self.weights is not None, self.frequencies is not None
+        return ("weights",) * weights + ("frequencies",) * frequencies
+
+    def part(self, start: int, stop: int) -> "Rows":
+        """Views of some of the rows."""
+
+        def cut(array: np.ndarray | None) -> Any:
+            return None if array is None else array[start:stop]
+
+        return replace(
+            self,
+            count=min(stop, self.count) - start,
+            dense=[array[start:stop] for array in self.dense],
+            responses=[array[start:stop] for array in self.responses],
+            weights=cut(self.weights),
+            frequencies=cut(self.frequencies),
+            sparse=self.sparse
+            and self.sparse._replace(starts=self.sparse.starts[start : stop + 1]),
+            offset=cut(self.offset),
+            clusters=[codes[start:stop] for codes in self.clusters],
+            kept=None,
+            locate=lambda row: self.locate(start + row),
+        )
+
+    def response(self, which: int) -> "Rows":
+        """The same rows with only one of their responses."""
+        columns = [
+            column
+            for array in self.responses
+            for column in (array.T if array.ndim == 2 else [array])
+        ]
+        return replace(
+            self, responses=[columns[which]], response_names=[self.response_names[which]]
+        )
+
+    def aligned(self, values: np.ndarray) -> np.ndarray:
+        """Values for these rows, spread over the input's rows with NaN for those left out."""
+        if self.kept is None:
+            return values
+        out = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        out[self.kept] = values
+        return out
+
+
+class Dropped(NamedTuple):
+    """Rows left out for missing values. One row can count under several variables."""
+
+    total: int = 0
+    by_variable: Mapping[str, int] = {}

@@ -72,3 +72,11 @@ def in_order(
     finally:
         for future in running:
             future.cancel()
+
+
+def run(task: Callable[[int, int], None], spans: Sequence[Span]) -> None:
+    """Run a task on each span for its effects."""
+    if len(spans) == 1:
+        task(*spans[0])
+    else:
+        deque(in_order(task, spans), maxlen=0)

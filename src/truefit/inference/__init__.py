@@ -1,0 +1,1 @@
+"""Standard errors, tests and diagnostics, as short functions of a solution."""

@@ -237,3 +237,15 @@ def mirror_and_reach(
             ratio += abs(inverse[0, i, k]) * facts[TOLERANCE, kept[k]]
         worst = max(worst, ratio)
     return worst
+
+
+@kernel
+def whiten_column(
+    gram: np.ndarray, kept: np.ndarray, inverse: np.ndarray, column: int, out: np.ndarray
+) -> None:
+    for i in range(len(kept)):
+        total = 0.0, 0.0
+        for k in range(i + 1):
+            term = pair_product((inverse[0, i, k], inverse[1, i, k]), _pair(gram, column, kept[k]))
+            total = pair_sum(total, term)
+        out[i] = total[0]

@@ -41,10 +41,10 @@ class Columns:
                 groups += 0, 0, ABSENT, 0, 1
                 width += 1
                 continue
-            first, kind = start, _KINDS.get(array.dtype)
-            if kind is None:
-                array, kind = _convert(array[start:stop])
-                first = 0
+            if is_native(array):
+                first, kind = start, _KINDS[array.dtype]
+            else:
+                first, (array, kind) = 0, _convert(array[start:stop])
             self._alive.append(array)
             strides = array.strides
             columns = array.shape[1] if array.ndim == 2 else 1
@@ -56,7 +56,7 @@ class Columns:
 
 def is_native(array: np.ndarray) -> bool:
     """Whether kernels read the array where it is, with no converted copy."""
-    return array.dtype in _KINDS
+    return isinstance(array, np.ndarray) and array.dtype in _KINDS
 
 
 def _convert(array: np.ndarray) -> tuple[np.ndarray, int]:
@@ -66,7 +66,7 @@ def _convert(array: np.ndarray) -> tuple[np.ndarray, int]:
             pairs.imag = array - pairs.real
         return pairs, PAIRS
     dtype = np.dtype("f4") if array.dtype.char == "e" else array.dtype.newbyteorder("=")
-    return array.astype(dtype), _KINDS[dtype]
+    return array.astype(dtype, copy=False), _KINDS[dtype]
 
 
 @kernel

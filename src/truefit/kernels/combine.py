@@ -7,7 +7,7 @@ import numpy as np
 from truefit.kernels.columns import ADDRESS, FLOAT64, KIND, STRIDE, TILE, padded, widen
 from truefit.kernels.compiled import kernel
 from truefit.kernels.exact_sums import pack_pairs
-from truefit.kernels.extended import pair_product, pair_sum, two_sum
+from truefit.kernels.extended import pair_product, pair_sum
 from truefit.kernels.fast_sums import PANEL_SIZE, column_start, upcoming
 from truefit.kernels.lanes import (
     LANES,
@@ -113,6 +113,40 @@ def combine_exactly(
 
 
 @kernel
+def add_sparse(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    matrix: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add sparse predictors, which have no shift, to what `combine_exactly` has made."""
+    for i in range(matrix.shape[1]):
+        for row in range(len(starts) - 1):
+            total = out[0, i, row], out[1, i, row]
+            for at in range(starts[row], starts[row + 1]):
+                j = 1 + columns[at]
+                term = pair_product(
+                    (matrix[0, i, j], matrix[1, i, j]), (values[at] * scales[j], 0.0)
+                )
+                total = pair_sum(total, term)
+            out[0, i, row], out[1, i, row] = total
+
+
+@kernel
+def absorb_shifts(matrix: np.ndarray, shifts: np.ndarray) -> None:
+    """Change the constant terms, so that the same combinations take unshifted columns."""
+    for i in range(matrix.shape[1]):
+        total = matrix[0, i, 0], matrix[1, i, 0]
+        for j in range(1, len(shifts)):
+            total = pair_sum(
+                total, pair_product((matrix[0, i, j], matrix[1, i, j]), (-shifts[j], 0.0))
+            )
+        matrix[0, i, 0], matrix[1, i, 0] = total
+
+
+@kernel
 def to_user_units(
     coefficients: np.ndarray, exponents: np.ndarray, shifts: np.ndarray, out: np.ndarray
 ) -> int:
@@ -121,8 +155,7 @@ def to_user_units(
     Returns the first that float64 cannot hold, or -1.
     """
     last, lost = len(shifts) - 1, -1
-    constant = two_sum(coefficients[0, 0], shifts[last])
-    constant = pair_sum(constant, (coefficients[1, 0], 0.0))
+    constant = pair_sum((coefficients[0, 0], coefficients[1, 0]), (shifts[last], 0.0))
     for j in range(last - 1, 0, -1):
         value = coefficients[0, j], coefficients[1, j]
         constant = pair_sum(constant, pair_product(value, (-shifts[j], 0.0)))

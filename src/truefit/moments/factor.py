@@ -12,7 +12,6 @@ from truefit.moments.state import Moments
 _LAPACK_COLUMNS = 64  # past this, double-double costs enough to try float64 first
 _LAPACK_ERROR = 1e-10  # the most that float64 may cost the covariance
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
-_NO_RELATIONS = np.zeros((0, 0))
 _NO_COLUMNS = np.zeros(0, np.int64)
 
 
@@ -46,6 +45,21 @@ class Factor:
     @property
     def tolerances(self) -> np.ndarray:
         return self.facts[TOLERANCE]
+
+    @property
+    def slack(self) -> np.ndarray:
+        """For each aliased column, the norm within which its relation holds."""
+        return self.tolerances[self.aliased] + np.abs(self.relations) @ self.tolerances[self.kept]
+
+    def is_varying(self, columns: np.ndarray) -> np.ndarray:
+        """False for a constant column beside an intercept, and for a column of zeros."""
+        return self.spreads[columns] > 2 * self.tolerances[columns]
+
+    def effects(self, target: int) -> np.ndarray:
+        """A column's orthonormal coordinates. Their squares are its sequential sums of squares."""
+        out = np.empty(len(self.kept))
+        cholesky.whiten_column(self.moments.gram, self.kept, self._inverse, target, out)
+        return out
 
     def solve(self, target: int) -> "Regression":
         """Regress a column on the kept ones, refining until the summary has no more to give."""
@@ -126,7 +140,7 @@ def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.
     cholesky.normalise(rank, lower, inverse, covariance)
     if rank == count:
         return Factor(
-            moments, intercept, facts, kept, inverse, covariance, _NO_COLUMNS, _NO_RELATIONS
+            moments, intercept, facts, kept, inverse, covariance, _NO_COLUMNS, relations[:0]
         )
     kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
     aliased = columns[~np.isin(columns, kept)]

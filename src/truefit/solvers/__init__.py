@@ -1,0 +1,1 @@
+"""The routes from a summary, or from rows, to a `Solution`."""

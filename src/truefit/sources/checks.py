@@ -9,11 +9,13 @@ from truefit.kernels.columns import TILE
 from truefit.rows import Rows
 
 
-def refuse_non_finite(rows: Rows, start: int) -> NoReturn:
-    """Raise for the first NaN or infinity in the tile of rows that begins at `start`."""
+def refuse_non_finite(rows: Rows, start: int) -> None:
+    """Raise for the first NaN or infinity, if any, in the tile of rows that begins at `start`."""
     with np.errstate(over="ignore"):
         arrays = (*rows.dense, *rows.responses)
         values = np.column_stack([array[start : start + TILE].astype(float) for array in arrays])
+    if np.isfinite(values).all():
+        return
     row, column = np.argwhere(~np.isfinite(values))[0]
     positions = range(rows.dense_count) if rows.positions is None else rows.positions
     labels = [f"Column {rows.names[position]!r}" for position in positions]

@@ -1,0 +1,88 @@
+"""Timing, checking and reporting, shared by every suite."""
+
+import math
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truefit.threads import thread_count
+
+_SECONDS_EACH = 1.0
+_SETTLE = 0.25  # BLAS and OpenMP threads spin for a while after a call, and would slow the next
+
+
+class Target(NamedTuple):
+    """truefit should be `ratio` times as fast as the fastest of `peers`, or of all of them."""
+
+    ratio: float
+    label: str
+    peers: Sequence[str] = ()
+
+
+def machine() -> str:
+    packages = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "numba", "polars", "scikit-learn")
+    )
+    return f"{platform.machine()}, {thread_count()} threads, Python {platform.python_version()}, {packages}"
+
+
+def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The least of several timings after a first call, and the call's result."""
+    time.sleep(_SETTLE)
+    result, times = call(), []
+    while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < 3000):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def race(
+    title: str,
+    entrants: Mapping[str, Callable[[], Any]],
+    score: Callable[[Any], float],
+    targets: Sequence[Target],
+    *,
+    passes: Callable[[float], bool] = lambda digits: digits >= 10,
+    unit: str = "digits",
+) -> None:
+    """Time each entrant and score its result. The first is truefit, whose score must pass."""
+    print(f"\n{title}", flush=True)
+    seconds: dict[str, float] = {}
+    for name, call in entrants.items():
+        seconds[name], result = best_time(call)
+        ours, quality = next(iter(seconds.values())), score(result)
+        print(
+            f"  {name:<28}{seconds[name] * 1e3:>11.3f} ms{seconds[name] / ours:>9.2f}×{quality:>10.3g} {unit}",
+            flush=True,
+        )
+        if len(seconds) == 1 and not passes(quality):
+            sys.exit(f"truefit's answer is wrong: {quality} {unit}")
+    for target in targets:
+        ratio = min(seconds[peer] for peer in target.peers or list(seconds)[1:]) / ours
+        verdict(f"{target.ratio:g}× {target.label}", f"{ratio:.2f}×", ratio >= target.ratio)
+
+
+def verdict(target: str, measured: str, met: bool) -> None:
+    print(f"  target {target}: {measured}, {'met' if met else 'MISSED'}", flush=True)
+
+
+def digits(values: Any, exact: np.ndarray, scales: Any = 1.0) -> float:
+    """Correct digits of a vector, each entry weighted by its scale."""
+    error = np.linalg.norm((np.ravel(values) - exact) * scales) / np.linalg.norm(exact * scales)
+    return -math.log10(max(error, 1e-16)) if error < 1 else 0.0
+
+
+def peak_megabytes(setup: str, work: str) -> tuple[float, float]:
+    """A fresh process's peak resident memory after `setup`, and after `work`. Linux only."""
+    report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    script = "\n".join([setup, report, work, report])
+    output = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
+    before, after = (int(kilobytes) * 1024 / 1e6 for kilobytes in output.split()[-2:])
+    return before, after

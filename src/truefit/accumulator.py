@@ -1,0 +1,137 @@
+"""Exact fits on rows that arrive in batches and are not kept."""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+from truefit.errors import DataError, Error, listed
+from truefit.fitting import Problem, fit_problem
+from truefit.moments import Moments, summarise
+from truefit.options import Options, Ridge, Solver, check_flag
+from truefit.result import Fit
+from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
+
+
+class Accumulator:
+    """A summary of rows, whose size depends on the columns alone.
+
+    Any split of the rows into batches, in any order, gives the same fit to the promised digits.
+    A batch that is refused leaves it unchanged. It can be pickled, and shared between threads.
+    """
+
+    def __init__(self) -> None:
+        self._design: ArrayDesign | None = None
+        self._responses: tuple[str, ...] = ()
+        self._moments: Moments | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def nobs(self) -> int:
+        """The observations so far."""
+        return self._moments.nobs if self._moments else 0
+
+    def add(self, X: Any, y: Any, weights: Any = None, *, frequencies: Any = None) -> "Accumulator":
+        """Take in a batch. A frame's columns are matched by name to the first batch's."""
+        design = self._design
+        x, design = (design.match(X), design) if design else read_design(X, True)
+        rows = observations(x, design.predictors, read_responses(y), weights, frequencies)
+        design = replace(design, needs=rows.weighting) if rows.weighting else design
+        self._absorb(design, tuple(rows.response_names), summarise(rows))
+        return self
+
+    def merge(self, other: "Accumulator") -> "Accumulator":
+        """Take in the rows that another has seen. The other is unchanged."""
+        if not isinstance(other, Accumulator):
+            raise Error(f"An Accumulator merges with another, not with {type(other).__name__}.")
+        with other._lock:
+            design, responses, moments = other._design, other._responses, other._moments
+        if design and moments:
+            self._absorb(design, responses, moments)
+        return self
+
+    def fit(
+        self,
+        *,
+        intercept: bool = True,
+        solver: Solver = "auto",
+        ridge: Ridge = 0.0,
+        positive: bool = False,
+        collinear: str = "auto",
+    ) -> Fit:
+        """The fit on all the rows so far. The options are those of `truefit.fit`."""
+        if len(self._responses) > 1:
+            raise DataError(f"There are {len(self._responses)} responses, so use fit_many.")
+        return self._fit(intercept, Options(solver, ridge, positive, collinear))[0]
+
+    def fit_many(
+        self,
+        *,
+        intercept: bool = True,
+        solver: Solver = "auto",
+        ridge: Ridge = 0.0,
+        positive: bool = False,
+        collinear: str = "auto",
+    ) -> list[Fit]:
+        """A fit for each column of `y`."""
+        return self._fit(intercept, Options(solver, ridge, positive, collinear))
+
+    def _fit(self, intercept: bool, options: Options) -> list[Fit]:
+        check_flag("intercept", intercept)
+        with self._lock:
+            design, responses, moments = self._design, self._responses, self._moments
+        if not design or not moments or not moments.nobs:
+            raise DataError(
+                "There are no rows to fit: none with a weight above zero has been added."
+            )
+        designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
+        return fit_problem(Problem(designs, moments.centred()), options)
+
+    def _absorb(self, design: ArrayDesign, responses: tuple[str, ...], moments: Moments) -> None:
+        with self._lock:
+            mine = self._design
+            if not mine or not self._moments:
+                self._design, self._responses, self._moments = design, responses, moments
+                return
+            if len(responses) != len(self._responses):
+                raise DataError(
+                    f"y has {len(responses)} columns here, but {len(self._responses)} before."
+                )
+            if design.predictors != mine.predictors or design.time_units != mine.time_units:
+                moments = moments.take(_order(mine, design))
+            if responses != self._responses and set(responses) == set(self._responses):
+                order = [responses.index(name) for name in self._responses]
+                moments = moments.take(range(moments.predictors), order)
+            self._moments = self._moments.merge(moments)
+            if design.needs != mine.needs:
+                self._design = replace(mine, needs=tuple(sorted({*mine.needs, *design.needs})))
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def __repr__(self) -> str:
+        predictors = len(self._design.predictors) if self._design else 0
+        return f"<Accumulator: {self.nobs:,} observations of {predictors} predictors>"
+
+
+def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:
+    """Where each of my predictors stands among theirs."""
+    count, by_name = len(mine.predictors), mine.is_named and theirs.is_named
+    if len(theirs.predictors) != count or (
+        by_name and set(mine.predictors) != set(theirs.predictors)
+    ):
+        raise DataError(
+            f"The columns differ: {listed(mine.predictors)} against {listed(theirs.predictors)}."
+        )
+    order = (
+        [theirs.predictors.index(name) for name in mine.predictors]
+        if by_name
+        else list(range(count))
+    )
+    for name, position in zip(mine.predictors, order, strict=True):
+        if mine.time_units.get(name) != theirs.time_units.get(theirs.predictors[position]):
+            raise DataError(f"Column {name!r} holds times in different units on the two sides.")
+    return order

@@ -1,0 +1,75 @@
+"""From a summary, and rows where they are needed again, to fits: the steps that all calls share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from truefit.design import Design
+from truefit.errors import CollinearityWarning, DataError, listed, warn
+from truefit.moments import Moments
+from truefit.options import Options
+from truefit.result import Fit
+from truefit.rows import Dropped, Rows
+from truefit.solvers import direct
+from truefit.solvers.solution import Solution
+
+Blocks = Callable[[], Iterable[Rows]]
+
+
+class Problem(NamedTuple):
+    designs: Sequence[Design]  # one for each response, alike in all else
+    moments: Moments
+    blocks: Blocks | None = None  # one more pass over the rows, where they can be read again
+    exact_moments: Callable[[], Moments] | None = None  # if `moments` may be too coarse
+    dropped: Dropped = Dropped()
+
+
+def fit_problem(problem: Problem, options: Options) -> list[Fit]:
+    design = problem.designs[0]
+    if not problem.moments.nobs:
+        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+    if not design.intercept and not design.predictors:
+        raise DataError(
+            "The model has neither predictors nor an intercept, so there is nothing to fit."
+        )
+    if options.is_direct:
+        solutions = _solve_directly(problem, options)
+        _report_aliasing(design, solutions[0], options)
+    else:
+        from truefit.descent import descend
+
+        solutions = descend(problem, options)
+    meats: Sequence = [None] * len(solutions)
+    if options.is_robust:
+        from truefit.inference.robust import sandwich_meats
+
+        assert problem.blocks is not None
+        meats = sandwich_meats(solutions, problem.blocks(), options.cov)
+    return [
+        Fit(design, solution, meat, problem.dropped)
+        for design, solution, meat in zip(problem.designs, solutions, meats, strict=True)
+    ]
+
+
+def _solve_directly(problem: Problem, options: Options) -> list[Solution]:
+    design, collinear = problem.designs[0], options.collinear
+    drop = design.formula is not None if collinear == "auto" else collinear != "min_norm"
+    settings = design.intercept, drop, options.ridge, options.positive
+    solutions = direct.solve(problem.moments, *settings)
+    if problem.exact_moments and not all(solution.is_precise for solution in solutions):
+        return direct.solve(problem.exact_moments(), *settings)
+    return solutions
+
+
+def _report_aliasing(design: Design, solution: Solution, options: Options) -> None:
+    if not solution.aliased:
+        return
+    from truefit.inference.aliasing import describe_aliasing
+
+    cause = describe_aliasing(design, solution)
+    if options.collinear == "error":
+        raise DataError(f"{cause} Remove such columns, or pass collinear='drop' or 'min_norm'.")
+    if solution.drops_aliased:
+        names = listed([design.predictors[position] for position in solution.aliased])
+        warn(CollinearityWarning(f"{cause} Left out: {names}."))
+    else:
+        warn(CollinearityWarning(f"{cause} Many slopes fit equally well; these are the shortest."))

@@ -1,0 +1,57 @@
+"""Coordinates in which the kept columns are orthonormal.
+
+Every variance is a sum of squares there, so only the step into them needs extra precision.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from truefit.combination import Combinations
+from truefit.moments.factor import Factor
+from truefit.rows import Rows
+
+
+def whitening(factor: Factor) -> Combinations:
+    """The map from a row of predictors to its coordinates."""
+    return _on_all_columns(factor, factor.inverse)
+
+
+def departures(factor: Factor, which: Any = slice(None)) -> Combinations:
+    """The map from a row to how far it strays from each relation among the columns."""
+    relations = factor.relations[which]
+    result = _on_all_columns(factor, np.stack([relations, np.zeros_like(relations)]))
+    result.matrix[0, np.arange(len(relations)), factor.aliased[which]] = -1.0
+    return result
+
+
+def of_parameters(
+    mapping: Combinations, weights: np.ndarray, names: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Apply a map on rows to combinations of [intercept, slopes], one in each row of `weights`.
+
+    Each is first divided by a power of two that keeps it in range, whose exponent comes second.
+    """
+    sizes = np.where(weights != 0, np.frexp(weights)[1] - mapping.exponents, -2000).max(axis=1)
+    scaled = np.ldexp(weights, -mapping.exponents - sizes[:, None])
+    # The intercept's weight takes the place of the constant 1.
+    matrix = np.pad(mapping.unshifted().matrix, ((0, 0), (0, 0), (1, 0)))
+    width = matrix.shape[2]
+    plain = Combinations(matrix, np.zeros(width, np.int64), np.zeros(width))
+    return plain.of(Rows(len(weights), ["Intercept", *names], [scaled])), sizes
+
+
+def parameter_coordinates(factor: Factor) -> np.ndarray:
+    """Column k holds the coordinates of the k-th kept parameter, on the summary's scales."""
+    coordinates = factor.inverse[0]
+    if factor.intercept:
+        coordinates = coordinates.copy()
+        coordinates[:, 0] = whitening(factor).unshifted().matrix[0, :, 0]
+    return coordinates
+
+
+def _on_all_columns(factor: Factor, on_kept: np.ndarray) -> Combinations:
+    moments, width = factor.moments, 1 + factor.moments.predictors
+    matrix = np.zeros((2, on_kept.shape[1], width))
+    matrix[:, :, factor.kept] = on_kept
+    return Combinations(matrix, moments.exponents[:width], moments.shifts[:width])

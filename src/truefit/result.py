@@ -1,0 +1,340 @@
+"""`Fit`: what every call returns."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from truefit.design import Design
+from truefit.errors import Error
+from truefit.inference import statistics
+from truefit.options import check_level
+from truefit.rows import Dropped, Rows
+from truefit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from truefit.inference.covariance import Covariance, FTest, Meat
+    from truefit.views.summary import Summary
+
+
+class Fit:
+    """A fitted linear model. It is immutable and holds no rows.
+
+    Methods on rows take `data` as it was given to the fit: a table for `lm`, or `X, y` for `fit`
+    (`X` alone to predict). Their keywords go to the reader: the file options of `lm`, or
+    `weights` and `frequencies` for arrays.
+    """
+
+    design: Design
+    solution: Solution
+    meat: "Meat | None"
+    dropped: Dropped
+    _estimates: np.ndarray
+
+    def __init__(
+        self, design: Design, solution: Solution, meat: "Meat | None", dropped: Dropped
+    ) -> None:
+        estimates = solution.line.params()
+        if solution.drops_aliased and solution.aliased:
+            estimates[np.add(solution.aliased, 1)] = np.nan
+        vars(self).update(
+            design=design,
+            solution=solution,
+            meat=meat,
+            dropped=dropped,
+            _estimates=_frozen(estimates),
+        )
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("A Fit cannot be changed.")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self.design, self.solution, self.meat, self.dropped)
+
+    def __repr__(self) -> str:
+        count = len(self.params)
+        return (
+            f"<Fit of {self.design.response!r}: {count:,} parameter{'s' * (count != 1)}, "
+            f"{self.nobs:,} observations, R² {self.r2:.4g}, solver {self.solver!r}>"
+        )
+
+    # Estimates
+
+    @property
+    def params(self) -> np.ndarray:
+        """The intercept, if there is one, then the slopes. NaN marks a dropped column."""
+        return self._estimates if self.design.intercept else self._estimates[1:]
+
+    @property
+    def names(self) -> list[str]:
+        return ["Intercept"] * self.design.intercept + list(self.design.predictors)
+
+    @property
+    def intercept(self) -> float:
+        """0 for a model without one."""
+        return float(self._estimates[0]) if self.design.intercept else 0.0
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self._estimates[1:]
+
+    @property
+    def formula(self) -> str | None:
+        return self.design.formula
+
+    # Inference, lined up with `params`
+
+    @property
+    def has_inference(self) -> bool:
+        """False for ridge, positive and descent fits, which have no standard errors or tests."""
+        return self.solution.without_inference is None
+
+    @cached_property
+    def covariance(self) -> "Covariance":
+        from truefit.inference.covariance import Covariance
+
+        if not self.has_inference or self.solution.factor is None:
+            raise Error(self.solution.without_inference)
+        return Covariance(self.solution, self.solution.factor, self.meat)
+
+    @property
+    def cov(self) -> str:
+        """The kind of standard errors: "classical", "HC0" to "HC3", or "cluster"."""
+        return "classical" if not self.meat else "cluster" if self.meat.clusters else self.meat.kind
+
+    @cached_property
+    def se(self) -> np.ndarray:
+        return _frozen(self.covariance.standard_errors())
+
+    @cached_property
+    def t(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return _frozen(self.params / self.se)
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        return _frozen(self.covariance.p_values(self.t))
+
+    @cached_property
+    def vcov(self) -> np.ndarray:
+        return _frozen(self.covariance.matrix())
+
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        """Lower and upper limits, one row for each parameter."""
+        check_level(level)
+        return self.params[:, None] + np.outer(self.se, [-1, 1]) * self.covariance.quantile(level)
+
+    def table(self, level: float = 0.95) -> "pl.DataFrame":
+        """Columns `name`, `estimate`, `se`, `t`, `p`, `lower` and `upper`."""
+        import polars as pl
+
+        lower, upper = self.conf_int(level).T
+        columns = {"estimate": self.params, "se": self.se, "t": self.t, "p": self.p}
+        return pl.DataFrame({"name": self.names, **columns, "lower": lower, "upper": upper})
+
+    def test(self, hypotheses: Any) -> "FTest":
+        """The F test of linear hypotheses: "a = b", "a + 2*b = 1, c = 0", or a list of such."""
+        from truefit.inference.hypotheses import test_hypotheses
+
+        return test_hypotheses(self, hypotheses)
+
+    # The whole model
+
+    @property
+    def nobs(self) -> int:
+        return self.solution.sums.nobs
+
+    @property
+    def rank(self) -> int | None:
+        """Parameters that the data determine. None for ridge, positive and descent fits."""
+        return self.solution.rank
+
+    @property
+    def df_resid(self) -> Any:
+        """An int; under ridge a float, from the effective parameters; after descent, None."""
+        spent = self.solution.df_model
+        return None if spent is None else max(self.nobs - spent, 0)
+
+    @property
+    def sigma(self) -> float:
+        return statistics.sigma(self.solution.sums, self.df_resid)
+
+    @property
+    def r2(self) -> float:
+        """About the weighted mean, or about zero in a model without an intercept."""
+        return statistics.share_of_total(self.solution.sums.explained, self.solution.sums)
+
+    @property
+    def adj_r2(self) -> float:
+        variance = statistics.residual_variance(self.solution.sums, self.df_resid)
+        df_total = self.nobs - self.design.intercept
+        return 1 - statistics.share_of_total(variance * df_total, self.solution.sums)
+
+    @cached_property
+    def f(self) -> "FTest":
+        """The test that every slope is zero."""
+        return self.covariance.overall()
+
+    @property
+    def loglik(self) -> float:
+        return statistics.log_likelihood(self.solution.sums)
+
+    @property
+    def aic(self) -> float:
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(math.log(self.nobs))
+
+    def _criterion(self, price: float) -> float:
+        spent = self.solution.df_model
+        return math.nan if spent is None else price * (spent + 1) - 2 * self.loglik
+
+    @property
+    def loss(self) -> float:
+        """(Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w)"""
+        return self.solution.sums.loss
+
+    def vif(self) -> dict[str, float]:
+        """Each term's generalised variance inflation factor."""
+        from truefit.inference.terms import variance_inflation
+
+        return variance_inflation(self)
+
+    def anova(self) -> "pl.DataFrame":
+        """The sequential (type I) analysis of variance."""
+        from truefit.inference.terms import sequential_anova
+
+        return sequential_anova(self)
+
+    def f_test(self, smaller_fit: "Fit") -> "FTest":
+        """Test this fit against one nested in it, on the same rows."""
+        from truefit.inference.nested import compare_nested
+
+        return compare_nested(self, smaller_fit)
+
+    # What happened
+
+    @property
+    def solver(self) -> str:
+        return self.solution.solver
+
+    @property
+    def ridge(self) -> float:
+        return self.solution.ridge
+
+    @cached_property
+    def condition(self) -> float:
+        """Of the kept columns, after centring and scaling. NaN after descent."""
+        factor = self.solution.factor
+        return statistics.condition(factor) if factor else math.nan
+
+    @property
+    def digits(self) -> float:
+        """A cautious estimate of the slopes' correct digits."""
+        return float(np.maximum(-np.log10(self.solution.error + 2.0**-52), 0))
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.design.predictors[position] for position in self.solution.aliased]
+
+    @property
+    def n_dropped(self) -> int:
+        return self.dropped.total
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.converged
+
+    @property
+    def history(self) -> np.ndarray:
+        """The loss on all rows after each epoch. Empty for a direct fit."""
+        return _frozen(self.solution.history)
+
+    @property
+    def path(self) -> np.ndarray | None:
+        """The parameters as descent moved them, if it was asked to keep them."""
+        return None if self.solution.path is None else _frozen(self.solution.path)
+
+    @property
+    def step_losses(self) -> np.ndarray | None:
+        """The loss after each step of descent, if it was asked to keep them."""
+        return None if self.solution.step_losses is None else _frozen(self.solution.step_losses)
+
+    # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
+
+    def predict(self, data: Any, **options: Any) -> np.ndarray:
+        """Fitted values, on the scale of the formula's left side."""
+        return _over(
+            self.design.read((data,), observed=False, **options), self.solution.line.predict
+        )
+
+    def predict_interval(
+        self, data: Any, kind: str = "prediction", level: float = 0.95, **options: Any
+    ) -> np.ndarray:
+        """Lower and upper limits for a new observation of weight 1, or ("confidence") its mean."""
+        from truefit.inference.intervals import interval_function
+
+        function = interval_function(self, kind, level)
+        return _over(self.design.read((data,), observed=False, **options), function, (0, 2))
+
+    def residuals(self, *data: Any, **options: Any) -> np.ndarray:
+        """Observed minus fitted values."""
+        return _over(self.design.read(data, observed=True, **options), self.solution.line.residuals)
+
+    def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
+        """Columns `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and `rstudent`."""
+        import polars as pl
+
+        from truefit.inference.influence import COLUMNS, influence_function
+
+        blocks = self.design.read(data, observed=True, **options)
+        values = _over(blocks, influence_function(self), (0, len(COLUMNS)))
+        return pl.DataFrame(dict(zip(COLUMNS, values.T, strict=True)))
+
+    # Output
+
+    def summary(self) -> "Summary":
+        """The coefficient table and statistics: text, which a notebook shows as a table."""
+        from truefit.views.summary import summarise_fit
+
+        return summarise_fit(self)
+
+    def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
+        """A Matplotlib figure of the fit, its loss or its residuals."""
+        from truefit.views.plots import plot_fit
+
+        return plot_fit(self, data, kind, **options)
+
+    def report(self, *data: Any, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
+        """One self-contained HTML page on the fit, which is also written to `path` if given."""
+        from truefit.views.report import write_report
+
+        return write_report(self, data, path, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `truefit.load`."""
+        from truefit.model_file import save
+
+        save(self, path)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _over(
+    blocks: Iterator[Rows], function: Callable[[Rows], np.ndarray], empty: tuple[int, ...] = (0,)
+) -> np.ndarray:
+    parts = [rows.aligned(function(rows)) for rows in blocks]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(empty), *parts])

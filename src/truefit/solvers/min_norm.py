@@ -1,0 +1,75 @@
+"""Of the many solutions that aliased columns allow, the one with the shortest slopes."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from truefit.moments.factor import Factor, Regression, factorise
+
+
+def shorten(factor: Factor, targets: range, regressions: list[Regression]) -> list[Regression]:
+    """Move each solution along the aliased directions. Constant columns keep a slope of zero.
+
+    If aliased columns are X·B, then slopes s on X and t on them fit alike whenever s + B·t is the
+    same, and the shortest such pair has t = Bᵀs.
+    """
+    if not factor.is_varying(factor.aliased).any():
+        return regressions
+    aliased, relations, scaled = _relations(factor)
+    if not np.abs(scaled).max(initial=0) <= 4:
+        pivoted = factorise(factor.moments, factor.intercept, _largest_first(factor))
+        if len(pivoted.kept) == len(factor.kept):
+            factor, regressions = pivoted, [pivoted.solve(target) for target in targets]
+            aliased, relations, scaled = _relations(factor)
+    exponents, slopes = factor.moments.exponents, factor.kept[factor.kept > 0]
+    # QR, because the normal equations of [I Bᵀ] would square whatever size B has.
+    upper = scipy.linalg.qr(np.vstack([np.eye(len(slopes)), scaled]), mode="r")[0][: len(slopes)]
+    error = 2.0**-52 * (1 + np.linalg.norm(scaled, 2) ** 2)
+    shortened = []
+    for regression in regressions:
+        coefficients = regression.coefficients.copy()
+        basic = np.ldexp(coefficients[0, slopes], -exponents[slopes])
+        shared = scaled @ scipy.linalg.cho_solve((upper, False), basic)
+        coefficients[0, aliased] = np.ldexp(shared, exponents[aliased])
+        coefficients[0, factor.kept] -= coefficients[0, aliased] @ relations
+        shortened.append(
+            replace(regression, coefficients=coefficients, error=regression.error + error)
+        )
+    return shortened
+
+
+def _relations(factor: Factor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The aliased columns that vary, how the kept ones make them up, and that in user units."""
+    varying = factor.is_varying(factor.aliased)
+    aliased, relations = factor.aliased[varying], factor.relations[varying]
+    # A term smaller than the roundings is noise, which a column in tiny units would magnify.
+    is_slope = factor.kept > 0
+    noise = np.abs(relations) * factor.spreads[factor.kept] <= factor.slack[varying, None]
+    relations = np.where(noise & is_slope, 0.0, relations)
+    exponents = factor.moments.exponents
+    gaps = exponents[aliased, None] - exponents[factor.kept[is_slope]]
+    with np.errstate(over="ignore"):
+        return aliased, relations, np.ldexp(relations[:, is_slope], gaps)
+
+
+def _largest_first(factor: Factor) -> np.ndarray:
+    """An order of the columns in which aliased ones are modest multiples of those kept."""
+    moments, first = factor.moments, int(factor.intercept)
+    aliased, relations, _ = _relations(factor)
+    columns = np.concatenate([factor.kept[first:], aliased])
+    # The columns' coordinates on an orthonormal basis, after centring.
+    basis = scipy.linalg.solve_triangular(
+        factor.inverse[0, first:, first:], np.eye(len(factor.kept) - first), lower=True
+    )
+    coordinates = np.vstack([basis, relations[:, first:] @ basis])
+    # Close the wide gaps between units, which keeps their order and stays within float64.
+    levels, level_of = np.unique(moments.exponents[columns], return_inverse=True)
+    steps = np.minimum(np.diff(levels, prepend=levels[0]), 60)
+    exponents = (np.cumsum(steps) * min(1, 900 / max(steps.sum(), 1)))[level_of]
+    _, order = scipy.linalg.qr(
+        (coordinates * np.exp2(exponents - 450)[:, None]).T, mode="r", pivoting=True
+    )
+    rest = order[len(basis) :]
+    order[len(basis) :] = rest[np.argsort(-exponents[rest], kind="stable")]
+    return np.concatenate([factor.kept[:first], columns[order]])

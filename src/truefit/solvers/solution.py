@@ -1,0 +1,108 @@
+"""What every solver returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.kernels import cholesky
+from truefit.moments import Moments
+from truefit.moments.factor import Factor
+
+
+class Sums(NamedTuple):
+    """Weighted sums of squares, in the frame of the summary: see `in_user_units`."""
+
+    residual: float
+    explained: float
+    penalty: float
+    weight: float
+    exponent: int  # the response's
+    weight_exponent: int
+    nobs: int
+    log_weights: float
+
+    @classmethod
+    def of(
+        cls, moments: Moments, target: int, residual: float, explained: float, penalty: float
+    ) -> "Sums":
+        return cls(
+            residual,
+            explained,
+            penalty,
+            float(moments.gram[0, 0]),
+            int(moments.exponents[target]),
+            moments.weight_exponent,
+            moments.nobs,
+            moments.log_weights,
+        )
+
+    def in_user_units(self, squares: float) -> float:
+        return times_power_of_two(squares, 2 * self.exponent + self.weight_exponent)
+
+    @property
+    def loss(self) -> float:
+        return times_power_of_two(
+            (self.residual + self.penalty) / (2 * self.weight), 2 * self.exponent
+        )
+
+
+_NO_HISTORY = np.zeros(0)
+
+
+@dataclass(slots=True)
+class Solution:
+    solver: str
+    line: Line
+    sums: Sums
+    ridge: float = 0.0
+    # From the direct solver only.
+    factor: Factor | None = None
+    target: int = -1  # the response's column in the factor's summary
+    rank: int | None = None
+    df_model: float | None = None  # parameters spent, the intercept included
+    aliased: tuple[int, ...] = ()  # positions among the predictors
+    drops_aliased: bool = False
+    error: float = math.nan  # of the slopes; see `Fit.digits`
+    is_precise: bool = True  # False where the summary was too coarse for the promised digits
+    # Why there are no standard errors or tests, or None if there are.
+    without_inference: str | None = None
+    # From iterative solvers only.
+    converged: bool = True
+    history: np.ndarray = field(default_factory=lambda: _NO_HISTORY)
+    path: np.ndarray | None = None  # the parameters at the start and after each step or epoch
+    step_losses: np.ndarray | None = None
+
+
+def line_of(moments: Moments, target: int, coefficients: np.ndarray) -> Line:
+    """The line for coefficients on a summary's columns, which may include other responses."""
+    if moments.width == moments.predictors + 2:
+        return Line(coefficients, moments.exponents, moments.shifts)
+    columns = np.r_[: 1 + moments.predictors, target]
+    return Line(
+        coefficients.take(columns, axis=1), moments.exponents[columns], moments.shifts[columns]
+    )
+
+
+def sums_at(
+    moments: Moments,
+    target: int,
+    intercept: bool,
+    coefficients: np.ndarray,
+    penalties: np.ndarray | None = None,
+) -> Sums:
+    """The sums of squares at any coefficients: pairs for every column, with -1 at the target."""
+    facts, work = np.zeros((3, moments.width)), np.empty((3, moments.width))
+    if penalties is not None:
+        facts[cholesky.PENALTY] = penalties
+    squares = cholesky.measure(moments.gram, facts, target, intercept, coefficients, work)
+    return Sums.of(moments, target, max(squares[0], 0.0), *squares[1:])
+
+
+def times_power_of_two(value: float, exponent: int) -> float:
+    try:
+        return math.ldexp(value, exponent)
+    except OverflowError:
+        return math.copysign(math.inf, value)

@@ -1,0 +1,151 @@
+"""The design of a fit on arrays or numeric frames: each column is a predictor as it stands."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from truefit.errors import DataError, Error, listed
+from truefit.rows import Rows
+from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
+
+_RESPONSES_AT_ONCE = 200
+
+
+@dataclass(slots=True)
+class ArrayDesign:
+    intercept: bool
+    predictors: Sequence[str]
+    response: str
+    is_named: bool  # whether the names came with the data, so that frames are matched by them
+    time_units: Mapping[str, str]  # the dtype of each column of dates or durations, by name
+    needs: Sequence[str] = ()  # "weights" and "frequencies", if the fit had them
+
+    @property
+    def formula(self) -> None:
+        return None
+
+    @property
+    def terms(self) -> dict[str, Sequence[int]]:
+        return {name: (position,) for position, name in enumerate(self.predictors)}
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{name!r} counts in the units of {unit}." for name, unit in self.time_units.items()
+        ]
+
+    def read(
+        self,
+        data: Sequence[Any],
+        *,
+        observed: bool,
+        weights: Any = None,
+        frequencies: Any = None,
+    ) -> Iterator[Rows]:
+        if len(data) != 1 + observed:
+            wanted = "X and y" if observed else "X alone"
+            raise Error(f"This model was fitted on arrays, so give it {wanted}.")
+        x = self.match(data[0])
+        if not observed:
+            yield Rows(x.count, self.predictors, x.arrays)
+            return
+        yield observations(x, self.predictors, read_responses(data[1], 1), weights, frequencies)
+
+    def match(self, X: Any) -> Numbers:
+        """Further predictors, in this design's order and units."""
+        x, width = (
+            read_numbers(X, "X", self.predictors if self.is_named else None),
+            len(self.predictors),
+        )
+        if x.width != width:
+            hint = " To give one row, write it as [[...]]." if x.is_flat else ""
+            raise DataError(
+                f"X has {x.width} column{'s' * (x.width != 1)}, but the model has {width}.{hint}"
+            )
+        units = _time_units(x, self.predictors)
+        if not units and not self.time_units:
+            return x
+        if differing := sorted(units.keys() ^ self.time_units.keys()):
+            raise DataError(
+                f"{listed(differing)} must hold times both in the fit and here, or in neither."
+            )
+        return _counted(x, self.predictors, self.time_units)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def read_design(X: Any, intercept: bool) -> tuple[Numbers, ArrayDesign]:
+    x = read_numbers(X, "X")
+    names = x.names or numbered_names("x", x.width)
+    units = _time_units(x, names)
+    design = ArrayDesign(intercept, names, "y", x.names is not None, units)
+    return _counted(x, names, units) if units else x, design
+
+
+def read_responses(y: Any, width: int | None = None) -> Numbers:
+    responses = read_numbers(y, "y")
+    if responses.width != (width or max(responses.width, 1)):
+        advice = " For several responses, use fit_many." if responses.width and width == 1 else ""
+        raise DataError(
+            f"y has {responses.width} columns, where {width or 'at least 1'} should be.{advice}"
+        )
+    for array in responses.arrays:
+        if array.dtype.kind in "mM":
+            raise DataError(
+                "y holds dates or durations. Turn them into numbers, in the unit you want."
+            )
+    return responses
+
+
+def response_groups(y: Numbers) -> Iterator[Numbers]:
+    """Responses a few hundred at a time, because a summary grows with the square of its width."""
+    names = y.names or (None if y.width == 1 else numbered_names("y", y.width))
+    for first in range(0, y.width, _RESPONSES_AT_ONCE):
+        group = slice(first, min(first + _RESPONSES_AT_ONCE, y.width))
+        arrays = [y.arrays[0][:, group]] if y.arrays[0].ndim == 2 else y.arrays[group]
+        yield Numbers(arrays, y.count, group.stop - first, names and names[group], False)
+
+
+def observations(
+    x: Numbers, names: Sequence[str], y: Numbers, weights: Any, frequencies: Any
+) -> Rows:
+    check_count(y.count, "y", x.count)
+    return Rows(
+        x.count,
+        names,
+        x.arrays,
+        y.arrays,
+        y.names or (("y",) if y.width == 1 else numbered_names("y", y.width)),
+        None if weights is None else read_column(weights, "weights", x.count),
+        None if frequencies is None else read_column(frequencies, "frequencies", x.count),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def numbered_names(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{position}" for position in range(count))
+
+
+def _time_units(x: Numbers, names: Sequence[str]) -> dict[str, str]:
+    if len(x.arrays) == 1:
+        dtype = x.arrays[0].dtype
+        return dict.fromkeys(names, dtype.name) if dtype.kind in "mM" else {}
+    pairs = zip(names, x.arrays, strict=True)
+    return {name: array.dtype.name for name, array in pairs if array.dtype.kind in "mM"}
+
+
+def _counted(x: Numbers, names: Sequence[str], units: Mapping[str, str]) -> Numbers:
+    """With times as counts of the given units, which are integers wherever that is exact."""
+    arrays = list(x.arrays)
+    for position, array in enumerate(arrays):
+        if unit := units.get(names[position]):
+            whole = array.astype(unit, copy=False)
+            arrays[position] = whole.view(np.int64)
+            if whole is not array and (whole != array).any():
+                tick = np.timedelta64(1, np.datetime_data(whole.dtype)[0])
+                arrays[position] = arrays[position] + (array - whole) / tick
+    return x._replace(arrays=arrays)

@@ -1,0 +1,196 @@
+"""Whatever users hold as numbers, checked and viewed as NumPy arrays without a copy."""
+
+import numbers
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truefit.errors import DataError
+
+
+class Numbers(NamedTuple):
+    arrays: list[Any]  # 1-D columns or 2-D groups, side by side
+    count: int
+    width: int
+    names: tuple[str, ...] | None  # if the columns came with names
+    is_flat: bool  # whether it was given as one dimension
+
+
+class Chunked:
+    """A frame's column that is not one run of memory. Kernels take it a slice at a time."""
+
+    ndim = 1
+
+    def __init__(self, series: Any, dtype: np.dtype) -> None:
+        self._series, self.dtype, self.shape = series, dtype, (len(series),)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return np.asarray(self._series[rows]).astype(self.dtype, copy=False)
+
+
+def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
+    """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
+    if type(data) is not np.ndarray and (columns := _frame_columns(data)) is not None:
+        return _read_frame(columns, label, wanted)
+    name = None if type(data) is np.ndarray else getattr(data, "name", None)
+    array = _as_array(data, label)
+    if array.ndim not in (1, 2):
+        raise DataError(f"{label} must have one or two dimensions, but its shape is {array.shape}.")
+    names = (name,) if isinstance(name, str) and name and array.ndim == 1 else None
+    return Numbers(
+        [array], array.shape[0], array.shape[1] if array.ndim == 2 else 1, names, array.ndim == 1
+    )
+
+
+def read_column(data: Any, label: str, count: int) -> np.ndarray:
+    """One number for each of `count` rows."""
+    if isinstance(data, str):
+        raise DataError(f"{label} must be numbers here. To give a column's name, use truefit.lm.")
+    column = read_numbers(data, label)
+    if column.width != 1 or column.arrays[0].dtype.kind in "mM":
+        raise DataError(f"{label} must be one column of numbers, with a value for each row.")
+    check_count(column.count, label, count)
+    array = column.arrays[0]
+    return array if array.ndim == 1 else array[:, 0]
+
+
+def check_count(found: int, label: str, count: int) -> None:
+    if found != count:
+        raise DataError(f"X has {count:,} rows, but {label} has {found:,}.")
+
+
+def _frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(data, dict):
+        return list(data.items())
+    if hasattr(data, "column_names"):  # PyArrow
+        return list(zip(data.column_names, data.columns, strict=True))
+    if hasattr(data, "get_columns"):  # Polars
+        return [(column.name, column) for column in data.get_columns()]
+    if hasattr(data, "iloc") and data.ndim == 2:  # pandas
+        return list(data.items())
+    return None
+
+
+def _read_frame(
+    columns: list[tuple[Any, Any]], label: str, wanted: Sequence[str] | None
+) -> Numbers:
+    names = [str(name) for name, _ in columns]
+    is_named = any(isinstance(name, str) for name, _ in columns)
+    if is_named and len(set(names)) < len(names):
+        twice = next(name for i, name in enumerate(names) if name in names[:i])
+        raise DataError(f"{label} has two columns named {twice!r}.")
+    by_name = dict(zip(names, (column for _, column in columns), strict=True))
+    if wanted is not None and is_named:
+        if absent := [name for name in wanted if name not in by_name]:
+            raise DataError(f"{label} has no column {absent[0]!r}, which the model needs.")
+        names = list(wanted)
+        columns = [(name, by_name[name]) for name in names]
+    if not columns:
+        raise DataError(f"{label} has no columns.")
+    arrays = []
+    for name, column in columns:
+        place = f"Column {name!r} of {label}"
+        array = _as_array([column] if np.isscalar(column) else column, place)
+        if array.ndim != 1:
+            raise DataError(f"{place} must have one dimension, but its shape is {array.shape}.")
+        arrays.append(array)
+        if array.shape != arrays[0].shape:
+            raise DataError(
+                f"{place} has {array.shape[0]:,} rows, but {names[0]!r} has {arrays[0].shape[0]:,}."
+            )
+    return Numbers(
+        arrays, arrays[0].shape[0], len(arrays), tuple(names) if is_named else None, False
+    )
+
+
+def _as_array(data: Any, label: str) -> Any:
+    if type(data) is not np.ndarray:
+        if (chunked := _as_chunked(data)) is not None:
+            return chunked
+        data = _convert(data, label)
+    kind = data.dtype.kind
+    if kind in "fiub":
+        return data
+    if kind == "O":
+        return _from_objects(data, label)
+    if kind in "mM":
+        if np.isnat(data).any():
+            raise DataError(f"{label} is missing (NaT) at {_place(np.isnat(data))}.")
+        return data
+    if kind == "c":
+        raise DataError(f"{label} is complex, and truefit fits real numbers only.")
+    if kind in "UST" and data.size:
+        return _from_objects(
+            data[:1000].astype(object) if data.ndim else data.astype(object), label
+        )
+    raise DataError(f"{label} has dtype {data.dtype}, which is not a kind of real number.")
+
+
+def _as_chunked(data: Any) -> Chunked | None:
+    if hasattr(data, "n_chunks"):  # Polars
+        is_plain = data.dtype.is_float() or data.dtype.is_integer()
+        is_split = is_plain and data.n_chunks() > 1 and not data.null_count()
+    else:  # PyArrow
+        is_split = getattr(data, "num_chunks", 1) > 1 and not data.null_count
+    if is_split and (dtype := np.asarray(data[:1]).dtype).kind in "fiu":
+        return Chunked(data, dtype)
+    return None
+
+
+def _convert(data: Any, label: str) -> np.ndarray:
+    if (
+        np.ma.is_masked(data)
+        if "numpy.ma" in sys.modules and isinstance(data, np.ndarray)
+        else False
+    ):
+        raise DataError(
+            f"{label} is masked at {_place(np.ma.getmaskarray(data))}. Remove such rows."
+        )
+    if hasattr(data, "tocsr"):
+        raise DataError(f"{label} is a sparse matrix. Pass it as a dense array.")
+    dtype = getattr(data, "dtype", None)
+    if getattr(dtype, "name", None) == "category":
+        raise DataError(f"{label} is categorical. To fit categories, use truefit.lm.")
+    if getattr(dtype, "tz", None) is not None:  # pandas would give objects
+        data = data.dt.tz_convert(None)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        lengths = [np.size(np.array(row, object)) for row in data]
+        row = next((i for i, length in enumerate(lengths) if length != lengths[0]), 0)
+        raise DataError(f"The rows of {label} differ in shape, first at row {row}.") from None
+    # NumPy turns every number in a list into text if one item is text.
+    return np.array(data, object) if array.dtype.kind == "U" and isinstance(data, list) else array
+
+
+def _from_objects(array: np.ndarray, label: str) -> np.ndarray:
+    types = set(map(type, array.flat))
+    if strange := {
+        each for each in types if not issubclass(each, numbers.Real | Decimal | np.bool_)
+    }:
+        wrong = np.array([type(value) in strange for value in array.flat]).reshape(array.shape)
+        value = array[wrong][0]
+        if not array.ndim:
+            raise DataError(f"{label} must be an array or a frame, not {type(value).__name__}.")
+        if isinstance(value, str | bytes):
+            raise DataError(
+                f"{label} has the text {value[:40]!r} at {_place(wrong)}. "
+                "To fit categories or read a file, use truefit.lm."
+            )
+        raise DataError(
+            f"{label} has {value!r:.40} at {_place(wrong)}, which is not a real number."
+        )
+    try:
+        is_whole = all(issubclass(each, numbers.Integral) for each in types)
+        fits = is_whole and all(-(2**63) <= value < 2**63 for value in array.flat)
+        return array.astype(np.int64 if fits else np.float64)
+    except OverflowError:
+        raise DataError(f"{label} has a number too large for float64.") from None
+
+
+def _place(wrong: np.ndarray) -> str:
+    index = np.unravel_index(wrong.argmax(), wrong.shape)
+    return f"row {index[0]}" + (f", column {index[1]}" if len(index) > 1 else "")

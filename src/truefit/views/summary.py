@@ -1,0 +1,133 @@
+"""A fit's coefficient table, statistics and notes."""
+
+import math
+
+import numpy as np
+
+from truefit.inference.aliasing import describe_aliasing
+from truefit.result import Fit
+from truefit.views.text import Summary, compose, counted, number, p_value
+
+__all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
+
+_MOST_ROWS = 200
+
+
+def summarise_fit(fit: Fit) -> Summary:
+    figures = [f"{label}: {value}" for label, value in statistics(fit).items()]
+    return compose(title(fit), coefficient_cells(fit), [figures, notes(fit)])
+
+
+def title(fit: Fit) -> list[str]:
+    method = "Least squares" if fit.solution.factor else f"Least squares by {fit.solver}"
+    if fit.ridge:
+        method += f" with ridge {number(fit.ridge)}"
+    model = fit.formula or f"{fit.design.response} on {counted(len(fit.slopes), 'predictor')}"
+    return [f"{method}: {model if len(model) <= 400 else model[:400] + '…'}"]
+
+
+def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
+    """The table's heading and rows."""
+    columns = {"": fit.names[:most], "estimate": [number(value) for value in fit.params[:most]]}
+    if fit.has_inference:
+        lower, upper = fit.conf_int()[:most].T
+        columns |= {
+            "std. error": [number(value) for value in fit.se[:most]],
+            "t": [f"{t:.2f}" if abs(t) < 1e4 else number(t, 3) for t in fit.t[:most]],
+            "p": [p_value(value) for value in fit.p[:most]],
+            "2.5%": [number(value, 4) for value in lower],
+            "97.5%": [number(value, 4) for value in upper],
+        }
+    rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    if len(fit.params) > most:
+        rows.append([f"… and {len(fit.params) - most:,} more"] + [""] * (len(columns) - 1))
+    return rows
+
+
+def statistics(fit: Fit) -> dict[str, str]:
+    figures = {"Observations": f"{fit.nobs:,}"}
+    if fit.df_resid is not None:
+        df = (
+            f"{fit.df_resid:,}"
+            if isinstance(fit.df_resid, int)
+            else f"{fit.df_resid:,.1f} effective"
+        )
+        figures["Residual standard error"] = f"{number(fit.sigma)} on {df} degrees of freedom"
+    adjusted = "" if math.isnan(fit.adj_r2) else f", adjusted {number(fit.adj_r2)}"
+    figures["R²" if fit.design.intercept else "R² (uncentred)"] = number(fit.r2) + adjusted
+    if fit.has_inference:
+        if fit.f.df1:
+            value, df1, df2, p = fit.f
+            figures["F"] = (
+                f"{number(value)} on {df1:,} and {df2:,} degrees of freedom, p {p_value(p)}"
+            )
+        figures["Log-likelihood"] = (
+            f"{number(fit.loglik)}, AIC {number(fit.aic)}, BIC {number(fit.bic)}"
+        )
+        if fit.meat:
+            groups = " and ".join(f"{count:,}" for count in fit.meat.clusters)
+            kind = f"clustered in {groups} groups" if groups else "robust to uneven variance"
+            figures["Standard errors"] = f"{kind} ({fit.meat.kind})"
+    else:
+        figures["Loss"] = number(fit.loss, 9)
+    if fit.solution.factor:
+        figures["Condition"] = (
+            f"{number(fit.condition, 3)}, leaving {math.floor(fit.digits)} correct digits or more"
+        )
+    else:
+        figures["Epochs"] = (
+            f"{len(fit.history):,}, {'converged' if fit.converged else 'not converged'}"
+        )
+    return figures
+
+
+def notes(fit: Fit) -> list[str]:
+    """What was left out, and the reason for each NaN."""
+    found = []
+    if fit.n_dropped:
+        causes = [f"{name} ({count:,})" for name, count in fit.dropped.by_variable.items() if count]
+        more = ", …" * (len(causes) > 8)
+        found.append(
+            f"Dropped {counted(fit.n_dropped, 'row')} with missing values in {', '.join(causes[:8])}{more}."
+        )
+    found += fit.design.notes
+    if fit.aliased:
+        if fit.solution.drops_aliased:
+            outcome = "Such a column is aliased, and left out with NaN as its estimate."
+        else:
+            outcome = (
+                "These are the shortest slopes that fit; an aliased one has no standard error."
+            )
+        found.append(f"{describe_aliasing(fit.design, fit.solution)} {outcome}")
+    if not fit.design.intercept:
+        found.append("With no intercept, R² measures variation about zero, not about the mean.")
+    if math.isnan(fit.r2):
+        found.append("The response does not vary, so R² is undefined.")
+    if fit.digits < 10 and fit.solution.factor:
+        found.append("The columns are so nearly collinear that fewer than ten digits are certain.")
+    return found + (
+        _inference_notes(fit) if fit.has_inference else [str(fit.solution.without_inference)]
+    )
+
+
+def _inference_notes(fit: Fit) -> list[str]:
+    if not fit.df_resid:
+        return ["The fit passes through every row, which leaves nothing to estimate errors from."]
+    found = []
+    if fit.solution.sums.residual <= 1e-28 * fit.solution.sums.explained:
+        found.append("The fit is perfect to within rounding, so its tests mean little.")
+    if meat := fit.meat:
+        if len(meat.unknown):
+            found.append(
+                f"{meat.kind} is undefined for an estimate that rests on a row of leverage 1 "
+                f"({counted(len(meat.unknown), 'such row')} here), so its error is NaN."
+            )
+        elif fit.f.df1 and math.isnan(fit.f.value):
+            found.append(
+                "F is NaN because the covariance is singular: it has too few clusters or rows."
+            )
+        if len(meat.clusters) == 2 and (np.diag(fit.vcov) < 0).any():
+            found.append(
+                "Two-way clustering gave a negative variance, whose standard error is NaN."
+            )
+    return found
