@@ -1,11 +1,13 @@
 """A progress bar that appears only once work has proved long."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 QUIET_SECONDS = 1.0
+_terminal = threading.Lock()  # two bars at once would draw over each other
 
 
 @contextmanager
@@ -22,7 +24,8 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
         nonlocal draw
         if draw:
             draw(done)
-        elif watched and time.monotonic() - started >= QUIET_SECONDS:
+        elif watched and time.monotonic() - started >= QUIET_SECONDS and _terminal.acquire(False):
+            stack.callback(_terminal.release)
             draw = stack.enter_context(_bar(description, total, done))
 
     with ExitStack() as stack:
@@ -43,5 +46,5 @@ def _bar(description: str, total: float | None, done: float) -> Iterator[Callabl
         transient=True,
         redirect_stdout=False,  # results must not be diverted to standard error
     ) as bar:
-        task = bar.add_task(description, total=total, completed=done)
+        task = bar.add_task(description, total=total, completed=int(done))
         yield lambda done: bar.update(task, completed=done)

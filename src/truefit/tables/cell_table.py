@@ -44,36 +44,38 @@ class CellTable(ABC):
         cells = {
             name: _stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()
         }
-        readers = dict(zip(cells, choose_readers(cells.values(), options, separator), strict=True))
-        unsettled = [name for name, reader in readers.items() if not reader.is_settled]
-        if unsettled:
-            self._look_ahead({name: cells[name] for name in unsettled})
-            choices = choose_readers(cells.values(), options, separator)
-            readers = dict(zip(cells, choices, strict=True))
-        self._readers = readers
-        self.kinds: dict[str, Kind] = {name: reader.kind for name, reader in readers.items()}
-        self.empty_columns = {name for name, reader in readers.items() if reader.is_empty}
-        formats = {reader.dates.format for reader in readers.values() if reader.dates}
+
+        def choose() -> list[str]:
+            readers = choose_readers(cells.values(), options, separator)
+            self._readers = dict(zip(cells, readers, strict=True))
+            self.kinds: dict[str, Kind] = {name: r.kind for name, r in self._readers.items()}
+            return [name for name, reader in self._readers.items() if not reader.is_settled]
+
+        # A column may start empty, or with no day after the 12th of a month.
+        if unsettled := choose():
+            with closing(self._records([positions[name] for name in unsettled], {})) as blocks:
+                for records in islice(blocks, LOOKAHEAD_BLOCKS):
+                    later = {name: _spread(records.fields[positions[name]]) for name in unsettled}
+                    for name, values in later.items():
+                        cells[name] += values
+                    if any(later.values()) and not (unsettled := choose()):
+                        break
+        self.empty_columns = {name for name, reader in self._readers.items() if reader.is_empty}
+        formats = {reader.dates.format for reader in self._readers.values() if reader.dates}
         if options.date_format and options.date_format not in formats and first.lines:
             raise DataError(f"No column of {self.name} has dates like {options.date_format!r}.")
-        with_commas = [
-            name
-            for name, reader in readers.items()
-            if reader.decimal and not options.decimal and "," in "".join(cells[name])
-        ]
-        for decimal, meaning in ((",", "decimal marks"), (".", "thousands marks")):
-            if names := [name for name in with_commas if readers[name].decimal == decimal]:
-                self.notes.append(f"Commas in {listed(names)} were read as {meaning}.")
+        if not options.decimal:
+            self._note_marks(cells)
 
-    def _look_ahead(self, cells: Mapping[str, list[str]]) -> None:
-        """Add later values to columns that start empty, or with no day after the 12th."""
-        positions = [self.layout.positions[name] for name in cells]
-        with closing(self._records(positions, {})) as blocks:
-            for records in islice(blocks, LOOKAHEAD_BLOCKS):
-                for position, seen in zip(positions, cells.values(), strict=True):
-                    later = records.fields[position].drop_nulls()
-                    spread = _stripped(later.gather_every(len(later) // SAMPLE_ROWS + 1))
-                    seen += [cell for cell in spread if not is_missing(cell)]
+    def _note_marks(self, cells: Mapping[str, list[str]]) -> None:
+        for mark, decimal, note in (
+            (",", ",", "Commas in {} were read as decimal marks."),
+            (",", ".", "Commas in {} were read as thousands marks."),
+            (".", ",", "Points in {} were read as thousands marks."),
+        ):
+            alike = (name for name, reader in self._readers.items() if reader.decimal == decimal)
+            if names := [name for name in alike if mark in "".join(cells[name])]:
+                self.notes.append(note.format(listed(names)))
 
     def _is_total(self, last: Sequence[str], line: int) -> bool:
         """Whether the last record says that it is a total, and is as large as one.
@@ -126,10 +128,17 @@ class CellTable(ABC):
                 if strays:
                     raise min(strays, key=lambda found: found[0])[1]
                 if lines:
-                    yield Batch(pl.DataFrame(values, height=len(lines)), locate)
+                    yield Batch(pl.DataFrame(values or None, height=len(lines)), locate)
 
     def _locate(self, lines: Sequence[int], row: int) -> str:
         return f"{self.unit} {lines[row]} of {self.name}"
+
+
+def _spread(cells: pl.Series) -> list[str]:
+    """Some of the values, from all along the column."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    picked = _stripped(distinct.gather_every(len(distinct) // 500 + 1))
+    return [cell for cell in picked if not is_missing(cell)]
 
 
 def _stripped(cells: pl.Series) -> list[str]:

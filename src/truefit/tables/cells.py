@@ -56,22 +56,24 @@ class CellReader:
         return not (self.is_empty or (self.dates and self.dates.rival))
 
     def read(self, raw: pl.Series, label: bool = False, lenient: bool = False) -> pl.Series:
-        if self.kind == "text" or (label and self.is_empty):
-            return _as_text(raw)
-        if self.kind == "number" and self._has_point and not label:
-            numbers = numerals.to_numbers(raw)
-            if numbers.null_count() == raw.null_count():
-                return numbers
+        """The cells' values. A stray one is null if `lenient`, and otherwise raises."""
+        if label or self.kind == "text":
+            # Most such columns repeat a few tidy values, and that is quick to check.
+            is_tidy = len(raw) > 10_000 and self._labels(distinct := raw.unique()).equals(distinct)
+            return raw if is_tidy else self._labels(raw)
+        if self.kind == "number" and (numbers := self._plain_numbers(raw)) is not None:
+            return numbers
         cells = raw.str.strip_chars(_PADDING)
-        values = self._numbers(cells, label, lenient) if self.kind == "number" else None
-        if label:
-            text = _as_text(cells.set(_are_missing(cells), None))
-            return text if values is None else values.fill_null(text)
         if self.dates:
             if not lenient:
                 self.dates.refuse_ambiguous(cells)
             values = self.dates.parse(cells)
-        elif values is None:
+        elif self.kind == "number":
+            decimal = self._decimal_for(cells)
+            if decimal is None and not lenient:
+                numerals.refuse_ambiguous(cells, self.doubtful_marks)
+            values = numerals.to_numbers(numerals.respell(cells, decimal or "."))
+        else:
             values = cells.str.to_lowercase().replace_strict(
                 _BOOLEANS, default=None, return_dtype=pl.Boolean
             )
@@ -80,20 +82,34 @@ class CellReader:
         return values
 
     @property
-    def _has_point(self) -> bool:
+    def has_point(self) -> bool:
         return self.decimal == "." or (self.decimal is None and "." not in self.doubtful_marks)
 
-    def _numbers(self, cells: pl.Series, label: bool, lenient: bool) -> pl.Series:
-        decimal = self.decimal
-        if decimal is None:
-            marked = cells.filter(cells.str.contains("[.,]")).head(10_000)
-            decimal = numerals.decimal_shown_by(marked.to_list())
-        if decimal is None and label:
-            return _as_text(cells.set(_are_missing(cells), None))
-        if decimal is None and not lenient:
-            numerals.refuse_ambiguous(cells, self.doubtful_marks)
-        respelt = numerals.respell(cells, decimal or ".")
-        return respelt if label else numerals.to_numbers(respelt)
+    def _decimal_for(self, cells: pl.Series) -> str | None:
+        if self.decimal:
+            return self.decimal
+        marked = cells.filter(cells.str.contains("[.,]"))
+        return numerals.decimal_shown_by(marked.head(10_000).to_list())
+
+    def _plain_numbers(self, raw: pl.Series) -> pl.Series | None:
+        """The numbers, if a cast is all that they need."""
+        if not self.has_point and raw.str.contains(".", literal=True).any():
+            return None
+        respelt = raw.str.replace(",", ".", literal=True) if self.decimal == "," else raw
+        numbers = numerals.to_numbers(respelt)
+        if numbers.null_count() > raw.null_count():
+            return numbers if _are_missing(raw.filter(numbers.is_null())).all() else None
+        return numbers
+
+    def _labels(self, raw: pl.Series) -> pl.Series:
+        # With accents composed, text that looks the same is the same.
+        cells = raw.str.strip_chars(_PADDING).str.normalize("NFC")
+        if self.kind == "text" or self.is_empty:
+            return cells.set(cells.is_in(list(MISSING_TEXT)).fill_null(True), None)
+        cells = cells.set(_are_missing(cells), None)
+        if self.kind == "number" and (decimal := self._decimal_for(cells)):
+            return numerals.respell(cells, decimal).fill_null(cells)
+        return cells
 
     def _refuse_strays(self, cells: pl.Series, unread: pl.Series) -> None:
         strays = unread.filter(~_are_missing(cells.gather(unread)))
@@ -120,13 +136,19 @@ def choose_readers(
     points_are_doubtful = separator == ";" or (separator is not None and "," in shown)
     for reader, cells in zip(readers, columns, strict=True):
         if reader.kind == "number":
+            if separator is None and any("." in c and numerals.is_plain_number(c) for c in cells):
+                reader.decimal = "."  # it may be a true number, which must not become thousands
             reader.decimal = options.decimal or reader.decimal or shared
             if points_are_doubtful:
                 reader.doubtful_marks = ".,"
-            elif reader.decimal is None and re.fullmatch(r"[^,.]*\.[^,]*", "".join(cells)):
+            elif reader.decimal is None and _has_only_doubtful_points("\n".join(cells)):
                 reader.decimal = "."
-            reader.is_plain &= reader._has_point
+            reader.is_plain &= reader.has_point
     return readers
+
+
+def _has_only_doubtful_points(text: str) -> bool:
+    return "." in text and not re.search(",[0-9]{3}", text)
 
 
 def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
@@ -148,14 +170,3 @@ def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
 
 def _are_missing(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(list(MISSING_VALUE)).fill_null(True)
-
-
-def _as_text(raw: pl.Series) -> pl.Series:
-    """Stripped text, with accents composed so that text that looks the same is the same."""
-    cell = pl.first().str.strip_chars(_PADDING).str.normalize("NFC")
-    tidy = pl.when(~cell.is_in(list(MISSING_TEXT))).then(cell)
-    if len(raw) > 10_000:  # most columns repeat a few tidy values, which is quicker to check
-        distinct = raw.unique()
-        if distinct.to_frame().select(tidy).to_series().equals(distinct):
-            return raw
-    return raw.to_frame().select(tidy).to_series()

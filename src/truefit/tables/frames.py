@@ -49,7 +49,7 @@ class MemoryTable:
                         parts[name] = self._columns[name].read(start, stop, name in labels)
                 except StrayValue as stray:
                     raise stray.error(name, locate) from None
-            frame = _with_usual_dtypes(pl.DataFrame(parts, height=stop - start))
+            frame = _with_usual_dtypes(pl.DataFrame(parts or None, height=stop - start))
             if start == 0:
                 _note_numbers_held_as_text(frame, labels, self.notes)
             yield Batch(frame, locate)

@@ -122,7 +122,9 @@ class _Shape:
     def _over_values(self, row: Row) -> list[str]:
         """The row's cells in the columns that hold values."""
         cells = (row.cells[i] for i in self.valued if i < len(row.cells))
-        return [cell for cell in cells if not is_missing(cell) and cell.lower() != "inf"]
+        present = [cell for cell in cells if not is_missing(cell)]
+        # Beside numbers "inf" is infinity, and beside names it is a name.
+        return [cell for cell in present if cell.lower() != "inf"] or present
 
     def _is_data(self, row: Row) -> bool:
         cells = self._over_values(row)
@@ -138,28 +140,30 @@ class _Shape:
         return first.startswith("#") or not any(map(is_value, others)) or not self._is_wide(row)
 
     def _may_be_header(self, row: Row, index: int, first_data: int) -> bool:
+        over_values = self._over_values(row)
+        if len(row.cells) == self.width and not over_values:
+            return False  # a record whose values are all missing, or a padded title
         if self._is_wide(row):
-            return not all(map(is_value, self._over_values(row))) or _is_words(row)
-        return index == first_data - 1 and _is_words(row) and sum(map(bool, row.cells)) > 1
+            return not all(map(is_value, over_values)) or _is_words(row)
+        is_more_than_a_title = any(row.cells[1:])
+        return index == first_data - 1 and _is_words(row) and is_more_than_a_title
 
     def _merit(self, index: int) -> tuple[object, ...]:
         """Names beat a title or a row of groups above them, and units or a bad record below."""
         row = self._rows[index]
         cells = _without_comment_mark(row.cells, self.width)
         is_first = not any(map(self._is_wide, self._rows[:index]))
-        follows_gap = index > 0 and row.line > self._rows[index - 1].line + 1
+        before, after = self._rows[index - 1], self._rows[min(index + 1, len(self._rows) - 1)]
+        # The second test tells a gap below a title from those of a double-spaced file.
+        follows_gap = row.line > before.line + 1 and after.line == row.line + 1
         return (
             _is_words(row) or (is_first and self._reads_as_names(row) and len(cells) == self.width),
             len(cells) == self.width or _filled_width([row], len(cells)) == self._used,
             not row.cells[0].startswith("#"),
             len(set(cells) - {""}),
-            follows_gap and self._rows[index + 1 :][:1] != [] and self._is_lone_gap(index),
+            follows_gap,
             -index,
         )
-
-    def _is_lone_gap(self, index: int) -> bool:
-        """Whether the next row follows at once, as it does not in a double-spaced file."""
-        return self._rows[index + 1].line == self._rows[index].line + 1
 
     def _reads_as_names(self, row: Row) -> bool:
         """Whether any numbers in a row with words are like names: years, doses or wavelengths."""

@@ -1,6 +1,7 @@
 """A source's text, as blocks of whole lines in UTF-8 that each end in a line feed."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,8 +11,7 @@ from truefit.errors import DataError
 from truefit.tables.options import spelt
 from truefit.tables.source import Source
 
-# With more candidates than these, Western text is often taken for something else.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "gb18030"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NAME_THE_ENCODING = f"If it is text, name its encoding, such as {spelt('encoding', 'cp1252')}."
 LONGEST_LINE = 2**26
 
@@ -62,8 +62,8 @@ class Lines:
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.
-                if self._encoding is None and (not piece.isascii() or b"\0" in piece):
-                    piece += stream.readline(size) if b"\0" not in piece else b""
+                if self._encoding is None and (_is_wide(piece) or not piece.isascii()):
+                    piece += b"" if _is_wide(piece) else stream.readline(size)
                     self._encoding = self._detect(piece)
                 if self._encoding is None:
                     yield piece
@@ -76,7 +76,10 @@ class Lines:
     def _detect(self, piece: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(piece, cp_isolation=_ENCODINGS, threshold=10).best()
+        evidence, candidates = _evidence(piece)
+        matches = from_bytes(evidence, cp_isolation=candidates, threshold=10)
+        # Bytes are hardly ever valid UTF-8 by chance, however odd the text.
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise DataError(f"Cannot read {self._source.name} as a table. {_NAME_THE_ENCODING}")
         if not match.encoding.startswith("utf"):
@@ -89,6 +92,26 @@ class Lines:
         return DataError(
             f"Line {line} of {self._source.name} is not {self._encoding}. {_NAME_THE_ENCODING}"
         )
+
+
+def _is_wide(piece: bytes) -> bool:
+    return piece.startswith((codecs.BOM_LE, codecs.BOM_BE)) or piece[:64].count(0) * 4 > len(
+        piece[:64]
+    )
+
+
+def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
+    """What charset-normalizer is shown, and the candidates it may choose from.
+
+    It judges a few excerpts, which in a table are nearly all digits, so it gets only the cells
+    that can tell. Left to itself it takes a lone accent and the letter after it for Chinese.
+    """
+    if _is_wide(piece):
+        return piece, _WIDE_ENCODINGS
+    lines = [line for line in piece.splitlines() if not line.isascii()][:1000]
+    cells = b" ".join(cell for cell in re.split(rb"[,;\t]", b",".join(lines)) if not cell.isascii())
+    chinese = ["gb18030"] if re.search(rb"[\x81-\xfe]{2}", cells) else []
+    return cells, ["utf_8", "cp1252", *chinese]
 
 
 def _block(text: bytes, first_line: int) -> Block:

@@ -45,10 +45,14 @@ def decimal_shown_by(values: Collection[str]) -> str | None:
             return None
         if any(is_plain_number(value) and not _has_comma(value) for value in values):
             return "."
-    lead = sum(bool(_has_point(value)) - bool(_has_comma(value)) for value in values)
-    if lead == 0 and all(bool(_has_point(value)) == bool(_has_comma(value)) for value in values):
-        return None
-    return "." if lead >= 0 else ","
+    with_point, with_comma = set(filter(_has_point, values)), set(filter(_has_comma, values))
+    only = {".": with_point - with_comma, ",": with_comma - with_point}
+    decimal = max(only, key=lambda mark: len(only[mark]))
+    thousands = "," if decimal == "." else "."
+    at_stake = sum(thousands in value for value in with_point & with_comma)
+    # One slip such as 1,5 must not turn a whole column like 12.345 into thousands.
+    is_shown = 10 * len(only[decimal]) > at_stake or any(thousands in v for v in only[decimal])
+    return decimal if is_shown else None
 
 
 def respell(cells: pl.Series, decimal: str) -> pl.Series:
@@ -74,7 +78,8 @@ def refuse_ambiguous(cells: pl.Series, marks: str) -> None:
 
 
 def may_be_rounded(floats: pl.Series) -> bool:
-    return any(abs(end or 0) >= EXACT_IN_FLOAT for end in (floats.min(), floats.max()))  # type: ignore[arg-type]
+    ends = (floats.min(), floats.max())
+    return any(isinstance(end, float) and abs(end) >= EXACT_IN_FLOAT for end in ends)
 
 
 def to_numbers(respelt: pl.Series) -> pl.Series:

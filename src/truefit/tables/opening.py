@@ -79,7 +79,8 @@ def _open_file(origin: Path | IO[Any], options: Options) -> FileTable:
     if start == b"PAR1\x15":
         options.allow_only(data=f"the Parquet file {source.name}")
         with reading(source.name):
-            query = pl.scan_parquet(source.path or source.spool, glob=False)
+            stored = source.decompressed()
+            query = pl.scan_parquet(stored.path or stored.spool, glob=False)
         # pandas stores an unnamed index as a column.
         return LazyTable(query.drop("__index_level_0__", strict=False), source.name)
     if start.startswith(_WORKBOOK_STARTS):

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -122,32 +121,59 @@ class RecordSplitter(NamedTuple):
         is_mistakable = text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf"))
         if quotes % 2 or is_mistakable or not self.separator.isascii():
             return None
-        schema = {str(i): pl.Float64 if i in floats else pl.String for i in range(width)}
-        frame = None
-        with suppress(pl.exceptions.PolarsError):
-            # Every column is read, as Polars overlooks a long row otherwise.
-            frame = pl.read_csv(
-                text,
-                has_header=False,
-                separator=self.separator,
-                schema=schema,
-                null_values=list(self.missing_marks) if floats and self.missing_marks else None,
-            )
-        if frame is None or frame.height != block.line_count:
+        if not quotes and (records := self._split_some(block, floats)):
+            return records
+        # Every column is read, as Polars overlooks a long row otherwise.
+        if not (columns := list(self._parse(block, floats, None).values())):
             return None
-        columns = frame.get_columns()
         texts = [column for column in columns if column.dtype == pl.String] if quotes else []
         if any(column.str.contains('^ +"').any() for column in texts):
             return None  # Polars sees no quote after a space
         if columns[-1].has_nulls():  # which is how Polars pads a short row
             inner = sum(c.str.count_matches(self.separator, literal=True).sum() for c in texts)
-            if count_byte(text, self.separator) - inner != frame.height * (width - 1):
+            if count_byte(text, self.separator) - inner != block.line_count * (width - 1):
                 return None
         if any(column.count() for column in columns[self.layout.filled_width :]):
             return None
-        if any(may_be_rounded(columns[i]) for i in floats):
+        return Records({i: columns[i] for i in self.positions}, _lines_of(block))
+
+    def _split_some(self, block: Block, floats: Sequence[int]) -> Records | None:
+        """Parse only the columns wanted, and the last.
+
+        If every row reaches the last column, a count of separators shows that none is long.
+        """
+        width = self.layout.width
+        wanted = sorted({*self.positions, width - 1})
+        if len(wanted) > 0.8 * width or self.layout.filled_width < width:
+            return None
+        if count_byte(block.text, self.separator) != block.line_count * (width - 1):
+            return None
+        columns = self._parse(block, floats, wanted)
+        if not columns or columns[width - 1].has_nulls():
             return None
         return Records({i: columns[i] for i in self.positions}, _lines_of(block))
+
+    def _parse(
+        self, block: Block, floats: Sequence[int], wanted: list[int] | None
+    ) -> dict[int, pl.Series]:
+        """Columns by position, or none unless Polars finds a row for each line, read exactly."""
+        positions = range(self.layout.width)
+        schema = dict.fromkeys(map(str, positions), pl.String())
+        try:
+            frame = pl.read_csv(
+                block.text,
+                has_header=False,
+                separator=self.separator,
+                columns=wanted,
+                schema=schema | dict.fromkeys(map(str, floats), pl.Float64()),
+                null_values=list(self.missing_marks) if floats and self.missing_marks else None,
+            )
+        except pl.exceptions.PolarsError:
+            return {}
+        columns = dict(zip(wanted or positions, frame, strict=True))
+        if frame.height != block.line_count or any(may_be_rounded(columns[i]) for i in floats):
+            return {}
+        return columns
 
     def _split_words(self, block: Block) -> Records | None:
         lines = pl.Series([block.text[:-1]]).cast(pl.String).str.split("\n").explode()

@@ -24,7 +24,9 @@ class _Trial(NamedTuple):
     values: float  # the share of their cells that are numbers, dates or the like
 
 
-def find_separator(head: Block) -> str:
+def find_separator(head: Block, decimal: str | None) -> str:
+    if decimal == "," and _are_values(_try(head, ONE_COLUMN).rows):
+        return ONE_COLUMN
     trials = [_try(head, mark) for mark in "\t;|," if mark.encode() in head.text]
     usable = [trial for trial in trials if trial.width > 1 and trial.agreement >= 0.3]
     # A decimal comma can split rows evenly too, but leaves pieces such as "5;2".
@@ -55,8 +57,11 @@ def _is_one_column(trial: _Trial, head: Block) -> bool:
         return False
     if trial.separator == WHITESPACE and trial.values <= 0.5:
         return any(map(is_value, below[0].cells))
-    whole = _try(head, ONE_COLUMN).rows[1:]
-    return all(is_value(row.cells[0]) or is_missing(row.cells[0]) for row in whole)
+    return _are_values(_try(head, ONE_COLUMN).rows[1:])
+
+
+def _are_values(lines: list[Row]) -> bool:
+    return all(is_value(line.cells[0]) or is_missing(line.cells[0]) for line in lines)
 
 
 def _try(head: Block, separator: str) -> _Trial:

@@ -60,7 +60,7 @@ class TypedColumn:
     @cached_property
     def _levels(self) -> pl.Series:
         levels = [str(level) for level in self._values.categories]
-        return pl.Series(levels, dtype=pl.Enum(dict.fromkeys(levels)))
+        return pl.Series(levels, dtype=pl.Enum(list(dict.fromkeys(levels))))
 
 
 class ObjectColumn:
@@ -136,7 +136,7 @@ def column_of(values: Any) -> Column:
             return TypedColumn(values)
         values = np.asarray(values)
     if isinstance(values, np.ndarray):
-        return TypedColumn(values) if values.dtype.kind in "biufmMU" else ObjectColumn(values)
+        return TypedColumn(values) if values.dtype.kind in "biufmMUS" else ObjectColumn(values)
     if isinstance(values, pl.Series) or is_from("pyarrow", values):
         return TypedColumn(values)
     return ObjectColumn(values)
@@ -150,6 +150,8 @@ def _from_numpy(values: np.ndarray) -> pl.Series:
         # Polars has no other units but days, and those for dates alone.
         is_date = dtype.kind == "M" and np.datetime_data(dtype)[0] in ("Y", "M", "W", "D")
         dtype = np.dtype("M8[D]" if is_date else f"{dtype.kind}8[us]")
+    elif dtype.kind == "S":
+        dtype = np.dtype(f"U{dtype.itemsize}")
     plain = np.ascontiguousarray(values, dtype=dtype)
     series = pl.Series(plain, dtype=pl.String if dtype.kind == "U" else None)
     if np.ma.is_masked(values):
@@ -163,7 +165,7 @@ def _from_arrow(values: Any) -> pl.Series:
         # Polars forgets the order of a dictionary's levels.
         chunks = getattr(values, "chunks", [values])
         levels = dict.fromkeys(level for c in chunks for level in c.dictionary.to_pylist())
-        return series.cast(pl.String).cast(pl.Enum(levels))
+        return series.cast(pl.String).cast(pl.Enum(list(levels)))
     return series
 
 

@@ -67,6 +67,14 @@ class Source:
                 with opener(stored) if opener else stored as stream:
                     yield stream, raw.tell
 
+    def decompressed(self) -> "Source":
+        """The same content, stored so that a reader can jump about in it."""
+        with self.open() as (stream, _):
+            source = self if isinstance(stream, io.BufferedReader) else Source(stream)
+        if source.path is None:
+            source.spool.seek(0)
+        return source
+
     def read(self, size: int = -1) -> bytes:
         with self.open() as (stream, _):
             return stream.read(size)

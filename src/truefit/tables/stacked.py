@@ -52,7 +52,7 @@ class StackedTable:
         for part in self._parts:
             frame = part.sample()
             alike = [column for column in frame if self._agrees(part, column.name)]
-            frames.append(self._aligned(pl.DataFrame(alike, height=frame.height), part, ()))
+            frames.append(self._aligned(pl.DataFrame(alike or None, height=frame.height), part, ()))
             if sum(map(len, frames)) >= SAMPLE_ROWS:
                 break
         stacked = pl.concat(frames, how="diagonal_relaxed").head(SAMPLE_ROWS)

@@ -64,10 +64,17 @@ class StrayValue(Exception):
 @contextmanager
 def reading(name: str, *others: type[Exception]) -> Iterator[None]:
     """Report a failure of the system or a library as a short error that names the data."""
-    usual = (OSError, EOFError, OverflowError, pl.exceptions.PolarsError)
+    polars_errors = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+    failures: tuple[type[BaseException], ...] = (
+        OSError,
+        EOFError,
+        OverflowError,
+        *polars_errors,
+        *others,
+    )
     try:
         yield
-    except (*usual, pl.exceptions.PanicException, *others) as error:
+    except failures as error:
         cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
         cause = cause if cause.isprintable() else repr(cause)
         raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error

@@ -25,7 +25,7 @@ HEAD_BYTES = 2**17
 HEAD_LINES = 200
 BLOCK_CELLS = 2**20
 BLOCK_BYTES = 2**23
-_SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([^\n"])"?\1*\n')  # Excel's way to name it
+_SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
 
 
 class TextTable(CellTable):
@@ -37,9 +37,8 @@ class TextTable(CellTable):
         stated = _SEPARATOR_LINE.match(head.text)
         if stated:
             head = _from_line(head, 2)
-        self._separator = (
-            options.separator or (stated[1].decode() if stated else None) or (find_separator(head))
-        )
+        given = options.separator or (stated and stated[1].decode())
+        self._separator = given or find_separator(head, options.decimal)
         splitter = RowSplitter(head, self._separator, self.name)
         rows = [Row(line, list(map(strip, cells))) for line, cells in islice(splitter, SAMPLE_ROWS)]
         if splitter.unfinished and (self._is_short or not rows):

@@ -1,0 +1,170 @@
+"""Files longer than their sample, read in many blocks."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+from datetime import date
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from truefit import DataError
+from truefit.tables import open_table, text_file
+from truefit.tables.layout import Layout
+from truefit.tables.lines import Block
+from truefit.tables.records import RecordSplitter
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+def with_late(rows, separator=","):
+    """A file with `rows` from line 302 on."""
+    ordinary = "".join(f"{n},{n % 7},1,2,u\n" for n in range(300)).replace(",", separator)
+    return "a,b,c,d,g\n".replace(",", separator) + ordinary + rows + "\n" + ordinary
+
+
+@pytest.mark.parametrize(
+    ("separator", "cell", "expected"),
+    [
+        (",", "2.5", 2.5),
+        (",", "?", None),
+        (",", "#DIV/0!", None),
+        (",", " 4 ", 4),
+        (",", '"1,234.5"', 1234.5),
+        (";", "2,5", 2.5),
+        (" ", "NA", None),
+    ],
+)
+def test_a_spelling_first_met_late(read, save, separator, cell, expected):
+    row = separator.join([cell, "1", "1", "2", "u"])
+    assert read(save(with_late(row, separator)))["a"] == [*range(300), expected, *range(300)]
+
+
+def test_a_late_large_integer_is_exact(save):
+    table = open_table(save(with_late("9007199254740993,1,1,2,u")))
+    assert 2**53 + 1 in [value for batch in table.batches(["a"]) for value in batch.frame["a"]]
+
+
+@pytest.mark.parametrize("columns", [["a"], ["a", "b", "c", "d", "g"]])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,2,3,4", "Line 302 .* 4 fields"),
+        ("1,2,3,4,u,v", "Line 302 .* 6 fields"),
+        ("1,2,3,4,u,", "Line 302 .* 6 fields"),
+        ("1,2,3,4\n1,2,3,4,u,v", "Line 302 .* 4 fields"),
+        ('1,2,3,4,"u,v"\n1,2,3,4', "Line 303 .* 4 fields"),
+        ('1,2,3,4,"u', "Line 302 .* quote"),
+        ('\n1,2,3,4,"u\nv"\nx,2,3,4,u', "'x' at line 305 "),
+        ('"1,234",2,3,4,u', "line 302 .* ambiguous"),
+    ],
+)
+def test_a_late_fault_is_placed(read, save, rows, message, columns):
+    with pytest.raises(DataError, match=message):
+        read(save(with_late(rows)), columns)
+
+
+def test_later_rows_settle_a_column_that_starts_empty_or_ambiguous(read, save):
+    values = read(save("n,g,day\n" + "1,,01/02/2024\n" * 200 + "2,u,13/02/2024\n"))
+    assert values["g"] == [None] * 200 + ["u"]
+    assert values["day"] == [date(2024, 2, 1)] * 200 + [date(2024, 2, 13)]
+
+
+def test_totals_and_blank_rows_at_the_end_of_a_long_file(read, save):
+    text = "g,y\n" + "u,2\n" * 500 + "\nTotal,1000\n" + ",\n" * 600
+    assert read(save(text)) == {"g": ["u"] * 500, "y": [2] * 500}
+
+
+def test_rows_are_counted_when_no_column_is_read(save):
+    table = open_table(save(with_late("1,2,3,4,u")))
+    assert sum(batch.frame.height for batch in table.batches([])) == 601
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        *[("utf-8", word) for word in ("é", "°C", "€", "北京")],
+        *[("cp1252", word) for word in ("Zürich", "São Paulo", "°C", "Größe", "€")],
+        *[("gbk", word) for word in ("北京", "男", "臺灣 高雄")],
+        *[(name, "Zürich") for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")],
+    ],
+)
+def test_encodings(read, save, encoding, word):
+    assert read(save(with_late(f"1,2,3,4,{word}").encode(encoding)))["g"][300] == word
+    assert read(save(f"{word},y\r\n1,2\r\n".encode(encoding))) == {word: [1], "y": [2]}
+
+
+def test_a_named_encoding(read, save):
+    path = save(with_late("1,2,3,4,Москва").encode("cp1251"))
+    assert read(path, encoding="cp1251")["g"][300] == "Москва"
+    with pytest.raises(DataError, match="Line 302 .* not utf-8.*--encoding"):
+        read(path, encoding="utf-8")
+
+
+@pytest.mark.parametrize("library", [gzip, bz2, lzma])
+def test_compressed_files(read, save, library):
+    packed = library.compress(with_late("5,2,3,4,u").encode("utf-16"))
+    assert read(save(packed))["a"] == [*range(300), 5, *range(300)]
+    with pytest.raises(DataError, match="Cannot read"):
+        read(save(packed[:-20]))
+
+
+words = st.text('ab,;" \né', max_size=6).map(lambda middle: f"w{middle}w")
+records = st.tuples(st.floats(allow_nan=False), st.none() | words, st.integers(-99, 99))
+
+
+@given(
+    st.lists(records, min_size=1, max_size=25),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.integers(8, 300),
+)
+def test_what_the_csv_module_writes_is_read_back_with_its_lines(rows, separator, end, block_bytes):
+    rows = [(0.5, "w", 1), *rows]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator=end)
+    writer.writerow("xgn")
+    lines = []
+    for row in rows:
+        lines.append(f"line {text.getvalue().count(chr(10)) + 1} of the stream")
+        writer.writerow(row)
+    with mock.patch.object(text_file, "BLOCK_BYTES", block_bytes):
+        batches = list(open_table(io.BytesIO(text.getvalue().encode())).batches(["x", "g", "n"]))
+    assert [(float(x), g, n) for batch in batches for x, g, n in batch.frame.rows()] == rows
+    assert [locate(row) for frame, locate in batches for row in range(len(frame))] == lines
+
+
+fields = st.sampled_from(
+    ["a", "", '"a"', '"a,b"', '""', 'a"', '"', ' "a"', '"a" ', '"a""b"', '"a"b"']
+)
+field_lists = st.lists(fields, min_size=3, max_size=3) | st.lists(fields, max_size=4)
+
+
+@given(st.lists(field_lists, min_size=1, max_size=3), st.sampled_from([[0], [0, 1, 2]]))
+def test_the_quick_splitter_agrees_with_the_careful_one(rows, positions):
+    block = Block("".join(",".join(row) + "\n" for row in rows).encode(), 1, len(rows))
+    splitter = RecordSplitter(",", Layout({}, 3, 3, 1), "the file", positions)
+
+    def outcome(split):
+        try:
+            found, lines, unfinished = split(block)
+        except DataError as error:
+            return str(error)
+        cells = [[(cell or "").strip() for cell in field] for field in found.values()]
+        return cells, list(lines), unfinished
+
+    assert outcome(splitter.split) == outcome(splitter.split_carefully)
+
+
+@given(st.text('1a,;.\t" \n\r-#/:', max_size=40).map(str.encode) | st.binary(max_size=40))
+def test_any_bytes_are_read_or_refused_plainly(read, content):
+    try:
+        table = open_table(io.BytesIO(content))
+        assert table.sample().columns == list(table.kinds)
+        read(table)
+    except DataError as error:
+        assert str(error).isprintable()
