@@ -1,0 +1,69 @@
+"""Reading the name and arguments of a call, and suggesting what a wrong name was meant to be."""
+
+import difflib
+from collections.abc import Iterable
+
+from truefit.formula.syntax import Node
+
+_SPELLINGS = {
+    "C": "factor",
+    "as.factor": "factor",
+    "centre": "center",
+    "ceiling": "ceil",
+    "absolute": "abs",
+    "pow": "power",
+    "minimum": "pmin",
+    "maximum": "pmax",
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+}
+_KEYWORD_SPELLINGS = {"reference": "ref", "baseline": "ref"}
+
+
+def function_of(node: Node) -> str | None:
+    """The function that a node calls, under its one name here."""
+    if node.form != "call":
+        return None
+    module, _, name = node.value.partition(".")
+    name = name if module in ("np", "numpy", "math") else node.value
+    return _SPELLINGS.get(name, name)
+
+
+def arguments(call: Node, signature: str) -> dict[str, Node]:
+    """Matches keywords first and the rest by position, as R does. "?" marks optional ones."""
+    parameters = [word.rstrip("?") for word in signature.split()]
+    usage = f"{call.value!r} takes {', '.join(parameters)}"
+    given: dict[str, Node] = {}
+    for part in call.parts:
+        if part.form == "keyword":
+            name = _KEYWORD_SPELLINGS.get(part.value, part.value)
+            if name not in parameters or name in given:
+                raise part.error(f"The argument {part.value!r} is unknown or repeated: {usage}.")
+            given[name] = part.parts[0]
+    free = [name for name in parameters if name not in given]
+    for part in call.parts:
+        if part.form != "keyword":
+            if not free:
+                raise part.error(f"There are too many arguments: {usage}.")
+            given[free.pop(0)] = part
+    if any(name in signature.split() for name in free):
+        raise call.error(f"An argument is missing: {usage}.")
+    return given
+
+
+def flag(node: Node | None, default: bool) -> bool:
+    if node is None:
+        return default
+    if not isinstance(node.value, bool) and node.text not in ("T", "F"):
+        raise node.error("TRUE or FALSE is needed here.")
+    return node.text.startswith("T")
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    folded = {candidate.casefold()[:100]: candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name.casefold()[:100], folded, n=1)
+    return folded[matches[0]] if matches else None
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    match = nearest(name, candidates)
+    return "" if match is None else f" Did you mean {match!r}?"

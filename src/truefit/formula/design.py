@@ -1,0 +1,129 @@
+"""A formula with all that was learnt from its data, able to read further data the same way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truefit.errors import DataError, listed
+from truefit.formula import stored
+from truefit.formula.blocks import Block, read_blocks
+from truefit.formula.calls import suggestion
+from truefit.formula.expressions import Recurrences, unknown_column
+from truefit.formula.layout import Layout
+from truefit.formula.levels import Numbering
+from truefit.rows import Rows
+from truefit.tables import open_table
+from truefit.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FormulaDesign:
+    _layout: Layout
+    _recurrences: Recurrences
+    _date_unit: str
+    notes: tuple[str, ...]
+
+    @property
+    def intercept(self) -> bool:
+        return self._layout.model.intercept
+
+    @property
+    def formula(self) -> str:
+        return self._layout.model.formula
+
+    @property
+    def response(self) -> str:
+        return self._layout.model.response
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return self._layout.names
+
+    @property
+    def terms(self) -> Mapping[str, Sequence[int]]:
+        layout = self._layout
+        return {
+            layout.term_name(k): tuple(range(layout.starts[k], layout.starts[k + 1]))
+            for k, width in enumerate(layout.widths)
+            if width
+        }
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The data's columns that a prediction needs: those of the predictors and offsets."""
+        return tuple(self._layout.model.predictor_columns)
+
+    @property
+    def weights(self) -> str | None:
+        return self._layout.model.roles.weights
+
+    @property
+    def frequencies(self) -> str | None:
+        return self._layout.model.roles.frequencies
+
+    @property
+    def cluster(self) -> tuple[str, ...]:
+        return self._layout.model.roles.cluster
+
+    def read(
+        self, data: Sequence[Any], *, observed: bool, clusters: bool = False, **options: Any
+    ) -> Iterator[Rows]:
+        """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
+        if len(data) != 1:
+            raise DataError("A model with a formula takes one table, which holds all its columns.")
+        return self.read_table(open_table(data[0], **options), observed=observed, clusters=clusters)
+
+    def read_table(self, table: Table, *, observed: bool, clusters: bool = False) -> Iterator[Rows]:
+        """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones."""
+        layout, model = self._layout, self._layout.model
+        reading = model.reading(self._date_unit, observed=observed)
+        groups = {
+            name: Numbering(model.kinds[name]) for name in self.cluster if observed and clusters
+        }
+        # Cluster columns are read if they are there, so that the fit's own rows are dropped.
+        absent = {n for n in model.cluster_only_columns if n not in table.kinds and n not in groups}
+        columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
+        for name in columns:
+            if name not in table.kinds:
+                raise DataError(unknown_column(name, table.kinds))
+        numberings = {
+            v: Numbering(
+                x.kind, layout.levels[v], None if x.column is None else table.kinds[x.column]
+            )
+            for v, x in model.categories.items()
+        }
+        for block in read_blocks(table, reading._replace(columns=columns)):
+            codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
+            rows = layout.rows(block, self._recurrences, codes, observed=observed)
+            if groups:
+                rows.clusters = [groups[name].codes(block.labels(name)) for name in self.cluster]
+            yield rows
+
+    def to_json(self) -> dict[str, Any]:
+        return stored.write(self._layout, self._recurrences, self._date_unit, self.notes)
+
+    @classmethod
+    def from_json(cls, record: Any) -> "FormulaDesign":
+        return cls(*stored.read(record))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_json, (self.to_json(),)
+
+    def __repr__(self) -> str:
+        return f"FormulaDesign({self.formula!r})"
+
+    def _codes(self, variable: int, numbering: Numbering, block: Block) -> np.ndarray:
+        category, levels = self._layout.model.categories[variable], self._layout.levels[variable]
+        codes = numbering.codes(category.labels(block, self._recurrences))
+        if numbering.count > len(levels):
+            row = int((codes >= len(levels)).argmax())
+            level = numbering.labels()[int(codes[row])]
+            hint = suggestion(level, levels) if category.kind == "text" else ""
+            name = category.column or category.node.text
+            raise DataError(
+                f"{name!r} has the level {level!r} in {block.locate(row)}, "
+                f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
+            )
+        return codes

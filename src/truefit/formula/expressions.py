@@ -1,0 +1,216 @@
+"""Arithmetic on columns: checked once against the columns' kinds, then run on each block."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from truefit.errors import DataError, listed
+from truefit.formula.arithmetic import ARITHMETIC, FUNCTIONS, LOGIC, as_float, negate
+from truefit.formula.blocks import Block
+from truefit.formula.calls import arguments, flag, function_of, nearest, suggestion
+from truefit.formula.syntax import Node, quoted
+from truefit.formula.transforms import MAX_DEGREE, Recurrence
+from truefit.tables.table import Kind
+
+Recurrences = Mapping[str, Recurrence]
+_CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
+_WHOLE_TERMS = ("factor", "relevel", "poly", "offset")
+
+
+class Expression(NamedTuple):
+    kind: Kind
+    evaluate: Callable[[Block, Recurrences], Any]  # an array; for text, a Series or one string
+    is_constant: bool = False
+    stage: int = 0  # passes over the data before it can be evaluated
+
+
+class Transform(NamedTuple):
+    """A call of center, scale or poly, whose recurrence must be learnt."""
+
+    call: Node
+    operand: Expression
+    degree: int
+
+
+def unknown_column(name: str, columns: Mapping[str, Kind]) -> str:
+    match = nearest(name, columns)
+    if match is None:
+        return f"There is no column {name!r}. The columns are {listed(list(columns))}."
+    return f"There is no column {name!r}. Did you mean {match!r}?"
+
+
+def check_name(node: Node, kinds: Mapping[str, Kind]) -> None:
+    if node.value not in kinds:
+        match = nearest(node.value, kinds)
+        hint = "" if match is None or quoted(match) == match else " It needs backticks."
+        raise node.error(unknown_column(node.value, kinds) + hint)
+
+
+class Compiler:
+    """Turns nodes into expressions, and records the columns and transforms that they need."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self.kinds = kinds
+        self.columns: dict[str, bool] = {}  # whether each is read as numbers, not only as labels
+        self.transforms: dict[str, Transform] = {}
+
+    def label_column(self, node: Node) -> Kind:
+        check_name(node, self.kinds)
+        if self.kinds[node.value] == "other":
+            raise node.error(
+                f"The column {node.value!r} holds no numbers, text, Booleans or dates."
+            )
+        self.columns.setdefault(node.value, False)
+        return self.kinds[node.value]
+
+    def varying(self, node: Node, *, numeric: bool = True) -> Expression:
+        expression = self._number(node) if numeric else self._compile(node)
+        if expression.is_constant:
+            raise node.error(f"{node.text!r} uses no column.")
+        return expression
+
+    def polynomial(self, call: Node) -> tuple[Expression, int]:
+        """An expression that gives a list of columns, and their number."""
+        given = arguments(call, "x degree? raw?")
+        x = self.varying(given["x"])
+        degree = given["degree"].value if "degree" in given else 1
+        if type(degree) is not int or not 1 <= degree <= MAX_DEGREE:
+            raise given["degree"].error(f"The degree must be a whole number, 1 to {MAX_DEGREE}.")
+        if not flag(given.get("raw"), False):
+            return self._learnt(call, x, degree, Recurrence.polynomials), degree
+
+        def powers(values: np.ndarray) -> list[np.ndarray]:
+            return [values, *np.vander(as_float(values), degree + 1, increasing=True).T[2:]]
+
+        return _applied(call, "number", powers, x), degree
+
+    def _number(self, node: Node) -> Expression:
+        return _numeric(node, self._compile(node))
+
+    def _compile(self, node: Node) -> Expression:
+        node = node.ungrouped()
+        if node.form == "constant":
+            return _constant(node, node.value)
+        if node.form == "name":
+            return self._column(node)
+        if node.form == "call":
+            return self._call(node)
+        if node.form == "chain":
+            return self._chain(node)
+        if node.form == "dot":
+            raise node.error("'.' stands for terms, so it cannot be used here.")
+        operand = self._number(node.parts[0])
+        if node.value == "!":
+            return _applied(node, "boolean", np.logical_not, operand)
+        sign = negate if node.value == "-" else FUNCTIONS["as.numeric"][0]
+        return _applied(node, "number", sign, operand)
+
+    def _column(self, node: Node) -> Expression:
+        name = node.value
+        if name in _CONSTANTS and name not in self.kinds:
+            return _constant(node, _CONSTANTS[name])
+        kind = self.label_column(node)
+        if kind == "text":
+            return Expression(kind, lambda block, _: block.labels(name).cast(pl.String))
+        self.columns[name] = True
+        return Expression(
+            "number" if kind == "date" else kind, lambda block, _: block.numbers(name)
+        )
+
+    def _call(self, call: Node) -> Expression:
+        function = function_of(call) or ""
+        if function == "I":
+            return self._compile(arguments(call, "x")["x"])
+        if function in ("center", "scale"):
+            given = arguments(call, "x" if function == "center" else "x center? scale?")
+            x, centre = self.varying(given["x"]), flag(given.get("center"), True)
+            if flag(given.get("scale"), function == "scale"):
+                return self._learnt(call, x, 1, lambda learnt, z: learnt.scaled(z, centre))
+            return self._learnt(call, x, 0, Recurrence.centred) if centre else x
+        if function in _WHOLE_TERMS:
+            raise call.error(f"{call.value!r} makes a term, so it cannot be used here.")
+        if function not in FUNCTIONS:
+            known = [*FUNCTIONS, *_WHOLE_TERMS, "center", "scale", "I"]
+            raise call.error(f"There is no function {call.value!r}.{suggestion(function, known)}")
+        operation, signature = FUNCTIONS[function]
+        given = arguments(call, signature)
+        order = signature.replace("?", "").split()
+        operands = [self._number(given[name]) for name in order if name in given]
+        return _applied(call, "number", operation, *operands)
+
+    def _chain(self, node: Node) -> Expression:
+        for operator in node.value:
+            if operator not in ARITHMETIC and operator not in LOGIC:
+                raise node.error(f"{operator!r} joins terms, so it cannot be used here.")
+        operands = [self._compile(part) for part in node.parts]
+        if node.value[0] in ("==", "!=") and all(operand.kind == "text" for operand in operands):
+            wanted = node.value[0] == "=="
+            return _applied(node, "boolean", lambda a, b: np.asarray(a == b) == wanted, *operands)
+        for part, operand in zip(node.parts, operands, strict=True):
+            _numeric(part, operand)
+        operations = [ARITHMETIC.get(operator) or LOGIC[operator] for operator in node.value]
+
+        def evaluate(block: Block, recurrences: Recurrences) -> np.ndarray:
+            total = operands[0].evaluate(block, recurrences)
+            for operation, operand in zip(operations, operands[1:], strict=True):
+                total = operation(total, operand.evaluate(block, recurrences))
+            return _finite(total, node, block, ())
+
+        return _combined("boolean" if node.value[0] in LOGIC else "number", evaluate, operands)
+
+    def _learnt(
+        self, call: Node, x: Expression, degree: int, apply: Callable[..., Any]
+    ) -> Expression:
+        self.transforms[call.text] = Transform(call, x, degree)
+
+        def evaluate(block: Block, recurrences: Recurrences) -> Any:
+            values = x.evaluate(block, recurrences)
+            return _finite(apply(recurrences[call.text], values), call, block, [values])
+
+        return Expression("number", evaluate, stage=x.stage + 1)
+
+
+def _numeric(node: Node, expression: Expression) -> Expression:
+    if expression.kind == "text":
+        raise node.error(f"{node.text!r} is text, but a number is needed here.")
+    return expression
+
+
+def _constant(node: Node, value: Any) -> Expression:
+    if isinstance(value, str):
+        return Expression("text", lambda *_: value, is_constant=True)
+    if not math.isfinite(value):
+        raise node.error("This number is too large.")
+    kind: Kind = "boolean" if isinstance(value, bool) else "number"
+    return Expression(kind, lambda *_: np.asarray(value), is_constant=True)
+
+
+def _applied(
+    node: Node, kind: Kind, operation: Callable[..., Any], *operands: Expression
+) -> Expression:
+    def evaluate(block: Block, recurrences: Recurrences) -> Any:
+        values = [operand.evaluate(block, recurrences) for operand in operands]
+        return _finite(operation(*values), node, block, values)
+
+    return _combined(kind, evaluate, list(operands))
+
+
+def _combined(kind: Kind, evaluate: Callable[..., Any], operands: list[Expression]) -> Expression:
+    is_constant = all(operand.is_constant for operand in operands)
+    return Expression(kind, evaluate, is_constant, max(operand.stage for operand in operands))
+
+
+def _finite(result: Any, node: Node, block: Block, operands: Any) -> Any:
+    """Checked at every step, since a later one could hide the fault: exp(log(0)) is finite."""
+    for column in result if isinstance(result, list) else [result]:
+        if column.dtype.kind == "f" and not np.isfinite(column).all():
+            if not column.ndim:
+                raise node.error(f"{node.text!r} has no finite value.")
+            row = int(np.isfinite(column).argmin())
+            given = [f"{operand[row]:g}" for operand in operands if operand.ndim]
+            cause = f", where it is given {' and '.join(given)}" if given else ""
+            raise DataError(f"{node.text!r} has no finite value in {block.locate(row)}{cause}.")
+    return result

@@ -1,0 +1,186 @@
+"""Where each term's columns lie, what they are called, and how a block fills them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.formula.arithmetic import as_float
+from truefit.formula.blocks import Block
+from truefit.formula.expressions import Recurrences
+from truefit.formula.model import Model, display_name
+from truefit.formula.terms import Part
+from truefit.formula.variables import Numeric
+from truefit.rows import Rows, Sparse
+
+
+class Layout:
+    """Within a term the first variable varies fastest, as in R.
+
+    With `every_level`, no level is left out as a baseline. That serves while levels are still
+    being met, since which one comes first is not yet known.
+    """
+
+    def __init__(
+        self, model: Model, levels: Mapping[int, Sequence[str]], *, every_level: bool = False
+    ) -> None:
+        self.model, self.levels = model, levels
+        self.terms = model.terms
+        if every_level:
+            self.terms = [tuple(Part(part.variable, False) for part in term) for term in self.terms]
+        self.widths = [math.prod(map(self._width, term)) for term in self.terms]
+        self.starts = [0, *accumulate(self.widths)]
+        self.width = self.starts[-1]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for term in self.terms:
+            cells = [""]
+            for variable, contrasts in term:
+                stem = self._stems[variable]
+                suffixes = self._suffixes(variable)[contrasts:]
+                cells = [f"{cell}:{stem}{suffix}" for suffix in suffixes for cell in cells]
+            names += [cell[1:] for cell in cells]
+        return tuple(names)
+
+    def term_name(self, position: int) -> str:
+        return ":".join(self._stems[part.variable] for part in self.terms[position])
+
+    def positions_in(self, full: "Layout", codes: Mapping[int, np.ndarray]) -> list[int]:
+        """Each column's position in a layout with every level, or -1 if that lacks it.
+
+        `codes` gives each of this layout's levels by its position among those of `full`.
+        """
+        positions: list[int] = []
+        for term, start in zip(self.terms, full.starts, strict=False):
+            cells, stride = np.array([start]), 1
+            for variable, contrasts in term:
+                size = full._width(Part(variable, False))
+                steps = (codes[variable] if variable in codes else np.arange(size))[
+                    contrasts:, None
+                ]
+                cells = np.where((steps < size) & (cells >= 0), cells + stride * steps, -1).ravel()
+                stride *= size
+            positions += cells.tolist()
+        return positions
+
+    def rows(
+        self,
+        block: Block,
+        recurrences: Recurrences,
+        codes: Mapping[int, np.ndarray],
+        *,
+        observed: bool,
+    ) -> Rows:
+        model = self.model
+        rows = Rows(block.count, self.names, (), kept=block.kept, locate=block.locate)
+        rows.response_names = (model.response,)
+        with np.errstate(all="ignore"):
+            numbers = {
+                v: variable.evaluate(block, recurrences)
+                for v, variable in model.variables.items()
+                if isinstance(variable, Numeric)
+            }
+            self._fill(rows, numbers, codes)
+            rows.offset = model.offset(block, recurrences)
+            if observed:
+                rows.responses = (model.response_less_offset(block, recurrences),)
+                rows.weights, rows.frequencies = block.weights, block.frequencies
+        return rows
+
+    def _fill(
+        self, rows: Rows, numbers: Mapping[int, list[np.ndarray]], codes: Mapping[int, np.ndarray]
+    ) -> None:
+        dense: dict[int, np.ndarray] = {}
+        entries: list[tuple[np.ndarray, Any, Any]] = []  # by row: column, value, and if present
+        for position, term in enumerate(self.terms):
+            if not self.widths[position]:
+                continue
+            products: dict[int, Any] = {self.starts[position]: None}
+            cells: Any = None
+            present: Any = True
+            stride = 1
+            for part in term:
+                if part.variable in codes:
+                    steps = codes[part.variable]
+                    if part.contrasts:
+                        present, steps = present & (steps > 0), steps - 1
+                    steps = steps if stride == 1 else stride * steps
+                    cells = steps if cells is None else cells + steps
+                else:
+                    products = {
+                        first + stride * k: self._times(product, column, position, rows)
+                        for k, column in enumerate(numbers[part.variable])
+                        for first, product in products.items()
+                    }
+                stride *= self._width(part)
+            if cells is None:
+                dense |= products
+            else:
+                entries += [
+                    (cells + first, product, present) for first, product in products.items()
+                ]
+        rows.dense = list(dense.values())
+        if entries:
+            rows.sparse = _compressed(entries, rows.count)
+            rows.positions = np.array(list(dense), dtype=np.int64)
+
+    def _times(
+        self, product: np.ndarray | None, column: np.ndarray, term: int, rows: Rows
+    ) -> np.ndarray:
+        if product is None:
+            return column
+        product = as_float(product) * column
+        if not np.isfinite(product).all():
+            place = rows.locate(int(np.isfinite(product).argmin()))
+            raise DataError(f"The product {self.term_name(term)!r} is too large in {place}.")
+        return product
+
+    def _width(self, part: Part) -> int:
+        variable = self.model.variables[part.variable]
+        if isinstance(variable, Numeric):
+            return len(variable.suffixes)
+        return max(len(self.levels[part.variable]) - part.contrasts, 0)
+
+    def _suffixes(self, position: int) -> Sequence[str]:
+        variable = self.model.variables[position]
+        if isinstance(variable, Numeric):
+            return variable.suffixes
+        return [f"[{level}]" for level in self.levels[position]]
+
+    @cached_property
+    def _stems(self) -> dict[int, str]:
+        """Columns lose their backticks, unless they would then pass for something else."""
+        nodes = {v: variable.node for v, variable in self.model.variables.items()}
+        stems = {v: display_name(node) for v, node in nodes.items()}
+        taken = {"Intercept"} if self.model.intercept else set()
+        for term in self.terms:
+            first = term[0].variable
+            if len(term) > 1 or nodes[first].form != "name":
+                taken.add(":".join(stems[part.variable] for part in term))
+        wanted = {stem for stem in stems.values() if stem.endswith("]")}
+        for v in nodes if wanted else ():
+            taken |= wanted & {stems[v] + suffix for suffix in self._suffixes(v) if suffix}
+        return {
+            v: f"`{stem}`" if nodes[v].form == "name" and stem in taken else stem
+            for v, stem in stems.items()
+        }
+
+
+def _compressed(entries: list[tuple[np.ndarray, Any, Any]], count: int) -> Sparse:
+    shape = (count, len(entries))
+    columns, values = np.empty(shape, dtype=np.int32), np.empty(shape)
+    for k, (column, value, _) in enumerate(entries):
+        columns[:, k], values[:, k] = column, 1.0 if value is None else value
+    if all(present is True for *_, present in entries):
+        return Sparse(np.arange(0, columns.size + 1, len(entries)), columns.ravel(), values.ravel())
+    mask = np.column_stack([np.broadcast_to(present, count) for *_, present in entries])
+    starts = np.zeros(count + 1, dtype=np.int64)
+    np.cumsum(mask.sum(axis=1), out=starts[1:])
+    chosen = np.flatnonzero(mask)
+    return Sparse(starts, columns.take(chosen), values.take(chosen))

@@ -1,0 +1,134 @@
+"""A formula matched to the kinds of a table's columns: all that is known before reading rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.errors import FormulaError
+from truefit.formula.arithmetic import as_float, subtract
+from truefit.formula.blocks import Block, Reading
+from truefit.formula.calls import arguments
+from truefit.formula.expressions import Compiler, Recurrences, check_name, unknown_column
+from truefit.formula.syntax import Node, parse
+from truefit.formula.terms import code, expand
+from truefit.formula.variables import Category, Numeric, compile_variable
+from truefit.tables.table import Kind
+
+
+class Roles(NamedTuple):
+    """The columns that a fit uses beside its formula."""
+
+    weights: str | None = None
+    frequencies: str | None = None
+    cluster: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> list[str]:
+        return [name for name in (self.weights, self.frequencies) if name is not None]
+
+    def check(self, kinds: Mapping[str, Kind]) -> None:
+        for name in (*self.counts, *self.cluster):
+            if name not in kinds:
+                raise FormulaError(unknown_column(name, kinds))
+        for name in self.counts:
+            if kinds[name] not in ("number", "boolean"):
+                raise FormulaError(f"Weights and frequencies are numbers, but {name!r} is not.")
+
+
+class Model:
+    def __init__(
+        self, source: str, dot: Sequence[str], kinds: Mapping[str, Kind], roles: Roles
+    ) -> None:
+        self.source, self.dot, self.roles = source, tuple(dot), roles
+        self.left, right = parse(source)
+        expansion = expand(self.left, right, dot)
+        self.intercept, self.notes = expansion.intercept, expansion.notes
+        if not expansion.terms and not self.intercept:
+            raise right.error("There is nothing to fit: no terms and no intercept.")
+
+        compiler = Compiler(kinds)
+        used = sorted({variable for term in expansion.terms for variable in term})
+        self.variables = {v: compile_variable(expansion.variables[v], compiler) for v in used}
+        self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
+        self.predictor_columns = dict(compiler.columns)
+        self._response = compiler.varying(self.left)
+        self.transforms = compiler.transforms
+        self.columns = (
+            dict.fromkeys(roles.cluster, False)
+            | compiler.columns
+            | dict.fromkeys(roles.counts, True)
+        )
+        self.cluster_only_columns = set(roles.cluster) - {*compiler.columns, *roles.counts}
+        self.kinds = {name: kinds[name] for name in self.columns}
+        self.categories = {v: x for v, x in self.variables.items() if isinstance(x, Category)}
+        self.terms = code(expansion.terms, self.categories, self.intercept)
+        self._removed = [
+            node for v, node in enumerate(expansion.variables) if v and v not in self.variables
+        ]
+        self._made_columns = self._count_made_columns()
+
+        self.formula = f"{self.left.text} ~ {right.text}"
+        if has_dot(right):
+            written = [
+                ":".join(self.variables[v].node.text for v in term) for term in expansion.terms
+            ]
+            written = (
+                ([] if self.intercept else ["0"]) + written + [n.text for n in expansion.offsets]
+            )
+            self.formula = f"{self.left.text} ~ {' + '.join(written) or '1'}"
+
+    @property
+    def response(self) -> str:
+        return display_name(self.left.ungrouped())
+
+    @property
+    def date_columns(self) -> list[str]:
+        """Those read as numbers."""
+        return [n for n, numeric in self.columns.items() if numeric and self.kinds[n] == "date"]
+
+    def check_removed(self, kinds: Mapping[str, Kind]) -> None:
+        """A misspelt name after a minus sign would leave the unwanted term in."""
+        for node in self._removed:
+            if node.form == "name":
+                check_name(node, kinds)
+            else:
+                compile_variable(node, Compiler(kinds))
+
+    def reading(self, date_unit: str, *, observed: bool) -> Reading:
+        columns = self.columns if observed else self.predictor_columns
+        weights, frequencies, _ = self.roles if observed else Roles()
+        undeclared = {x.node.value for x in self.categories.values() if x.node.form == "name"}
+        return Reading(
+            columns, self.kinds, date_unit, self._made_columns, weights, frequencies, undeclared
+        )
+
+    def offset(self, block: Block, recurrences: Recurrences) -> np.ndarray | None:
+        if not self._offsets:
+            return None
+        return as_float(sum(as_float(x.evaluate(block, recurrences)) for x in self._offsets))
+
+    def response_less_offset(self, block: Block, recurrences: Recurrences) -> np.ndarray:
+        response = self._response.evaluate(block, recurrences)
+        for offset in self._offsets:
+            response = subtract(response, offset.evaluate(block, recurrences))
+        return as_float(response) if response.dtype.kind == "b" else response
+
+    def _count_made_columns(self) -> int:
+        widths = {
+            v: len(x.suffixes) if isinstance(x, Numeric) else 1 for v, x in self.variables.items()
+        }
+        made = sum(widths[v] for v, x in self.variables.items() if x.node.form != "name")
+        for term in self.terms:
+            if len(term) > 1 or term[0].variable in self.categories:
+                made += 2 * math.prod(widths[part.variable] for part in term)
+        return made
+
+
+def has_dot(node: Node) -> bool:
+    return any(part.form == "dot" for part in node.walk())
+
+
+def display_name(node: Node) -> str:
+    return node.value if node.form == "name" else node.text

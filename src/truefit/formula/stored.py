@@ -1,0 +1,118 @@
+"""A design as plain JSON. The formula is kept as text and parsed again, so it can run no code."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+from truefit.errors import Error, FormulaError
+from truefit.formula.dates import NANOSECONDS
+from truefit.formula.expressions import Recurrences
+from truefit.formula.layout import Layout
+from truefit.formula.model import Model, Roles
+from truefit.formula.transforms import Recurrence
+from truefit.tables.table import Kind
+
+Check = Callable[[Any], bool]
+
+
+def write(
+    layout: Layout, recurrences: Recurrences, date_unit: str, notes: Sequence[str]
+) -> dict[str, Any]:
+    model = layout.model
+    return {
+        "formula": model.source,
+        "dot": list(model.dot),
+        "kinds": dict(model.kinds),
+        "weights": model.roles.weights,
+        "frequencies": model.roles.frequencies,
+        "cluster": list(model.roles.cluster),
+        "levels": {x.node.text: list(layout.levels[v]) for v, x in model.categories.items()},
+        "transforms": {
+            text: learnt._asdict()
+            | {"centres": list(learnt.centres), "spreads": list(learnt.spreads)}
+            for text, learnt in recurrences.items()
+        },
+        "date_unit": date_unit,
+        "predictors": list(layout.names),  # redundant, so that damage to the rest shows
+        "notes": list(notes),
+    }
+
+
+def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
+    _require(isinstance(record, dict), "design")
+    for field, check in _FIELDS.items():
+        _require(field in record and check(record[field]), field)
+    roles = Roles(record["weights"], record["frequencies"], tuple(record["cluster"]))
+    try:
+        roles.check(record["kinds"])
+        model = Model(record["formula"], record["dot"], record["kinds"], roles)
+    except FormulaError as error:
+        raise Error(f"The saved model's formula is damaged. {error}") from None
+
+    texts = {v: category.node.text for v, category in model.categories.items()}
+    _require(record["levels"].keys() == set(texts.values()), "levels")
+    layout = Layout(model, {v: tuple(record["levels"][text]) for v, text in texts.items()})
+    # The width comes first, since crossed levels could make far more names than the file holds.
+    predictors = tuple(record["predictors"])
+    _require(layout.width == len(predictors) and layout.names == predictors, "predictors")
+
+    _require(record["transforms"].keys() == model.transforms.keys(), "transforms")
+    recurrences = {}
+    for text, saved in record["transforms"].items():
+        centres, spreads = (tuple(map(float, saved[field])) for field in ("centres", "spreads"))
+        recurrences[text] = Recurrence(saved["origin"], float(saved["nobs"]), centres, spreads)
+        _require(recurrences[text].reaches(model.transforms[text].degree), "transforms")
+    return layout, recurrences, record["date_unit"], tuple(record["notes"])
+
+
+def _require(holds: bool, field: str) -> None:
+    if not holds:
+        raise Error(f"The saved model is damaged: its {field!r} is missing or wrong.")
+
+
+def _is_text(value: Any) -> bool:
+    # JSON can spell half of a surrogate pair, which no table can hold.
+    return isinstance(value, str) and value.encode(errors="replace").decode() == value
+
+
+def _is_number(value: Any) -> bool:
+    if type(value) is int:
+        return -(2**63) <= value < 2**64
+    return type(value) is float and abs(value) <= sys.float_info.max
+
+
+def _list_of(check: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(check, value))
+
+
+def _dict_of(check: Check) -> Check:
+    return lambda value: (
+        isinstance(value, dict) and all(_is_text(k) and check(v) for k, v in value.items())
+    )
+
+
+def _are_levels(value: Any) -> bool:
+    return _list_of(_is_text)(value) and 0 < len(value) == len(set(value))
+
+
+def _is_recurrence(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and all(_is_number(value.get(field)) for field in ("origin", "nobs"))
+        and all(_list_of(_is_number)(value.get(field)) for field in ("centres", "spreads"))
+    )
+
+
+_FIELDS: dict[str, Check] = {
+    "formula": _is_text,
+    "dot": _list_of(_is_text),
+    "kinds": _dict_of(lambda value: value in get_args(Kind)),
+    "weights": lambda value: value is None or _is_text(value),
+    "frequencies": lambda value: value is None or _is_text(value),
+    "cluster": _list_of(_is_text),
+    "levels": _dict_of(_are_levels),
+    "transforms": _dict_of(_is_recurrence),
+    "date_unit": lambda value: _is_text(value) and value in NANOSECONDS,
+    "predictors": _list_of(_is_text),
+    "notes": _list_of(_is_text),
+}

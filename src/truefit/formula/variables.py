@@ -1,0 +1,119 @@
+"""What each variable of a formula is: a number, a set of polynomials, or a category."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from truefit.errors import listed
+from truefit.formula.blocks import Block
+from truefit.formula.calls import arguments, function_of, suggestion
+from truefit.formula.expressions import Compiler, Recurrences
+from truefit.formula.levels import Numbering, spell_constant
+from truefit.formula.syntax import Node
+from truefit.tables.table import Kind
+
+
+class Numeric(NamedTuple):
+    node: Node
+    evaluate: Callable[[Block, Recurrences], list[np.ndarray]]
+    suffixes: tuple[str, ...]  # one for the name of each column
+
+
+class Category(NamedTuple):
+    node: Node
+    evaluate: Callable[[Block, Recurrences], pl.Series]
+    kind: Kind
+    column: str | None = None  # unless the labels are computed
+    baseline: Node | None = None
+    listing: Node | None = None  # the levels, where the formula gives their order
+
+    def labels(self, block: Block, recurrences: Recurrences) -> pl.Series:
+        with np.errstate(all="ignore"):
+            return self.evaluate(block, recurrences)
+
+    def order(self, numbering: Numbering) -> np.ndarray:
+        """The codes in the order of the levels, of which the first is the baseline."""
+        order = numbering.order()
+        if self.baseline is None and self.listing is None:
+            return order
+        codes = dict(zip(numbering.labels().gather(order), order, strict=True))
+        if self.listing is not None:
+            wanted = dict.fromkeys(self._level(part) for part in self.listing.parts)
+            if unlisted := [level for level in codes if level not in wanted]:
+                raise self.listing.error(f"These levels leave out {listed(unlisted)}.")
+            codes = {level: codes[level] for level in wanted if level in codes}
+        if self.baseline is not None:
+            level = self._level(self.baseline)
+            if level not in codes:
+                hint = suggestion(level, codes) or f" The levels are {listed(list(codes))}."
+                raise self.baseline.error(f"No row used has the level {level!r}.{hint}")
+            codes = {level: codes[level]} | codes
+        return np.array(list(codes.values()))
+
+    def _level(self, node: Node) -> str:
+        return spell_constant(_literal(node), self.kind)
+
+
+Variable = Numeric | Category
+
+
+def compile_variable(node: Node, compiler: Compiler) -> Variable:
+    function = function_of(node)
+    if function in ("factor", "relevel"):
+        return _factor(node, compiler)
+    if function == "poly":
+        polynomials, degree = compiler.polynomial(node)
+        return Numeric(node, polynomials.evaluate, tuple(f"[{k + 1}]" for k in range(degree)))
+    if node.form == "name" and compiler.label_column(node) in ("text", "boolean"):
+        return _category(node, node, compiler)
+    expression = compiler.varying(node, numeric=False)
+    if expression.kind != "number":
+        return _category(node, node, compiler)
+    return Numeric(node, lambda block, learnt: [expression.evaluate(block, learnt)], ("",))
+
+
+def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
+    if subject.form == "name":
+        kind = compiler.label_column(subject)
+        return Category(node, lambda block, _: block.labels(subject.value), kind, subject.value)
+    expression = compiler.varying(subject, numeric=False)
+
+    def evaluate(block: Block, recurrences: Recurrences) -> pl.Series:
+        labels = pl.Series(expression.evaluate(block, recurrences))
+        return labels.cast(pl.Boolean) if expression.kind == "boolean" else labels
+
+    return Category(node, evaluate, expression.kind)
+
+
+def _factor(call: Node, compiler: Compiler) -> Category:
+    given = arguments(call, "x ref" if function_of(call) == "relevel" else "x ref? levels?")
+    subject = given["x"].ungrouped()
+    if function_of(subject) in ("factor", "relevel"):
+        category = _factor(subject, compiler)._replace(node=call)
+    else:
+        category = _category(call, subject, compiler)
+    baseline, listing = given.get("ref"), given.get("levels")
+    if baseline is not None and function_of(baseline) == "c" and listing is None:
+        baseline, listing = None, baseline  # R's second argument
+    if baseline is not None and function_of(baseline) == "Treatment":
+        baseline = arguments(baseline, "ref?").get("ref")
+    if listing is not None:
+        if function_of(listing) != "c":
+            raise listing.error('Levels are listed as in c("low", "high").')
+        for part in listing.parts:
+            _literal(part)
+        category = category._replace(listing=listing, baseline=None)
+    if baseline is not None:
+        _literal(baseline)
+        category = category._replace(baseline=baseline)
+    return category
+
+
+def _literal(node: Node) -> Any:
+    if node.form == "unary" and node.value == "-" and node.parts[0].text[0].isdigit():
+        return -_literal(node.parts[0])
+    if node.form != "constant":
+        raise node.error("A level is needed here: quoted text, a number, TRUE or FALSE.")
+    return node.value
