@@ -168,3 +168,16 @@ def test_any_bytes_are_read_or_refused_plainly(read, content):
         read(table)
     except DataError as error:
         assert str(error).isprintable()
+
+
+def test_late_thousands_points_in_a_file_of_decimal_commas(read, save):
+    ordinary = "0,5;2\n" * 300
+    values = read(save(f"a;b\n{ordinary}1.234;1,234\n{ordinary}"))
+    assert (values["a"][299:301], values["b"][299:301]) == ([0.5, 1234], [2, 1.234])
+
+
+def test_rows_keep_their_lines_between_blank_ones(save):
+    table = open_table(save("line,b\n" + "".join(f"\n{n},1\n" for n in range(3, 600, 2))))
+    for frame, locate in table.batches(["line"]):
+        for row, line in enumerate(frame["line"]):
+            assert locate(row).startswith(f"line {line:.0f} ")

@@ -143,7 +143,6 @@ def choose_readers(
                 reader.doubtful_marks = ".,"
             elif reader.decimal is None and _has_only_doubtful_points("\n".join(cells)):
                 reader.decimal = "."
-            reader.is_plain &= reader.has_point
     return readers
 
 
@@ -164,7 +163,9 @@ def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
     present = [cell for cell in cells if cell not in marks]
     if 2 * sum(cell in words for cell in present) <= len(present):
         decimal = numerals.decimal_shown_by(values - words)
-        return CellReader("number", decimal, is_plain=not unusual, missing_marks=marks)
+        respelt = (cell.replace(",", ".") if decimal == "," else cell for cell in unusual)
+        is_plain = all(map(numerals.is_plain_number, respelt))
+        return CellReader("number", decimal, is_plain=is_plain, missing_marks=marks)
     return CellReader("boolean" if all(v.lower() in _BOOLEANS for v in values) else "text")
 
 

@@ -46,16 +46,17 @@ class DateStyle(NamedTuple):
     format: str
     unit: Literal["day", "us", "ns"]
     shape: str | None = None  # None for the user's format, which includes the time
+    clock: str = ""  # the format of the time that is tried first
     rival: str | None = None  # a format that fits as well, with day and month swapped
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Dates, or times in UTC, with null for anything else."""
-        clocks = _CLOCKS if self.shape and self.unit != "day" else [""]
+        clocks = [self.clock, *_CLOCKS] if self.shape and self.unit != "day" else [""]
         if self.shape:  # a format alone would take 24 for the year 24
             cells = cells.set(~cells.str.contains(f"^{self.shape}{_TIME}$").fill_null(True), None)
         unit: Literal["us", "ns"] = "ns" if self.unit == "ns" else "us"
         moments = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(cells))
-        for clock in clocks:
+        for clock in dict.fromkeys(clocks):
             found = cells.str.to_datetime(self.format + clock, time_unit=unit, strict=False)
             moments = moments.fill_null(found.dt.replace_time_zone(None))
             if moments.null_count() == cells.null_count():
@@ -75,6 +76,14 @@ class DateStyle(NamedTuple):
             )
 
 
+def _likely_clock(value: str) -> str:
+    """A guess that only saves time, since every format that fails costs a pass."""
+    time = re.search(r"([ T])[0-9]+:[0-9]+(:[0-9.]+)?([Z+-])?", value)
+    if time is None:
+        return ""
+    return f"{time[1]}%H:%M{':%S%.f' if time[2] else ''}{'%#z' if time[3] else ''}"
+
+
 def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     """The style of a column's distinct values, if at least half of them are dates."""
     dates = [value for value in values if is_date(value)]
@@ -85,7 +94,8 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     joined = "\n".join(values)
     unit: Literal["us", "ns"] = "ns" if re.search(r":[0-9]{2}\.[0-9]{7}", joined) else "us"
     shape = max(_SHAPES, key=lambda s: len(re.findall(f"(?m)^{s}{_TIME}$", joined)))
-    found = [DateStyle(f, unit if ":" in joined else "day", shape) for f in _SHAPES[shape]]
+    clock = _likely_clock(dates[0]) if dates else ""
+    found = [DateStyle(f, unit if ":" in joined else "day", shape, clock) for f in _SHAPES[shape]]
     if given:
         # Given for the date alone, a format also serves where a time follows.
         own = DateStyle(given, unit if re.search("%[-_0]?[HIklTRXcrs+]", given) else "day")

@@ -117,8 +117,12 @@ def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
 def _block(text: bytes, first_line: int) -> Block:
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)
-    # Twice, because Windows turns a program's own CR LF into CR CR LF.
-    for line_end in (b"\r\n", b"\r\n", b"\r"):
-        if b"\r" in text:
-            text = text.replace(line_end, b"\n")
+    if b"\r" in text:
+        values = np.frombuffer(text, np.uint8)
+        following = values.take(np.flatnonzero(values == ord("\r")) + 1, mode="clip")
+        if (following == ord("\n")).all():
+            text = text.replace(b"\r", b"")  # far quicker than replacing pairs
+        else:
+            # Windows turns a program's own CR LF into CR CR LF.
+            text = re.sub(rb"\r\r\n|\r\n|\r", b"\n", text)
     return Block(text, first_line, count_byte(text, "\n"))

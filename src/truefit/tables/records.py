@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from truefit.errors import DataError
@@ -79,14 +80,23 @@ class RecordSplitter(NamedTuple):
     positions: Sequence[int]
     floats: Sequence[int] = ()  # positions that Polars may parse as it splits
     missing_marks: Sequence[str] = ()
+    decimal_comma: bool = False
 
     def split(self, block: Block) -> Records:
-        if self.separator == WHITESPACE:
-            records = self._split_words(block)
-        else:
-            records = self._split_regular(block, self.floats) if self.floats else None
-            records = records or self._split_regular(block, ())
+        records = self._split_quickly(block)
+        if records is None and self.layout.width > 1:
+            compact, lines = _without_blank_lines(block)
+            if 0 < len(lines) < block.line_count and (found := self._split_quickly(compact)):
+                return found._replace(lines=lines)
         return records or self.split_carefully(block)
+
+    def _split_quickly(self, block: Block) -> Records | None:
+        if self.separator == WHITESPACE:
+            return self._split_words(block)
+        # Told of a decimal comma, Polars still takes the point in 1.234 for a decimal one.
+        may_parse = self.floats and not (self.decimal_comma and b"." in block.text)
+        records = self._split_regular(block, self.floats) if may_parse else None
+        return records or self._split_regular(block, ())
 
     def split_carefully(self, block: Block) -> Records:
         splitter = RowSplitter(block, self.separator, self.name)
@@ -165,6 +175,7 @@ class RecordSplitter(NamedTuple):
                 has_header=False,
                 separator=self.separator,
                 columns=wanted,
+                decimal_comma=self.decimal_comma,
                 schema=schema | dict.fromkeys(map(str, floats), pl.Float64()),
                 null_values=list(self.missing_marks) if floats and self.missing_marks else None,
             )
@@ -186,6 +197,15 @@ class RecordSplitter(NamedTuple):
                 inner = field.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
                 fields[i] = inner.fill_null(field)
         return Records(fields, _lines_of(block))
+
+
+def _without_blank_lines(block: Block) -> tuple[Block, list[int]]:
+    """The other lines, and their numbers."""
+    text = np.frombuffer(block.text, np.uint8)
+    ends = np.flatnonzero(text == ord("\n"))
+    is_blank = np.diff(ends, prepend=-1) == 1
+    lines = (block.first_line + np.flatnonzero(~is_blank)).tolist()
+    return Block(np.delete(text, ends[is_blank]).tobytes(), block.first_line, len(lines)), lines
 
 
 def _lines_of(block: Block) -> range:

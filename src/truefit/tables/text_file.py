@@ -59,7 +59,7 @@ class TextTable(CellTable):
             if head.line_count >= HEAD_LINES and block.line_count > 1:
                 return head, False
             head = _joined(head, block)
-            if len(head.text) > 64 * HEAD_BYTES and head.line_count > 2:
+            if len(head.text) > 16 * HEAD_BYTES and head.line_count > 20:
                 return head, False
         return head, True
 
@@ -81,8 +81,12 @@ class TextTable(CellTable):
         # Polars applies the marks to every column, so only those that always mean missing.
         marks = {mark for reader in plain.values() for mark in reader.missing_marks}
         marks = (marks & MISSING_TEXT) - {""}
+        commas = [position for position, reader in plain.items() if reader.decimal == ","]
+        points = [position for position, reader in plain.items() if reader.has_point]
+        by_comma = bool(commas) and self._separator != ","
+        floats = commas if by_comma else points
         splitter = RecordSplitter(
-            self._separator, self.layout, self.name, positions, list(plain), sorted(marks)
+            self._separator, self.layout, self.name, positions, floats, sorted(marks), by_comma
         )
         unfinished = None
         with progress(f"Reading {self.name}", self._size) as update:
