@@ -187,3 +187,16 @@ def test_cluster_codes_are_dense_and_agree_across_blocks(make):
     codes = np.concatenate([rows.clusters[0] for rows in blocks])
     np.testing.assert_array_equal(codes, pd.factorize(firm)[0])
     assert not next(design.read((data,), observed=True)).clusters
+
+
+@pytest.mark.parametrize("labels", [[b"p", b"q"], [[1], [2]], np.array([5, 3], "m8[ns]"), DAYS])
+def test_cluster_labels_can_be_of_any_type(labels):
+    data = {"y": [1, 2, 3], "firm": pl.Series(labels).gather([0, 1, 0])}
+    design = design_of("y ~ 1", data, cluster=["firm"])
+    (rows,) = design.read((data,), observed=True, clusters=True)
+    assert rows.clusters[0].tolist() == [0, 1, 0]
+
+
+def test_names_that_polars_takes_for_patterns():
+    data = {"y": [1, 2, 3], "^g$": ["a", "b", None], "*": [*DAYS, None]}
+    assert predictors(design_of("y ~ .", data), data).tolist() == [[0, 18274], [1, 18275]]

@@ -120,7 +120,9 @@ def test_any_name_can_be_quoted(name):
 
 LEAVES = st.sampled_from(["x", "g", "weight", "`2019`", ".", "0", "1", "2", "1e308", "'a'", "TRUE"])
 OPERATORS = st.sampled_from(["+", "-", "*", "/", ":", "^", "**", "%in%", "%%", "==", "<", "&", "|"])
-FUNCTIONS = st.sampled_from(["+", "-", "!", "I", "log", "exp", "poly", "scale", "center", "factor", "offset"] + [""])
+FUNCTIONS = st.sampled_from(
+    ["", "-", "!", "I", "log", "exp", "poly", "scale", "center", "factor", "offset"]
+)
 SIDES = st.recursive(
     LEAVES,
     lambda inner: (

@@ -1,5 +1,6 @@
 """A table's batches, cut to a bounded size and reduced to the rows that can be used."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -80,7 +81,8 @@ def read_blocks(table: Table, reading: Reading) -> Iterator[Block]:
     names = list(reading.columns) or list(table.kinds)[:1]
     labels = {name for name in names if _reads_as_text(name, table, reading)}
     for batch in table.batches(names, labels):
-        columns = {values.name: values for values in batch.frame if values.name in reading.columns}
+        # Nameless, since Polars takes names such as "*" for patterns.
+        columns = {name: batch.frame.get_column(name).alias("") for name in reading.columns}
         doubtful = [name for name, values in columns.items() if _may_have_gaps(values)]
         is_copied = doubtful or reading.weights or reading.frequencies
         made = reading.made_columns + (len(columns) if is_copied else 0)
@@ -115,8 +117,7 @@ def _may_have_gaps(values: pl.Series) -> bool:
     """One quick sum clears a column of both NaN and infinity."""
     if values.has_nulls() or not values.dtype.is_float():
         return values.has_nulls()
-    with np.errstate(all="ignore"):
-        return not np.isfinite(values.to_numpy().sum())
+    return not math.isfinite(np.einsum("i->", values.to_numpy()))
 
 
 def _drop_incomplete(block: Block, names: list[str]) -> None:

@@ -48,7 +48,7 @@ def learn(
     roles.check(table.kinds)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
-        raise FormulaError(f"A formula is text such as 'y ~ x', not a {type(formula).__name__}.")
+        raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
     try:
         model = screening.model(formula, roles)
     except FormulaError as error:

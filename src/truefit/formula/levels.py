@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from truefit.errors import listed
+from truefit.tables.series import kind_of
 from truefit.tables.table import Kind
 
 _WORTH_THREADS = 50_000
+_NO_LABELS = pl.Series(dtype=pl.String)
 
 
 class Numbering:
@@ -25,12 +27,13 @@ class Numbering:
         # A private Categorical is a hash table that lasts between blocks, while a Series has it.
         self._table = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
         self._code_of_slot = np.empty(0, dtype=np.int32)
+        self._is_renumbered = False
         if known:
             self._number(pl.Series(known, dtype=pl.String))
         self._known = self.labels()
 
     def labels(self) -> pl.Series:
-        return pl.concat(self._labels) if self._labels else pl.Series(dtype=pl.String)
+        return pl.concat(self._labels) if self._labels else _NO_LABELS
 
     def codes(self, values: pl.Series) -> np.ndarray:
         if not len(values):
@@ -39,8 +42,12 @@ class Numbering:
             return self._number(values)
         if isinstance(values.dtype, pl.Enum) and values.dtype not in self._own_orders:
             self._own_orders.append(values.dtype)
+        if kind_of(values.dtype) == "other":  # durations, bytes or lists, as labels of clusters
+            values = values.to_physical()
+            if not values.dtype.is_numeric():
+                values = pl.Series([repr(value) for value in values.to_list()])
         distinct, index = _distinct(values)
-        own_kind = _kind_of(values.dtype)
+        own_kind = kind_of(values.dtype)
         text = spell(distinct, self.kind if own_kind == "text" else own_kind)
         if self.kind == "text" and self._arriving != "text":
             text = self._as_first_written(text)
@@ -67,25 +74,22 @@ class Numbering:
         if len(text) < _WORTH_THREADS:
             hashed = text.cast(self._table.dtype)
         else:
+            if not self.count:  # the first rows nearly always hold every label
+                self._number(text.head(4096))
             query = text.to_frame().lazy().cast(self._table.dtype)
             hashed = query.collect(engine="streaming").to_series()
-        slots = hashed.to_physical().to_numpy()
-        size = int(slots.max()) + 1
-        if size > len(self._code_of_slot):
-            unused = np.full(size - len(self._code_of_slot), -1, dtype=np.int32)
-            self._code_of_slot = np.concatenate([self._code_of_slot, unused])
-        # Threads fill slots in no fixed order, so slots cannot serve as the codes. The first few
-        # rows nearly always hold every label, which spares a search of the rest.
-        for searched in (slots[:4096], slots):
-            codes = self._code_of_slot.take(searched)
-            if codes.min() < 0:
-                rows = np.flatnonzero(codes < 0)
-                first = np.sort(rows[np.unique(searched[rows], return_index=True)[1]])
-                self._code_of_slot[searched[first]] = self.count + np.arange(len(first))
-                self._labels.append(text.gather(first))
-                self.count += len(first)
-                codes = self._code_of_slot.take(searched)
-        return codes
+        slots = hashed.to_physical().to_numpy().view(np.int32)
+        # Threads fill slots in no fixed order, so new ones are renumbered by their first rows.
+        if added := max(int(slots.max()) + 1 - self.count, 0):
+            rows = np.flatnonzero(slots >= self.count)
+            first = _first_rows(slots[rows] - self.count, added)
+            codes = np.empty(added, dtype=np.int32)
+            codes[slots[rows[first]] - self.count] = self.count + np.arange(added)
+            self._is_renumbered |= bool((np.diff(codes) < 0).any())
+            self._code_of_slot = np.concatenate([self._code_of_slot, codes])
+            self._labels.append(text.gather(rows[first]))
+            self.count += added
+        return self._code_of_slot.take(slots) if self._is_renumbered else slots
 
     def _as_first_written(self, text: pl.Series) -> pl.Series:
         """Lets the number 6 find a level learnt as "6.0", if no other level reads as 6."""
@@ -138,12 +142,6 @@ def _spell_dates(values: pl.Series) -> pl.Series:
     )
 
 
-def _kind_of(dtype: pl.DataType) -> Kind:
-    if isinstance(dtype, pl.Date | pl.Datetime):
-        return "date"
-    return "boolean" if dtype == pl.Boolean else "number" if dtype.is_numeric() else "text"
-
-
 def _distinct(values: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct values, and each row's position among them: spelling every row would be slow."""
     if values.dtype == pl.String:
@@ -153,17 +151,20 @@ def _distinct(values: pl.Series) -> tuple[pl.Series, np.ndarray]:
     stored = values.to_physical()
     if stored.dtype == pl.Boolean:
         stored = stored.cast(pl.UInt8)
-    elif isinstance(stored.dtype, pl.Int128 | pl.UInt128) or not stored.dtype.is_numeric():
-        return _distinct(values.cast(pl.String))
     keys = stored.to_numpy()
     if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() <= 4 * len(keys):
         index, size = keys.astype(np.intp, copy=False), int(keys.max()) + 1
     else:
         distinct, index = np.unique(keys, return_inverse=True)
         size = len(distinct)
-    first = np.full(size, len(keys))
-    np.minimum.at(first, index, np.arange(len(keys)))
-    rows = np.sort(first[first < len(keys)])
+    rows = _first_rows(index, size)
     position = np.empty(size, dtype=np.int32)
     position[index[rows]] = np.arange(len(rows))
     return values.gather(rows), position.take(index)
+
+
+def _first_rows(keys: np.ndarray, size: int) -> np.ndarray:
+    """The rows in which a key, from 0 to below `size`, first appears."""
+    first = np.full(size, len(keys))
+    np.minimum.at(first, keys, np.arange(len(keys)))
+    return np.sort(first[first < len(keys)])

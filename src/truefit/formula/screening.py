@@ -1,5 +1,6 @@
 """Which columns can serve as predictors: what `.` stands for, and which text is an identifier."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from truefit.formula.levels import Numbering
 from truefit.formula.model import Model, Roles, has_dot
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.moments import MAX_COLUMNS
+from truefit.tables.numerals import is_plain_number
 from truefit.tables.table import StrayValue, Table
 
 _FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
@@ -90,18 +92,21 @@ class Screening:
 
     def _is_empty(self, name: str) -> bool:
         head = self._sample[name]
-        is_nan = head.dtype.is_float() and np.isnan(head.to_numpy()).all()
-        if not len(head) or not (is_nan or head.null_count() == len(head)):
+        if not len(head) or (head.count() and not head.dtype.is_float()):
+            return False
+        if head.count() and not np.isnan(head.to_numpy()).all():
             return False
         return not any(block.count for block in read_blocks(self._table, self._reading(name)))
 
     def _unfit_text(self, name: str) -> str | None:
         if self._table.kinds[name] != "text":
             return None
-        head = self._sample[name].drop_nulls()
-        if len(head) > _FEWEST_MEASUREMENTS and head.dtype == pl.String:
-            self._refuse_stray_word(name, head)
-        if len(head) and not _mostly_unique(head.unique_counts().to_numpy()):
+        head = self._sample[name]
+        seen = Counter(head.to_list())
+        del seen[None]
+        if head.dtype == pl.String and _are_measurements(seen):
+            self._refuse_stray_word(name)
+        if seen and not _mostly_unique(np.array(list(seen.values()))):
             return None
         numbering, counts = Numbering("text"), np.zeros(MAX_COLUMNS, dtype=np.int64)
         for block in read_blocks(self._table, self._reading(name)):
@@ -111,16 +116,16 @@ class Screening:
             counts += np.bincount(codes, minlength=MAX_COLUMNS)
         return _IDENTIFIER if _mostly_unique(counts) else None
 
-    def _refuse_stray_word(self, name: str, head: pl.Series) -> None:
+    def _refuse_stray_word(self, name: str) -> None:
         """One word among measurements makes pandas or Polars load them all as text."""
-        numbers = _as_numbers(head)
-        if (
-            2 * numbers.count() <= len(head)
-            or numbers.drop_nulls().n_unique() <= _FEWEST_MEASUREMENTS
-        ):
-            return
         for block in read_blocks(self._table, self._reading(name)):
-            words = _as_numbers(block.labels(name)).is_null().arg_true()
+            words = (
+                block.labels(name)
+                .str.strip_chars()
+                .cast(pl.Float64, strict=False)
+                .is_null()
+                .arg_true()
+            )
             if len(words):
                 stray = StrayValue.of_kind(words[0], block.labels(name)[words[0]], "number")
                 raise stray.error(name, block.locate)
@@ -135,8 +140,9 @@ def _mostly_unique(counts: np.ndarray) -> bool:
     return bool(unique >= _FEWEST_UNIQUE_LABELS and 2 * unique > counts.sum())
 
 
-def _as_numbers(text: pl.Series) -> pl.Series:
-    return text.cast(pl.Float64, strict=False)
+def _are_measurements(seen: Counter[str]) -> bool:
+    counts = [count for text, count in seen.items() if is_plain_number(text.strip())]
+    return len(counts) > _FEWEST_MEASUREMENTS and 2 * sum(counts) > seen.total()
 
 
 def _names(node: Node) -> set[str]:
