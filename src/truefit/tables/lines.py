@@ -1,9 +1,10 @@
 """A source's text, as blocks of whole lines in UTF-8 that each end in a line feed."""
 
 import codecs
+import io
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -46,7 +47,8 @@ class Lines:
             # A carriage return at the very end may be half of a line end.
             end = piece.rfind(b"\n") + 1 or piece.rstrip(b"\r").rfind(b"\r") + 1
             if end:
-                block = _block(b"".join((rest, memoryview(piece)[:end])), line)
+                text = b"".join((rest, memoryview(piece)[:end])) if rest else piece[:end]
+                block = _block(text, line)
                 yield block
                 line, rest = line + block.line_count, b""
             rest += piece[end:]
@@ -58,12 +60,12 @@ class Lines:
     def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
         decoder = None
         with self._source.open() as (stream, position):
-            while piece := stream.read(size):
+            while piece := stream.read(size + self._rest_of_line(stream, size)):
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.
                 if self._encoding is None and (_is_wide(piece) or not piece.isascii()):
-                    piece += b"" if _is_wide(piece) else stream.readline(size)
+                    piece += b"" if piece.endswith(b"\n") else stream.readline(size)
                     self._encoding = self._detect(piece)
                 if self._encoding is None:
                     yield piece
@@ -72,6 +74,16 @@ class Lines:
                     yield decoder.decode(piece).encode()
             if decoder:
                 yield decoder.decode(b"", final=True).encode()
+
+    def _rest_of_line(self, stream: IO[bytes], size: int) -> int:
+        """How far past `size` bytes a line ends. A piece that ends there need not be copied."""
+        if not (isinstance(stream, io.BufferedReader) and stream.seekable()):
+            return 0
+        start = stream.tell()
+        stream.seek(start + size)
+        rest = stream.readline(size)
+        stream.seek(start)
+        return len(rest)
 
     def _detect(self, piece: bytes) -> str:
         from charset_normalizer import from_bytes
@@ -107,7 +119,7 @@ def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
     that can tell. Left to itself it takes a lone accent and the letter after it for Chinese.
     """
     if _is_wide(piece):
-        return piece, _WIDE_ENCODINGS
+        return piece[: len(piece) // 4 * 4], _WIDE_ENCODINGS
     lines = [line for line in piece.splitlines() if not line.isascii()][:1000]
     cells = b" ".join(cell for cell in re.split(rb"[,;\t]", b",".join(lines)) if not cell.isascii())
     chinese = ["gb18030"] if re.search(rb"[\x81-\xfe]{2}", cells) else []
