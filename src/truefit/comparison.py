@@ -1,0 +1,265 @@
+"""Several solvers on one problem, side by side."""
+
+import importlib.util
+import math
+import textwrap
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, count
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from numba.core import event
+
+from truefit.api import array_problem, table_problem
+from truefit.descent.settings import SHORTHANDS, GradientDescent
+from truefit.errors import DivergenceError, Error, listed
+from truefit.fitting import Problem, fit_problem
+from truefit.options import SOLVERS, Options, Ridge, Solver, check_choice
+from truefit.result import Fit
+from truefit.sources.arrays import read_responses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from truefit.views.text import Summary
+
+Result = TypeVar("Result")
+
+_PEER = "scikit-learn"
+_MOST_ROWS, _WIDTH = 60, 100  # of the table
+_QUICK_SECONDS = 1.0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """What each solver made of one problem. Every dict is by label, in the order run."""
+
+    fits: dict[str, Fit]
+    seconds: dict[str, float]  # summarising the rows and solving, without compiling
+    failures: dict[str, str]  # why a solver has no fit
+    exact: Fit  # the direct solution, whether or not it is among `fits`
+
+    def __repr__(self) -> str:
+        failed = f"; {listed(list(self.failures))} failed" if self.failures else ""
+        return f"<Comparison of {listed(list(self.fits))}{failed}>"
+
+    @property
+    def distances(self) -> dict[str, float]:
+        """From the exact slopes, relative to them, with each weighted by its column's spread."""
+        return {
+            label: 0.0 if fit.solver == "direct" else fit.solution.error
+            for label, fit in self.fits.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, with None for NaN."""
+        distances = self.distances
+        fits = {
+            label: {
+                "solver": fit.solver,
+                "params": [_plain(value) for value in fit.params],
+                "loss": _plain(fit.loss),
+                "distance": _plain(distances[label]),
+                "epochs": len(fit.history),
+                "converged": bool(fit.converged),
+                "seconds": self.seconds[label],
+            }
+            for label, fit in self.fits.items()
+        }
+        return {
+            "formula": self.exact.formula,
+            "names": self.exact.names,
+            "nobs": self.exact.nobs,
+            "n_dropped": self.exact.n_dropped,
+            "ridge": self.exact.ridge,
+            "least_loss": _plain(self.exact.loss),
+            "fits": fits,
+            "failures": dict(self.failures),
+        }
+
+    def summary(self) -> "Summary":
+        """A column for each solver: coefficients, loss, distance, epochs and time."""
+        from truefit.views.summary import title
+        from truefit.views.text import compose, counted
+
+        names = [
+            name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in self.exact.names
+        ]
+        if len(names) > _MOST_ROWS:
+            names[_MOST_ROWS:] = [f"… and {len(names) - _MOST_ROWS:,} more"]
+        stubs = ["", *names, "", "loss", "distance", "epochs", "converged", "time (ms)"]
+        columns = [self._column(label, len(names)) for label in self.seconds]
+        heading = [
+            *textwrap.wrap(title(self.exact)[0], _WIDTH),
+            counted(self.exact.nobs, "observation"),
+        ]
+        if self.exact.n_dropped:
+            heading[-1] += f", after dropping {self.exact.n_dropped:,} with missing values"
+        notes = ["Distance is from the exact slopes, relative to them, on standardised columns."]
+        if self.exact.aliased:
+            notes.append("Columns are collinear, so slopes far apart can have the same loss.")
+        failures = [
+            line
+            for each in self.failures.items()
+            for line in textwrap.wrap(": ".join(each), _WIDTH)
+        ]
+        return compose(heading, list(zip(stubs, *columns, strict=True)), [notes, failures])
+
+    def _column(self, label: str, rows: int) -> list[str]:
+        from truefit.views.text import number
+
+        fit = self.fits.get(label)
+        if fit is None:
+            return [label, *["-"] * rows, "", "-", "-", "-", "failed", "-"]
+        params = [number(value) for value in fit.params[:_MOST_ROWS]]
+        epochs, milliseconds = len(fit.history), self.seconds[label] * 1e3
+        return [
+            label,
+            *params,
+            *[""] * (rows + 1 - len(params)),
+            number(fit.loss, 7),
+            number(self.distances[label], 2),
+            f"{epochs:,}" if epochs else "-",
+            ("yes" if fit.converged else "no") if epochs else "-",
+            number(milliseconds, 3) if milliseconds < 999 else f"{milliseconds:,.0f}",
+        ]
+
+    def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
+        """A Matplotlib figure of the fits on the data, their loss curves or their paths."""
+        from truefit.views.plots import plot_comparison
+
+        return plot_comparison(self, data, kind, **options)
+
+
+def compare(
+    X: Any,
+    y: Any,
+    solvers: Sequence[Solver] | Mapping[str, Solver] | None = None,
+    *,
+    learning_rate: Any = "auto",
+    epochs: int | None = None,
+    keep_path: Any = False,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    ridge: Ridge = 0.0,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: Any = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+) -> Comparison:
+    """Run several solvers on `X, y` as in `fit`, or on a formula and data as in `lm`.
+
+    Args:
+        solvers: A list, or a dict by label, of what `fit` takes as `solver`, or "scikit-learn".
+            By default: "direct", "bgd", "sgd", "minibatch", and "scikit-learn" if installed.
+        learning_rate: A number makes "bgd", "sgd" and "minibatch" the textbook methods.
+        epochs: Makes those three run exactly so many epochs.
+        keep_path: Keep every descent's path, as in `GradientDescent`.
+
+    A solver that diverges is listed in the result's `failures`, and the others still run.
+    """
+    ridge, named = Options(ridge=ridge).ridge, _labelled(solvers)
+    shared = GradientDescent(learning_rate=learning_rate, epochs=epochs, keep_path=keep_path)
+    if (epochs or not shared.is_automatic) and not any(
+        isinstance(solver, str) and solver in SHORTHANDS for solver in named.values()
+    ):
+        raise Error("learning_rate and epochs apply to 'bgd', 'sgd' and 'minibatch': none is here.")
+    reader = {
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "header": header,
+        "sheet": sheet,
+        "date_format": date_format,
+    }
+    read = _reader(X, y, intercept, weights, frequencies, reader)
+    problem, reading = _timed(read)
+    if reading < _QUICK_SECONDS:  # most of which may have gone on imports
+        problem, reading = _timed(read)
+    exact, solving = _timed(partial(_fit, problem, "direct", ridge))
+
+    fits, seconds, failures = {}, {}, {}
+    for label, solver in named.items():
+        started = time.perf_counter()
+        try:
+            if solver in ("auto", "direct"):
+                fits[label], seconds[label] = exact, reading + solving
+            elif solver == _PEER:
+                from truefit.descent.peer import fit_by_scikit_learn
+
+                fits[label], seconds[label] = fit_by_scikit_learn(problem, exact.ridge)
+            else:
+                settings = _settled(solver, shared)
+                fits[label], descending = _timed(partial(_fit, problem, settings, ridge))
+                seconds[label] = reading + descending
+        except (ValueError, MemoryError) as error:
+            if solver != _PEER and not isinstance(error, DivergenceError):
+                raise
+            failures[label], seconds[label] = str(error), time.perf_counter() - started
+    return Comparison(fits, seconds, failures, exact)
+
+
+def _labelled(solvers: Any) -> dict[str, Solver]:
+    has_peer = importlib.util.find_spec("sklearn") is not None
+    if solvers is None:
+        solvers = ["direct", *SHORTHANDS, *[_PEER] * has_peer]
+    if not isinstance(solvers, Mapping | list | tuple) or not solvers:
+        raise Error(f"solvers must be a list of solvers, or a dict by label, not {solvers!r}.")
+    for solver in solvers.values() if isinstance(solvers, Mapping) else solvers:
+        if not isinstance(solver, GradientDescent):
+            check_choice("solver", solver, (*SOLVERS, _PEER))
+        if solver == _PEER and not has_peer:
+            raise Error("scikit-learn is not installed. Install truefit[sklearn].")
+    if isinstance(solvers, Mapping):
+        if not all(isinstance(label, str) for label in solvers):
+            raise Error("The labels in solvers must be text.")
+        return dict(solvers)
+    named: dict[str, Solver] = {}
+    for solver in solvers:
+        name = solver if isinstance(solver, str) else solver.method
+        labels = chain([name], (f"{name} {number}" for number in count(2)))
+        named[next(label for label in labels if label not in named)] = solver
+    return named
+
+
+def _reader(
+    X: Any, y: Any, intercept: bool, weights: Any, frequencies: Any, reader: dict[str, Any]
+) -> Callable[[], Problem]:
+    if X is None or isinstance(X, str):
+        from truefit.tables import open_table
+
+        if intercept is not True:
+            raise Error("With a formula, leave out the intercept by writing '- 1' in it.")
+        return partial(table_problem, X, open_table(y, **reader), weights, frequencies)
+    if given := [name for name, value in reader.items() if value is not None]:
+        raise Error(f"{listed(given)} can only go with a formula and a file, not with arrays.")
+    return partial(array_problem, X, read_responses(y, 1), intercept, weights, frequencies)
+
+
+def _settled(solver: Solver, shared: GradientDescent) -> GradientDescent:
+    if isinstance(solver, str):
+        tol = 0.0 if shared.epochs else shared.tol
+        return replace(shared, batch_size=SHORTHANDS[solver].batch_size, tol=tol)
+    return replace(solver, keep_path=solver.keep_path or shared.keep_path)
+
+
+def _fit(problem: Problem, solver: Solver, ridge: Ridge) -> Fit:
+    return fit_problem(problem, Options(solver, ridge))[0]
+
+
+def _timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    """A call's result and its seconds, less those that Numba spent compiling or loading code."""
+    compiling: list[float] = []
+    started = time.perf_counter()
+    with event.install_timer("numba:compiler_lock", compiling.append):
+        result = call()
+    return result, max(time.perf_counter() - started - sum(compiling), 0.0)
+
+
+def _plain(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,199 @@
+"""The visits that make up an epoch: which rows, how often, and in what order."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import IO
+
+import numpy as np
+
+from truefit import threads
+from truefit.descent.objective import Objective
+from truefit.descent.settings import GradientDescent
+from truefit.descent.windows import Records, Window
+from truefit.errors import Error
+from truefit.fitting import Blocks
+from truefit.kernels.columns import is_native
+from truefit.kernels.descent_rows import SCATTERED, deal
+from truefit.rows import Rows
+
+HELD_BYTES = 32 << 20  # the most rows to copy into memory; more go to a temporary file
+_HEAVY = 3.0  # times the mean curvature, past which a row is visited more often and more gently
+_MOST_REPEATS = 1 << 25
+_VISITS_AT_ONCE, _VALUES_AT_ONCE = 1 << 16, 1 << 22  # between which Ctrl-C is answered
+
+
+class Deck:
+    """An array is read where it lies, and a small table is copied. Anything else is dealt at random
+    into piles in a temporary file, so that each pile is a fair sample even of a sorted file.
+
+    In textbook descent a row gets a visit for each of its repeats. In automatic descent it gets
+    as many as bring the curvature of each down to `most_curvature`, so that an outlier, a heavy
+    weight or a rare category does not force small steps on all the other rows.
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        objective: Objective,
+        settings: GradientDescent,
+        random: np.random.Generator,
+        cleanup: ExitStack,
+    ) -> None:
+        self._objective, self._settings, self._random = objective, settings, random
+        self._blocks = blocks
+        self.visits, self.most_curvature = 0, math.inf
+        self._steepest = 0.0
+        self._held: tuple[Window, np.ndarray] | None = None
+        parts = self._open()
+        if isinstance(parts, Window):
+            self._limit_curvature(_count_rows([parts.rows]))
+            self._held = parts, self._order(parts)
+            return
+        has_repeats = self._like.frequencies is not None
+        rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
+        self._limit_curvature(rows)
+        try:
+            self._file = cleanup.enter_context(tempfile.TemporaryFile(prefix="truefit-"))
+            self._spill(parts, rows if settings.is_automatic else objective.moments.nobs)
+        except OSError as error:
+            raise Error(
+                f"Stochastic descent shuffles these rows in a temporary file, which failed: {error}. "
+                "Set TMPDIR to a folder with room, or use solver='bgd', which needs none."
+            ) from error
+
+    def epoch(self) -> Iterator[tuple[tuple, np.ndarray]]:
+        """A kernel's source and the rows of it to visit, a few milliseconds' worth at a time."""
+        settings = self._settings
+        at_once = min(_VISITS_AT_ONCE, _VALUES_AT_ONCE // self._objective.size)
+        for window, order in [self._held] if self._held else self._piles():
+            is_repeated = window.rows.frequencies is not None and not settings.is_automatic
+            source = window.without_frequencies() if is_repeated else window.source
+            for start in range(0, len(order), at_once):
+                chosen = order[start : start + at_once]
+                if settings.shuffle:
+                    chosen, seed = np.empty_like(chosen), self._random.bit_generator.random_raw()
+                    deal(order, start, seed >> 1, settings.replace, chosen)
+                yield source, chosen
+
+    def steepest(self) -> float:
+        """The greatest curvature of a visit, with weights as in the summary."""
+        if self._held and not self._steepest:
+            self._order(self._held[0], must_measure=True)
+        return self._steepest
+
+    def _open(self) -> Window | Iterator[Records]:
+        blocks = (rows for rows in self._blocks() if rows.count)
+        first = list(itertools.islice(blocks, 2))
+        rows, self._like = first[0], _emptied(first[0])
+        arrays = [rows.weights, rows.frequencies, *rows.dense, *rows.responses]
+        if len(first) == 1 and not rows.sparse and all(a is None or is_native(a) for a in arrays):
+            window = Window(rows, self._objective)
+            if window.source[1] != SCATTERED or 8 * rows.count * len(window.source[0]) > HELD_BYTES:
+                return window
+        parts, held, size = self._records(itertools.chain(first, blocks)), [], 0
+        for part in parts:
+            held.append(part)
+            if (size := size + part.nbytes) > HELD_BYTES:
+                return itertools.chain(held, parts)
+        return Records.joined(held).window(self._like, self._objective)
+
+    def _records(self, blocks: Iterable[Rows]) -> Iterator[Records]:
+        for rows in blocks:
+            step = max(HELD_BYTES // (16 * (rows.dense_count + 3)), 1)
+            for start in range(0, rows.count, step):
+                yield Records.of(rows.part(start, start + step), self._objective)
+
+    def _limit_curvature(self, rows: int) -> None:
+        objective, repeats = self._objective, self._objective.moments.nobs
+        if self._settings.is_automatic:
+            total = (objective.hessian.trace() - objective.penalties.sum()) * objective.weight
+            self.most_curvature = _HEAVY * max(total, 1e-8 * objective.weight) / rows
+        elif repeats > max(_MOST_REPEATS, 8 * rows):
+            raise Error(
+                f"The frequencies add up to {repeats:,} rows, and with a numeric learning_rate an "
+                "epoch visits each. Give them as weights, or use learning_rate='auto'."
+            )
+
+    def _order(self, window: Window, must_measure: bool = False) -> np.ndarray:
+        """Each row's number, once for each visit."""
+        rows = window.rows
+        dtype = np.int32 if rows.count < 2**31 else np.int64
+
+        def task(start: int, stop: int) -> tuple[np.ndarray, float]:
+            curvatures = window.curvatures(start, stop)
+            if self._settings.is_automatic:
+                visits = np.maximum(np.ceil(curvatures / self.most_curvature), 1)
+            else:
+                visits = 1 if rows.frequencies is None else rows.frequencies[start:stop]
+            visits = np.where(curvatures < 0, 0, visits).astype(np.intp)
+            steepest = (curvatures / np.maximum(visits, 1)).max()
+            return np.repeat(np.arange(start, stop, dtype=dtype), visits), steepest
+
+        if must_measure or self._settings.is_automatic or rows.weighting:
+            orders, steepest = zip(*threads.in_order(task, window.spans), strict=True)
+            order, self._steepest = np.concatenate(orders), max(self._steepest, *steepest)
+        else:
+            order = np.arange(rows.count, dtype=dtype)
+        self.visits += 0 if self._held else len(order)
+        return order
+
+    def _spill(self, parts: Iterator[Records], visits: int) -> None:
+        self._places: list[list[int]] = []  # of each pile's pieces in the file
+        for part in parts:
+            order, starts = self._order(part.window(self._like, self._objective), True), part.starts
+            row_bytes = part.nbytes / len(part.dense)
+            if not self._places and self._settings.shuffle:
+                self._places = [[] for _ in range(math.ceil(2 * visits * row_bytes / HELD_BYTES))]
+            if self._settings.shuffle:
+                piles = self._places
+                self._random.shuffle(order)
+                counts = self._random.multinomial(len(order), np.full(len(piles), 1 / len(piles)))
+                pieces = np.split(order, np.cumsum(counts)[:-1])
+            else:
+                pieces = np.array_split(order, 1 + int(2 * len(order) * row_bytes / HELD_BYTES))
+                piles = [[] for _ in pieces]
+                self._places += piles
+            for pile, chosen in zip(piles, pieces, strict=True):
+                if len(chosen):
+                    pile.append(self._file.tell())
+                    _write(self._file, part.take(chosen, starts))
+        self._file.flush()
+
+    def _piles(self) -> Iterator[tuple[Window, np.ndarray]]:
+        piles = [pile for pile in self._places if pile]
+        for k in (
+            self._random.permutation(len(piles)) if self._settings.shuffle else range(len(piles))
+        ):
+            records = Records.joined([_read(self._file, place) for place in piles[k]])
+            order = np.arange(len(records.dense), dtype=np.int32)
+            yield records.window(self._like, self._objective), order
+
+
+def _count_rows(blocks: Iterable[Rows]) -> int:
+    """Rows with any weight, each counted once whatever its frequency."""
+    total = 0
+    for rows in blocks:
+        masks = [array > 0 for array in (rows.weights, rows.frequencies) if array is not None]
+        total += int(np.count_nonzero(masks[0] & masks[-1])) if masks else rows.count
+    return total
+
+
+def _emptied(rows: Rows) -> Rows:
+    """The same columns with no rows, holding on to none of the block's memory."""
+    weights, frequencies = (
+        None if a is None else np.zeros(0) for a in (rows.weights, rows.frequencies)
+    )
+    return Rows(0, rows.names, (), (), ("y",), weights, frequencies, positions=rows.positions)
+
+
+def _write(file: IO[bytes], records: Records) -> None:
+    for array in records:
+        np.save(file, array)
+
+
+def _read(file: IO[bytes], place: int) -> Records:
+    file.seek(place)
+    return Records(*(np.load(file) for _ in Records._fields))

@@ -1,0 +1,126 @@
+"""The loss as a function of a position, in the coordinates where a descent takes its steps."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.kernels import cholesky
+from truefit.kernels.survey import LEAST_EXPONENT
+from truefit.moments import Moments
+from truefit.solvers.penalised import in_frame
+from truefit.solvers.solution import Sums, line_of
+
+_DENSE_EIGENVALUES = 200  # past this many columns, finding only the largest is quicker
+
+
+class Objective:
+    """The loss for a summary with one response.
+
+    A position has an entry for the intercept, even where there is none, and one for each
+    predictor. It multiplies the summary's columns times `factors`, which makes them standardised
+    or leaves them as the user gave them. The response keeps the summary's power of two, so that
+    no loss overflows. A factor of 0 sets a column aside.
+    """
+
+    def __init__(self, moments: Moments, intercept: bool, ridge: float, standardise: bool) -> None:
+        is_blank = moments.exponents == LEAST_EXPONENT
+        if standardise and intercept:
+            moments = moments.centred()
+        else:
+            moments = moments.about(np.zeros(moments.width))
+        if is_blank.any():  # zeros have no scale, and one that is not tiny suits any start
+            moments = moments.about(moments.shifts, np.where(is_blank, 0, moments.exponents))
+        self._facts, self._work = np.zeros((3, moments.width)), np.empty((3, moments.width))
+        if ridge:
+            moments, self._facts[cholesky.PENALTY] = in_frame(moments, ridge)
+        cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, self._facts)
+        self.moments, self.intercept, self.ridge = moments, intercept, ridge
+        self.size, self.weight = moments.width - 1, float(moments.gram[0, 0])
+        self.exponent = int(moments.exponents[-1])
+        self.spreads, tolerances, penalties = self._facts
+        self.is_varying = (self.spreads > 2 * tolerances)[:-1]
+        if standardise:
+            squares = np.where(self.is_varying, (self.spreads**2 + penalties)[:-1], np.inf)
+            self.factors = np.sqrt(self.weight / squares)
+        else:
+            self.factors = np.ldexp(1.0, moments.exponents[:-1])
+        self.factors[0] = intercept
+        with np.errstate(over="ignore"):
+            self.penalties = penalties[:-1] * self.factors * self.factors / self.weight
+        self._vector = np.zeros((2, moments.width))
+        self._vector[0, -1] = -1.0
+        self._gradient_factors = self.factors / self.weight
+
+    @property
+    def null_loss(self) -> float:
+        """At zero slopes, with the best intercept."""
+        return float(self.spreads[-1]) ** 2 / (2 * self.weight)
+
+    @cached_property
+    def hessian(self) -> np.ndarray:
+        matrix = self.moments.matrix(np.arange(self.size))
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix *= self._gradient_factors
+            matrix *= self.factors[:, None]
+        matrix.flat[:: self.size + 1] += self.penalties
+        return matrix
+
+    @cached_property
+    def curvature(self) -> float:
+        """L, the Hessian's largest eigenvalue."""
+        scale = float(self.hessian.diagonal().max())
+        if not 0 < scale < math.inf:
+            return scale
+        if self.size <= _DENSE_EIGENVALUES:
+            return float(np.linalg.eigvalsh(self.hessian / scale)[-1]) * scale
+        from scipy.sparse.linalg import eigsh
+
+        guess = np.random.default_rng(0).normal(size=self.size)
+        return float(eigsh(self.hessian, 1, which="LA", v0=guess, tol=1e-6)[0][0])
+
+    def measure(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss and its gradient, with no digits lost however good the fit."""
+        residual, _, penalty = self._squares(position)
+        gradient = self._work[0, :-1] * self._gradient_factors
+        return (max(residual, 0.0) + penalty) / (2 * self.weight), gradient
+
+    def losses(self, positions: np.ndarray) -> np.ndarray:
+        """The loss at each of many positions, found from that at the last."""
+        loss, gradient = self.measure(positions[-1])
+        offsets = positions - positions[-1]
+        changes = np.einsum("ij,ij->i", offsets, offsets @ self.hessian / 2 + gradient)
+        return np.maximum(loss + changes, 0.0)
+
+    def sums(self, position: np.ndarray) -> Sums:
+        residual, explained, penalty = self._squares(position)
+        return Sums.of(self.moments, self.size, max(residual, 0.0), explained, penalty)
+
+    def line(self, position: np.ndarray) -> Line:
+        self._vector[0, :-1] = position * self.factors
+        return line_of(self.moments, self.size, self._vector.copy())
+
+    def user_loss(self, losses: np.ndarray | float) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.ldexp(losses, 2 * self.exponent)
+
+    def params(self, positions: np.ndarray) -> np.ndarray:
+        """A position, or rows of them, as `Fit.params` would have it."""
+        values, shifts = positions * self.factors, self.moments.shifts
+        values[..., 0] += shifts[-1] - values @ shifts[:-1]
+        values = np.ldexp(values, self.exponent - self.moments.exponents[:-1])
+        return values if self.intercept else values[..., 1:]
+
+    def position(self, params: np.ndarray) -> np.ndarray:
+        """The reverse of `params`. A constant column's share goes to the intercept if it is aside."""
+        values, shifts = params if self.intercept else np.r_[0.0, params], self.moments.shifts
+        values = np.ldexp(values, self.moments.exponents[:-1] - self.exponent)
+        values[0] += values @ shifts[:-1] - shifts[-1]
+        return np.divide(values, self.factors, out=np.zeros(self.size), where=self.factors > 0)
+
+    def _squares(self, position: np.ndarray) -> tuple[float, float, float]:
+        np.multiply(position, self.factors, out=self._vector[0, :-1])
+        return cholesky.measure(
+            self.moments.gram, self._facts, self.size, self.intercept, self._vector, self._work
+        )

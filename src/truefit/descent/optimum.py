@@ -1,0 +1,75 @@
+"""How progress is judged: against the exact solution, which never enters a step."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truefit.descent.objective import Objective
+from truefit.fitting import Problem
+from truefit.moments import Moments
+from truefit.options import Ridge
+from truefit.solvers import direct
+from truefit.solvers.solution import Solution
+
+_EXACT_FIT = 1e-12  # of the loss at zero slopes: the slack where the least loss is about 0
+_ENOUGH = 1e-8  # the relative error that judging can bear, in the slopes and in the least loss
+
+
+class Optimum(NamedTuple):
+    moments: Moments  # with this response alone
+    exact: Solution
+
+    def least(self, objective: Objective) -> float:
+        sums = self.exact.sums
+        return sums._replace(exponent=sums.exponent - objective.exponent).loss
+
+    def goal(self, objective: Objective, tol: float) -> float:
+        """The loss at or below which a descent has converged."""
+        # A constant response leaves no slack but its own rounding.
+        slack = _EXACT_FIT * objective.null_loss or 2.0**-100
+        return (1 + tol) * self.least(objective) + slack
+
+    def solution(
+        self, solver: str, objective: Objective, position: np.ndarray, why: str, **facts: Any
+    ) -> Solution:
+        """What any method reached, with its distance from the exact slopes as its error."""
+        line, exact = objective.line(position), self.exact.line
+        shift = (line.exponents - line.exponents[-1]) - (exact.exponents - exact.exponents[-1])
+        wanted, spreads = np.ldexp(exact.coefficients[0], shift)[1:-1], objective.spreads
+        distance = math.hypot(*(spreads[1:-1] * (line.coefficients[0, 1:-1] - wanted)))
+        size = max(math.hypot(*(spreads[1:-1] * wanted)), spreads[-1] / 1000)
+        error = distance / size if size else float(distance > 0)
+        return Solution(
+            solver,
+            line,
+            objective.sums(position),
+            ridge=objective.ridge,
+            error=error * (1 + 1e-6) + self.exact.error + 2.0**-51,
+            without_inference=why,
+            **facts,
+        )
+
+
+def optima(problem: Problem, ridge: Ridge) -> list[Optimum]:
+    """One for each response."""
+    design, moments = problem.designs[0], problem.moments
+    settings = design.intercept, design.formula is not None, ridge
+    solutions = direct.solve(moments, *settings)
+    if problem.exact_moments and not all(map(_is_good_enough, solutions)):
+        moments = problem.exact_moments()
+        solutions = direct.solve(moments, *settings)
+    if len(solutions) == 1:
+        return [Optimum(moments, solutions[0])]
+    predictors = range(moments.predictors)
+    return [Optimum(moments.take(predictors, [k]), each) for k, each in enumerate(solutions)]
+
+
+def _is_good_enough(solution: Solution) -> bool:
+    """Short of ten digits, the fast tier may still know the least loss as well as it needs to."""
+    if solution.is_precise or solution.aliased or not solution.factor:
+        return solution.is_precise
+    noise = solution.factor.moments.noise
+    columns = np.r_[: len(solution.line.shifts) - 1, solution.target]
+    doubt = noise[columns] @ solution.line.coefficients[0] ** 2
+    return solution.error <= _ENOUGH and doubt <= _ENOUGH * solution.sums.residual
