@@ -1,0 +1,169 @@
+"""The data with each fit's line or curve (one predictor) or plane (two)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from truefit.errors import DataError, Error
+from truefit.inference.intervals import interval_function
+from truefit.result import Fit
+from truefit.rows import Rows
+from truefit.views.plots.canvas import (
+    BLUE,
+    INK,
+    MUTED,
+    Picture,
+    describe,
+    line_style,
+    shortened,
+    signed,
+)
+from truefit.views.plots.marks import cloud_label, draw_cloud
+from truefit.views.plots.subject import Subject, parts_of
+from truefit.views.plots.thinning import Cloud
+from truefit.views.text import counted
+
+_CURVE_POINTS = 200
+_MESH_LINES = 7
+
+
+def lone_variable(fit: Fit) -> str | None:
+    """The column of numbers or dates that all of a formula's predictors are made from, if any."""
+    design = fit.design
+    variables = getattr(design, "variables", ())
+    is_lone = len(variables) == 1 and design.predictors and not has_categories(fit)
+    return variables[0] if is_lone and not _has_offset(fit) else None
+
+
+def has_categories(fit: Fit) -> bool:
+    return bool(fit.formula and _model(fit).categories)
+
+
+def line(subject: Subject) -> Picture:
+    fit, picture = subject.fit, Picture()
+    axes = picture.panel()
+    if name := lone_variable(fit):
+        cloud, rows_at = _read_variable(subject, name, axes)
+    else:
+        cloud, name = _read_predictors(subject, "line", 1), fit.design.predictors[0]
+
+        def rows_at(values: np.ndarray) -> Rows:
+            return Rows(len(values), fit.design.predictors, [values])
+
+    marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
+    x = np.linspace(cloud.points[0].min(), cloud.points[0].max(), _CURVE_POINTS)
+    try:
+        rows = rows_at(x)
+    except DataError:  # a transform is undefined somewhere between the data's own values
+        rows = rows_at(x := np.unique(cloud.points[0]))
+    for position, (label, each) in enumerate(subject.fits.items()):
+        heights = each.solution.line.predict(rows)
+        (marks[label],) = axes.plot(x, heights, gid="fitted", **line_style(position))
+    if not subject.is_comparison and fit.has_inference and fit.df_resid:
+        lower, upper = interval_function(fit, "confidence", 0.95)(rows).T
+        style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "linewidth": 0, "gid": "band"}
+        marks["95% band for the mean"] = axes.fill_between(x, lower, upper, **style)
+    describe(axes, _title(subject), name, _response(fit))
+    subject.key(picture, marks)
+    return picture
+
+
+def plane(subject: Subject) -> Picture:
+    fit, cloud, picture = subject.fit, _read_predictors(subject, "plane", 2), Picture(7.2, 5.6)
+    # Matplotlib would put the whole plane before or behind all points. Three layers do better.
+    axes: Any = picture.add_subplot(projection="3d", computed_zorder=False, facecolor="white")
+    names = fit.design.predictors
+
+    def heights(each: Fit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        rows = Rows(x.size, names, [x.ravel(), y.ravel()])
+        return each.solution.line.predict(rows).reshape(x.shape)
+
+    is_above = cloud.points[2] > heights(fit, *cloud.points[:2])
+    marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud, ~is_above)}
+    x, y = np.meshgrid(*(np.linspace(a.min(), a.max(), _MESH_LINES) for a in cloud.points[:2]))
+    z = heights(fit, x, y)
+    axes.plot_surface(x, y, z, color=BLUE, alpha=0.2, shade=False, linewidth=0, zorder=3)
+    for position, (label, each) in enumerate(subject.fits.items()):
+        style = line_style(position) | {"linewidth": 0.9, "zorder": 4, "gid": "fitted"}
+        marks[label] = axes.plot_wireframe(x, y, heights(each, x, y), **style)
+    if not subject.is_comparison:
+        marks[label] = Patch(facecolor=(BLUE, 0.2), edgecolor=BLUE)
+    draw_cloud(axes, cloud, is_above, layer=3.5)
+    if len(cloud.counts) <= 60:  # stalks tie each point to the plane, which shows its depth
+        for a, b, c, foot in zip(*cloud.points, heights(fit, *cloud.points[:2]), strict=True):
+            axes.plot([a, a], [b, b], [c, foot], color=MUTED, linewidth=0.7, zorder=3.4)
+    # Seen from its lowest corner, a plane faces the viewer, and is never edge on.
+    rising = z[0, -1] >= z[0, 0], z[-1, 0] >= z[0, 0]
+    corner = np.degrees(np.arctan2(-1 if rising[1] else 1, -1 if rising[0] else 1))
+    axes.view_init(elev=18, azim=corner + 22)
+    axes.set_box_aspect(None, zoom=0.92)
+    describe(axes, _title(subject), shortened(names[0], 36), shortened(names[1], 36))
+    axes.set_zlabel(shortened(_response(fit), 36), fontsize=10, color=INK)
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_pane_color("#f8f9fb")
+    axes.tick_params(colors=MUTED, labelsize=9)
+    subject.key(picture, marks)
+    return picture
+
+
+def _read_predictors(subject: Subject, kind: str, count: int) -> Cloud:
+    if (found := len(subject.fit.slopes)) != count:
+        raise Error(
+            f"A {kind} needs {counted(count, 'predictor')}, but this fit has {found:,}. "
+            "Use kind='rows' or 'observed'."
+        )
+    cloud = Cloud(count + 1)
+    for part in parts_of(subject.blocks()):
+        cloud.add(*map(part.predictor, range(count)), part.response(), counts=part.counts)
+    return cloud
+
+
+def _read_variable(
+    subject: Subject, name: str, axes: Axes
+) -> tuple[Cloud, Callable[[np.ndarray], Rows]]:
+    from truefit.views.plots.variable import Variable  # which loads Polars
+
+    variable, cloud = Variable(subject, name), Cloud()
+    for part, values in variable.parts():
+        cloud.add(values, part.response(), counts=part.counts)
+    if variable.is_date:
+        locator = AutoDateLocator()
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return cloud, variable.rows_at
+
+
+def _title(subject: Subject) -> str:
+    model = subject.fit.formula or _equation(subject.fit)
+    if subject.is_comparison:
+        return subject.fit.formula or "Each method's fit"
+    r2 = subject.fit.r2
+    return model if np.isnan(r2) else f"{shortened(model, 56)}   (R² {signed(r2)})"
+
+
+def _equation(fit: Fit) -> str:
+    terms = [signed(fit.intercept, 4)] * fit.design.intercept + [
+        f"{signed(slope, 4)} {shortened(name, 16)}"
+        for name, slope in zip(fit.design.predictors, np.nan_to_num(fit.slopes), strict=True)
+    ]
+    right = " + ".join(terms).replace("+ \N{MINUS SIGN}", "\N{MINUS SIGN} ")
+    return f"{shortened(fit.design.response, 16)} = {right}"
+
+
+def _response(fit: Fit) -> str:
+    return fit.design.response + " less its offset" * _has_offset(fit)
+
+
+def _has_offset(fit: Fit) -> bool:
+    return bool(fit.formula and _model(fit)._offsets)
+
+
+def _model(fit: Fit) -> Any:
+    design: Any = fit.design
+    return design._layout.model

@@ -1,0 +1,90 @@
+"""Drawing a cloud of points, its trend, and the rows that stand out from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
+
+from truefit.views.plots.canvas import INK, MUTED, RED, shortened
+from truefit.views.plots.thinning import Cloud, Standout
+
+_SHADES = LinearSegmentedColormap.from_list("crowding", ["#a9b4c0", "#4d5966"])
+_LEVELS = 10
+_LEAST_FOR_TREND = 12
+_TREND_REACH = 0.35  # the share of the rows, on each side of a point, that shapes the trend there
+
+
+def draw_cloud(
+    axes: Axes, cloud: Cloud, which: np.ndarray | slice = slice(None), layer: float = 0.9
+) -> Line2D:
+    """Points that stand for more rows are darker. Returns a mark for the legend."""
+    points, count = cloud.points[:, which], len(cloud.counts)
+    style: dict[str, Any] = {"mew": 0, "gid": "rows", "zorder": layer}
+    if not cloud.is_thinned:
+        size, alpha = (5.5, 0.8) if count <= 100 else (4, 0.55) if count <= 600 else (3, 0.4)
+        return axes.plot(*points, "o", color=MUTED, ms=size, alpha=alpha, **style)[0]
+    crowding = np.log(cloud.counts[which]) / np.log(max(cloud.counts.max(), 2))
+    levels = np.rint(crowding * _LEVELS)
+    # A line of markers for each shade draws many times faster than a scatter with colours.
+    for level in np.unique(levels):
+        shade = _SHADES(level / _LEVELS)
+        axes.plot(*points[:, levels == level], "o", color=shade, ms=3.2, rasterized=True, **style)
+    return Line2D([], [], marker="o", linestyle="", color=MUTED, ms=4)
+
+
+def cloud_label(cloud: Cloud) -> str:
+    shading = " (darker where denser)" * cloud.is_thinned
+    return f"{cloud.counts.sum():,.0f} observed{shading}"
+
+
+def draw_trend(axes: Axes, cloud: Cloud) -> None:
+    """A local linear regression, which stops short of the outermost rows."""
+    if len(cloud.counts) < _LEAST_FOR_TREND or not (width := np.ptp(cloud.points[0])):
+        return
+    # Rows at one x must share their weights, or their order would shape the line.
+    x, group = np.unique(cloud.points[0], return_inverse=True)
+    counts = np.bincount(group, cloud.counts)
+    y = np.bincount(group, cloud.counts * cloud.points[1]) / counts
+    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+    margin = min(2 / counts.sum(), 0.03) + 0.002
+    chosen = np.unique(np.searchsorted(ranks[:-1], np.linspace(margin, 1 - margin, 40)))
+    heights = []
+    for at in chosen:
+        near = slice(*np.searchsorted(ranks, [ranks[at] - _TREND_REACH, ranks[at] + _TREND_REACH]))
+        closeness = 1 - np.abs((ranks[near] - ranks[at]) / _TREND_REACH) ** 3
+        weights, gaps = counts[near] * closeness * closeness * closeness, (x[near] - x[at]) / width
+        weights /= weights.sum()
+        centre, level = weights @ gaps, weights @ y[near]
+        spread = weights @ (gaps - centre) ** 2
+        slope = weights @ ((gaps - centre) * (y[near] - level)) / spread if spread > 0 else 0.0
+        heights.append(level - slope * centre)
+    axes.plot(x[chosen], heights, color=RED, linewidth=1.8, gid="trend")
+
+
+def name_rows(axes: Axes, rows: Sequence[Standout], spots: Sequence[tuple[float, float]]) -> None:
+    """Ring each row and say where it is, unless the words would lie on others."""
+    if not rows:
+        return
+    axes.plot(*np.transpose(spots), "o", ms=7, mfc="none", mec=INK, mew=0.9, gid="standouts")
+    low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
+    taken: list[np.ndarray] = []
+    for row, spot in zip(rows, spots, strict=True):
+        share = (spot - low) / (high - low)
+        if any((np.abs(share - other) < (0.25, 0.05)).all() for other in taken):
+            continue
+        taken.append(share)
+        inward = -1 if share[0] > 0.6 else 1
+        axes.annotate(
+            shortened(row.place, 30),
+            spot,
+            (7 * inward, 0),
+            textcoords="offset points",
+            ha="left" if inward > 0 else "right",
+            va="center",
+            fontsize=8,
+            color=INK,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.8},
+        ).set_in_layout(False)

@@ -1,0 +1,75 @@
+"""Writing a figure as an image or, for one of descent, as an animation."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from truefit.errors import Error
+from truefit.views.plots.canvas import Picture
+from truefit.writing import replacing
+
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "gif")
+_MOST_FRAMES = 50
+_FRAME_MS, _PAUSE_MS = 100, 2000
+
+
+def image_format(path: str | os.PathLike[str]) -> str:
+    """The format that a file's name asks for."""
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in FORMATS:
+        endings = ", ".join(f".{each}" for each in FORMATS)
+        raise Error(f"A picture's name must end in one of {endings}, unlike {os.fspath(path)!r}.")
+    return suffix
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure in the format of the name's suffix. A failure leaves any old file as it was.
+
+    A name that ends in .gif gives an animation of a "loss", "path" or "rates" figure.
+    """
+    suffix = image_format(path)
+    if suffix != "gif":
+        with replacing(path) as file:
+            figure.savefig(file, format=suffix)
+        return
+    if not isinstance(figure, Picture) or not figure.tracks:
+        raise Error("Only the 'loss', 'path' and 'rates' pictures move. Save this one as .png.")
+    frames = list(_frames(figure))
+    # One palette for all keeps the still parts identical, so that only the changes are stored.
+    palette = frames[-1].quantize(255, Image.Quantize.FASTOCTREE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    durations = [_FRAME_MS] * len(rest) + [_PAUSE_MS]
+    with replacing(path) as file:
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+
+
+def _frames(picture: Picture) -> Iterator[Image.Image]:
+    """The still parts are drawn once, and the moving lines over a copy of them."""
+    canvas: Any = picture.canvas
+    tracks = picture.tracks
+    wholes = [np.array(track.line.get_xydata()) for track in tracks]
+    first = min(track.times[0] for track in tracks)
+    last = max(track.times[-1] for track in tracks)
+    count = min(max(len(track.times) for track in tracks), _MOST_FRAMES)
+    # Descent moves most at first, so a long run gives its early steps more of the frames.
+    pace = np.linspace(0, 1, max(count, 2)) ** (1 if last - first <= 2 * _MOST_FRAMES else 3)
+    try:
+        for track in tracks:
+            track.line.set_animated(True)
+        canvas.draw()
+        still = canvas.copy_from_bbox(picture.bbox)
+        for now in last - (last - first) * (1 - pace):
+            canvas.restore_region(still)
+            for (line, times), whole in zip(tracks, wholes, strict=True):
+                line.set_data(*whole[: np.searchsorted(times, now + 1e-9)].T)
+                picture.draw_artist(line)
+            yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    finally:
+        for track, whole in zip(tracks, wholes, strict=True):
+            track.line.set_data(*whole.T)
+            track.line.set_animated(False)

@@ -1,0 +1,134 @@
+"""What a picture is of: one fit or several on the same problem, and the data if there are any."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.lines import Line2D
+
+from truefit.errors import DataError, Error
+from truefit.result import Fit
+from truefit.rows import Rows
+from truefit.sources.checks import refuse_non_finite, refuse_weight
+from truefit.views.plots.canvas import Picture
+
+_PART_ROWS = 1 << 17
+
+
+class Part(NamedTuple):
+    """A bounded run of rows."""
+
+    rows: Rows
+    positions: np.ndarray  # of each row in the input, incomplete rows included
+    counts: np.ndarray  # the observations that each row stands for: 0 if it has no weight
+
+    def predictor(self, position: int) -> np.ndarray:
+        return require_finite(self.rows, self._predictor(position))
+
+    def _predictor(self, position: int) -> np.ndarray:
+        rows = self.rows
+        dense = [
+            column for array in rows.dense for column in (array.T if array.ndim == 2 else [array])
+        ]
+        if rows.sparse is None:
+            return np.asarray(dense[position], float)
+        from scipy.sparse import csr_array
+
+        if rows.positions is not None and position in rows.positions:
+            return np.asarray(dense[rows.positions.tolist().index(position)], float)
+        starts, columns, values = rows.sparse
+        own = slice(starts[0], starts[-1])
+        parts, shape = (
+            (values[own], columns[own], starts - starts[0]),
+            (rows.count, len(rows.names)),
+        )
+        return csr_array(parts, shape)[:, [position]].toarray()[:, 0]
+
+    def response(self) -> np.ndarray:
+        """Less any offset."""
+        return np.asarray(self.rows.responses[0], float).ravel()
+
+    def observed(self) -> np.ndarray:
+        return self.response() + (0.0 if self.rows.offset is None else self.rows.offset)
+
+
+@dataclass
+class Subject:
+    fits: Mapping[str, Fit]
+    data: tuple[Any, ...]
+    options: dict[str, Any]  # for the reader
+    is_comparison: bool = False
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(self.data) == 1 and isinstance(self.data[0], tuple) and not self.fit.formula:
+            self.data = self.data[0]
+
+    @property
+    def fit(self) -> Fit:
+        """The only fit, or the first."""
+        return next(iter(self.fits.values()))
+
+    def needed_data(self) -> tuple[Any, ...]:
+        if not self.data:
+            wanted = "the table" if self.fit.formula else "X and y"
+            raise Error(f"A fit holds no rows, so this needs the data: give it {wanted}.")
+        return self.data
+
+    def blocks(self) -> Iterator[Rows]:
+        return self.fit.design.read(self.needed_data(), observed=True, **self.options)
+
+    def weighted_blocks(self) -> Iterator[Rows]:
+        """For pictures that would be wrong without the fit's weights or frequencies."""
+        for rows in self.blocks():
+            for name in getattr(self.fit.design, "needs", ()):
+                if name not in rows.weighting:
+                    raise DataError(
+                        f"This fit has {name}, so give the rows' {name} too: {name}=..."
+                    )
+            yield rows
+
+    def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:
+        """A legend, which also owns up to the runs that there is nothing to draw for."""
+        failed = {
+            f"{label} (diverged)": Line2D([], [], marker="x", linestyle="", color="black")
+            for label in self.failures
+        }
+        entries = {**marks, **failed}
+        picture.key(entries, min(len(entries), 3 if max(map(len, entries)) < 24 else 2))
+
+
+def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
+    """Blocks cut small enough that working on one takes little memory."""
+    start, seen = 0, False
+    for block in blocks:
+        kept = None if block.kept is None else np.flatnonzero(block.kept)
+        for first in range(0, block.count, _PART_ROWS):
+            rows = block.part(first, first + _PART_ROWS)
+            places = np.arange(first, first + rows.count)
+            part = Part(rows, start + (places if kept is None else kept[places]), _counts(rows))
+            require_finite(rows, part.response())
+            seen = seen or part.counts.any()
+            yield part
+        start += block.count if block.kept is None else len(block.kept)
+    if not seen:
+        raise DataError("There is nothing to draw: the data have no complete row with a weight.")
+
+
+def require_finite(rows: Rows, values: np.ndarray) -> np.ndarray:
+    if not (finite := np.isfinite(values)).all():
+        refuse_non_finite(rows, int(finite.argmin()))
+    return values
+
+
+def _counts(rows: Rows) -> np.ndarray:
+    counts = (
+        np.ones(rows.count) if rows.frequencies is None else np.asarray(rows.frequencies, float)
+    )
+    weights = 1.0 if rows.weights is None else np.asarray(rows.weights, float)
+    is_valid = np.isfinite(counts) & (counts >= 0) & np.isfinite(weights) & (weights >= 0)
+    if not is_valid.all():
+        refuse_weight(rows, int(is_valid.argmin()))
+    return counts * (weights > 0)

@@ -1,0 +1,128 @@
+"""Plain sentences on what a reader should know before trusting a fit."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from truefit.errors import listed
+from truefit.result import Fit
+from truefit.views.plots.survey import INFLUENTIAL, Survey
+from truefit.views.text import counted, number, p_value
+
+_HIGH_VIF = 10
+# Among a million rows any unevenness is significant, so it must also be large enough to matter.
+_UNEVEN_P, _UNEVEN_CHANGE = 0.01, 0.1
+_MOST_NAMED = 5
+
+
+class Finding(NamedTuple):
+    is_concern: bool
+    topic: str
+    text: str
+
+
+def findings(survey: Survey) -> list[Finding]:
+    """Concerns, then the checks that passed. A check that does not apply is left out."""
+    found = [
+        *_other_rows(survey),
+        *_convergence(survey.fit),
+        *_inflation(survey.fit),
+        *_influence(survey),
+        *_outliers(survey),
+        *_variance(survey),
+    ]
+    return sorted(found, key=lambda finding: not finding.is_concern)
+
+
+def _other_rows(survey: Survey) -> Iterator[Finding]:
+    if survey.nobs != survey.fit.nobs:
+        yield Finding(
+            True,
+            "Different data",
+            f"The fit is on {counted(survey.fit.nobs, 'observation')}, but the plots and checks "
+            f"are on {survey.nobs:,}. Leverage and influence hold only for the fit's own rows.",
+        )
+
+
+def _convergence(fit: Fit) -> Iterator[Finding]:
+    if not fit.converged:
+        advice = "Run more epochs, or use the direct solver."
+        yield Finding(True, "Not converged", f"Descent stopped short of the least loss. {advice}")
+
+
+def _inflation(fit: Fit) -> Iterator[Finding]:
+    terms = fit.design.terms
+    if not fit.has_inference or len(terms) < 2:
+        return
+    # The root puts a term of several columns on the scale of one. Aliasing has its own note.
+    per_column = {
+        term: vif ** (1 / len(terms[term])) for term, vif in fit.vif().items() if math.isfinite(vif)
+    }
+    ranked = sorted(per_column, key=lambda term: -per_column[term])
+    if high := [term for term in ranked if per_column[term] > _HIGH_VIF]:
+        named = [f"{term!r} ({number(per_column[term], 3)})" for term in high[:_MOST_NAMED]]
+        more = f" and {len(high) - _MOST_NAMED:,} more" * (len(high) > _MOST_NAMED)
+        yield Finding(
+            True,
+            "High VIF",
+            f"The variance inflation per column is above {_HIGH_VIF} for {', '.join(named)}{more}. "
+            "Other terms nearly reproduce such a term, so its own effect is hard to pin down, "
+            "though predictions for similar data are unharmed.",
+        )
+    elif ranked and not fit.aliased:
+        largest = f"{number(per_column[ranked[0]], 3)}, for {listed(ranked[:1])}"
+        yield Finding(False, "VIF", f"The largest variance inflation per column is {largest}.")
+
+
+def _influence(survey: Survey) -> Iterator[Finding]:
+    if survey.pinned and not survey.is_perfect:
+        yield Finding(
+            True,
+            "Leverage of 1",
+            f"The fit must pass through {counted(survey.pinned, 'row')}, as it does through the "
+            "only row of a level. Nothing checks such a row, and only the first plot shows it.",
+        )
+    if not survey.influential.rows:
+        return
+    top = survey.influential.rows[0]
+    largest = f"The largest is {number(top.size, 3)}, at {top.place}."
+    if survey.influencers:
+        yield Finding(
+            True,
+            "Influential rows",
+            f"Cook's distance is above {INFLUENTIAL} for {counted(survey.influencers, 'row')}. "
+            f"{largest} Leaving out such a row would move the estimates markedly, so check it.",
+        )
+    else:
+        yield Finding(False, "Influence", f"No Cook's distance is above {INFLUENTIAL}. {largest}")
+
+
+def _outliers(survey: Survey) -> Iterator[Finding]:
+    if survey.outliers:
+        yield Finding(
+            True,
+            "Outliers",
+            f"The studentised residual is beyond ±{number(survey.outlier_limit, 3)} for "
+            f"{counted(survey.outliers, 'row')}, which normal errors would seldom give in data of "
+            f"this size. The furthest is at {survey.outlying.rows[0].place}.",
+        )
+
+
+def _variance(survey: Survey) -> Iterator[Finding]:
+    fit, unevenness = survey.fit, survey.unevenness()
+    if unevenness is None:
+        return
+    test = f"(Breusch–Pagan p {p_value(unevenness.p)})"
+    if unevenness.p >= _UNEVEN_P or abs(unevenness.change) <= _UNEVEN_CHANGE:
+        trend = "no clear" if unevenness.p >= _UNEVEN_P else "only a slight"
+        text = f"The residuals' spread has {trend} trend along the fitted values {test}."
+        yield Finding(False, "Variance", text)
+        return
+    advice = "Weights or a transformed response may fit better."
+    if fit.meat:
+        advice = "The standard errors here already allow for that."
+    elif fit.has_inference:
+        advice = "The standard errors and p-values may mislead: refit with cov='HC3'."
+    trend = "grows" if unevenness.change > 0 else "shrinks"
+    text = f"The residuals' spread {trend} with the fitted value {test}. {advice}"
+    yield Finding(True, "Uneven variance", text)

@@ -1,0 +1,107 @@
+"""Filling the report's template."""
+
+import base64
+import io
+import os
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from truefit.result import Fit
+from truefit.views import summary
+from truefit.views.plots import descent, residuals
+from truefit.views.plots.canvas import Picture
+from truefit.views.plots.coefficients import coefficients
+from truefit.views.plots.kinds import subject_of
+from truefit.views.plots.survey import Survey
+from truefit.views.report.findings import findings
+from truefit.views.text import number, printable
+from truefit.writing import replacing
+
+_WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
+_DPI, _COLOURS = 190, 128
+_MOST_COEFFICIENTS = 1000
+_CAPTIONS = {
+    "residuals": "Residuals against fitted values. A bend in the red trend suggests a missing term.",
+    "qq": "Normal Q-Q plot. Normal errors follow the line; ends that peel away are heavy tails.",
+    "scale_location": "Scale and location. A level trend means that the variance is even.",
+    "leverage": "Residuals against leverage. Rows far right and far from zero pull the fit most.",
+}
+_ROW_COLUMNS = {
+    "fitted": "fitted",
+    "residual": "residual",
+    "rstudent": "studentised",
+    "leverage": "leverage",
+    "cooks": "Cook's distance",
+}
+
+
+class _Plot(NamedTuple):
+    png: str  # in base 64
+    size: tuple[int, int]
+    caption: str
+
+
+def write_report(
+    fit: Fit, data: tuple[Any, ...], path: str | os.PathLike[str] | None = None, **options: Any
+) -> str:
+    """The page for a fit and its data, `(X, y)` or `(table,)`. `options` go to the reader."""
+    subject = subject_of(fit, data, options)
+    survey = Survey(subject)
+    estimates = "Estimates" + ", with their 95% confidence intervals" * fit.has_inference
+    plots = [
+        _plot(residuals.picture_of(survey, kind, _WIDTH, _HEIGHT), caption)
+        for kind, caption in _CAPTIONS.items()
+        if len(survey.clouds[kind].counts)
+    ]
+    if len(fit.history):
+        plots.append(_plot(descent.loss(subject, _WIDTH, _HEIGHT), "The loss after each epoch."))
+    html = _template().render(
+        title=" ".join(line.strip() for line in summary.title(fit)),
+        findings=findings(survey),
+        notes=summary.notes(fit),
+        statistics=summary.statistics(fit),
+        coefficients=summary.coefficient_cells(fit, _MOST_COEFFICIENTS),
+        intervals=_plot(coefficients(subject, _WIDTH), f"{estimates}."),
+        plots=plots,
+        is_thinned=survey.clouds["residuals"].is_thinned,
+        influential=_influential_cells(survey),
+    )
+    if path is not None:
+        with replacing(path) as file:
+            file.write(html.encode())
+    return html
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Escaping leaves control characters, which can reorder or hide the text around a name.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(source)
+
+
+def _plot(picture: Picture, caption: str) -> _Plot:
+    """As a PNG with a palette, whose size does not grow with the rows as an SVG's would."""
+    picture.set_dpi(_DPI)
+    canvas: Any = picture.finished().canvas
+    canvas.draw()
+    image, buffer = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), io.BytesIO()
+    image.quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(buffer, "PNG")
+    return _Plot(base64.b64encode(buffer.getvalue()).decode(), image.size, caption)
+
+
+def _influential_cells(survey: Survey) -> list[list[str]]:
+    rows = [
+        [row.place, *(number(row.values[name], 4) for name in _ROW_COLUMNS)]
+        for row in survey.influential.rows
+    ]
+    return [["", *_ROW_COLUMNS.values()], *rows] if rows else []
