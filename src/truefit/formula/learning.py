@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,8 @@ from truefit.formula.screening import Screening
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence, RecurrenceLearner
 from truefit.moments import MAX_COLUMNS, Moments, summarise
-from truefit.rows import Rows
+from truefit.rows import Dropped, Rows
 from truefit.tables.table import Table
-
-T = TypeVar("T")
-
-
-class Dropped(NamedTuple):
-    total: int
-    by_variable: Mapping[str, int]  # a row counts under each variable that it lacks
 
 
 class Learnt(NamedTuple):
@@ -87,8 +80,8 @@ class _Learner:
         )
         if summary is None:
             moments = None
-            for rows, is_alone in _marking_alone(design.read_table(self.table, observed=True)):
-                moments = _added(moments, rows, is_alone)
+            for rows in design.read_table(self.table, observed=True):
+                moments = _added(moments, rows)
             assert moments is not None
         else:
             moments, full = summary
@@ -137,7 +130,7 @@ class _Learner:
     def _learn_levels(self) -> tuple[Moments, Layout] | None:
         """Summarises the rows in the same pass, with a column for every level, if those fit."""
         moments, full = None, self._layout_so_far(every_level=True)
-        for block, is_alone in _marking_alone(self._blocks()):
+        for block in self._blocks():
             codes = {
                 v: self.numberings[v].codes(category.labels(block, self.recurrences))
                 for v, category in self.model.categories.items()
@@ -150,7 +143,7 @@ class _Learner:
                     moments = moments.take(full.positions_in(earlier, unmoved))
             if full.width <= MAX_COLUMNS:
                 rows = full.rows(block, self.recurrences, codes, observed=True)
-                moments = _added(moments, rows, is_alone)
+                moments = _added(moments, rows)
         return (moments, full) if moments is not None and full.width <= MAX_COLUMNS else None
 
     def _layout_so_far(self, *, every_level: bool) -> Layout:
@@ -184,20 +177,8 @@ class _Learner:
             yield f"{name!r} is counted in {self.date_unit} since 1970-01-01 (UTC)."
 
 
-def _added(moments: Moments | None, rows: Rows, is_alone: bool) -> Moments:
-    # A block that others will join must be exact, since its rows are not seen again.
-    block = summarise(rows, exact=not is_alone)
-    return block if moments is None else moments.merge(block)
-
-
-def _marking_alone(items: Iterator[T]) -> Iterator[tuple[T, bool]]:
-    """Each item, and whether it is the only one."""
-    ahead = [item for _, item in zip(range(2), items, strict=False)]
-    is_alone = len(ahead) == 1
-    while ahead:
-        yield ahead.pop(0), is_alone
-    for item in items:
-        yield item, False
+def _added(moments: Moments | None, rows: Rows) -> Moments:
+    return summarise(rows) if moments is None else moments.merge(summarise(rows))
 
 
 def _backtick_hint(formula: str, columns: Iterable[str]) -> str:

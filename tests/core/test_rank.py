@@ -1,0 +1,125 @@
+"""Aliased columns: finding them, naming them, and the solution that each mode gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import Exact, shortest_slopes
+
+import truefit
+
+pytestmark = pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
+
+
+def with_sum(n, dtype="f8", seed=0):
+    rng = np.random.default_rng(seed)
+    a, b, c = (rng.normal(size=(3, n)) + [[100], [-3], [0]]).astype(dtype)
+    return np.c_[a, b, a + b, c], a + 2 * c + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("n", [12, 300_000])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_rounded_sum_is_aliased(n, dtype):
+    X, y = with_sum(n, dtype)
+    with pytest.warns(
+        truefit.CollinearityWarning, match="'x2' is a linear combination of 'x0', 'x1'"
+    ) as seen:
+        fit = truefit.fit(X, y, collinear="drop")
+    assert seen[0].filename == __file__
+    assert (fit.aliased, fit.rank, fit.df_resid) == (["x2"], 4, n - 4)
+    reduced = np.c_[np.ones(n), X[:, [0, 1, 3]]]
+    expected = np.linalg.lstsq(reduced, y)[0]
+    np.testing.assert_allclose(fit.params, np.insert(expected, 3, np.nan), rtol=1e-8, atol=1e-11)
+    np.testing.assert_allclose(fit.predict(X), reduced @ expected)
+
+
+def test_the_dtype_decides_what_counts_as_rounding():
+    X, y = with_sum(50, "f4")
+    assert truefit.fit(X.astype("f8"), y).aliased == []
+
+
+def test_a_column_that_others_nearly_reproduce_is_kept():
+    X, y = with_sum(50)
+    X[:, 2] += 2e-12 * np.random.default_rng(1).normal(size=50)
+    assert truefit.fit(X, y).rank == 5
+
+
+@given(
+    st.lists(st.integers(-200, 200), min_size=4, max_size=4), st.sampled_from(["drop", "min_norm"])
+)
+def test_units_change_no_rank_decision_or_fitted_value(powers, mode):
+    X, y = with_sum(30)
+    scaled = X * 10.0 ** np.array(powers)
+    fit, kept = truefit.fit(scaled, y, collinear=mode), np.c_[np.ones(30), X[:, [0, 1, 3]]]
+    assert fit.aliased == ["x2"]
+    np.testing.assert_allclose(fit.predict(scaled), kept @ np.linalg.lstsq(kept, y)[0], rtol=1e-11)
+
+
+def test_min_norm_has_errors_only_for_what_the_data_determine():
+    X, y = with_sum(40)
+    fit, exact = truefit.fit(X, y), Exact(X[:, [0, 1, 3]], y)
+    np.testing.assert_allclose(
+        fit.slopes, np.linalg.lstsq(X - X.mean(0), y - y.mean(), rcond=1e-10)[0]
+    )
+    np.testing.assert_allclose(fit.se, [exact.se[0], np.nan, np.nan, np.nan, exact.se[3]])
+
+
+def test_min_norm_ignores_rounding_noise_on_a_tiny_column():
+    rng = np.random.default_rng(2)
+    tiny, c = rng.normal(size=(2, 40))
+    fit = truefit.fit(np.c_[tiny * 1e-12, c, c + 273.15], tiny + 2 * c)
+    np.testing.assert_allclose(fit.slopes, [1e12, 1, 1], rtol=1e-12)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 9), st.integers(0, 12), st.sampled_from([0, 3, 9, 60]))
+def test_more_columns_than_rows(seed, n, extra, spread):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, n + extra)) * 10.0 ** rng.integers(-spread, spread + 1, n + extra)
+    y = rng.normal(size=n)
+    fit, exact, s = truefit.fit(X, y), shortest_slopes(X, y), X.std(axis=0)
+    assert fit.rank == n
+    assert np.linalg.norm((fit.slopes - exact) * s) < 1e-11 * np.linalg.norm(exact * s)
+    np.testing.assert_allclose(fit.predict(X), y, atol=1e-9)
+
+
+def test_a_wide_problem_past_the_small_solver():
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(size=(90, 300)), rng.normal(size=90)
+    np.testing.assert_allclose(
+        truefit.fit(X, y, intercept=False).slopes, np.linalg.pinv(X) @ y, atol=1e-13
+    )
+
+
+@pytest.mark.parametrize("width", [2, 80])
+def test_constants_zeros_and_near_constants(width):
+    rng = np.random.default_rng(4)
+    X, y = rng.normal(size=(3000, width)), rng.normal(size=3000)
+    nearly = np.where(np.arange(3000) % 2, 0.1 + 0.2, 0.3)
+    expected = np.linalg.lstsq(np.c_[np.ones(3000), X], y)[0]
+    for column in np.zeros(3000), np.full(3000, 0.1), nearly:
+        fit = truefit.fit(np.c_[column, X], y)
+        assert fit.aliased == ["x0"]
+        np.testing.assert_allclose(fit.params, np.insert(expected, 1, 0), atol=1e-13)
+
+
+def test_a_constant_stands_in_for_an_absent_intercept():
+    fit = truefit.fit([[2, 0], [2, 1], [2, 2]], [1, 3, 5], intercept=False)
+    np.testing.assert_allclose(fit.params, [0.5, 2])
+
+
+def test_error_mode():
+    with pytest.raises(truefit.DataError, match="'x2' is a linear combination"):
+        truefit.fit(*with_sum(20), collinear="error")
+
+
+def test_degenerate_shapes_still_summarise():
+    alone = truefit.fit([[3.0, 4.0]], [5.0])
+    assert alone.params.tolist() == [5, 0, 0]
+    mean = truefit.fit(np.empty((3, 0)), [1, 2, 6])
+    assert (mean.params.tolist(), mean.r2, mean.se[0]) == ([3], 0, pytest.approx((7 / 3) ** 0.5))
+    flat = truefit.fit([1, 2, 3], [0.1, 0.1, 0.1])
+    assert flat.params.tolist() == [0.1, 0]
+    nothing = truefit.fit([0, 0, 0], [1, 2, 2], intercept=False)
+    assert (nothing.params.tolist(), nothing.rank, nothing.sigma) == ([0], 0, 3**0.5)
+    for fit in alone, mean, flat, nothing:
+        assert "Observations" in fit.summary()
