@@ -10,19 +10,18 @@ from typing import IO
 import numpy as np
 
 from truefit import threads
+from truefit.descent import shuffling
 from truefit.descent.objective import Objective
 from truefit.descent.settings import GradientDescent
-from truefit.descent.windows import Records, Window
+from truefit.descent.windows import Records, Visits, Window, numbered
 from truefit.errors import Error
 from truefit.fitting import Blocks
 from truefit.kernels.columns import is_native
-from truefit.kernels.descent_rows import SCATTERED, deal
 from truefit.rows import Rows
 
 HELD_BYTES = 32 << 20  # the most rows to copy into memory; more go to a temporary file
 _HEAVY = 3.0  # times the mean curvature, past which a row is visited more often and more gently
 _MOST_REPEATS = 1 << 25
-_VISITS_AT_ONCE, _VALUES_AT_ONCE = 1 << 16, 1 << 22  # between which Ctrl-C is answered
 
 
 class Deck:
@@ -45,38 +44,40 @@ class Deck:
         self._objective, self._settings, self._random = objective, settings, random
         self._blocks = blocks
         self.visits, self.most_curvature = 0, math.inf
-        self._steepest = 0.0
+        self._steepest, self._is_by_runs = 0.0, False
         self._held: tuple[Window, np.ndarray] | None = None
         parts = self._open()
         if isinstance(parts, Window):
             self._limit_curvature(_count_rows([parts.rows]))
             self._held = parts, self._order(parts)
+            if settings.shuffle and not settings.replace and 2 * self.visits > parts.rows.count:
+                self._is_by_runs = shuffling.suits_runs(parts)
             return
         has_repeats = self._like.frequencies is not None
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
         self._limit_curvature(rows)
         try:
-            self._file = cleanup.enter_context(tempfile.TemporaryFile(prefix="truefit-"))
+            self._file = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             self._spill(parts, rows if settings.is_automatic else objective.moments.nobs)
         except OSError as error:
             raise Error(
-                f"Stochastic descent shuffles these rows in a temporary file, which failed: {error}. "
+                f"Stochastic descent could not shuffle the rows in a temporary file: {error}. "
                 "Set TMPDIR to a folder with room, or use solver='bgd', which needs none."
             ) from error
 
-    def epoch(self) -> Iterator[tuple[tuple, np.ndarray]]:
-        """A kernel's source and the rows of it to visit, a few milliseconds' worth at a time."""
-        settings = self._settings
-        at_once = min(_VISITS_AT_ONCE, _VALUES_AT_ONCE // self._objective.size)
+    def epoch(self) -> Iterator[Visits]:
+        """A few milliseconds' worth at a time."""
+        settings, is_textbook = self._settings, not self._settings.is_automatic
         for window, order in [self._held] if self._held else self._piles():
-            is_repeated = window.rows.frequencies is not None and not settings.is_automatic
-            source = window.without_frequencies() if is_repeated else window.source
-            for start in range(0, len(order), at_once):
-                chosen = order[start : start + at_once]
-                if settings.shuffle:
-                    chosen, seed = np.empty_like(chosen), self._random.bit_generator.random_raw()
-                    deal(order, start, seed >> 1, settings.replace, chosen)
-                yield source, chosen
+            if self._is_by_runs:
+                for rows, mixing in shuffling.by_runs(order, window.at_once, self._random):
+                    yield window.visits(rows, is_textbook, mixing)
+                continue
+            if settings.shuffle:
+                parts = shuffling.singly(order, window.at_once, self._random, settings.replace)
+            else:
+                parts = shuffling.in_turn(order, window.at_once)
+            yield from (window.visits(rows, is_textbook) for rows in parts)
 
     def steepest(self) -> float:
         """The greatest curvature of a visit, with weights as in the summary."""
@@ -91,7 +92,7 @@ class Deck:
         arrays = [rows.weights, rows.frequencies, *rows.dense, *rows.responses]
         if len(first) == 1 and not rows.sparse and all(a is None or is_native(a) for a in arrays):
             window = Window(rows, self._objective)
-            if window.source[1] != SCATTERED or 8 * rows.count * len(window.source[0]) > HELD_BYTES:
+            if window.is_in_place or 8 * rows.count * (rows.dense_count + 3) > HELD_BYTES:
                 return window
         parts, held, size = self._records(itertools.chain(first, blocks)), [], 0
         for part in parts:
@@ -120,23 +121,24 @@ class Deck:
     def _order(self, window: Window, must_measure: bool = False) -> np.ndarray:
         """Each row's number, once for each visit."""
         rows = window.rows
-        dtype = np.int32 if rows.count < 2**31 else np.int64
 
         def task(start: int, stop: int) -> tuple[np.ndarray, float]:
-            curvatures = window.curvatures(start, stop)
+            order = numbered(start, stop)
+            curvatures = window.curvatures(order)
             if self._settings.is_automatic:
                 visits = np.maximum(np.ceil(curvatures / self.most_curvature), 1)
             else:
                 visits = 1 if rows.frequencies is None else rows.frequencies[start:stop]
             visits = np.where(curvatures < 0, 0, visits).astype(np.intp)
             steepest = (curvatures / np.maximum(visits, 1)).max()
-            return np.repeat(np.arange(start, stop, dtype=dtype), visits), steepest
+            return np.repeat(order, visits), steepest
 
         if must_measure or self._settings.is_automatic or rows.weighting:
-            orders, steepest = zip(*threads.in_order(task, window.spans), strict=True)
+            spans = threads.spans(rows.count, 8 * (len(rows.names) + 8), most=window.at_once)
+            orders, steepest = zip(*threads.in_order(task, spans), strict=True)
             order, self._steepest = np.concatenate(orders), max(self._steepest, *steepest)
         else:
-            order = np.arange(rows.count, dtype=dtype)
+            order = numbered(0, rows.count)
         self.visits += 0 if self._held else len(order)
         return order
 
@@ -168,7 +170,7 @@ class Deck:
             self._random.permutation(len(piles)) if self._settings.shuffle else range(len(piles))
         ):
             records = Records.joined([_read(self._file, place) for place in piles[k]])
-            order = np.arange(len(records.dense), dtype=np.int32)
+            order = numbered(0, len(records.dense))
             yield records.window(self._like, self._objective), order
 
 

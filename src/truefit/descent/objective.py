@@ -113,7 +113,7 @@ class Objective:
         return values if self.intercept else values[..., 1:]
 
     def position(self, params: np.ndarray) -> np.ndarray:
-        """The reverse of `params`. A constant column's share goes to the intercept if it is aside."""
+        """The reverse of `params`. The intercept takes over from a column set aside."""
         values, shifts = params if self.intercept else np.r_[0.0, params], self.moments.shifts
         values = np.ldexp(values, self.moments.exponents[:-1] - self.exponent)
         values[0] += values @ shifts[:-1] - shifts[-1]

@@ -166,7 +166,8 @@ def check_length(name: str, vector: np.ndarray, predictors: int, intercept: bool
     if len(vector) != predictors + intercept:
         parts = "the intercept, then " * intercept + "a slope for each column"
         raise Error(
-            f"{name} has length {len(vector)}, but the model needs {predictors + intercept}: {parts}."
+            f"{name} has length {len(vector)}, "
+            f"but the model needs {predictors + intercept}: {parts}."
         )
 
 

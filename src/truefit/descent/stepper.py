@@ -1,4 +1,4 @@
-"""What batch and stochastic descent share: the state, the rule, the rates and the record of steps."""
+"""What batch and stochastic descent share: the state, the rule and the rates."""
 
 import math
 from abc import ABC, abstractmethod
@@ -35,6 +35,7 @@ class Stepper(ABC):
         self.rule[steps.MOMENTUM] = settings.momentum or _ADAM_MOMENTUM * settings.adam
         self.rule[steps.NESTEROV] = settings.nesterov
         self.rule[steps.AVERAGE_FROM] = 0 if settings.average else math.inf
+        self.rule[steps.AVERAGE_EVERY] = 1
         if settings.adam:
             # The automatic rate is on the scale of the response, and a given one in its units.
             spread = math.sqrt(2 * (objective.null_loss or self.loss)) or 1.0

@@ -15,11 +15,12 @@ from truefit.descent.objective import Objective
 from truefit.descent.settings import GradientDescent
 from truefit.descent.stepper import Stepper
 from truefit.kernels import descent_steps as steps
-from truefit.kernels.descent_rows import row_steps
+from truefit.kernels.descent_visits import row_steps
 from truefit.kernels.descent_steps import ANCHOR_GRADIENT, MEAN, POSITION, VELOCITY
 
 _RECOVERY = 1.2  # of a rate that was cut, after each good epoch
 _MEMORIES_IN_EPOCH = 8  # momentum within an epoch must fade this many times over
+_MANY_STEPS = 4096
 _ROW_OVERHEAD = 40  # what fetching a row costs, in multiply-adds
 
 
@@ -37,7 +38,7 @@ class StochasticStepper(Stepper):
         self.epoch_cost = deck.visits * (objective.size + _ROW_OVERHEAD)
         if settings.is_automatic:
             self._choose_rule()
-        self._full_rate, self._least_loss = self.rate, self.loss
+        self._full_rate = self.rate
 
     def safe_curvature(self) -> float:
         return self.objective.curvature + self._noise()
@@ -54,6 +55,8 @@ class StochasticStepper(Stepper):
             # Curvature, not noise, is what limits a batch's step, and momentum gets past that.
             fading = max(noise / curvature, _MEMORIES_IN_EPOCH / self._steps_in_epoch)
             self.rule[steps.MOMENTUM], self.rule[steps.NESTEROV] = max(1 - fading, 0.0), True
+        if self.settings.is_accelerated and self._steps_in_epoch > _MANY_STEPS:
+            self.rule[steps.AVERAGE_EVERY] = 16  # neighbouring positions are nearly the same
         self.choose_rate(curvature + noise / (1 - self.rule[steps.MOMENTUM]), self._steps_in_epoch)
 
     def advance(self, epochs: int, goal: float, ceiling: float) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +73,7 @@ class StochasticStepper(Stepper):
         momentum, (position, gradient) = steps.look_ahead(self._streak), self._before
         self._anchor = self.position + momentum * (self.position - position)
         self.vectors[ANCHOR_GRADIENT] = self.gradient + momentum * (self.gradient - gradient)
-        self.vectors[POSITION] = self.vectors[VELOCITY] = 0.0
+        self.vectors[POSITION] = self.vectors[MEAN] = self.vectors[VELOCITY] = 0.0
         count = min(self._steps_in_epoch, self.steps_left)
         self.rule[steps.AVERAGE_FROM] = self.steps + count // 2
         position = self._epoch()
@@ -82,7 +85,6 @@ class StochasticStepper(Stepper):
             return
         # The epoch is undone. Either the momentum overshot, or the rate is too bold for these rows.
         self._streak = 0.0
-        self.vectors[MEAN] = 0.0
         if not momentum:
             self.rate /= 2
         if self.settings.keep_step_losses:
@@ -102,15 +104,18 @@ class StochasticStepper(Stepper):
 
     def _epoch(self) -> np.ndarray:
         batch, seen, visits = self._batch, 0, self._deck.visits
-        for source, order in self._deck.epoch():
+        for part in self._deck.epoch():
             filled = seen % batch
-            order = order[: min(self.steps_left * batch - filled, visits)]
+            order = part.order[: min(self.steps_left * batch - filled, visits)]
             seen += len(order)
             count = (filled + len(order) + (batch - 1) * (seen == visits)) // batch
             trail = np.empty((count * self.keeps_steps, self.objective.size))
             row_steps(
-                source,
+                part.rows,
+                part.frame,
                 order,
+                part.responses,
+                part.weights,
                 self.state,
                 self.rule,
                 self.rates(count),

@@ -6,16 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit import threads
 from truefit.descent.objective import Objective
 from truefit.descent.stepper import blank_state
-from truefit.kernels import descent_rows as kernels
 from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, Columns
-from truefit.kernels.descent_rows import FACTOR, RESPONSE, SCALE, SHIFT, WEIGHTS
-from truefit.kernels.survey import FIRST_DATA
+from truefit.kernels.descent_rows import FACTOR, SCALE, SHIFT, add_entries, gather_rows
+from truefit.kernels.descent_visits import squared_lengths
 from truefit.rows import Rows, Sparse
 
 _NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
+_NOTHING = np.zeros(0)
+# Between visits of this many values Ctrl-C is answered. A gathered tile must stay in the cache.
+_VISITS_AT_ONCE, _VALUES_IN_PLACE, _VALUES_GATHERED = 1 << 15, 1 << 22, 1 << 17
+# In place, the scale and shift are rounded products, which must not swamp a column's spread.
+_MOST_OFFSET = 1e10
+
+
+class Visits(NamedTuple):
+    """The first arguments of `row_steps`, and what keeps the rows' address valid."""
+
+    rows: tuple[int, ...]
+    frame: np.ndarray
+    order: np.ndarray
+    responses: np.ndarray
+    weights: np.ndarray
+    owner: object
 
 
 class Records(NamedTuple):
@@ -23,23 +37,25 @@ class Records(NamedTuple):
 
     dense: np.ndarray  # any weights and frequencies, the dense predictors, and the response
     lengths: np.ndarray  # each row's number of sparse entries, or empty if none has any
-    columns: np.ndarray  # of those entries, among [1, predictors]
+    columns: np.ndarray  # of those entries, among the predictors
     values: np.ndarray
 
     @classmethod
     def of(cls, rows: Rows, objective: Objective) -> "Records":
         extra = [array for array in (rows.weights, rows.frequencies) if array is not None]
-        moments, places = objective.moments, np.append(_dense_places(rows), -1)
-        scales = np.concatenate([np.ones(len(extra)), np.ldexp(1.0, -moments.exponents[places])])
-        shifts = np.concatenate([np.zeros(len(extra)), moments.shifts[places]])
+        moments, places = objective.moments, np.append(_dense_places(rows) + 1, -1)
+        frame = np.zeros((3, len(extra) + len(places)))
+        frame[SCALE] = frame[FACTOR] = 1.0
+        frame[SCALE, len(extra) :] = np.ldexp(1.0, -moments.exponents[places])
+        frame[SHIFT, len(extra) :] = moments.shifts[places]
         columns = Columns([*extra, *rows.dense, *rows.responses], 0, rows.count)
-        dense = np.empty((rows.count, len(scales)))
-        kernels.copy_rows(columns.table, scales, shifts, dense)
+        dense = np.empty((rows.count, frame.shape[1]))
+        gather_rows(columns.table, np.arange(frame.shape[1]), frame, numbered(0, rows.count), dense)
         if rows.sparse is None:
             return cls(dense, *_NO_SPARSE)
         starts, places, values = rows.sparse
         entries = slice(starts[0], starts[-1])
-        return cls(dense, np.diff(starts), places[entries] + 1, values[entries].copy())
+        return cls(dense, np.diff(starts), places[entries].copy(), values[entries].copy())
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
@@ -81,58 +97,109 @@ class Window:
     """Rows that can be visited in any order. Only records may have a sparse part."""
 
     def __init__(self, rows: Rows, objective: Objective, is_framed: bool = False) -> None:
-        self.rows, self._size = rows, objective.size
-        self._columns = Columns(
-            [rows.weights, rows.frequencies, *rows.dense, *rows.responses], 0, rows.count
+        self.rows, moments, count = rows, objective.moments, objective.size - 1
+        self._predictors, self._places = Columns(rows.dense, 0, rows.count), _dense_places(rows)
+        self._others = Columns([*rows.responses, rows.weights, rows.frequencies], 0, rows.count)
+        # One column for each predictor, then the response, the weights and the frequencies.
+        frame = np.ones((3, count + 3))
+        frame[SCALE, :-1] = np.ldexp(
+            1.0, -np.append(moments.exponents[1:], moments.weight_exponent)
         )
-        table, places, moments = self._columns.table, _dense_places(rows), objective.moments
-        frame = np.zeros((3, blank_state(objective.size).shape[1] + 2))
-        slots = np.append(np.arange(objective.size), RESPONSE)
-        frame[SCALE, slots] = np.ldexp(1.0, -moments.exponents)
-        frame[SHIFT, slots] = moments.shifts
-        frame[FACTOR, : objective.size] = objective.factors
+        frame[SHIFT] = np.append(moments.shifts[1:], [0.0, 0.0])
+        frame[FACTOR, :count] = objective.factors[1:]
         if is_framed:
-            framed = np.append(places, RESPONSE)
+            framed = np.append(self._places, count)
             frame[SCALE, framed], frame[SHIFT, framed] = 1.0, 0.0
-        frame[SCALE, 0], frame[SHIFT, 0] = 0.0, -1.0  # which makes the column of ones
-        frame[SCALE, WEIGHTS] = 2.0**-moments.weight_exponent
-        kind = kernels.SCATTERED if rows.sparse else _kind_side_by_side(table[FIRST_DATA:-1])
-        self.source = table, kind, places, frame, *(rows.sparse or _NO_SPARSE)
+        self._frame, self._other_frame = frame[:, :count].copy(), frame[:, count:].copy()
+        scales = frame[SCALE, :count] * frame[FACTOR, :count]
+        self._zeros = -frame[SHIFT, :count] * frame[FACTOR, :count]  # what a value of 0 becomes
+        width = 0 if rows.sparse else _width_side_by_side(self._predictors.table)
+        is_tame = np.isfinite(scales).all() and (abs(self._zeros) < _MOST_OFFSET).all()
+        self.is_in_place = bool(width and is_tame)
+        self._kernel_frame = blank_state(objective.size)[:2]
+        self._kernel_frame[0, 1 : count + 1] = scales if self.is_in_place else 1.0
+        self._kernel_frame[1, 1 : count + 1] = self._zeros if self.is_in_place else 0.0
+        self._kernel_frame[1, 0] = objective.intercept
+        is_raw = not (self._zeros.any() or (scales != 1).any())
+        if self.is_in_place:
+            self._rows = (
+                *self._predictors.table[0, [ADDRESS, STRIDE]].tolist(),
+                width,
+                int(is_raw),
+            )
+        values = _VALUES_IN_PLACE if self.is_in_place else _VALUES_GATHERED
+        self.at_once = min(_VISITS_AT_ONCE, values // objective.size)
 
-    def without_frequencies(self) -> tuple:
-        """`source`, for visits that each stand for one of a row's repeats."""
-        table = self.source[0].copy()
-        table[1] = Columns([None], 0, 0).table
-        return table, *self.source[1:]
+    def visits(self, rows: np.ndarray, is_textbook: bool, mixing: np.ndarray | None = None) -> Visits:
+        """To some rows, in turn or as `mixing` permutes them.
 
-    def curvatures(self, start: int, stop: int) -> np.ndarray:
+        Only textbook descent needs the responses, and its visits stand for one repeat each.
+        """
+        order = rows if mixing is None else rows.take(mixing)
+        responses = self._other(0, order) if is_textbook else _NOTHING
+        weights = self._weights(order, not is_textbook) if self.rows.weighting else _NOTHING
+        if mixing is None or self.is_in_place:
+            return self._located(order, responses, weights)
+        return self._located(rows, responses, weights)._replace(order=mixing)
+
+    def curvatures(self, order: np.ndarray) -> np.ndarray:
         """Each row's weight, frequency and squared length multiplied, or -1 if it has no weight."""
-        out = np.empty(stop - start)
-        kernels.curvatures(self.source, blank_state(self._size), start, out)
-        return out
+        lengths = np.empty(len(order))
+        visits = self._located(order, _NOTHING, _NOTHING)
+        squared_lengths(*visits[:3], lengths)
+        if not self.rows.weighting:
+            return lengths
+        weights = self._weights(order, counts_repeats=True)
+        with np.errstate(all="ignore"):  # a row without weight may hold anything
+            return np.where(weights > 0, weights * lengths, -1.0)
 
-    @property
-    def spans(self) -> list[threads.Span]:
-        return threads.spans(self.rows.count, 8 * (self._size + 8), most=1 << 18)
+    def values(self, order: np.ndarray) -> np.ndarray:
+        """The predictors and the response, as descent sees them."""
+        return np.column_stack([self._gathered(order), self._other(0, order)])
+
+    def _located(self, order: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> Visits:
+        if self.is_in_place:
+            return Visits(self._rows, self._kernel_frame, order, responses, weights, self)
+        tile = self._gathered(order)
+        rows = tile.ctypes.data, 8 * tile.shape[1], 8, 1
+        return Visits(rows, self._kernel_frame, numbered(0, len(tile)), responses, weights, tile)
+
+    def _gathered(self, order: np.ndarray) -> np.ndarray:
+        tile = np.empty((len(order), len(self._zeros)))
+        if self.rows.sparse:
+            tile[:] = self._zeros
+            add_entries(*self.rows.sparse, self._frame, order, tile)
+        gather_rows(self._predictors.table, self._places, self._frame, order, tile)
+        return tile
+
+    def _weights(self, order: np.ndarray, counts_repeats: bool) -> np.ndarray:
+        weights = self._other(1, order)
+        if counts_repeats and self.rows.frequencies is not None:
+            weights *= self._other(2, order)
+        return weights
+
+    def _other(self, column: int, order: np.ndarray) -> np.ndarray:
+        out, frame = np.empty((len(order), 1)), self._other_frame[:, column, None].copy()
+        gather_rows(self._others.table[column, None], np.zeros(1, np.int64), frame, order, out)
+        return out.ravel()
+
+
+def numbered(start: int, stop: int) -> np.ndarray:
+    return np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.int64)
 
 
 def _dense_places(rows: Rows) -> np.ndarray:
-    """Where the dense predictors stand among [1, predictors]."""
+    """Where the dense predictors stand among them all."""
     if rows.sparse is None or rows.positions is None:
-        return np.arange(1, 1 + rows.dense_count)
-    return np.asarray(rows.positions, np.int64) + 1
+        return np.arange(rows.dense_count)
+    return np.array(rows.positions, np.int64)
 
 
-def _kind_side_by_side(table: np.ndarray) -> int:
-    """The predictors' kind, if a row of them can be loaded as whole vectors."""
-    if len(table):
-        kind, first = int(table[0, KIND]), table[0, ADDRESS]
-        width = {FLOAT64: 8, FLOAT32: 4}.get(kind, 0)
-        is_alike = (table[:, [KIND, STRIDE]] == table[0, [KIND, STRIDE]]).all()
-        if (
-            width
-            and is_alike
-            and (table[:, ADDRESS] == first + width * np.arange(len(table))).all()
-        ):
-            return kind
-    return kernels.SCATTERED
+def _width_side_by_side(table: np.ndarray) -> int:
+    """The bytes in each predictor if a row of them can be loaded as whole vectors, or else 0."""
+    if not len(table):
+        return 0
+    width = {FLOAT64: 8, FLOAT32: 4}.get(int(table[0, KIND]), 0)
+    is_alike = (table[:, [KIND, STRIDE]] == table[0, [KIND, STRIDE]]).all()
+    is_adjacent = (table[:, ADDRESS] == table[0, ADDRESS] + width * np.arange(len(table))).all()
+    return width if is_alike and is_adjacent else 0

@@ -15,17 +15,12 @@ POSITION, MEAN, VELOCITY, SQUARES, GRADIENT, PENALTY, ANCHOR, ANCHOR_GRADIENT = 
 WORK, TURN, STATE_ROWS = 8, 9, 10
 
 # Entries of a rule. ADAM is 0 for other rules, and otherwise the size of 1 in the response's units.
-MOMENTUM, NESTEROV, ADAM, AVERAGE_FROM, STREAK, RULE_SIZE = range(6)
+# The mean takes in the steps from AVERAGE_FROM on, one in AVERAGE_EVERY, which is a power of two.
+MOMENTUM, NESTEROV, ADAM, AVERAGE_FROM, AVERAGE_EVERY, STREAK, RULE_SIZE = range(7)
 
 _ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
 # A loss found from the anchor's has lost four digits by the time that it is this share of it.
 _LEAST_SHARE = 1e-4
-
-
-@helper
-def share_of_mean(rule: np.ndarray, step: int) -> float:
-    """The weight in the running mean of the position that this step reaches."""
-    return 1.0 / max(step + 1.0 - rule[AVERAGE_FROM], 1.0)
 
 
 @helper
@@ -37,7 +32,7 @@ def look_ahead(streak: float) -> float:
 @routine
 def take_step(state: np.ndarray, rule: np.ndarray, rate: float, step: int) -> None:
     """Move against state[GRADIENT]."""
-    size, momentum, share = state.shape[1], rule[MOMENTUM], share_of_mean(rule, step)
+    size, momentum = state.shape[1], rule[MOMENTUM]
     if rule[ADAM]:
         rate *= rule[ADAM] / (1.0 - momentum ** (step + 1.0))
         unbias = 1.0 / (1.0 - _ADAM_DECAY ** (step + 1.0))
@@ -47,7 +42,6 @@ def take_step(state: np.ndarray, rule: np.ndarray, rate: float, step: int) -> No
             state[SQUARES, j] = _ADAM_DECAY * state[SQUARES, j] + (1 - _ADAM_DECAY) * slope * slope
             spread = math.sqrt(state[SQUARES, j] * unbias) + _ADAM_EPSILON * rule[ADAM]
             state[POSITION, j] -= rate * (state[VELOCITY, j] / spread)
-            state[MEAN, j] = state[MEAN, j] * (1.0 - share) + state[POSITION, j] * share
         return
     for k in range(0, size, LANES):
         gradient = load(state, GRADIENT * size + k)
@@ -55,15 +49,18 @@ def take_step(state: np.ndarray, rule: np.ndarray, rate: float, step: int) -> No
         store(state, VELOCITY * size + k, move)
         if rule[NESTEROV]:
             move = multiply_add(move, momentum, gradient)
-        settle(state, k, multiply_add(move, -rate, load(state, POSITION * size + k)), share)
+        store(
+            state, POSITION * size + k, multiply_add(move, -rate, load(state, POSITION * size + k))
+        )
 
 
 @helper
-def settle(state: np.ndarray, k: int, position: np.ndarray, share: float) -> None:
-    """Store one vector of the new position, and bring the mean up to date."""
-    mean = MEAN * state.shape[1] + k
-    store(state, POSITION * state.shape[1] + k, position)
-    store(state, mean, multiply_add(position, share, load(state, mean) * (1.0 - share)))
+def follow(state: np.ndarray, share: float) -> None:
+    """Bring the mean up to date with a position that has this share of it."""
+    size = state.shape[1]
+    for k in range(0, size, LANES):
+        rest = load(state, MEAN * size + k) * (1.0 - share)
+        store(state, MEAN * size + k, multiply_add(load(state, POSITION * size + k), share, rest))
 
 
 @routine
@@ -136,6 +133,7 @@ def batch_epochs(
             loss = anchor_loss + _accelerate(hessian, state, rule, rates[epoch])
         else:
             take_step(state, rule, rates[epoch], first + epoch)
+            follow(state, 1.0 / (first + epoch + 1) if is_averaged else 1.0)
             loss = anchor_loss + _measure(hessian, state, MEAN)
             if is_averaged:
                 _measure(hessian, state, POSITION)
