@@ -3,15 +3,16 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import IO
+from functools import partial
 
 import numpy as np
 
 from truefit import threads
 from truefit.descent import shuffling
 from truefit.descent.objective import Objective
+from truefit.descent.piles import Piles
 from truefit.descent.settings import GradientDescent
 from truefit.descent.windows import Records, Visits, Window, numbered
 from truefit.errors import Error
@@ -22,11 +23,11 @@ from truefit.rows import Rows
 HELD_BYTES = 32 << 20  # the most rows to copy into memory; more go to a temporary file
 _HEAVY = 3.0  # times the mean curvature, past which a row is visited more often and more gently
 _MOST_REPEATS = 1 << 25
+_FEW_VISITS = 4096
 
 
 class Deck:
-    """An array is read where it lies, and a small table is copied. Anything else is dealt at random
-    into piles in a temporary file, so that each pile is a fair sample even of a sorted file.
+    """An array is read where it lies, a small table is copied, and anything else goes into piles.
 
     In textbook descent a row gets a visit for each of its repeats. In automatic descent it gets
     as many as bring the curvature of each down to `most_curvature`, so that an outlier, a heavy
@@ -57,27 +58,36 @@ class Deck:
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
         self._limit_curvature(rows)
         try:
-            self._file = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self._spill(parts, rows if settings.is_automatic else objective.moments.nobs)
+            self._piles = Piles(
+                cleanup.enter_context(tempfile.TemporaryFile()),  # noqa: SIM115
+                rows if settings.is_automatic else objective.moments.nobs,
+                HELD_BYTES // 2,
+                random if settings.shuffle else None,
+            )
+            for part in _grouped(parts):
+                self._piles.add(part, self._order(part.window(self._like, objective), True))
         except OSError as error:
             raise Error(
                 f"Stochastic descent could not shuffle the rows in a temporary file: {error}. "
                 "Set TMPDIR to a folder with room, or use solver='bgd', which needs none."
             ) from error
 
-    def epoch(self) -> Iterator[Visits]:
-        """A few milliseconds' worth at a time."""
+    def epoch(self) -> Iterator[Callable[[], Visits]]:
+        """Functions that each fetch a few milliseconds' worth of visits."""
         settings, is_textbook = self._settings, not self._settings.is_automatic
-        for window, order in [self._held] if self._held else self._piles():
+        for window, order in self._windows():
+            at_once = len(order)
+            if at_once > min(window.at_once, _FEW_VISITS):  # an even number of parts, to share
+                at_once = math.ceil(len(order) / (2 * math.ceil(len(order) / (2 * window.at_once))))
             if self._is_by_runs:
-                for rows, mixing in shuffling.by_runs(order, window.at_once, self._random):
-                    yield window.visits(rows, is_textbook, mixing)
+                for rows, mixing in shuffling.by_runs(order, at_once, self._random):
+                    yield partial(window.visits, rows, is_textbook, mixing)
                 continue
             if settings.shuffle:
-                parts = shuffling.singly(order, window.at_once, self._random, settings.replace)
+                parts = shuffling.singly(order, at_once, self._random, settings.replace)
             else:
-                parts = shuffling.in_turn(order, window.at_once)
-            yield from (window.visits(rows, is_textbook) for rows in parts)
+                parts = shuffling.in_turn(order, at_once)
+            yield from (partial(window.visits, rows, is_textbook) for rows in parts)
 
     def steepest(self) -> float:
         """The greatest curvature of a visit, with weights as in the summary."""
@@ -142,36 +152,24 @@ class Deck:
         self.visits += 0 if self._held else len(order)
         return order
 
-    def _spill(self, parts: Iterator[Records], visits: int) -> None:
-        self._places: list[list[int]] = []  # of each pile's pieces in the file
-        for part in parts:
-            order, starts = self._order(part.window(self._like, self._objective), True), part.starts
-            row_bytes = part.nbytes / len(part.dense)
-            if not self._places and self._settings.shuffle:
-                self._places = [[] for _ in range(math.ceil(2 * visits * row_bytes / HELD_BYTES))]
-            if self._settings.shuffle:
-                piles = self._places
-                self._random.shuffle(order)
-                counts = self._random.multinomial(len(order), np.full(len(piles), 1 / len(piles)))
-                pieces = np.split(order, np.cumsum(counts)[:-1])
-            else:
-                pieces = np.array_split(order, 1 + int(2 * len(order) * row_bytes / HELD_BYTES))
-                piles = [[] for _ in pieces]
-                self._places += piles
-            for pile, chosen in zip(piles, pieces, strict=True):
-                if len(chosen):
-                    pile.append(self._file.tell())
-                    _write(self._file, part.take(chosen, starts))
-        self._file.flush()
+    def _windows(self) -> Iterator[tuple[Window, np.ndarray]]:
+        if self._held:
+            yield self._held
+            return
+        for records in self._piles:
+            yield records.window(self._like, self._objective), numbered(0, len(records.dense))
 
-    def _piles(self) -> Iterator[tuple[Window, np.ndarray]]:
-        piles = [pile for pile in self._places if pile]
-        for k in (
-            self._random.permutation(len(piles)) if self._settings.shuffle else range(len(piles))
-        ):
-            records = Records.joined([_read(self._file, place) for place in piles[k]])
-            order = numbered(0, len(records.dense))
-            yield records.window(self._like, self._objective), order
+
+def _grouped(parts: Iterable[Records]) -> Iterator[Records]:
+    """Small parts joined, since each one is cut into a piece for every pile."""
+    group, size = [], 0
+    for part in parts:
+        group.append(part)
+        if (size := size + part.nbytes) > HELD_BYTES // 4:
+            yield Records.joined(group)
+            group, size = [], 0
+    if group:
+        yield Records.joined(group)
 
 
 def _count_rows(blocks: Iterable[Rows]) -> int:
@@ -189,13 +187,3 @@ def _emptied(rows: Rows) -> Rows:
         None if a is None else np.zeros(0) for a in (rows.weights, rows.frequencies)
     )
     return Rows(0, rows.names, (), (), ("y",), weights, frequencies, positions=rows.positions)
-
-
-def _write(file: IO[bytes], records: Records) -> None:
-    for array in records:
-        np.save(file, array)
-
-
-def _read(file: IO[bytes], place: int) -> Records:
-    file.seek(place)
-    return Records(*(np.load(file) for _ in Records._fields))

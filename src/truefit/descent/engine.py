@@ -201,8 +201,8 @@ def _shortfall(stepper: Stepper, epochs: int, least: float) -> ConvergenceWarnin
 
 
 def _report_constants(design: Design, objective: Objective, settings: GradientDescent) -> None:
-    constant = np.flatnonzero(~objective.is_varying[1:])
-    if not len(constant) or not design.intercept or objective.ridge or objective.moments.nobs == 1:
+    constant = np.flatnonzero(~objective.is_varying[1:]).tolist()
+    if not constant or not design.intercept or objective.ridge or objective.moments.nobs == 1:
         return
     names = listed([design.predictors[position] for position in constant])
     outcome = (

@@ -111,7 +111,7 @@ class GradientDescent:
     @property
     def method(self) -> str:
         """The name in `Fit.solver`."""
-        return {None: "bgd", 1: "sgd"}.get(self.batch_size, "minibatch")
+        return "bgd" if self.batch_size is None else "sgd" if self.batch_size == 1 else "minibatch"
 
     @property
     def is_automatic(self) -> bool:

@@ -2,7 +2,7 @@
 
 Fetching single rows at random from a large array costs twice what a step does, and far more if it
 is stored by column. So where neighbouring rows are no more alike than any others, short runs of
-them are drawn, and the rows of many runs are then shuffled together. Sorted rows are drawn singly.
+them are drawn, and several runs take turns. Sorted rows are drawn singly.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 from truefit.descent.windows import Window, numbered
 from truefit.kernels.descent_rows import deal
 
-_RUN, _MIXED_ROWS = 16, 1024
+_RUN, _RUNS_MIXED = 16, 16
 _LEAST_VALUES, _LEAST_ROWS = 1 << 19, 1 << 14  # fewer are in the cache, or too few to judge
 _SAMPLED_RUNS, _SAMPLED_VALUES = 256, 1 << 15  # in all, and at once
 _MOST_INFLATION = 1.5  # of a run's variance: five standard errors above that of unrelated rows
@@ -42,7 +42,7 @@ def singly(
 ) -> Iterator[np.ndarray]:
     for start in range(0, len(order), at_once):
         chosen = np.empty(min(at_once, len(order) - start), order.dtype)
-        deal(order, start, len(order), _seed(random), replace, chosen)
+        deal(order, start, random.bit_generator.random_raw() >> 1, replace, chosen)
         yield chosen
 
 
@@ -52,14 +52,17 @@ def by_runs(
     """Rows in the order that is quick to fetch, and the permutation of them to step in."""
     whole = len(order) // _RUN
     runs, rest = order[: whole * _RUN].reshape(whole, _RUN), order[whole * _RUN :]
-    groups, mixing = max(at_once // _MIXED_ROWS, 1), np.zeros(0, np.int32)
-    for drawn in in_turn(random.permutation(whole), groups * _MIXED_ROWS // _RUN):
-        rows, rest = np.concatenate([rest, runs.take(drawn, axis=0).ravel()]), rest[:0]
+    mixing = numbered(0, 0)
+    for drawn in in_turn(random.permutation(whole), -(-at_once // _RUN)):
+        rows, rest = np.concatenate([runs.take(drawn, axis=0).ravel(), rest]), rest[:0]
         if len(mixing) != len(rows):
-            mixing = np.empty(len(rows), np.int32)
-            deal(numbered(0, len(rows)), 0, _MIXED_ROWS, _seed(random), False, mixing)
+            mixing = _mixing(len(rows), random)
         yield rows, mixing
 
 
-def _seed(random: np.random.Generator) -> int:
-    return random.bit_generator.random_raw() >> 1
+def _mixing(count: int, random: np.random.Generator) -> np.ndarray:
+    """Several runs take turns, each from a random row of its own and round again to it."""
+    runs = np.arange(-(-count // (_RUN * _RUNS_MIXED)) * _RUNS_MIXED).reshape(-1, 1, _RUNS_MIXED)
+    turns = np.arange(_RUN)[:, None] + random.integers(_RUN, size=runs.shape)
+    places = (runs * _RUN + (turns & (_RUN - 1))).ravel()
+    return places[places < count].astype(np.int32)

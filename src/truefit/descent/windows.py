@@ -55,7 +55,8 @@ class Records(NamedTuple):
             return cls(dense, *_NO_SPARSE)
         starts, places, values = rows.sparse
         entries = slice(starts[0], starts[-1])
-        return cls(dense, np.diff(starts), places[entries].copy(), values[entries].copy())
+        lengths = np.diff(starts).astype(np.int64)
+        return cls(dense, lengths, places[entries].astype(np.int32), values[entries].astype(float))
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
@@ -130,7 +131,9 @@ class Window:
         values = _VALUES_IN_PLACE if self.is_in_place else _VALUES_GATHERED
         self.at_once = min(_VISITS_AT_ONCE, values // objective.size)
 
-    def visits(self, rows: np.ndarray, is_textbook: bool, mixing: np.ndarray | None = None) -> Visits:
+    def visits(
+        self, rows: np.ndarray, is_textbook: bool, mixing: np.ndarray | None = None
+    ) -> Visits:
         """To some rows, in turn or as `mixing` permutes them.
 
         Only textbook descent needs the responses, and its visits stand for one repeat each.

@@ -12,21 +12,17 @@ _STRIP = 64  # rows that are gathered one column after another
 
 
 @kernel
-def deal(
-    order: np.ndarray, start: int, reach: int, seed: int, replace: bool, out: np.ndarray
-) -> None:
+def deal(order: np.ndarray, start: int, seed: int, replace: bool, out: np.ndarray) -> None:
     """Fill `out` with random entries of `order`: any at all, or those from `start` on of a
-    Fisher-Yates shuffle of each `reach` entries."""
-    counter, stop = np.uint64(seed), min(reach, len(order))
+    Fisher-Yates shuffle."""
+    counter = np.uint64(seed)
     for i in range(len(out)):
         counter += np.uint64(0x9E3779B97F4A7C15)  # SplitMix64
         bits = (counter ^ counter >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
         fraction = np.int64(bits >> np.uint64(11)) * 2.0**-53
         first = 0 if replace else start + i
-        if first == stop:
-            stop = min(stop + reach, len(order))
-        chosen = np.uint64(first + np.int64(fraction * (stop - first)))
+        chosen = np.uint64(first + np.int64(fraction * (len(order) - first)))
         out[i] = order[chosen]
         if not replace:
             order[chosen] = order[first]

@@ -45,8 +45,10 @@ from truefit.kernels.lanes import (
 _PLAIN, _ANCHORED, _PENALISED, _BATCHED = range(4)
 _BYTES_AHEAD = 2048  # enough fetches under way to hide the wait for memory
 
+_instruction: Any = intrinsic  # whose stubs count the typing context as an argument
 
-@intrinsic
+
+@_instruction
 def _load_where(_: Any, test: Any, address: Any, dtype: Any) -> Any:
     """Adjacent floats in the lanes where `test` is above zero. Other lanes read nothing."""
     bits = dtype.instance_type.bitwidth
@@ -71,7 +73,9 @@ def _load_where(_: Any, test: Any, address: Any, dtype: Any) -> Any:
 
 
 @helper
-def _vector(address: int, width: int, frame: np.ndarray, k: int, is_edge: bool, is_raw: bool) -> Any:
+def _vector(
+    address: int, width: int, frame: np.ndarray, k: int, is_edge: bool, is_raw: bool
+) -> Any:
     """Entries k onwards of [1, predictors]."""
     at = address + width * (k - 1)
     if is_edge and width == 8:
