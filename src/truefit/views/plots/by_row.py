@@ -1,12 +1,14 @@
 """Observed and fitted values, for any number of predictors."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from truefit.views.plots.canvas import Picture, describe, line_style
-from truefit.views.plots.marks import cloud_label, draw_cloud
+from truefit.views.plots.marks import cloud_label, draw_cloud, halo
 from truefit.views.plots.subject import Subject, parts_of
 from truefit.views.plots.thinning import Cloud
 
@@ -25,9 +27,9 @@ def rows(subject: Subject) -> Picture:
     marks: dict[str, Artist] = {cloud_label(observed): draw_cloud(axes, observed)}
     title = "Observed and fitted values"
     for position, (label, cloud) in enumerate(fitted.items()):
-        style = line_style(position) | {"linewidth": 1.4, "gid": "fitted"}
+        style = line_style(position, linewidth=1.4, gid="fitted")
         if cloud.is_thinned:
-            marks[label] = _draw_band(axes, cloud, style, is_filled=not position)
+            marks[label] = _draw_band(axes, cloud, style, is_first=not position)
             title = "Observed values, and the mean and middle 90% of the fitted"
         elif len(cloud.counts) <= _MOST_JOINED:
             (marks[label],) = axes.plot(*cloud.points, **style)
@@ -55,7 +57,7 @@ def observed(subject: Subject) -> Picture:
     return picture
 
 
-def _draw_band(axes: Axes, cloud: Cloud, style: dict, is_filled: bool) -> Artist:
+def _draw_band(axes: Axes, cloud: Cloud, style: dict[str, Any], is_first: bool) -> Artist:
     """Among thousands of rows single fitted values would only hide the observed ones."""
     strips, summaries = cloud.cells(0) // 4, []
     for strip in np.unique(strips):
@@ -63,7 +65,8 @@ def _draw_band(axes: Axes, cloud: Cloud, style: dict, is_filled: bool) -> Artist
         limits = np.quantile(y, [0.05, 0.95], weights=counts, method="inverted_cdf")
         summaries.append([*np.average([x, y], axis=1, weights=counts), *limits])
     x, mean, lower, upper = np.transpose(summaries)
-    if is_filled:
-        axes.fill_between(x, lower, upper, color=style["color"], alpha=0.25, linewidth=0)
-    axes.plot(x, lower, x, upper, **style | {"linewidth": 0.7, "gid": "limits"})
-    return axes.plot(x, mean, **style | {"linewidth": 2})[0]
+    if is_first:  # the others' white edges would hide it
+        style["path_effects"] = halo(3.4)
+    for limit in axes.plot(x, lower, x, upper, **style):
+        limit.set(linewidth=1, gid="limits")
+    return axes.plot(x, mean, **style)[0]

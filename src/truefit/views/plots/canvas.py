@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -34,7 +35,8 @@ class Picture(Figure):
     """A figure that a notebook shows without pyplot, and that knows which of its lines can move."""
 
     def __init__(self, width: float = 7.2, height: float = 4.6) -> None:
-        super().__init__(figsize=(width, height), dpi=120, layout="constrained", facecolor="white")
+        layout = ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.08)
+        super().__init__(figsize=(width, height), dpi=120, layout=layout, facecolor="white")
         FigureCanvasAgg(self)
         self.tracks: list[Track] = []
 
@@ -93,12 +95,13 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def line_style(position: int) -> dict[str, Any]:
+def line_style(position: int, **changes: Any) -> dict[str, Any]:
     """Methods that agree draw the same line, so each has its own dashes as well as its colour."""
     return {
         "color": COLOURS[position % len(COLOURS)],
         "linestyle": _DASHES[position % len(_DASHES)],
         "linewidth": 2.0,
+        **changes,
     }
 
 

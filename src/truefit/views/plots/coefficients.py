@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import SymmetricalLogLocator
+from matplotlib.ticker import FixedLocator
 
 from truefit.result import Fit
 from truefit.views.plots.canvas import (
@@ -19,7 +19,7 @@ from truefit.views.plots.canvas import (
 from truefit.views.plots.subject import Subject
 
 _MOST_SHOWN = 30
-_WIDEST_LINEAR = 100  # ratio of the largest estimate to the smallest
+_WIDEST_LINEAR = 1000  # ratio of the largest estimate to the smallest
 
 
 def coefficients(subject: Subject, width: float = 7.2) -> Picture:
@@ -41,13 +41,15 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
         axes.plot(fit.params[shown], rows, "o", color=BLUE, ms=5, gid="estimates")
         if fit.has_inference and np.isfinite(limits := fit.conf_int()[shown]).any():
             axes.hlines(rows, *limits.T, color=BLUE, linewidth=2, gid="intervals")
+            unsure = (limits[:, 0] <= 0) & (limits[:, 1] >= 0)
+            axes.plot(fit.params[shown][unsure], rows[unsure], "o", mec=BLUE, mfc="white", ms=5)
             across = "estimate and 95% interval"
         values = axes.secondary_yaxis("right")
         values.set_ticks(rows, [_in_words(value) for value in fit.params[shown]])
         values.tick_params(length=0, colors=MUTED, labelsize=9)
         values.spines[:].set_visible(False)
     if _spread_out(axes, fit.params[shown]):
-        across += " (log scale away from 0)"
+        across += " (log scale)"
     names = fit.names
     axes.set_yticks(rows, [shortened(names[k], round(4.5 * width)) for k in shown], color=INK)
     axes.set_ylim(len(shown) - 0.4, -0.6)
@@ -58,7 +60,7 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
 
 
 def _choose(fit: Fit) -> tuple[np.ndarray, str]:
-    """Positions in `params`. The intercept is usually on another scale, and would dwarf the rest."""
+    """Positions in `params`. The intercept is left out, because it would dwarf the rest."""
     if not len(fit.slopes):
         return np.arange(1), "Intercept"
     slopes = np.arange(int(fit.design.intercept), len(fit.params))
@@ -84,8 +86,8 @@ def _spread_out(axes: Axes, estimates: np.ndarray) -> bool:
         return False
     linear = 10 ** np.floor(np.log10(max(sizes.min(), sizes.max() / 1e8)))
     axes.set_xscale("symlog", linthresh=linear)
-    decades = np.log10(sizes.max() / linear)
-    locator = SymmetricalLogLocator(linthresh=linear, base=10 ** (1 + decades // 2))
-    axes.xaxis.set_major_locator(locator)
+    step = 1 + int(np.log10(sizes.max() / linear)) // 2  # in decades, so that labels never touch
+    ticks = linear * 10.0 ** np.arange(step - 1, 20, step)
+    axes.xaxis.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
     plain_ticks(axes.xaxis)
     return True

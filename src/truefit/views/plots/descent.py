@@ -30,10 +30,10 @@ def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
         if label in runs:
             epochs = np.arange(1, len(fit.history) + 1)
             marks[label] = draw_track(
-                picture, axes, epochs, epochs, fit.history, line_style(position)
+                picture, axes, epochs, np.c_[epochs, fit.history], line_style(position)
             )
         else:
-            marks[label] = axes.axhline(fit.loss, **line_style(position) | {"linewidth": 1.2})
+            marks[label] = axes.axhline(fit.loss, **line_style(position, linewidth=1.2))
     if not subject.is_comparison and (by_step := subject.fit.step_losses) is not None:
         cloud, count = Cloud(), len(by_step)
         times = np.linspace(0, len(subject.fit.history), count + 1)[1:]
@@ -63,10 +63,10 @@ def path(subject: Subject) -> Picture:
     for position, (label, fit) in enumerate(subject.fits.items()):
         if label in paths:
             times = np.linspace(0, len(fit.history), len(paths[label]))
-            style = line_style(position) | {"linestyle": "-", "linewidth": 1.3}
+            style = line_style(position, linestyle="-", linewidth=1.3)
             # Earlier methods are the smoother ones, and would vanish under the noisier.
             style["zorder"] = 3 - position / len(subject.fits)
-            marks[label] = draw_track(picture, axes, times, *paths[label][:, pair].T, style)
+            marks[label] = draw_track(picture, axes, times, paths[label][:, pair], style)
             start = draw_start(axes, paths[label][0, pair])
     least = Line2D([], [], marker="*", linestyle="", color=INK, ms=9)
     axes.set_title("The path of descent", loc="left", fontsize=11, color=INK)
@@ -78,12 +78,11 @@ def draw_track(
     picture: Picture,
     axes: Axes,
     times: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
+    points: np.ndarray,
     style: dict[str, Any],
 ) -> Line2D:
     """A line that an animation can follow. Of a long run, early steps are kept most densely."""
-    steps = np.arange(len(times))
+    (x, y), steps = points.T, np.arange(len(times))
     if len(steps) > _MOST_STEPS:
         spaced = np.rint(np.geomspace(1, len(steps), _MOST_STEPS)).astype(int) - 1
         steps = np.union1d(spaced, [x.argmin(), x.argmax(), y.argmin(), y.argmax()])

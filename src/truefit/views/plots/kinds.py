@@ -12,7 +12,7 @@ from truefit.result import Fit
 from truefit.views.plots import by_row, descent, residuals
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
-from truefit.views.plots.line import has_categories, line, lone_variable, plane
+from truefit.views.plots.line import line, lone_variable, plane
 from truefit.views.plots.rates import learning_rates
 from truefit.views.plots.saving import image_format, save_figure
 from truefit.views.plots.subject import Subject
@@ -70,7 +70,7 @@ def save_plot(
     kind: str = "auto",
     **options: Any,
 ) -> None:
-    """Draw a picture and write it. For a .gif, "auto" is "path" if one was kept, or else "rates"."""
+    """Draw a picture and write it. For a .gif, "auto" is "path" if one was kept, else "rates"."""
     check_plot(path, kind)
     chosen = subject_of(subject, data, options)
     if kind == "auto" and image_format(path) == "gif":
@@ -102,12 +102,14 @@ def _draw(subject: Subject, kind: str) -> Figure:
     settings = {name: subject.options.pop(name) for name in own if name in subject.options}
     if subject.options and not subject.data:
         raise Error(f"{listed(list(subject.options))} can only describe data, and none are given.")
-    return _DRAWINGS[_suited(subject.fit) if kind == "auto" else kind](
-        subject, **settings
-    ).finished()
+    return _DRAWINGS[_suited(subject) if kind == "auto" else kind](subject, **settings).finished()
 
 
-def _suited(fit: Fit) -> str:
-    if lone_variable(fit):
+def _suited(subject: Subject) -> str:
+    if not subject.data and any(len(fit.history) for fit in subject.fits.values()):
+        return "loss"
+    if lone_variable(subject):
         return "line"
-    return "rows" if has_categories(fit) else {1: "line", 2: "plane"}.get(len(fit.slopes), "rows")
+    if subject.has_categories:
+        return "rows"
+    return {1: "line", 2: "plane"}.get(len(subject.fit.slopes), "rows")

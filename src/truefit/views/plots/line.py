@@ -1,6 +1,6 @@
 """The data with each fit's line or curve (one predictor) or plane (two)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from truefit.views.plots.canvas import (
     shortened,
     signed,
 )
-from truefit.views.plots.marks import cloud_label, draw_cloud
+from truefit.views.plots.marks import cloud_label, draw_cloud, halo
 from truefit.views.plots.subject import Subject, parts_of
 from truefit.views.plots.thinning import Cloud
 from truefit.views.text import counted
@@ -33,22 +33,19 @@ _CURVE_POINTS = 200
 _MESH_LINES = 7
 
 
-def lone_variable(fit: Fit) -> str | None:
+def lone_variable(subject: Subject) -> str | None:
     """The column of numbers or dates that all of a formula's predictors are made from, if any."""
-    design = fit.design
-    variables = getattr(design, "variables", ())
-    is_lone = len(variables) == 1 and design.predictors and not has_categories(fit)
-    return variables[0] if is_lone and not _has_offset(fit) else None
-
-
-def has_categories(fit: Fit) -> bool:
-    return bool(fit.formula and _model(fit).categories)
+    design = subject.fit.design
+    variables: Sequence[str] = getattr(design, "variables", ())
+    if len(variables) != 1 or not design.predictors:
+        return None
+    return None if subject.has_categories or subject.has_offset else variables[0]
 
 
 def line(subject: Subject) -> Picture:
     fit, picture = subject.fit, Picture()
     axes = picture.panel()
-    if name := lone_variable(fit):
+    if name := lone_variable(subject):
         cloud, rows_at = _read_variable(subject, name, axes)
     else:
         cloud, name = _read_predictors(subject, "line", 1), fit.design.predictors[0]
@@ -64,18 +61,23 @@ def line(subject: Subject) -> Picture:
         rows = rows_at(x := np.unique(cloud.points[0]))
     for position, (label, each) in enumerate(subject.fits.items()):
         heights = each.solution.line.predict(rows)
-        (marks[label],) = axes.plot(x, heights, gid="fitted", **line_style(position))
+        if subject.is_comparison and len(fit.slopes) == 1:  # the lines may all but coincide
+            label = f"{label}: {_equation(each)}"
+        edge = halo(3.4) if cloud.is_thinned and not position else []
+        (marks[label],) = axes.plot(
+            x, heights, gid="fitted", path_effects=edge, **line_style(position)
+        )
     if not subject.is_comparison and fit.has_inference and fit.df_resid:
         lower, upper = interval_function(fit, "confidence", 0.95)(rows).T
         style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "linewidth": 0, "gid": "band"}
         marks["95% band for the mean"] = axes.fill_between(x, lower, upper, **style)
-    describe(axes, _title(subject), name, _response(fit))
+    describe(axes, _title(subject), name, _response(subject))
     subject.key(picture, marks)
     return picture
 
 
 def plane(subject: Subject) -> Picture:
-    fit, cloud, picture = subject.fit, _read_predictors(subject, "plane", 2), Picture(7.2, 5.6)
+    fit, cloud, picture = subject.fit, _read_predictors(subject, "plane", 2), Picture(6.8, 5.6)
     # Matplotlib would put the whole plane before or behind all points. Three layers do better.
     axes: Any = picture.add_subplot(projection="3d", computed_zorder=False, facecolor="white")
     names = fit.design.predictors
@@ -90,7 +92,7 @@ def plane(subject: Subject) -> Picture:
     z = heights(fit, x, y)
     axes.plot_surface(x, y, z, color=BLUE, alpha=0.2, shade=False, linewidth=0, zorder=3)
     for position, (label, each) in enumerate(subject.fits.items()):
-        style = line_style(position) | {"linewidth": 0.9, "zorder": 4, "gid": "fitted"}
+        style = line_style(position, linewidth=0.9, zorder=4, gid="fitted")
         marks[label] = axes.plot_wireframe(x, y, heights(each, x, y), **style)
     if not subject.is_comparison:
         marks[label] = Patch(facecolor=(BLUE, 0.2), edgecolor=BLUE)
@@ -102,9 +104,9 @@ def plane(subject: Subject) -> Picture:
     rising = z[0, -1] >= z[0, 0], z[-1, 0] >= z[0, 0]
     corner = np.degrees(np.arctan2(-1 if rising[1] else 1, -1 if rising[0] else 1))
     axes.view_init(elev=18, azim=corner + 22)
-    axes.set_box_aspect(None, zoom=0.92)
+    axes.set_box_aspect((4, 4, 3.6), zoom=0.97)
     describe(axes, _title(subject), shortened(names[0], 36), shortened(names[1], 36))
-    axes.set_zlabel(shortened(_response(fit), 36), fontsize=10, color=INK)
+    axes.set_zlabel(shortened(_response(subject), 36), fontsize=10, color=INK)
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_major_locator(MaxNLocator(5))
         axis.set_pane_color("#f8f9fb")
@@ -156,14 +158,5 @@ def _equation(fit: Fit) -> str:
     return f"{shortened(fit.design.response, 16)} = {right}"
 
 
-def _response(fit: Fit) -> str:
-    return fit.design.response + " less its offset" * _has_offset(fit)
-
-
-def _has_offset(fit: Fit) -> bool:
-    return bool(fit.formula and _model(fit)._offsets)
-
-
-def _model(fit: Fit) -> Any:
-    design: Any = fit.design
-    return design._layout.model
+def _response(subject: Subject) -> str:
+    return subject.fit.design.response + " less its offset" * subject.has_offset

@@ -7,14 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import AbstractPathEffect, withStroke
+from matplotlib.transforms import Bbox
 
-from truefit.views.plots.canvas import INK, MUTED, RED, shortened
+from truefit.views.plots.canvas import INK, MUTED, RED
 from truefit.views.plots.thinning import Cloud, Standout
 
-_SHADES = LinearSegmentedColormap.from_list("crowding", ["#a9b4c0", "#4d5966"])
+_SHADES = LinearSegmentedColormap.from_list("crowding", ["#9facb9", "#4d5966"])
 _LEVELS = 10
+_SIDES = (
+    (1, 0, "left", "center"),
+    (-1, 0, "right", "center"),
+    (0, 1, "center", "bottom"),
+    (0, -1, "center", "top"),
+)
 _LEAST_FOR_TREND = 12
-_TREND_REACH = 0.35  # the share of the rows, on each side of a point, that shapes the trend there
+_TREND_REACH = 0.45  # the share of the rows, on each side of a point, that shapes the trend there
 
 
 def draw_cloud(
@@ -61,30 +69,36 @@ def draw_trend(axes: Axes, cloud: Cloud) -> None:
         spread = weights @ (gaps - centre) ** 2
         slope = weights @ ((gaps - centre) * (y[near] - level)) / spread if spread > 0 else 0.0
         heights.append(level - slope * centre)
-    axes.plot(x[chosen], heights, color=RED, linewidth=1.8, gid="trend")
+    axes.plot(x[chosen], heights, color=RED, linewidth=1.8, gid="trend", path_effects=halo(2.8))
 
 
 def name_rows(axes: Axes, rows: Sequence[Standout], spots: Sequence[tuple[float, float]]) -> None:
-    """Ring each row and say where it is, unless the words would lie on others."""
+    """Ring each row and say where it is, on whichever side has room for the words."""
     if not rows:
         return
     axes.plot(*np.transpose(spots), "o", ms=7, mfc="none", mec=INK, mew=0.9, gid="standouts")
     low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
-    taken: list[np.ndarray] = []
-    for row, spot in zip(rows, spots, strict=True):
-        share = (spot - low) / (high - low)
-        if any((np.abs(share - other) < (0.25, 0.05)).all() for other in taken):
-            continue
-        taken.append(share)
-        inward = -1 if share[0] > 0.6 else 1
-        axes.annotate(
-            shortened(row.place, 30),
-            spot,
-            (7 * inward, 0),
-            textcoords="offset points",
-            ha="left" if inward > 0 else "right",
-            va="center",
-            fontsize=8,
-            color=INK,
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.8},
-        ).set_in_layout(False)
+    shares = (np.array(spots) - low) / (high - low)
+    taken = [Bbox([share - 0.012, share + 0.012]) for share in shares]
+    for row, spot, (x, y) in zip(rows, spots, shares, strict=True):
+        words = row.place.partition(" of ")[0]  # "line 12", without its file
+        width = 0.02 * len(words)
+        for across, up, horizontal, vertical in _SIDES:
+            middle = np.array([x + across * (0.02 + width / 2), y + up * 0.05])
+            box = Bbox([middle - (width / 2, 0.024), middle + (width / 2, 0.024)])
+            if box.x0 > 0 and box.x1 < 1 and box.y1 < 1.02 and not box.count_overlaps(taken):
+                taken.append(box)
+                place = {"ha": horizontal, "va": vertical, "textcoords": "offset points"}
+                look: dict[str, Any] = {
+                    "fontsize": 8,
+                    "color": INK,
+                    "path_effects": halo(2),
+                    **place,
+                }
+                axes.annotate(words, spot, (7 * across, 6 * up), in_layout=False, **look)
+                break
+
+
+def halo(width: float) -> list[AbstractPathEffect]:
+    """A white edge, which keeps a mark visible on a dark cloud."""
+    return [withStroke(linewidth=width, foreground="white")]

@@ -1,95 +1,115 @@
-"""Textbook batch descent at a rate that is too small, one that is right and one that is too large.
+"""Textbook batch descent at rates that are too small, right and too large."""
 
-The solver refuses to run a rate that diverges. So the paths come from the closed form of its
-steps, (I − rate·H)ᵗ applied to the first error, which is identity (16) in docs/derivations.md.
-"""
-
-import math
-import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from truefit.errors import DataError, Error
+from truefit.descent import GradientDescent
+from truefit.descent.objective import Objective
+from truefit.errors import DataError, DivergenceError, Error
+from truefit.fitting import Problem, fit_problem
+from truefit.options import Options
 from truefit.views.plots.canvas import BLUE, GREEN, INK, MUTED, RED, Picture, describe, signed
 from truefit.views.plots.descent import draw_start, draw_track, scale_losses
 from truefit.views.plots.subject import Subject
 from truefit.views.plots.surface import Surface
+from truefit.views.text import counted
 
 _COLOURS = {"Too small": BLUE, "About right": GREEN, "Too large": RED}
-_MOST_RATES, _MOST_EPOCHS = 5, 100_000
-_MOST_GROWTH = 100  # of a diverging error, after which its path is cut short
+_MOST_RATES = 5
+# How many times its first loss a diverging run is followed for, on the contours and as a curve.
+_PATH_GROWTH, _LOSS_GROWTH = 6, 1e4
+
+
+class _Run(NamedTuple):
+    rate: float
+    verdict: str
+    path: np.ndarray
+    losses: np.ndarray  # at the start and after each epoch
+
+    def until(self, growth: float) -> int:
+        """How many points come before the loss has grown so much, the first step included."""
+        is_beyond = self.losses > growth * self.losses[0]
+        count = max(int(is_beyond.argmax()), 2) if is_beyond.any() else len(self.losses)
+        return min(count, len(self.path), len(self.losses))
 
 
 def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Picture:
-    _check(rates, epochs)
-    surface = Surface(subject)
-    hessian = surface.curvature()
-    if not np.isfinite(hessian).all() or not hessian.any():
-        raise DataError("The loss's curvature lies outside float64's range. Rescale the columns.")
-    curvatures, directions = np.linalg.eigh(hessian)
-    curvatures = np.maximum(curvatures, 0)
-    limit = 2 / curvatures[-1]
-    # The best rate, 2/(L + μ), is often so near the limit that its zigzag hardly dies down.
-    right = min(2 / (curvatures[0] + curvatures[-1]), 0.85 * limit)
-    rates = [right / 80, right, 1.03 * limit] if rates is None else list(rates)
-
-    first_error = -surface.best @ directions
-    errors = [first_error * _powers(1 - rate * curvatures, epochs) for rate in rates]
-    paths = [surface.best + error @ directions.T for error in errors]
-    # The view holds the stable paths, and a diverging one's first swings.
-    seen = [path if rate < limit else path[:2] for rate, path in zip(rates, paths, strict=True)]
-    pair = surface.liveliest(seen)
-
-    picture = Picture(1.2 + 3 * max(len(rates), 2), 6)
-    grid = picture.add_gridspec(2, len(rates), height_ratios=(3, 2))
-    panels, below = (
-        [picture.panel(grid[0, k]) for k in range(len(rates))],
-        picture.panel(grid[1, :]),
+    is_list = isinstance(rates, list | tuple | np.ndarray) and 1 <= len(rates) <= _MOST_RATES
+    if rates is not None and not (is_list and not any(isinstance(rate, str) for rate in rates)):
+        raise Error(f"rates must be a list of 1 to {_MOST_RATES} numbers, not {rates!r}.")
+    fit, surface = subject.fit, Surface(subject)
+    objective = Objective(surface.moments, fit.design.intercept, fit.ridge, standardise=False)
+    if not 0 < objective.curvature < np.inf:
+        raise DataError("No learning rate suits columns in such extreme units. Rescale them.")
+    limit, flattest = (
+        2 / objective.curvature,
+        np.linalg.eigvalsh(objective.hessian)[-len(fit.params)],
     )
-    for position, (axes, rate) in enumerate(zip(panels, rates, strict=True)):
+    # The best rate, 2/(L + μ), is often so near the limit that its zigzag hardly dies down.
+    right = min(2 / (objective.curvature + flattest), 0.85 * limit)
+    problem, first_loss = (
+        Problem([fit.design], surface.moments),
+        objective.measure(np.zeros(objective.size))[0],
+    )
+
+    def run(rate: float) -> _Run:
+        solver = GradientDescent(learning_rate=rate, epochs=epochs, tol=0, keep_path=True)
+        try:
+            outcome: Any = fit_problem(problem, Options(solver, fit.ridge))[0]
+        except DivergenceError as error:  # which holds the steps taken before it was raised
+            outcome = error
         verdict = (
             "Too large" if rate >= limit else "Too small" if rate < right / 4 else "About right"
         )
-        style = {"color": _COLOURS[verdict], "linewidth": 1.2}
-        path, times = paths[position], np.arange(len(paths[position]))
-        contours = surface.draw(axes, pair, np.concatenate(seen))
-        draw_start(axes, path[0, pair])
-        draw_track(picture, axes, times, *path[:, pair].T, style)
-        losses = surface.least + errors[position] ** 2 @ curvatures / 2
-        draw_track(picture, below, times, times, losses, style)
-        axes.set_title(
-            f"{verdict}: rate {signed(rate)}", loc="left", fontsize=11, color=style["color"]
+        return _Run(
+            rate, verdict, outcome.path, np.r_[objective.user_loss(first_loss), outcome.history]
         )
-        if position:
-            axes.set_ylabel("")
-            axes.tick_params(labelleft=False)
-    surface.explain(picture, contours, panels)
-    below.axhline(surface.least, color=MUTED, linewidth=1, linestyle="--")
-    scale_losses(below)
-    describe(below, "", "epoch", "loss")
-    warning = f"Rates above {signed(limit)} diverge, and truefit stops them with an error."
-    below.set_title(f"{warning} Dashed: the least loss.", loc="left", fontsize=10, color=INK)
+
+    runs = [run(rate) for rate in ([right / 80, right, 1.04 * limit] if rates is None else rates)]
+    picture = Picture(1.2 + 3 * max(len(runs), 2), 6)
+    grid = picture.add_gridspec(2, len(runs), height_ratios=(3, 2))
+    panels = [picture.panel(grid[0, k]) for k in range(len(runs))]
+    _draw_losses(picture, picture.panel(grid[1, :]), surface, runs, limit)
+    _draw_paths(picture, panels, surface, runs)
     return picture
 
 
-def _powers(factors: np.ndarray, epochs: int) -> np.ndarray:
-    """One row for the start and one for each epoch."""
-    if (growth := np.abs(factors).max()) > 1:
-        epochs = min(epochs, math.ceil(math.log(_MOST_GROWTH) / math.log(growth)))
-    return factors ** np.arange(epochs + 1)[:, None]
+def _draw_paths(picture: Picture, panels: list[Axes], surface: Surface, runs: list[_Run]) -> None:
+    paths = [run.path[: run.until(_PATH_GROWTH)] for run in runs]
+    # A wild first step may leave the view, or it would shrink the other paths to dots.
+    seen = [
+        path[run.losses[: len(path)] <= _PATH_GROWTH * run.losses[0]]
+        for run, path in zip(runs, paths, strict=True)
+    ]
+    pair = surface.liveliest(seen)
+    for axes, run, path in zip(panels, runs, paths, strict=True):
+        colour = _COLOURS[run.verdict]
+        contours = surface.draw(axes, pair, np.concatenate(seen))
+        draw_start(axes, path[0, pair])
+        style = {"color": colour, "linewidth": 1}
+        draw_track(picture, axes, np.arange(len(path)), path[:, pair], style)
+        title = f"{run.verdict}: rate {signed(run.rate)}"
+        axes.set_title(title, loc="left", fontsize=11, color=colour)
+        if len(path) < len(run.path):
+            words = f"first {counted(len(path) - 1, 'epoch')}"
+            axes.text(0.97, 0.03, words, transform=axes.transAxes, ha="right", size=9, color=MUTED)
+    for axes in panels[1:]:
+        axes.set_ylabel("")
+        axes.tick_params(labelleft=False)
+    surface.explain(picture, contours, panels)
 
 
-def _check(rates: Any, epochs: Any) -> None:
-    if not _is_number(epochs, numbers.Integral) or not 1 <= epochs <= _MOST_EPOCHS:
-        raise Error(f"epochs must be a whole number from 1 to {_MOST_EPOCHS:,}, not {epochs!r}.")
-    if rates is not None and not (
-        isinstance(rates, list | tuple | np.ndarray)
-        and 1 <= len(rates) <= _MOST_RATES
-        and all(_is_number(rate, numbers.Real) and 0 < rate < math.inf for rate in rates)
-    ):
-        raise Error(f"rates must be a list of 1 to {_MOST_RATES} positive numbers, not {rates!r}.")
-
-
-def _is_number(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+def _draw_losses(
+    picture: Picture, axes: Axes, surface: Surface, runs: list[_Run], limit: float
+) -> None:
+    for run in runs:
+        epochs = np.arange(run.until(_LOSS_GROWTH))
+        style = {"color": _COLOURS[run.verdict], "linewidth": 1.2}
+        draw_track(picture, axes, epochs, np.c_[epochs, run.losses[epochs]], style)
+    axes.axhline(surface.least, color=MUTED, linewidth=1, linestyle="--")
+    scale_losses(axes)
+    describe(axes, "", "epoch", "loss (dashed: the least)")
+    warning = f"Rates above {signed(limit)} diverge, and a fit with one raises DivergenceError"
+    axes.set_title(warning, loc="left", fontsize=10, color=INK)

@@ -82,7 +82,7 @@ def _qq(axes: Axes, survey: Survey, cloud: Cloud) -> None:
         return special.ndtri((ranks - shift) / (total + 1 - 2 * shift))
 
     # A point that stands for many rows spans many ranks, so further ranks fill the gaps.
-    spread = special.ndtr(np.linspace(*normal(np.array([1, total])), _QUANTILES)) * total
+    spread = special.ndtr(np.linspace(-1, 1, _QUANTILES) * normal(total)) * total
     ranks = np.union1d(ends, np.clip(np.ceil(spread), 1, total))
     pairs = Cloud()
     pairs.points = np.array([normal(ranks), values[np.searchsorted(ends, ranks)]])

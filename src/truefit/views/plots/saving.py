@@ -41,11 +41,25 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         raise Error("Only the 'loss', 'path' and 'rates' pictures move. Save this one as .png.")
     frames = list(_frames(figure))
     # One palette for all keeps the still parts identical, so that only the changes are stored.
-    palette = frames[-1].quantize(255, Image.Quantize.FASTOCTREE)
+    palette = with_palette(frames[-1])
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [_FRAME_MS] * len(rest) + [_PAUSE_MS]
     with replacing(path) as file:
         first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+
+
+def snapshot(picture: Picture) -> Image.Image:
+    """What the canvas holds now."""
+    canvas: Any = picture.canvas
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def with_palette(image: Image.Image) -> Image.Image:
+    image = image.quantize(255, Image.Quantize.MEDIANCUT)
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    colours[(colours >= 248).all(axis=1)] = 255  # or the background would come out slightly grey
+    image.putpalette(colours.ravel().tolist())
+    return image
 
 
 def _frames(picture: Picture) -> Iterator[Image.Image]:
@@ -68,7 +82,7 @@ def _frames(picture: Picture) -> Iterator[Image.Image]:
             for (line, times), whole in zip(tracks, wholes, strict=True):
                 line.set_data(*whole[: np.searchsorted(times, now + 1e-9)].T)
                 picture.draw_artist(line)
-            yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+            yield snapshot(picture)
     finally:
         for track, whole in zip(tracks, wholes, strict=True):
             track.line.set_data(*whole.T)

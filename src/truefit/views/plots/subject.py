@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -13,6 +14,9 @@ from truefit.result import Fit
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite, refuse_weight
 from truefit.views.plots.canvas import Picture
+
+if TYPE_CHECKING:
+    from truefit.tables.table import Table
 
 _PART_ROWS = 1 << 17
 
@@ -71,14 +75,34 @@ class Subject:
         """The only fit, or the first."""
         return next(iter(self.fits.values()))
 
-    def needed_data(self) -> tuple[Any, ...]:
-        if not self.data:
-            wanted = "the table" if self.fit.formula else "X and y"
-            raise Error(f"A fit holds no rows, so this needs the data: give it {wanted}.")
-        return self.data
+    @cached_property
+    def table(self) -> "Table":
+        """Of a formula's data. It is opened once, because a stream cannot be opened again."""
+        from truefit.tables import open_table
+
+        if len(self.data) != 1:
+            raise Error("A fit holds no rows, so this needs the data: give it one table.")
+        return open_table(self.data[0], **self.options)
+
+    @property
+    def has_categories(self) -> bool:
+        return self._first_block is not None and self._first_block.sparse is not None
+
+    @property
+    def has_offset(self) -> bool:
+        return self._first_block is not None and self._first_block.offset is not None
+
+    @cached_property
+    def _first_block(self) -> Rows | None:
+        """Enough to tell what a formula makes of its data."""
+        return next(self.blocks(), None) if self.fit.formula else None
 
     def blocks(self) -> Iterator[Rows]:
-        return self.fit.design.read(self.needed_data(), observed=True, **self.options)
+        if self.fit.formula:
+            return self.fit.design.read((self.table,), observed=True)
+        if not self.data:
+            raise Error("A fit holds no rows, so this needs the data: give it X and y.")
+        return self.fit.design.read(self.data, observed=True, **self.options)
 
     def weighted_blocks(self) -> Iterator[Rows]:
         """For pictures that would be wrong without the fit's weights or frequencies."""
@@ -92,12 +116,15 @@ class Subject:
 
     def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:
         """A legend, which also owns up to the runs that there is nothing to draw for."""
+        cross = Line2D([], [], marker="x", linestyle="", color="black")
         failed = {
-            f"{label} (diverged)": Line2D([], [], marker="x", linestyle="", color="black")
-            for label in self.failures
+            f"{label} ({'diverged' if 'diverg' in why else 'failed'})": cross
+            for label, why in self.failures.items()
         }
         entries = {**marks, **failed}
-        picture.key(entries, min(len(entries), 3 if max(map(len, entries)) < 24 else 2))
+        picture.key(
+            entries, min(len(entries), 3 if sum(sorted(map(len, entries))[-3:]) < 72 else 2)
+        )
 
 
 def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
@@ -110,7 +137,7 @@ def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
             places = np.arange(first, first + rows.count)
             part = Part(rows, start + (places if kept is None else kept[places]), _counts(rows))
             require_finite(rows, part.response())
-            seen = seen or part.counts.any()
+            seen = seen or bool(part.counts.any())
             yield part
         start += block.count if block.kept is None else len(block.kept)
     if not seen:

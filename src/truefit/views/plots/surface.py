@@ -1,11 +1,13 @@
 """The loss as a function of the parameters, rebuilt from one pass over the rows."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.contour import ContourSet
+from scipy.linalg import solve_triangular
 
 from truefit.errors import DataError, Error
 from truefit.inference.coordinates import parameter_coordinates
@@ -14,7 +16,7 @@ from truefit.solvers import direct
 from truefit.views.plots.canvas import INK, MUTED, Picture, shortened, signed
 from truefit.views.plots.subject import Subject
 
-_DEPTHS = LinearSegmentedColormap.from_list("depths", ["#b9c6d4", "#fbfcfd"])
+_DEPTHS = LinearSegmentedColormap.from_list("depths", ["#a9b9cb", "#f1f4f8"])
 _CONTOURS = 9  # each about three times higher than the last
 _ANGLES = np.linspace(0, 2 * np.pi, 721)
 
@@ -22,7 +24,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 721)
 class Surface:
     def __init__(self, subject: Subject) -> None:
         fit = subject.fit
-        self.names, self._intercept, self._ridge = fit.names, fit.design.intercept, fit.ridge
+        self.names, self._intercept = fit.names, fit.design.intercept
         if len(self.names) < 2:
             raise Error("Contours need two parameters, and this fit has one. Use kind='loss'.")
         blocks = (summarise(rows) for rows in subject.weighted_blocks() if rows.count)
@@ -38,18 +40,8 @@ class Surface:
                 "Some columns are collinear, so the loss has no single lowest point to draw "
                 "contours around. Remove them, or use kind='loss'."
             )
-        self._moments, self._factor, self._sums = moments, best.factor, best.sums
+        self.moments, self._factor, self._sums = moments, best.factor, best.sums
         self.best, self.least = best.line.params()[1 - self._intercept :], best.sums.loss
-
-    def curvature(self) -> np.ndarray:
-        """The Hessian, on the columns as given."""
-        moments = self._moments.about(np.zeros(self._moments.width))
-        columns = np.arange(1 - self._intercept, 1 + moments.predictors)
-        exponents, weight = moments.exponents[columns], moments.gram[0, 0]
-        with np.errstate(over="ignore"):
-            hessian = np.ldexp(moments.matrix(columns) / weight, exponents + exponents[:, None])
-        penalty = self._ridge / np.ldexp(weight, moments.weight_exponent)
-        return hessian + np.diag(penalty * (columns > 0))
 
     def liveliest(self, paths: list[np.ndarray]) -> list[int]:
         """The two parameters whose travel moves the fitted values most."""
@@ -77,11 +69,11 @@ class Surface:
         margin = np.maximum(0.18 * (high - low), 0.12 * natural)
         x, y = np.transpose([low - margin, high + margin])
         view = np.array([x[[0, 0, 1, 1]], y[[0, 1, 0, 1]]])
-        furthest = np.hypot(*np.linalg.solve(shape, view - best[:, None])).max()
-        powers = np.ceil(4 * np.log10(furthest)) + np.arange(1 - _CONTOURS, 1)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
+            furthest = np.hypot(*solve_triangular(shape, view - best[:, None], lower=True)).max()
+            # Half decades, rounded to 1 and 3, up to one that covers the view.
+            powers = np.ceil(4 * np.log10(furthest) + 0.05) + np.arange(1 - _CONTOURS, 1)
             levels = np.r_[0, np.where(powers % 2, 3, 1) * 10 ** (powers // 2)]
-        levels[-1] *= 1 if levels[-1] > furthest**2 else 10 / 3
         if not (np.isfinite(levels).all() and levels[1] > 0):
             raise DataError("The loss lies outside float64's range. Rescale the response.")
         # A mesh of the ellipses themselves resolves a valley however thin, as no square grid can.
@@ -91,7 +83,7 @@ class Surface:
         shades = _DEPTHS(np.linspace(0, 1, _CONTOURS))
         axes.contour(*mesh, heights, levels[1:-1], colors="white", linewidths=0.7, zorder=0.6)
         filled = axes.contourf(*mesh, heights, levels, colors=shades, zorder=0.5)
-        axes.plot(*best, "*", color=INK, mec="white", mew=0.6, ms=13, zorder=1.9, gid="least")
+        axes.plot(*best, "*", color=INK, mec="white", mew=0.6, ms=13, zorder=4, gid="least")
         axes.set(xlim=x, ylim=y)
         axes.grid(False)
         axes.set_xlabel(shortened(self.names[pair[0]], 36), fontsize=10, color=INK)
@@ -101,7 +93,7 @@ class Surface:
     def explain(self, picture: Picture, contours: ContourSet, axes: Axes | list[Axes]) -> None:
         bar = picture.colorbar(contours, ax=axes, aspect=28, pad=0.02)
         levels = np.asarray(contours.levels)[1::2]
-        bar.set_ticks(levels.tolist(), labels=[signed(level) for level in levels])
+        bar.set_ticks(levels.tolist(), labels=[signed(level, 6) for level in levels])
         others = ", other parameters at their best" * (len(self.names) > 2)
         bar.set_label(f"loss above the least{others}", fontsize=9, color=MUTED)
         bar.ax.tick_params(colors=MUTED, labelsize=8, length=0)
@@ -110,6 +102,8 @@ class Surface:
     def _ellipse(self, pair: list[int]) -> np.ndarray:
         """The matrix that takes the unit circle to the contour at 1 above the least."""
         factor = self._factor
-        triangle = np.linalg.qr(parameter_coordinates(factor)[:, pair], mode="r")
+        triangle: Any = np.linalg.qr(parameter_coordinates(factor)[:, pair], mode="r")
+        if abs(triangle[1, 1]) < 1e-13 * abs(triangle[0, 1]):
+            raise DataError("The loss's valley is too thin to draw. Centre the columns.")
         exponents = factor.moments.exponents[factor.kept[pair]]
         return np.ldexp(triangle.T * np.sqrt(2 * self._sums.weight), -exponents[:, None])

@@ -100,7 +100,7 @@ def is_perfect(fit: Fit) -> bool:
 
 
 def _outlier_limit(fit: Fit) -> float:
-    """With normal errors, no studentised residual passes this in 19 data sets of 20 (Bonferroni)."""
+    """Bonferroni's: with normal errors, all studentised residuals are within it 19 times in 20."""
     if not fit.has_inference or fit.df_resid < 2:
         return math.inf
     return -float(special.stdtrit(fit.df_resid - 1, 0.025 / fit.nobs))

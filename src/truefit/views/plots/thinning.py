@@ -47,7 +47,7 @@ class Cloud:
         cell = self.cells(0)
         for axis in range(1, len(self.points)):
             cell = cell * (_CELLS[len(self.points)] + 1) + self.cells(axis)
-        totals = np.bincount(cell, self.counts)
+        totals: np.ndarray = np.bincount(cell, self.counts)
         chosen = np.empty(len(totals), np.intp)
         chosen[cell] = np.arange(len(cell))
         occupied = np.flatnonzero(totals)

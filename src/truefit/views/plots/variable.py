@@ -8,7 +8,6 @@ import polars as pl
 from matplotlib import dates
 
 from truefit.rows import Rows
-from truefit.tables import open_table
 from truefit.tables.table import Batch
 from truefit.views.plots.subject import Part, Subject, parts_of
 
@@ -20,8 +19,7 @@ class Variable:
 
     def __init__(self, subject: Subject, name: str) -> None:
         self.name, self._design = name, subject.fit.design
-        first, *others = subject.needed_data()
-        self._table, self._others = open_table(first, **subject.options), others
+        self._table = subject.table
         self.kinds, self.notes, self.sample = self._table.kinds, (), self._table.sample
         self._batch, self._first, self._end = pl.Series(), 0, 0
 
@@ -37,7 +35,7 @@ class Variable:
 
     def parts(self) -> Iterator[tuple[Part, np.ndarray]]:
         """Each part with the column's values. Dates are given as Matplotlib counts them."""
-        for part in parts_of(self._design.read((self, *self._others), observed=True)):
+        for part in parts_of(self._design.read((self,), observed=True)):
             values = self._batch.gather(part.positions - self._first).to_numpy()
             yield part, dates.date2num(values) if self.is_date else values.astype(float)
 

@@ -7,8 +7,6 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
-from PIL import Image
 
 from truefit.result import Fit
 from truefit.views import summary
@@ -16,16 +14,17 @@ from truefit.views.plots import descent, residuals
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
 from truefit.views.plots.kinds import subject_of
+from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 from truefit.views.text import number, printable
 from truefit.writing import replacing
 
 _WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
-_DPI, _COLOURS = 190, 128
+_DPI = 190
 _MOST_COEFFICIENTS = 1000
 _CAPTIONS = {
-    "residuals": "Residuals against fitted values. A bend in the red trend suggests a missing term.",
+    "residuals": "Residuals against fitted values. A bent trend suggests a missing term.",
     "qq": "Normal Q-Q plot. Normal errors follow the line; ends that peel away are heavy tails.",
     "scale_location": "Scale and location. A level trend means that the variance is even.",
     "leverage": "Residuals against leverage. Rows far right and far from zero pull the fit most.",
@@ -51,7 +50,7 @@ def write_report(
     """The page for a fit and its data, `(X, y)` or `(table,)`. `options` go to the reader."""
     subject = subject_of(fit, data, options)
     survey = Survey(subject)
-    estimates = "Estimates" + ", with their 95% confidence intervals" * fit.has_inference
+    estimates = "Estimates" + " and 95% intervals, hollow where these include 0" * fit.has_inference
     plots = [
         _plot(residuals.picture_of(survey, kind, _WIDTH, _HEIGHT), caption)
         for kind, caption in _CAPTIONS.items()
@@ -92,10 +91,9 @@ def _template() -> jinja2.Template:
 def _plot(picture: Picture, caption: str) -> _Plot:
     """As a PNG with a palette, whose size does not grow with the rows as an SVG's would."""
     picture.set_dpi(_DPI)
-    canvas: Any = picture.finished().canvas
-    canvas.draw()
-    image, buffer = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), io.BytesIO()
-    image.quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(buffer, "PNG")
+    picture.finished().canvas.draw()
+    image, buffer = with_palette(snapshot(picture)), io.BytesIO()
+    image.save(buffer, "PNG")
     return _Plot(base64.b64encode(buffer.getvalue()).decode(), image.size, caption)
 
 

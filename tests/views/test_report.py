@@ -1,0 +1,152 @@
+"""The HTML report."""
+
+import base64
+import io
+import warnings
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from PIL import Image
+from statsmodels.stats.diagnostic import het_breuschpagan
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+
+import truefit
+from truefit.views.plots.kinds import subject_of
+from truefit.views.plots.survey import Survey
+from truefit.views.report.findings import findings
+
+_random = np.random.default_rng(5)
+X, NOISE = _random.normal(size=(200, 2)), _random.normal(size=200)
+Y = 3 + X @ [1, -2] + NOISE
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.pieces, self.images = set(), [], []
+        self.feed(html)
+        self.text = " | ".join(self.pieces)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        attributes = dict(attributes)
+        assert "href" not in attributes and not any(name.startswith("on") for name in attributes)
+        if "src" in attributes:
+            png = base64.b64decode(attributes["src"].removeprefix("data:image/png;base64,"))
+            assert attributes["alt"]
+            self.images.append(Image.open(io.BytesIO(png)))
+
+    def handle_data(self, data):
+        if data.strip() and self.lasttag != "style":
+            self.pieces.append(data.strip())
+
+
+def found(x, y, **options):
+    """Each finding's text, by its topic."""
+    survey = Survey(subject_of(truefit.fit(x, y, **options), (x, y), {}))
+    return {each.topic: each.text for each in findings(survey)}
+
+
+def test_a_report_on_real_data(reference, tmp_path):
+    data, path = reference / "r" / "airquality.csv", tmp_path / "report.html"
+    html = truefit.lm("Ozone ~ Solar.R + Wind + Temp", data).report(data, path=path)
+    assert path.read_text(encoding="utf-8") == html
+    page = Page(html)
+    assert "Wind | -3.33359 | 0.654407 | -5.09 | 1.52e-06" in page.text  # from R
+    assert "R² | 0.605895" in page.text and "Dropped 42 rows" in page.text
+    assert "line 118 of" in page.text
+    assert len(page.images) == 5 and all(image.width > 800 for image in page.images)
+    assert not page.tags & {"script", "link", "iframe"} and "url(" not in html
+
+
+def test_names_and_levels_stay_text():
+    name, level = "<script>alert(1)</script>", '"><img src=x onerror=1>{{7*7}}$\\a$\u202e'
+    table = {name: X[:, 0], "g": [level, "!"] * 100, "</title>&amp;": Y}
+    page = Page(truefit.lm(None, table).report(table))
+    assert "script" not in page.tags and len(page.images) == 5
+    assert name in page.pieces and f"g[{level[:-1]}\\u202e]" in page.pieces
+
+
+def test_sound_data_raise_no_concern():
+    assert set(found(X, Y)) == {"VIF", "Influence", "Variance"}
+
+
+def test_high_vif():
+    x = np.c_[X, X[:, 0] + 0.1 * np.cos(np.arange(200))]
+    vif = variance_inflation_factor(sm.add_constant(x), 3)
+    text = found(x, Y)["High VIF"]
+    assert f"'x2' ({vif:.3g})" in text and "'x1'" not in text
+
+
+def test_influential_rows_and_outliers():
+    x, y = X.copy(), Y.copy()
+    x[17] = 6
+    y[17] = 20
+    cooks = sm.OLS(y, sm.add_constant(x)).fit().get_influence().cooks_distance[0]
+    texts = found(x, y)
+    assert f"for 1 row. The largest is {cooks[17]:.3g}, at row 17." in texts["Influential rows"]
+    assert "for 1 row" in texts["Outliers"] and "row 17" in texts["Outliers"]
+
+
+def test_uneven_variance():
+    y = Y + NOISE * np.exp(X @ [0.3, -0.6])
+    peer = sm.OLS(y, sm.add_constant(X)).fit()
+    standardised = peer.get_influence().resid_studentized
+    p = het_breuschpagan(standardised, sm.add_constant(peer.fittedvalues))[1]
+    text = found(X, y)["Uneven variance"]
+    assert f"grows with the fitted value (Breusch–Pagan p {p:.3g})" in text and "HC3" in text
+    assert "shrinks" in found(X, -y)["Uneven variance"]
+    assert "already allow" in found(X, y, cov="HC3")["Uneven variance"]
+
+
+def test_a_row_of_leverage_one():
+    assert "1 row" in found(np.c_[X, np.arange(200) == 0], Y)["Leverage of 1"]
+
+
+def test_other_rows_than_the_fits_are_pointed_out():
+    survey = Survey(subject_of(truefit.fit(X, Y), (X[:50], Y[:50]), {}))
+    assert "on 200 observations, but the plots and checks are on 50" in findings(survey)[0].text
+
+
+def test_many_rows_give_a_small_page_and_no_alarm_over_a_trifle():
+    random = np.random.default_rng(1)
+    x = random.normal(size=400_000)
+    y = x + random.normal(size=len(x)) * (1 + 0.02 * x)
+    html = truefit.fit(x, y).report(x, y)
+    assert len(html) < 400_000
+    assert "only a slight trend" in html and 'class="concern"' not in html
+
+
+UNSETTLED = truefit.GradientDescent(learning_rate=1e-3, epochs=2)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "images", "words"),
+    [
+        (X, Y, {"ridge": 5.0}, 4, "A ridge fit has no standard errors"),
+        (X, Y, {"positive": True}, 4, "A positive fit has no standard errors"),
+        (X, Y, {"solver": UNSETTLED}, 5, "Not converged"),
+        (X, Y, {"weights": np.arange(200.0)}, 5, "Observations | 199"),
+        (np.c_[X, X[:, 0]], Y, {"collinear": "drop"}, 5, "x2 | NaN"),
+        (X[:, :0], Y, {}, 5, "0 predictors"),
+        (X, X @ [0.1, 0.7], {}, 2, "perfect"),
+        (X[:3], Y[:3], {}, 2, "passes through every row"),
+        (X, np.ones(200), {}, 2, "does not vary"),
+        (X * 1e-200, Y * 1e-150, {}, 5, "Observations | 200"),
+    ],
+)
+def test_unusual_fits(x, y, options, images, words):
+    with warnings.catch_warnings(action="ignore"):
+        fit = truefit.fit(x, y, **options)
+    with warnings.catch_warnings(action="error"):
+        page = Page(fit.report(x, y, weights=options.get("weights")))
+    assert words in page.text and len(page.images) == images
+    assert ("std. error" in page.pieces) == fit.has_inference
+
+
+def test_a_report_needs_the_data(tmp_path):
+    with pytest.raises(truefit.Error, match="give it X and y"):
+        truefit.fit(X, Y).report(path=tmp_path / "report.html")
+    assert not list(tmp_path.iterdir())
