@@ -29,7 +29,8 @@ def machine() -> str:
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "numba", "polars", "scikit-learn")
     )
-    return f"{platform.machine()}, {thread_count()} threads, Python {platform.python_version()}, {packages}"
+    python = f"Python {platform.python_version()}"
+    return f"{platform.machine()}, {thread_count()} threads, {python}, {packages}"
 
 
 def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -58,10 +59,8 @@ def race(
     for name, call in entrants.items():
         seconds[name], result = best_time(call)
         ours, quality = next(iter(seconds.values())), score(result)
-        print(
-            f"  {name:<28}{seconds[name] * 1e3:>11.3f} ms{seconds[name] / ours:>9.2f}×{quality:>10.3g} {unit}",
-            flush=True,
-        )
+        timing = f"{seconds[name] * 1e3:>11.3f} ms{seconds[name] / ours:>9.2f}×"
+        print(f"  {name:<28}{timing}{quality:>10.3g} {unit}", flush=True)
         if len(seconds) == 1 and not passes(quality):
             sys.exit(f"truefit's answer is wrong: {quality} {unit}")
     for target in targets:

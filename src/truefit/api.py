@@ -9,7 +9,6 @@ from truefit.fitting import Problem, fit_problem
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.result import Fit
-from truefit.rows import Dropped
 from truefit.sources.arrays import observations, read_design, read_responses, response_groups
 from truefit.sources.numbers import Numbers
 
@@ -153,7 +152,7 @@ def table_problem(
 ) -> Problem:
     from truefit.formula import learn
 
-    clusters = (
+    clusters: Sequence[Any] = (
         () if cluster is None else cluster if isinstance(cluster, list | tuple) else [cluster]
     )
     if cluster is not None and not (
@@ -164,10 +163,11 @@ def table_problem(
         if name is not None and not isinstance(name, str):
             raise Error(f"In lm, {option} is the name of a column, so that it stays with its rows.")
     learnt = learn(formula, table, weights=weights, frequencies=frequencies, cluster=clusters)
-    design = learnt.design
+    # Some of the reader's notes arise only during the pass.
+    design = replace(learnt.design, notes=(*table.notes, *learnt.design.notes))
     return Problem(
         [design],
         learnt.moments.centred(),
         lambda: design.read((table,), observed=True, clusters=bool(clusters)),
-        dropped=Dropped(*learnt.dropped),
+        dropped=learnt.dropped,
     )

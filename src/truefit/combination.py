@@ -42,8 +42,23 @@ class Combinations:
         combine.absorb_shifts(matrix, self.shifts * which)
         return Combinations(matrix, self.exponents, self.shifts * np.logical_not(which))
 
+    def above(self, other: "Combinations") -> "Combinations":
+        """These and then the other's, which may take the response as well."""
+        missing = len(other.shifts) - len(self.shifts)
+        matrix = np.concatenate(
+            [np.pad(self.matrix, ((0, 0), (0, 0), (0, missing))), other.matrix], axis=1
+        )
+        return Combinations(matrix, other.exponents, other.shifts)
+
     def of(self, rows: Rows) -> np.ndarray:
         """Each combination's value on each row: one row of the result for each combination."""
+        return self._apply(rows, 1)[0]
+
+    def pairs_of(self, rows: Rows) -> np.ndarray:
+        """Like `of`, with the high and low parts on a first axis."""
+        return self._apply(rows, 2)
+
+    def _apply(self, rows: Rows, parts: int) -> np.ndarray:
         _, count, width = self.matrix.shape
         arrays = [None, None, *rows.dense, *rows.responses[: width - 1 - len(rows.names)]]
         whole, dense = self, np.arange(width)
@@ -52,7 +67,7 @@ class Combinations:
             dense = np.concatenate([[0], np.add(positions, 1), dense[1 + len(rows.names) :]])
             whole = self.unshifted(~np.isin(np.arange(width), dense))
         frame = self.scales[dense], whole.shifts[dense], whole.matrix.take(dense, axis=2)
-        out = np.empty((count, rows.count))
+        out = np.empty((parts, count, rows.count))
 
         def task(start: int, stop: int) -> None:
             columns, pairs = (
@@ -65,9 +80,9 @@ class Combinations:
                 starts, entries, values = rows.sparse
                 starts = starts[start : stop + 1]
                 combine.add_sparse(starts, entries, values, self.scales, whole.matrix, pairs)
-            out[:, start:stop] = pairs[0, :, : stop - start]
-            if not np.isfinite(out[:, start:stop]).all():
-                _refuse(rows, start + int(np.isfinite(out[:, start:stop]).all(axis=0).argmin()))
+            out[:, :, start:stop] = pairs[:parts, :, : stop - start]
+            if not (finite := np.isfinite(pairs[0])).all():
+                _refuse(rows, start + int(finite.all(axis=0).argmin()))
 
         work, most = _PAIR_COST * len(dense) * (count + 1), _SPAN_VALUES // (len(dense) + count)
         threads.run(task, threads.spans(rows.count, work, most=max(most, TILE)))
@@ -81,6 +96,7 @@ class Line:
     coefficients: np.ndarray  # (2, columns), with -1 for the response
     exponents: np.ndarray
     shifts: np.ndarray
+    cancels: bool = False  # whether its terms so far outweigh their sum that float64 loses digits
 
     def params(self) -> np.ndarray:
         """The intercept and slopes in the user's units."""
@@ -93,7 +109,7 @@ class Line:
         return out
 
     @cached_property
-    def _fitted(self) -> Combinations:
+    def fitted(self) -> Combinations:
         """The fitted value, less the response's shift, on the response's scale."""
         return Combinations(
             self.coefficients[:, None, :-1].copy(), self.exponents[:-1], self.shifts[:-1]
@@ -101,17 +117,14 @@ class Line:
 
     @cached_property
     def _arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
-        fitted = self._fitted
-        level, unit = (
-            float(fitted.matrix[0, 0, 0] + self.shifts[-1]),
-            2.0 ** int(self.exponents[-1]),
-        )
-        return fitted.scales, fitted.shifts, fitted.matrix[0, 0], level, unit
+        fitted = self.fitted
+        level = float(fitted.matrix[0, 0, 0] + self.shifts[-1])
+        return fitted.scales, fitted.shifts, fitted.matrix[0, 0], level, self.unit
 
     def predict(self, rows: Rows) -> np.ndarray:
         arguments, arrays = self._arguments, [None, None, *rows.dense]
-        if rows.sparse is not None:
-            out = (self._fitted.of(rows)[0] + self.shifts[-1]) * arguments[-1]
+        if rows.sparse is not None or self.cancels:
+            out = (self.fitted.of(rows)[0] + self.shifts[-1]) * self.unit
         else:
             out = np.empty(rows.count)
 
@@ -130,12 +143,18 @@ class Line:
             )
         return out if rows.offset is None else out + rows.offset
 
-    def scaled_residuals(self, rows: Rows) -> np.ndarray:
-        """Residuals times 2**-exponents[-1], right to the last digit however good the fit."""
-        return Combinations(-self.coefficients[:, None], self.exponents, self.shifts).of(rows)[0]
+    @cached_property
+    def residual(self) -> Combinations:
+        """The residual, on the response's scale. It keeps its digits however good the fit."""
+        return Combinations(-self.coefficients[:, None], self.exponents, self.shifts)
+
+    @property
+    def unit(self) -> float:
+        """The response's scale."""
+        return 2.0 ** int(self.exponents[-1])
 
     def residuals(self, rows: Rows) -> np.ndarray:
-        return self.scaled_residuals(rows) * 2.0 ** int(self.exponents[-1])
+        return self.residual.of(rows)[0] * self.unit
 
 
 def _refuse(rows: Rows, start: int) -> None:

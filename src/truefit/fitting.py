@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from truefit.design import Design
-from truefit.errors import CollinearityWarning, DataError, listed, warn
+from truefit.errors import CollinearityWarning, DataError, warn
 from truefit.moments import Moments
 from truefit.options import Options
 from truefit.result import Fit
@@ -32,7 +32,7 @@ def fit_problem(problem: Problem, options: Options) -> list[Fit]:
             "The model has neither predictors nor an intercept, so there is nothing to fit."
         )
     if options.is_direct:
-        solutions = _solve_directly(problem, options)
+        solutions = solve_directly(problem, options)
         _report_aliasing(design, solutions[0], options)
     else:
         from truefit.descent import descend
@@ -43,33 +43,32 @@ def fit_problem(problem: Problem, options: Options) -> list[Fit]:
         from truefit.inference.robust import sandwich_meats
 
         assert problem.blocks is not None
-        meats = sandwich_meats(solutions, problem.blocks(), options.cov)
+        meats = sandwich_meats(solutions, problem.blocks, options.cov)
     return [
         Fit(design, solution, meat, problem.dropped)
         for design, solution, meat in zip(problem.designs, solutions, meats, strict=True)
     ]
 
 
-def _solve_directly(problem: Problem, options: Options) -> list[Solution]:
+def solve_directly(problem: Problem, options: Options) -> list[Solution]:
     design, collinear = problem.designs[0], options.collinear
     drop = design.formula is not None if collinear == "auto" else collinear != "min_norm"
-    settings = design.intercept, drop, options.ridge, options.positive
-    solutions = direct.solve(problem.moments, *settings)
-    if problem.exact_moments and not all(solution.is_precise for solution in solutions):
-        return direct.solve(problem.exact_moments(), *settings)
-    return solutions
+    return direct.solve(
+        problem.moments,
+        design.intercept,
+        drop,
+        options.ridge,
+        options.positive,
+        problem.exact_moments,
+    )
 
 
 def _report_aliasing(design: Design, solution: Solution, options: Options) -> None:
     if not solution.aliased:
         return
-    from truefit.inference.aliasing import describe_aliasing
+    from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 
-    cause = describe_aliasing(design, solution)
+    cause = aliasing_cause(design, solution)
     if options.collinear == "error":
         raise DataError(f"{cause} Remove such columns, or pass collinear='drop' or 'min_norm'.")
-    if solution.drops_aliased:
-        names = listed([design.predictors[position] for position in solution.aliased])
-        warn(CollinearityWarning(f"{cause} Left out: {names}."))
-    else:
-        warn(CollinearityWarning(f"{cause} Many slopes fit equally well; these are the shortest."))
+    warn(CollinearityWarning(f"{cause} {aliasing_outcome(solution)}"))

@@ -35,12 +35,17 @@ class Options:
         check_flag("positive", self.positive)
         check_choice("collinear", self.collinear, COLLINEAR)
         check_choice("cov", self.cov, COVARIANCES)
+        if self.positive and self.collinear in ("min_norm", "drop"):
+            raise Error(
+                f"positive=True needs every column to find the best fit, so it cannot honour "
+                f"collinear={self.collinear!r}."
+            )
         if not self.is_direct:
             self._check_descent()
         if self.is_robust and (self.ridge or self.positive or not self.is_direct):
             raise Error(
-                "cov and cluster choose standard errors, which ridge, positive and gradient descent "
-                "fits do not have."
+                "cov and cluster choose standard errors, which ridge, positive and gradient "
+                "descent fits do not have."
             )
         if self.is_clustered and self.cov in ("HC2", "HC3"):
             raise Error(

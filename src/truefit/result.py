@@ -41,7 +41,7 @@ class Fit:
         self, design: Design, solution: Solution, meat: "Meat | None", dropped: Dropped
     ) -> None:
         estimates = solution.line.params()
-        if solution.drops_aliased and solution.aliased:
+        if solution.if_aliased == "drop" and solution.aliased:
             estimates[np.add(solution.aliased, 1)] = np.nan
         vars(self).update(
             design=design,
@@ -154,7 +154,7 @@ class Fit:
 
     @property
     def rank(self) -> int | None:
-        """Parameters that the data determine. None for ridge, positive and descent fits."""
+        """Parameters that the data determine. None for ridge and descent fits."""
         return self.solution.rank
 
     @property

@@ -47,6 +47,12 @@ class Rows:
         weights, frequencies = self.weights is not None, self.frequencies is not None
         return ("weights",) * weights + ("frequencies",) * frequencies
 
+    def scaled_weights(self, exponent: int) -> tuple[Any, Any]:
+        """The weights over 2**exponent, and the frequencies. An absent one is 1.0."""
+        weights = 1.0 if self.weights is None else np.asarray(self.weights[:], float)
+        counts = 1.0 if self.frequencies is None else np.asarray(self.frequencies[:], float)
+        return np.ldexp(weights, -exponent), counts
+
     def part(self, start: int, stop: int) -> "Rows":
         """Views of some of the rows."""
 

@@ -1,6 +1,7 @@
 """One pool of threads for every kernel, safe to share between callers and across a fork."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,11 +16,15 @@ _LEAST_SHARED_WORK = 4e6
 _TASK_WORK = 8e7
 
 _pool: ThreadPoolExecutor
+_this_thread = threading.local()
 
 
 def _start_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(os.cpu_count(), "truefit")  # threads start only when needed
+    # Its threads start only when they are needed.
+    _pool = ThreadPoolExecutor(
+        os.cpu_count(), "truefit", setattr, (_this_thread, "is_worker", True)
+    )
 
 
 _start_pool()
@@ -29,6 +34,8 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count() -> int:
     """The CPUs that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    if hasattr(_this_thread, "is_worker"):  # waiting for the pool from inside it could deadlock
+        return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(limit)) if limit.isdecimal() and int(limit) else cpus

@@ -211,3 +211,12 @@ def test_a_perfect_fit_has_tiny_errors_and_no_nan():
     fit = truefit.fit(X, X @ [1, 2, 3] + 4)
     assert (fit.se < 1e-15).all()
     assert fit.r2 == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_digits_allows_for_roundings_that_pile_up(seed):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, 4, 2, rng.choice([50, 500, 1e10]))
+    y, copies = X @ rng.normal(size=2) + rng.normal(size=4), rng.choice([2048, 100_000])
+    fit = truefit.fit(X.repeat(copies, axis=0), y.repeat(copies))
+    assert Exact(X, y).error(fit.slopes) < min(1e-10, 10**-fit.digits)

@@ -85,8 +85,8 @@ print(threading.active_count())
 
 
 def test_omp_num_threads_and_light_imports():
-    heavy = "print(*sorted({'polars', 'matplotlib', 'sklearn', 'scipy.stats', 'pandas'} & set(sys.modules)))"
-    assert run(FIT + heavy, OMP_NUM_THREADS="1") == ["1"]
+    heavy = {"polars", "matplotlib", "sklearn", "scipy.stats", "pandas"}
+    assert run(FIT + f"print(*{heavy} & set(sys.modules))", OMP_NUM_THREADS="1") == ["1"]
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

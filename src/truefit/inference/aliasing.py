@@ -22,7 +22,7 @@ def involvement(factor: Factor) -> np.ndarray:
     return involved & factor.is_varying(factor.aliased)[:, None]
 
 
-def describe_aliasing(design: Design, solution: Solution) -> str:
+def aliasing_cause(design: Design, solution: Solution) -> str:
     factor, nobs = solution.factor, solution.sums.nobs
     assert factor is not None
     names = ["Intercept", *design.predictors]
@@ -46,3 +46,18 @@ def describe_aliasing(design: Design, solution: Solution) -> str:
         else:
             sentences.append(f"{name!r} is {'constant' if design.intercept else 'all zeros'}.")
     return " ".join(sentences)
+
+
+def aliasing_outcome(solution: Solution) -> str:
+    factor = solution.factor
+    assert factor is not None
+    if solution.if_aliased == "drop":
+        return "An aliased column is left out, with NaN as its estimate."
+    if not factor.is_varying(factor.aliased).any():
+        return "Such an aliased column is set aside, with a slope of 0 and no standard error."
+    if solution.if_aliased == "any":
+        return "With aliased columns, other slopes may fit equally well."
+    return (
+        "With aliased columns many slopes fit equally well. These are the shortest, "
+        "and those that the data do not determine have no standard error."
+    )

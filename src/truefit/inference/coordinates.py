@@ -25,20 +25,23 @@ def departures(factor: Factor, which: Any = slice(None)) -> Combinations:
     return result
 
 
-def of_parameters(
-    mapping: Combinations, weights: np.ndarray, names: Any
-) -> tuple[np.ndarray, np.ndarray]:
+def of_parameters(mapping: Combinations, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Apply a map on rows to combinations of [intercept, slopes], one in each row of `weights`.
 
-    Each is first divided by a power of two that keeps it in range, whose exponent comes second.
+    Each is first divided by a power of two that keeps it in range. Returns pairs, and the powers.
     """
     sizes = np.where(weights != 0, np.frexp(weights)[1] - mapping.exponents, -2000).max(axis=1)
     scaled = np.ldexp(weights, -mapping.exponents - sizes[:, None])
-    # The intercept's weight takes the place of the constant 1.
-    matrix = np.pad(mapping.unshifted().matrix, ((0, 0), (0, 0), (1, 0)))
-    width = matrix.shape[2]
-    plain = Combinations(matrix, np.zeros(width, np.int64), np.zeros(width))
-    return plain.of(Rows(len(weights), ["Intercept", *names], [scaled])), sizes
+    return exact_product(mapping.unshifted().matrix, scaled), sizes
+
+
+def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """pairs @ other.T, as pairs."""
+    width = 1 + other.shape[1]
+    plain = Combinations(
+        np.pad(pairs, ((0, 0), (0, 0), (1, 0))), np.zeros(width, np.int64), np.zeros(width)
+    )
+    return plain.pairs_of(Rows(len(other), [""] * (width - 1), [other]))
 
 
 def parameter_coordinates(factor: Factor) -> np.ndarray:

@@ -98,7 +98,7 @@ class Covariance:
         """For the determined parameters: positions in `params`, coordinates, units' exponents."""
         factor, exponents = self.factor, self.factor.moments.exponents
         columns, coordinates = factor.kept, parameter_coordinates(factor)
-        if len(factor.aliased) and not self.solution.drops_aliased:
+        if len(factor.aliased) and self.solution.if_aliased != "drop":
             determined = ~involvement(factor).any(axis=0)
             columns, coordinates = columns[determined], coordinates[:, determined]
         units = self.solution.sums.exponent - exponents[columns]

@@ -33,23 +33,16 @@ def log_likelihood(sums: Sums) -> float:
     ) / 2
 
 
-def correlations(factor: Factor, columns: np.ndarray) -> np.ndarray:
-    """Of varying columns, about their means if there is an intercept."""
-    products = factor.moments.matrix(np.concatenate([[0], columns]))
-    if factor.intercept:
-        products -= np.outer(products[0], products[0] / products[0, 0])
-    spreads = factor.spreads[columns]
-    return products[1:, 1:] / spreads / spreads[:, None]
-
-
 def condition(factor: Factor) -> float:
-    """Of the kept columns, centred and scaled. The small end comes from the precise inverse."""
+    """Of the kept columns, centred and scaled, and with any ridge as further rows."""
     first = int(factor.intercept)
     columns = factor.kept[first:]
     if len(columns) < 2:
         return 1.0
-    spreads = factor.spreads[columns]
-    inverse = factor.covariance[first:, first:] * spreads * spreads[:, None]
-    return math.sqrt(
-        np.linalg.eigvalsh(correlations(factor, columns))[-1] * np.linalg.eigvalsh(inverse)[-1]
-    )
+    products = factor.moments.matrix(factor.kept) + np.diag(factor.penalties[factor.kept])
+    if first:
+        products = (products - np.outer(products[0], products[0] / products[0, 0]))[1:, 1:]
+    scales = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+    # The smallest eigenvalue is lost in float64, so it comes from the precise inverse's largest.
+    inverse = factor.covariance[first:, first:] * scales
+    return math.sqrt(np.linalg.eigvalsh(products / scales)[-1] * np.linalg.eigvalsh(inverse)[-1])

@@ -169,8 +169,8 @@ def measure(
 def correct(
     kept: np.ndarray, inverse: np.ndarray, facts: np.ndarray, vector: np.ndarray, work: np.ndarray
 ) -> tuple[float, float]:
-    """Take G⁻¹·work[0] from the coefficients. Returns the step's size, and the fall in the sum of
-    squares. Float64 is enough here: the next exact gradient repairs this step's roundings."""
+    """Take G⁻¹·work[0] from the coefficients. Returns their scaled size, and the fall in the sum
+    of squares. Float64 is enough here: the next exact gradient repairs this step's roundings."""
     rank, fall, size = len(kept), 0.0, 0.0
     for k in range(rank):
         work[1, k], work[2, k] = work[0, kept[k]], 0.0
@@ -184,16 +184,27 @@ def correct(
     for k in range(rank):
         j = kept[k]
         vector[0, j], vector[1, j] = pair_sum((vector[0, j], vector[1, j]), (-work[2, k], 0.0))
-        size += (work[2, k] * facts[SPREAD, j]) ** 2
+        size += (vector[0, j] * facts[SPREAD, j]) ** 2
     return math.sqrt(size), fall
 
 
 @kernel
-def start(gram: np.ndarray, target: int, vector: np.ndarray, work: np.ndarray) -> None:
-    """Set zero coefficients, and their gradient."""
-    vector[0, target] = -1.0
-    for j in range(vector.shape[1]):
-        work[0, j] = -gram[0, place(j, target)]
+def start(
+    gram: np.ndarray,
+    kept: np.ndarray,
+    covariance: np.ndarray,
+    facts: np.ndarray,
+    target: int,
+    vector: np.ndarray,
+    work: np.ndarray,
+) -> float:
+    """Set zero coefficients, and their gradient. Returns the most that the scaled coefficients
+    can move for a unit change in the fitted values."""
+    vector[0, target], reach = -1.0, 0.0
+    for k in range(len(kept)):
+        work[0, kept[k]] = -gram[0, place(kept[k], target)]
+        reach += covariance[k, k] * facts[SPREAD, kept[k]] ** 2
+    return math.sqrt(reach)
 
 
 @kernel
@@ -202,13 +213,13 @@ def assess(
     covariance: np.ndarray,
     facts: np.ndarray,
     noise: np.ndarray,
-    epsilon: float,
     target: int,
     vector: np.ndarray,
     squares: float,
 ) -> tuple[float, float, float]:
     """What the summary's own roundings can do to a solution: the error of the scaled slopes,
     the size to compare it with, and the error of the residual sum of squares."""
+    epsilon = noise[0] / facts[SPREAD, 0] ** 2  # of the sums that gave each block's means
     push, size, reach = noise[target] + epsilon * squares, 0.0, 0.0
     for i in range(len(kept)):
         column = kept[i]

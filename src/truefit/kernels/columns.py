@@ -24,6 +24,7 @@ _KINDS = {
 
 # Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
 TILE = 256
+STEP = 2 * LANES  # rows that the innermost loop takes at once; tiles are padded to a multiple
 
 
 class Columns:
@@ -32,25 +33,19 @@ class Columns:
     __slots__ = ("count", "table", "_alive")
 
     def __init__(self, arrays: Sequence[np.ndarray | None], start: int, stop: int) -> None:
-        self.count = stop - start
-        self._alive = []
+        self.count, self._alive = stop - start, []
         groups: list[int] = []
-        width = 0
         for array in arrays:
             if array is None:
                 groups += 0, 0, ABSENT, 0, 1
-                width += 1
                 continue
-            if is_native(array):
-                first, kind = start, _KINDS[array.dtype]
-            else:
+            first, kind = start, _KINDS.get(array.dtype) if isinstance(array, np.ndarray) else None
+            if kind is None:
                 first, (array, kind) = 0, _convert(array[start:stop])
             self._alive.append(array)
-            strides = array.strides
-            columns = array.shape[1] if array.ndim == 2 else 1
+            strides, columns = array.strides, array.shape[1] if array.ndim == 2 else 1
             groups += array.ctypes.data + first * strides[0], strides[0], kind, strides[-1], columns
-            width += columns
-        self.table = np.empty((width, 4), np.int64)
+        self.table = np.empty((sum(groups[4::5]), 4), np.int64)
         _tabulate(np.array(groups, np.int64), self.table)
 
 
@@ -82,6 +77,14 @@ def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
             row += 1
 
 
+@kernel
+def thin(table: np.ndarray, step: int, out: np.ndarray) -> None:
+    """The same columns, taking one row in every `step`."""
+    for row in range(len(table)):
+        for field in range(4):
+            out[row, field] = table[row, field] * (step if field == STRIDE else 1)
+
+
 def aligned(size: int) -> np.ndarray:
     """Zeros that start on a cache line."""
     buffer = np.zeros(size + 8)
@@ -89,13 +92,13 @@ def aligned(size: int) -> np.ndarray:
 
 
 @kernel
-def _misalignment(buffer: np.ndarray) -> int:
+def _misalignment(buffer: np.ndarray) -> np.int64:
     return -np.int64(buffer.ctypes.data) % 64 // 8
 
 
 @helper
 def padded(count: int) -> int:
-    return (count + LANES - 1) // LANES * LANES
+    return (count + STEP - 1) // STEP * STEP
 
 
 @helper

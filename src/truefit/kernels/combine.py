@@ -164,3 +164,13 @@ def to_user_units(
             lost = j
     out[0] = math.ldexp(constant[0], exponents[last])
     return 0 if abs(out[0]) == math.inf else lost
+
+
+@kernel
+def add_by_group(
+    codes: np.ndarray, factors: np.ndarray, vectors: np.ndarray, sums: np.ndarray
+) -> None:
+    """sums[codes[k]] += factors[k]·vectors[:, k]"""
+    for k in range(len(codes)):
+        for j in range(len(vectors)):
+            sums[codes[k], j] += factors[k] * vectors[j, k]

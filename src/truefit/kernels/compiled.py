@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
 # A kernel never allocates, so it needs no reference counts, and it compiles much sooner.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -33,6 +34,26 @@ def helper(function: Callable[..., Any]) -> Any:
 def routine(function: Callable[..., Any]) -> Any:
     """Like `helper`, for a function too long to be worth repeating at each call."""
     return register_jitable(**_OPTIONS)(function)
+
+
+class _Notice(event.Listener):
+    """Explains the wait of a first run, once, to someone who is watching."""
+
+    always = False
+    _is_given = False
+
+    def on_start(self, compiling: Any) -> None:
+        is_ours = compiling.data["dispatcher"].py_func.__module__.startswith(__package__)
+        if is_ours and not self._is_given and sys.stderr and (self.always or sys.stderr.isatty()):
+            self._is_given = True
+            print("truefit is compiling kernels for this machine, once only.", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+notice = _Notice()
+event.register("numba:compile", notice)
 
 
 @functools.cache

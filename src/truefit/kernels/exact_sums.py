@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from truefit.kernels.columns import TILE, widen
+from truefit.kernels.columns import STEP, TILE, padded, widen
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import add_pair, pair_product, two_product, two_sum
 from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, upcoming
@@ -27,7 +27,7 @@ from truefit.kernels.lanes import (
     zeros,
 )
 from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
-from truefit.kernels.triangle import entries, entry, leading, place, put_entries, row_start
+from truefit.kernels.triangle import entries, entry, place, put_entries, row_start
 
 # The scratch array holds four tiles: the values' high and low parts, then those of weight·value.
 TILES = 4
@@ -57,7 +57,7 @@ def pack_pairs(
         out, scale, shift = SCRATCH + column_start(j), scales[j], -shifts[j]
         if j:
             widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
-        for k in range(0, count, LANES):
+        for k in range(0, padded(count), LANES):
             if j:
                 high, low = two_sum(load(scratch, VALUE + k) * scale, zeros(1) + shift)
                 high, low = two_sum(high, low + load(scratch, VALUE + TILE + k) * scale)
@@ -73,7 +73,7 @@ def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> 
     size = _tile_size(width)
     for j in range(width):
         squares = zeros(1)
-        for k in range(0, count, LANES):
+        for k in range(0, padded(count), LANES):
             at = SCRATCH + column_start(j) + k * PANEL
             high = left = load(scratch, at)
             if weighted:
@@ -102,20 +102,26 @@ def _add_block(
     # By Cauchy-Schwarz, the terms' sizes add up to no more than the product of the norms.
     reach = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
     for j in range(PANEL):
-        store(scratch, VALUE + j * LANES, zeros(1) + reach * scratch[right + _NORM + j])
-    sums, remainders, errors = load_panel(scratch, VALUE), zeros(PANEL), zeros(PANEL)
-    for k in range(0, count, LANES):
-        prefetch(ahead + 8 * k)
-        a, a_low = load(scratch, left + k * PANEL), load(scratch, left + size + k * PANEL)
-        b = load_panel(scratch, right + k * PANEL)
-        product, error = two_product(a, b)
-        error = fused(a_low, b, fused(a, load_panel(scratch, right + size + k * PANEL), error))
-        grown = sums + product
-        remainders = remainders + (product - (grown - sums))
-        sums, errors = grown, errors + error
-    at, used = row_start(row) + panel * PANEL, row + 1 - panel * PANEL
-    sums = leading(totals(sums - load_panel(scratch, VALUE)), used)
-    middle, low = two_sum(leading(totals(remainders), used), leading(totals(errors), used))
+        sums = bias = zeros(1) + reach * scratch[right + _NORM + j]
+        remainders = errors = zeros(1)
+        for k in range(0, count if panel * PANEL + j <= row else 0, STEP):
+            prefetch(ahead + 8 * k)
+            for half in range(0, STEP, LANES):
+                one, other = left + (k + half) * PANEL, right + j * LANES + (k + half) * PANEL
+                a, b = load(scratch, one), load(scratch, other)
+                product, error = two_product(a, b)
+                error = fused(a, load(scratch, other + size), error)
+                grown = sums + product
+                remainders = remainders + (product - (grown - sums))
+                sums, errors = grown, errors + fused(load(scratch, one + size), b, error)
+        store(scratch, VALUE + j * LANES, sums - bias)
+        store(scratch, VALUE + (PANEL + j) * LANES, remainders)
+        store(scratch, VALUE + (2 * PANEL + j) * LANES, errors)
+    at, sums = row_start(row) + panel * PANEL, totals(load_panel(scratch, VALUE))
+    middle, low = two_sum(
+        totals(load_panel(scratch, VALUE + PANEL * LANES)),
+        totals(load_panel(scratch, VALUE + 2 * PANEL * LANES)),
+    )
     total = add_pair(entries(gram, at), (sums, middle))
     put_entries(gram, at, (total[0], total[1], total[2] + low))
 

@@ -2,9 +2,14 @@
 
 A tile is stored as panels of PANEL columns. A panel holds LANES rows of its first column, the
 same rows of its second, and so on, which is the order in which the products read them.
+
+Equal values round the same way every time, so on dummies or repeated rows the errors would pile
+up. Each tile is therefore multiplied by its own arbitrary number, its *dither*, which is divided
+out of its sums. The tiles' errors are then independent, and shrink as their number grows.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,33 +19,39 @@ from truefit.kernels.columns import (
     FLOAT64,
     KIND,
     LEAD,
+    STEP,
     STRIDE,
     TILE,
     padded,
     widen,
 )
 from truefit.kernels.compiled import helper, kernel, routine
-from truefit.kernels.extended import two_sum
+from truefit.kernels.extended import two_product
 from truefit.kernels.lanes import (
+    HAS_FMA,
     LANES,
     PANEL,
+    add_lower_products,
     add_products,
+    fused,
     gather,
     load,
     load_panel,
     multiply_add,
     prefetch,
+    square_root,
     store,
     totals,
     zeros,
 )
 from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
-from truefit.kernels.triangle import leading, row_start
+from truefit.kernels.triangle import row_start
 
 PANEL_SIZE = PANEL * TILE + 8  # the odd cache line keeps panels out of each other's cache sets
-CACHED_PANELS = 96 // PANEL  # these stay in the second-level cache while all others pass by
+CACHED_PANELS = 48 // PANEL  # these stay in the second-level cache while all others pass by
 _BLOCK = PANEL * PANEL
-_STRIP = 32  # rows of a wide row-major array that are turned into columns at a time
+_FACTORS = WEIGHT + TILE  # in place of the weights' low parts, which this tier has no use for
+_STRIP = 64  # rows of a wide row-major array that are turned into columns at a time
 
 
 def tile_size(width: int) -> int:
@@ -53,44 +64,73 @@ def column_start(column: int) -> int:
     return column // PANEL * PANEL_SIZE + column % PANEL * LANES
 
 
+@helper
+def _dither(row: int) -> tuple[float, float]:
+    """Two factors between 1 and 2. The first has 16 bits, so that its product with a shift is
+    exact and the subtraction's rounding varies too. The second has all 53, because the last bits
+    of short numbers' squares are not random."""
+    bits = np.uint64(row + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return 1.0 + (bits >> np.uint64(49)) / 2.0**15, 1.0 + (bits << np.uint64(11)) / 2.0**64
+
+
+@helper
+def _pack_floats(
+    address: int,
+    stride: int,
+    dtype: Any,
+    rows: int,
+    scale: float,
+    shift: float,
+    factors: int,
+    scratch: np.ndarray,
+    out: int,
+) -> None:
+    for k in range(0, rows, STEP):
+        for half in range(0, STEP, LANES):
+            value = fused(gather(address + (k + half) * stride, stride, dtype), scale, shift)
+            store(scratch, out + (k + half) * PANEL, value * load(scratch, factors + k + half))
+
+
 @routine
-def pack(
+def _pack(
     table: np.ndarray,
     start: int,
     count: int,
+    dither: tuple[float, float],
     scales: np.ndarray,
     shifts: np.ndarray,
     scratch: np.ndarray,
-    tile: int,
 ) -> None:
-    """Fill columns 1 onwards of a tile with the data, scaled, shifted and multiplied by WEIGHT."""
+    """Fill the tile with [1, columns], scaled, shifted, and times the dither and √weight."""
+    for k in range(0, padded(count), LANES):
+        weight = load(scratch, WEIGHT + k)
+        factor = (square_root(weight) if is_weighted(table) else weight) * dither[1]
+        store(scratch, _FACTORS + k, factor)
+        store(scratch, SCRATCH + k * PANEL, factor * dither[0])
     strip = _STRIP if table[FIRST_DATA, STRIDE] > 128 else TILE
     for first in range(0, count, strip):
-        rows = min(strip, count - first)
+        rows, factors = min(strip, count - first), _FACTORS + first
         for j in range(1, len(shifts)):
-            column = FIRST_DATA + j - 1
+            column, out = FIRST_DATA + j - 1, SCRATCH + column_start(j) + first * PANEL
             stride, kind = table[column, STRIDE], table[column, KIND]
             address = table[column, ADDRESS] + (start + first) * stride
-            out, factor = tile + column_start(j) + first * PANEL, WEIGHT + first
-            scale, shift = scales[j], -shifts[j]
-            if kind == FLOAT64 and rows % LANES == 0:
-                for k in range(0, rows, LANES):
-                    value = multiply_add(
-                        gather(address + k * stride, stride, np.float64), scale, shift
-                    )
-                    store(scratch, out + k * PANEL, value * load(scratch, factor + k))
-            elif kind == FLOAT32 and rows % LANES == 0:
-                for k in range(0, rows, LANES):
-                    value = multiply_add(
-                        gather(address + k * stride, stride, np.float32), scale, shift
-                    )
-                    store(scratch, out + k * PANEL, value * load(scratch, factor + k))
+            scale, (shift, inexact) = scales[j] * dither[0], two_product(-shifts[j], dither[0])
+            is_plain = HAS_FMA and rows % STEP == 0 and inexact == 0.0
+            if is_plain and kind == FLOAT64:
+                _pack_floats(address, stride, np.float64, rows, scale, shift, factors, scratch, out)
+            elif is_plain and kind == FLOAT32:
+                _pack_floats(address, stride, np.float32, rows, scale, shift, factors, scratch, out)
             else:
                 widen(table, column, start + first, rows, scratch, VALUE)
-                for k in range(0, rows, LANES):
-                    value = multiply_add(load(scratch, VALUE + k), scale, shift)
-                    value = multiply_add(load(scratch, VALUE + TILE + k), scale, value)
-                    store(scratch, out + k * PANEL, value * load(scratch, factor + k))
+                for k in range(0, padded(rows), LANES):
+                    value = multiply_add(load(scratch, VALUE + k), scales[j], -shifts[j])
+                    value = multiply_add(load(scratch, VALUE + TILE + k), scales[j], value)
+                    store(
+                        scratch,
+                        out + k * PANEL,
+                        value * load(scratch, SCRATCH + (first + k) * PANEL),
+                    )
 
 
 @helper
@@ -100,47 +140,63 @@ def upcoming(table: np.ndarray, column: int, start: int) -> int:
     return table[column, ADDRESS] + start * table[column, STRIDE] + table[column, LEAD]
 
 
+@helper
+def _multiply_panels(i: int, j: int, count: int, one: int, two: int, scratch: np.ndarray) -> None:
+    """Leave at VALUE a vector for each column of panel i: its products with those of panel j."""
+    sums, left, right = zeros(_BLOCK), SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
+    for k in range(0, count, STEP):
+        for line in range(0, 8 * STEP, 64):
+            prefetch(one + 8 * k + line)
+            prefetch(two + 8 * k + line)
+        for half in range(0, STEP, LANES):
+            a = load_panel(scratch, left + (k + half) * PANEL)
+            if i == j:
+                sums = add_lower_products(sums, a, a)
+            else:
+                sums = add_products(sums, a, load_panel(scratch, right + (k + half) * PANEL))
+    store(scratch, VALUE, totals(sums))
+
+
 @kernel
 def fast_sums(
     table: np.ndarray,
     rows: int,
+    seed: int,
     weight_scale: float,
     scales: np.ndarray,
     shifts: np.ndarray,
     scratch: np.ndarray,
     gram: np.ndarray,
+    bulk: np.ndarray,
 ) -> None:
-    """Add the cross-products of [1, columns] to `gram`. `scratch` has room for one tile."""
+    """Add the cross-products of [1, columns] to `gram`. `scratch` has room for one tile.
+
+    `bulk`, which starts as zeros, gets the root sum of squares of the tiles' diagonals.
+    """
     width, size = len(shifts), gram.shape[1]
     panels = (width + PANEL - 1) // PANEL
     for start in range(0, rows, TILE):
-        count = min(TILE, rows - start)
-        if start == 0 or count < TILE or is_weighted(table):
-            weigh(table, start, count, weight_scale, scratch)
-            for k in range(padded(count)):
-                scratch[WEIGHT + k] = math.sqrt(scratch[WEIGHT + k])
-            for k in range(0, count, LANES):
-                store(scratch, SCRATCH + k * PANEL, load(scratch, WEIGHT + k))
-        pack(table, start, count, scales, shifts, scratch, SCRATCH)
-        # Each block of products fetches two columns of the next tile, hiding the wait for memory.
-        fetched = width - panels * (panels + 1) if panels > CACHED_PANELS else 0
+        count, dither = min(TILE, rows - start), _dither(seed + start)
+        weigh(table, start, count, weight_scale, scratch)
+        _pack(table, start, count, dither, scales, shifts, scratch)
+        # The last blocks of products each fetch two columns of the next tile, hiding the wait.
+        fetched, undo = min(width - panels * (panels + 1), 0), 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):
             for i in range(group, panels):
                 for j in range(group, min(group + CACHED_PANELS, i + 1)):
-                    left, right = SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
-                    one = upcoming(table, max(fetched, 0), start + TILE)
-                    two = upcoming(table, max(fetched + 1, 0), start + TILE)
+                    one = two = np.int64(scratch.ctypes.data)
+                    if fetched >= -1:
+                        one = upcoming(table, max(fetched, 0), start + TILE)
+                        two = upcoming(table, fetched + 1, start + TILE)
                     fetched += 2
-                    sums = zeros(_BLOCK)
-                    for k in range(0, count, LANES):
-                        prefetch(one + 8 * k)
-                        prefetch(two + 8 * k)
-                        a = load_panel(scratch, left + k * PANEL)
-                        sums = add_products(sums, a, load_panel(scratch, right + k * PANEL))
-                    store(scratch, VALUE, totals(sums))
-                    for row in range(i * PANEL, min(i * PANEL + PANEL, width)):
-                        at = row_start(row) + j * PANEL
-                        term = load(scratch, VALUE + (row - i * PANEL) * LANES)
-                        high, lost = two_sum(load(gram, at), leading(term, row + 1 - j * PANEL))
-                        store(gram, at, high)
-                        store(gram, size + at, load(gram, size + at) + lost)
+                    _multiply_panels(i, j, count, one, two, scratch)
+                    for r in range(min(PANEL, width - i * PANEL)):
+                        at = row_start(i * PANEL + r) + j * PANEL
+                        total, term = load(gram, at), load(scratch, VALUE + r * LANES) * undo
+                        grown = total + term
+                        store(gram, at, grown)
+                        store(gram, size + at, load(gram, size + at) + (term - (grown - total)))
+                        if i == j:
+                            bulk[i * PANEL + r] += (scratch[VALUE + r * LANES + r] * undo) ** 2
+    for j in range(width):
+        bulk[j] = math.sqrt(bulk[j])

@@ -6,18 +6,22 @@ Nothing here checks bounds.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+intrinsic: Any = extending.intrinsic  # its stubs do not know that callers skip the first argument
+
+_TARGET = vars(config)["CPU_FEATURES"]
+_FEATURES = get_host_cpu_features() if _TARGET is None else _TARGET
 # PANEL² running sums and their operands must fit in the registers: 32 with AVX-512, else 16.
 LANES, PANEL = (8, 4) if "+avx512f" in _FEATURES else (4, 3)
+HAS_FMA = bool({"+fma", "+neon"} & set(_FEATURES.split(",")))
 
 _FLOAT, _INDEX = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
@@ -43,8 +47,10 @@ def _join(builder: Any, vectors: list[Any]) -> Any:
     return cgutils.pack_array(builder, vectors)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, LANES), lanes))
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes))
+    )
 
 
 def _split(builder: Any, value: Any, count: int) -> list[Any]:
@@ -108,6 +114,11 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def square_root(_: Any, value: Any) -> Any:
+    return value(value), _lanewise(_llvm("sqrt"))
+
+
+@intrinsic
 def larger_size(_: Any, size: Any, value: Any) -> Any:
     """max(size, |value|)"""
 
@@ -134,12 +145,6 @@ def zeros(_: Any, count: Any) -> Any:
         return _join(builder, [_ZERO] * count.literal_value)
 
     return Vectors(count.literal_value)(count), generate
-
-
-@intrinsic
-def lane_numbers(_: Any) -> Any:
-    numbers = ir.Constant(_VECTOR, [float(lane) for lane in range(LANES)])
-    return _ONE(), lambda context, builder, signature, values: _join(builder, [numbers])
 
 
 def _places(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
@@ -213,36 +218,43 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.intp), generate
 
 
-@intrinsic
-def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
-    """Add each vector of the left panel times each of the right to PANEL² running sums."""
-
+def _product_adder(is_triangle: bool) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, left, right = (cgutils.unpack_tuple(builder, value) for value in values)
-        pairs = zip([(a, b) for a in left for b in right], sums, strict=True)
-        return _join(builder, [_llvm("fmuladd")(builder, a, b, sum) for (a, b), sum in pairs])
+        sums, left, right = (list(cgutils.unpack_tuple(builder, value)) for value in values)
+        for i in range(PANEL):
+            for j in range(i + 1 if is_triangle else PANEL):
+                at = i * PANEL + j
+                sums[at] = _llvm("fmuladd")(builder, left[i], right[j], sums[at])
+        return _join(builder, sums)
 
-    return sums(sums, left, right), generate
+    return intrinsic(lambda _, sums, left, right: (sums(sums, left, right), generate))
+
+
+# Add each vector of a left panel times each of a right one to PANEL² running sums, or only the
+# products on and below the diagonal.
+add_products, add_lower_products = _product_adder(False), _product_adder(True)
 
 
 @intrinsic
 def totals(_: Any, vectors: Any) -> Any:
     """For each panel of vectors, one vector: the sum of the first's lanes, the second's, ..."""
 
+    def two_lanes(builder: Any, vector: Any) -> Any:
+        while (count := vector.type.count) > 2:
+            halves = range(count // 2), range(count // 2, count)
+            vector = builder.fadd(*(_shuffle(builder, vector, vector, half) for half in halves))
+        return vector
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        each = cgutils.unpack_tuple(builder, values[0])
-        results = []
+        each, results = cgutils.unpack_tuple(builder, values[0]), []
         for start in range(0, vectors.count, PANEL):
-            level, run = each[start : start + PANEL] + [_ZERO] * (LANES - PANEL), 1
-            while len(level) > 1:
-                near = [i + (LANES - run) * (i // run % 2) for i in range(LANES)]
-                far = [i + run for i in near]
-                level = [
-                    builder.fadd(_shuffle(builder, a, b, near), _shuffle(builder, a, b, far))
-                    for a, b in zip(level[::2], level[1::2], strict=True)
-                ]
-                run *= 2
-            results += level
+            panel = [two_lanes(builder, v) for v in [*each[start : start + PANEL], _ZERO][:4]]
+            low, high = (
+                builder.fadd(_shuffle(builder, a, b, (0, 2)), _shuffle(builder, a, b, (1, 3)))
+                for a, b in (panel[:2], panel[2:])
+            )
+            four = _shuffle(builder, low, high, range(4))
+            results.append(_shuffle(builder, four, ir.Constant(four.type, [0.0] * 4), range(LANES)))
         return _join(builder, results)
 
     return Vectors(vectors.count // PANEL)(vectors), generate

@@ -42,6 +42,8 @@ def is_weighted(table: np.ndarray) -> bool:
 @routine
 def weigh(table: np.ndarray, start: int, count: int, scale: float, scratch: np.ndarray) -> None:
     """Write each row's scaled weight times frequency at WEIGHT, and zeros in the padding."""
+    if start and count == TILE and not is_weighted(table):
+        return  # the ones of the tile before are still there
     widen(table, 0, start, count, scratch, WEIGHT)
     for row in range(0, padded(count), LANES):
         for part in range(WEIGHT + row, WEIGHT + 2 * TILE, TILE):
@@ -100,7 +102,7 @@ def survey(
     Entry 0 of `exponents` and `shifts` belongs to the column of ones. Returns the first row of the
     first tile with NaN or infinity in it (or -1), and whether any column held only zeros.
     """
-    width = len(shifts)
+    width, scales[0] = len(shifts), 1.0
     mean, squares = SCRATCH, SCRATCH + width  # running sums about `shifts`
     for j in range(1, width):
         exponents[j], shifts[j] = LEAST_EXPONENT, 0.0
@@ -109,11 +111,13 @@ def survey(
     for start in range(0, rows, TILE):
         count = min(TILE, rows - start)
         weigh(table, start, count, weight_scale, scratch)
-        anchor, heaviest, before = 0, 0.0, total
-        for row in range(count):
-            total += scratch[WEIGHT + row]
-            if scratch[WEIGHT + row] > heaviest:
-                anchor, heaviest = row, scratch[WEIGHT + row]
+        first, largest, anchor, before = zeros(1), zeros(1), 0, total
+        for row in range(0, count, LANES):
+            weights = load(scratch, WEIGHT + row)
+            first, largest = first + weights, larger_size(largest, weights)
+        total, heaviest = total + lane_sum(first), lane_max(largest)
+        while before <= heaviest and scratch[WEIGHT + anchor] < heaviest:
+            anchor += 1
         for j in range(1, width):
             widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
             largest, poison = zeros(1), zeros(1)

@@ -6,9 +6,9 @@ import numpy as np
 
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.extended import Triple, add_pair, add_product, tidy, two_sum
-from truefit.kernels.lanes import LANES, lane_numbers, load, store, where_positive
+from truefit.kernels.lanes import LANES, load, store
 
-SLACK = 8  # zeros after the last row, so that whole vectors of any length can be read there
+SLACK = 16  # zeros after the last row, so that whole vectors of any length can be read there
 
 
 def blank(width: int) -> np.ndarray:
@@ -43,21 +43,16 @@ def put_entries(gram: np.ndarray, at: int, value: Triple) -> None:
     store(gram, at + 2 * gram.shape[1], value[2])
 
 
-@helper
-def leading(vector: Any, count: int) -> Any:
-    """Zero all but the first lanes, so that adding the vector leaves later entries alone."""
-    return where_positive(np.float64(count) - lane_numbers(), vector)
-
-
 @kernel
-def settle(gram: np.ndarray, diagonal: np.ndarray) -> float:
-    """Tidy every entry and copy out the diagonal. Returns the diagonal's sum."""
-    width, trace = len(diagonal), 0.0
+def settle(gram: np.ndarray, epsilon: float, share: float, noise: np.ndarray) -> float:
+    """Tidy every entry, and turn each column's bulk into its noise, taking the bulk to be at
+    least a share of its sum of squares. Returns the trace."""
+    width, trace = len(noise), 0.0
     for at in range(0, row_start(width), LANES):
         put_entries(gram, at, tidy(entries(gram, at)))
     for j in range(width):
-        diagonal[j] = gram[0, row_start(j) + j]
-        trace += diagonal[j]
+        noise[j] = epsilon * max(noise[j], share * gram[0, row_start(j) + j])
+        trace += gram[0, row_start(j) + j]
     return trace
 
 

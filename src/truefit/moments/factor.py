@@ -1,5 +1,6 @@
 """The Cholesky factor of a summary, which also decides which columns are aliased."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from truefit.moments.state import Moments
 _LAPACK_COLUMNS = 64  # past this, double-double costs enough to try float64 first
 _LAPACK_ERROR = 1e-10  # the most that float64 may cost the covariance
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
+_MOST_REFINEMENTS = 20
 _NO_COLUMNS = np.zeros(0, np.int64)
 
 
@@ -27,6 +29,7 @@ class Factor:
     _covariance: np.ndarray  # likewise
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
+    epsilon: float = 2.0**-104  # of the arithmetic that made it
 
     @property
     def inverse(self) -> np.ndarray:
@@ -47,6 +50,45 @@ class Factor:
         return self.facts[TOLERANCE]
 
     @property
+    def penalties(self) -> np.ndarray:
+        return self.facts[PENALTY]
+
+    @property
+    def uncertainty(self) -> float:
+        """A bound on the relative error of a variance or a leverage computed from this."""
+        noise = self.moments.noise + self.epsilon * self.moments.squares
+        return float(self.covariance.diagonal() @ noise[self.kept]) + 2.0**-50
+
+    def effective_rank(self) -> float:
+        """The trace of the hat matrix."""
+        return len(self.kept) - float(self.covariance.diagonal() @ self.penalties[self.kept])
+
+    def clean_relations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The aliased columns that vary, and their relations without terms as small as roundings,
+        which a column in tiny units would magnify."""
+        varying = self.is_varying(self.aliased)
+        relations = self.relations[varying]
+        noise = np.abs(relations) * self.spreads[self.kept] <= self.slack[varying, None]
+        return self.aliased[varying], np.where(noise & (self.kept > 0), 0.0, relations)
+
+    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The predictors that vary, and a row for each on the orthonormal basis, after centring."""
+        from scipy.linalg import solve_triangular
+
+        first, (aliased, relations) = int(self.intercept), self.clean_relations()
+        inverse = self.inverse[0, first:, first:]
+        basis = solve_triangular(inverse, np.eye(len(inverse)), lower=True)
+        return np.concatenate([self.kept[first:], aliased]), np.vstack(
+            [basis, relations[:, first:] @ basis]
+        )
+
+    def gradient(self, target: int, coefficients: np.ndarray) -> np.ndarray:
+        """Half the gradient of the penalised sum of squares, for every column."""
+        work = np.empty((3, self.moments.width))
+        cholesky.measure(self.moments.gram, self.facts, target, self.intercept, coefficients, work)
+        return work[0]
+
+    @property
     def slack(self) -> np.ndarray:
         """For each aliased column, the norm within which its relation holds."""
         return self.tolerances[self.aliased] + np.abs(self.relations) @ self.tolerances[self.kept]
@@ -65,14 +107,17 @@ class Factor:
         """Regress a column on the kept ones, refining until the summary has no more to give."""
         moments, facts = self.moments, self.facts
         vector, work = np.zeros((2, moments.width)), np.empty((3, moments.width))
-        cholesky.start(moments.gram, target, vector, work)
-        first = step = cholesky.correct(self.kept, self._inverse, facts, vector, work)[0]
-        for _ in range(12):
+        reach = cholesky.start(
+            moments.gram, self.kept, self._covariance, facts, target, vector, work
+        )
+        fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)[1]
+        for _ in range(_MOST_REFINEMENTS):
             sums = cholesky.measure(moments.gram, facts, target, self.intercept, vector, work)
-            before = step
-            step, fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)
-            remaining = step * step / before if before else 0.0
-            if remaining <= 1e-26 * first or step > before / 2:
+            before = fall
+            size, fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)
+            # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
+            remaining = reach * math.sqrt(fall * min(fall / before, 1) if before else 0)
+            if remaining <= 1e-24 * size or fall > before / 4:
                 break
         residual, explained, penalty = sums
         if not penalty:
@@ -83,13 +128,13 @@ class Factor:
             self._covariance,
             facts,
             moments.noise,
-            moments.epsilon,
             target,
             vector,
             residual,
         )
         error = (error + remaining) / size if size else 0.0
-        return Regression(vector, residual, explained, penalty, error, residual_error)
+        cancels = bool(size > 1000 * facts[SPREAD, target])
+        return Regression(vector, residual, explained, penalty, error, residual_error, cancels)
 
 
 @dataclass(slots=True)
@@ -102,6 +147,7 @@ class Regression:
     penalty: float
     error: float  # of the slopes, relative, as `Fit.digits` reports it
     residual_error: float
+    cancels: bool  # whether its terms are far larger than their sum
 
 
 def factorise(
@@ -173,7 +219,9 @@ def _by_lapack(
     if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
         return None
     relations = np.zeros((len(aliased), rank))
-    return Factor(moments, intercept, facts, kept, inverse, covariance, aliased, relations)
+    return Factor(
+        moments, intercept, facts, kept, inverse, covariance, aliased, relations, 2.0**-52
+    )
 
 
 def is_accurate_in_every_direction(moments: Moments) -> bool:
@@ -188,4 +236,4 @@ def is_accurate_in_every_direction(moments: Moments) -> bool:
     whole = factor.covariance * noise * noise[:, None]
     # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
     alone = whole - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(whole) <= 1e-12)
+    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(whole) <= 5e-12)

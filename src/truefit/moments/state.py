@@ -29,7 +29,7 @@ class Moments:
     log_weights: float  # summed over the observations, for the likelihood
     # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]).
     noise: np.ndarray
-    epsilon: float  # the relative error of the least precise tier that contributed
+    is_exact: bool  # whether the exact tier made all of it
     roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
 
     @property
@@ -55,8 +55,8 @@ class Moments:
         triangle.unpack(self.gram, columns, False, out)
         return out
 
-    def merge(self, other: "Moments") -> "Moments":
-        """The summary of both sets of rows."""
+    def merge(self, other: "Moments", independent: bool = False) -> "Moments":
+        """The summary of both sets of rows, whose roundings may be known to be `independent`."""
         exponents = np.maximum(self.exponents, other.exponents)
         weight_exponent = max(self.weight_exponent, other.weight_exponent)
         # The lighter side moves, which costs no digits however far apart the two are.
@@ -78,8 +78,10 @@ class Moments:
             weight_exponent,
             self.nobs + other.nobs,
             self.log_weights + other.log_weights,
-            noise + light._add_to(gram, weight_exponent, exponents, shifts),
-            max(self.epsilon, other.epsilon),
+            (np.hypot if independent else np.add)(
+                noise, light._add_to(gram, weight_exponent, exponents, shifts)
+            ),
+            self.is_exact and other.is_exact,
             np.maximum(self.roundings, other.roundings),
         )
 

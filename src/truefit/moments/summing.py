@@ -6,7 +6,7 @@ import numpy as np
 
 from truefit import threads
 from truefit.kernels import triangle
-from truefit.kernels.columns import STRIDE, Columns, aligned, is_native
+from truefit.kernels.columns import Columns, aligned, is_native, thin
 from truefit.kernels.exact_sums import TILES, exact_sums, sparse_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
 from truefit.kernels.survey import LEAST_EXPONENT, SCRATCH, survey, tally
@@ -15,9 +15,10 @@ from truefit.moments.state import Moments, check_width
 from truefit.rows import Rows, Sparse
 from truefit.sources.checks import refuse_non_finite, refuse_weight
 
-# The error of a cross-product relative to its columns' norms. These cover columns of repeated
-# values, whose roundings pile up; on most data the errors are ten to a hundred times smaller.
-FAST_EPSILON, EXACT_EPSILON = 1e-15, 3e-32
+# The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
+# whose roundings pile up within a tile; on most data the errors are some thirty times smaller.
+FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
+_LEAST_SHARE = 0.01  # of the fast tier's error, which remains however many tiles average it
 
 _EXACT_COST = 6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
@@ -26,10 +27,10 @@ _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in
 _TASK_ROWS = 16_384  # fewer would leave merging a visible share of the time
 
 
-def summarise(rows: Rows, *, exact: bool = False) -> Moments:
+def summarise(rows: Rows) -> Moments:
     """The summary of rows that will not be read again, fit to be merged with any others."""
-    moments = sum_rows(rows, exact=exact)
-    if moments.epsilon > EXACT_EPSILON and not is_accurate_in_every_direction(moments):
+    moments = sum_rows(rows, exact=False)
+    if not moments.is_exact and not is_accurate_in_every_direction(moments):
         return sum_rows(rows, exact=True)
     return moments
 
@@ -53,7 +54,10 @@ def sum_rows(rows: Rows, *, exact: bool) -> Moments:
         # Each running task holds a summary, and together they should not outweigh the data.
         full_width = 1 + len(rows.names) + len(rows.response_names)
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
-        moments = functools.reduce(Moments.merge, threads.in_order(task, spans, at_once))
+        merge = functools.partial(Moments.merge, independent=not exact)
+        moments = functools.reduce(merge, threads.in_order(task, spans, at_once))
+        if not exact:
+            moments.noise = np.maximum(moments.noise, FAST_EPSILON * _LEAST_SHARE * moments.squares)
     return moments if rows.sparse is None else moments.centred()
 
 
@@ -84,16 +88,19 @@ def _sum_span(
             refuse_weight(rows, start + bad)
     weight_scale = 2.0**-weight_exponent
 
-    exponents, shifts, scales = np.zeros(width, np.int64), np.zeros(width), np.ones(width)
+    exponents, shifts, scales = np.zeros(width, np.int64), np.zeros(width), np.empty(width)
     frame = weight_scale, exponents, scales, shifts, scratch
     if exact or count <= _SAMPLE or not _survey_sample(table, count, frame):
         bad, _ = survey(table, count, *frame)
         if bad >= 0:
             refuse_non_finite(rows, start + bad)
 
-    gram = triangle.blank(width + len(rows.names) - rows.dense_count if rows.sparse else width)
-    (exact_sums if exact else fast_sums)(table, count, weight_scale, scales, shifts, scratch, gram)
-    predictors = width - 1 - len(rows.response_names)
+    full_width = 1 + len(rows.names) + len(rows.response_names)
+    gram, noise = triangle.blank(full_width), np.zeros(full_width)
+    if exact:
+        exact_sums(table, count, weight_scale, scales, shifts, scratch, gram)
+    else:
+        fast_sums(table, count, start, weight_scale, scales, shifts, scratch, gram, noise)
     if rows.sparse is not None:
         starts, slots, values, sparse_exponents, order = _sparse_part(
             rows, rows.sparse, width, start, stop
@@ -103,24 +110,23 @@ def _sum_span(
             table, count, weight_scale, scales, shifts, starts, slots, values, scratch, gram
         )
         exponents = np.concatenate([exponents, sparse_exponents])
-        shifts = np.concatenate([shifts, np.zeros(len(sparse_exponents))])
-        roundings = np.concatenate([roundings, np.full(len(sparse_exponents), 2.0**-52)])
+        shifts = np.concatenate([shifts, np.zeros(full_width - width)])
+        roundings = np.concatenate([roundings, np.full(full_width - width, 2.0**-52)])
 
-    squares = np.empty(len(shifts))
-    if not triangle.settle(gram, squares) < 1e60 and not exact:
+    epsilon, share = (EXACT_EPSILON, 1.0) if exact else (FAST_EPSILON, _LEAST_SHARE)
+    if not triangle.settle(gram, epsilon, share, noise) < 1e60 and not exact:
         # The sample missed a huge value, or a NaN, which the full survey will find.
         return _sum_span(rows, arrays, roundings, True, start, stop)
-    epsilon = EXACT_EPSILON if exact else FAST_EPSILON
     moments = Moments(
-        predictors,
+        len(rows.names),
         gram,
         exponents,
         shifts,
         weight_exponent,
         int(nobs),
         log_weights,
-        squares * epsilon,
-        epsilon,
+        noise,
+        exact,
         roundings,
     )
     return moments if rows.sparse is None else moments.rearranged(order, len(rows.names))
@@ -128,8 +134,8 @@ def _sum_span(
 
 def _survey_sample(table: np.ndarray, count: int, frame: tuple) -> bool:
     """Take the frame from a few evenly spaced rows. False if they do not show every scale."""
-    sample = table.copy()
-    sample[:, STRIDE] *= count // _SAMPLE
+    sample = np.empty(table.shape, np.int64)
+    thin(table, count // _SAMPLE, sample)
     bad, blank = survey(sample, _SAMPLE, *frame)
     return bad < 0 and not blank
 

@@ -1,5 +1,6 @@
 """Of the many solutions that aliased columns allow, the one with the shortest slopes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,9 @@ import scipy.linalg
 from truefit.moments.factor import Factor, Regression, factorise
 
 
-def shorten(factor: Factor, targets: range, regressions: list[Regression]) -> list[Regression]:
+def shorten(
+    factor: Factor, targets: Sequence[int], regressions: list[Regression]
+) -> list[Regression]:
     """Move each solution along the aliased directions. Constant columns keep a slope of zero.
 
     If aliased columns are X·B, then slopes s on X and t on them fit alike whenever s + B·t is the
@@ -16,16 +19,23 @@ def shorten(factor: Factor, targets: range, regressions: list[Regression]) -> li
     """
     if not factor.is_varying(factor.aliased).any():
         return regressions
-    aliased, relations, scaled = _relations(factor)
-    if not np.abs(scaled).max(initial=0) <= 4:
-        pivoted = factorise(factor.moments, factor.intercept, _largest_first(factor))
+    exponents = factor.moments.exponents
+    aliased, relations, scaled = _relations(factor, exponents)
+    if np.abs(scaled).max(initial=0) > 4:
+        pivoted = factorise(
+            factor.moments, factor.intercept, _largest_first(factor), factor.penalties
+        )
         if len(pivoted.kept) == len(factor.kept):
             factor, regressions = pivoted, [pivoted.solve(target) for target in targets]
-            aliased, relations, scaled = _relations(factor)
-    exponents, slopes = factor.moments.exponents, factor.kept[factor.kept > 0]
+            aliased, relations, scaled = _relations(factor, exponents)
+    error = 2.0**-52 * (1 + np.linalg.norm(scaled.clip(-1e9, 1e9), 2) ** 2)
+    if error > 1:
+        # The rank is borderline and the units wild. This still fits best, and claims no digits.
+        exponents = np.zeros_like(exponents)
+        aliased, relations, scaled = _relations(factor, exponents)
+    slopes = factor.kept[factor.kept > 0]
     # QR, because the normal equations of [I Bᵀ] would square whatever size B has.
     upper = scipy.linalg.qr(np.vstack([np.eye(len(slopes)), scaled]), mode="r")[0][: len(slopes)]
-    error = 2.0**-52 * (1 + np.linalg.norm(scaled, 2) ** 2)
     shortened = []
     for regression in regressions:
         coefficients = regression.coefficients.copy()
@@ -39,15 +49,9 @@ def shorten(factor: Factor, targets: range, regressions: list[Regression]) -> li
     return shortened
 
 
-def _relations(factor: Factor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _relations(factor: Factor, exponents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The aliased columns that vary, how the kept ones make them up, and that in user units."""
-    varying = factor.is_varying(factor.aliased)
-    aliased, relations = factor.aliased[varying], factor.relations[varying]
-    # A term smaller than the roundings is noise, which a column in tiny units would magnify.
-    is_slope = factor.kept > 0
-    noise = np.abs(relations) * factor.spreads[factor.kept] <= factor.slack[varying, None]
-    relations = np.where(noise & is_slope, 0.0, relations)
-    exponents = factor.moments.exponents
+    (aliased, relations), is_slope = factor.clean_relations(), factor.kept > 0
     gaps = exponents[aliased, None] - exponents[factor.kept[is_slope]]
     with np.errstate(over="ignore"):
         return aliased, relations, np.ldexp(relations[:, is_slope], gaps)
@@ -56,13 +60,7 @@ def _relations(factor: Factor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _largest_first(factor: Factor) -> np.ndarray:
     """An order of the columns in which aliased ones are modest multiples of those kept."""
     moments, first = factor.moments, int(factor.intercept)
-    aliased, relations, _ = _relations(factor)
-    columns = np.concatenate([factor.kept[first:], aliased])
-    # The columns' coordinates on an orthonormal basis, after centring.
-    basis = scipy.linalg.solve_triangular(
-        factor.inverse[0, first:, first:], np.eye(len(factor.kept) - first), lower=True
-    )
-    coordinates = np.vstack([basis, relations[:, first:] @ basis])
+    columns, coordinates = factor.coordinates()
     # Close the wide gaps between units, which keeps their order and stays within float64.
     levels, level_of = np.unique(moments.exponents[columns], return_inverse=True)
     steps = np.minimum(np.diff(levels, prepend=levels[0]), 60)
@@ -70,6 +68,7 @@ def _largest_first(factor: Factor) -> np.ndarray:
     _, order = scipy.linalg.qr(
         (coordinates * np.exp2(exponents - 450)[:, None]).T, mode="r", pivoting=True
     )
-    rest = order[len(basis) :]
-    order[len(basis) :] = rest[np.argsort(-exponents[rest], kind="stable")]
+    rank = coordinates.shape[1]
+    rest = order[rank:]
+    order[rank:] = rest[np.argsort(-exponents[rest], kind="stable")]
     return np.concatenate([factor.kept[:first], columns[order]])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class Solution:
     rank: int | None = None
     df_model: float | None = None  # parameters spent, the intercept included
     aliased: tuple[int, ...] = ()  # positions among the predictors
-    drops_aliased: bool = False
+    if_aliased: Literal["drop", "min_norm", "any"] = "any"  # which of the many solutions this is
     error: float = math.nan  # of the slopes; see `Fit.digits`
     is_precise: bool = True  # False where the summary was too coarse for the promised digits
     # Why there are no standard errors or tests, or None if there are.
@@ -76,13 +76,13 @@ class Solution:
     step_losses: np.ndarray | None = None
 
 
-def line_of(moments: Moments, target: int, coefficients: np.ndarray) -> Line:
+def line_of(moments: Moments, target: int, coefficients: np.ndarray, cancels: bool = False) -> Line:
     """The line for coefficients on a summary's columns, which may include other responses."""
     if moments.width == moments.predictors + 2:
-        return Line(coefficients, moments.exponents, moments.shifts)
-    columns = np.r_[: 1 + moments.predictors, target]
+        return Line(coefficients, moments.exponents, moments.shifts, cancels)
+    own = np.r_[: 1 + moments.predictors, target]
     return Line(
-        coefficients.take(columns, axis=1), moments.exponents[columns], moments.shifts[columns]
+        coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], cancels
     )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,14 +37,9 @@ class ArrayDesign:
             f"{name!r} counts in the units of {unit}." for name, unit in self.time_units.items()
         ]
 
-    def read(
-        self,
-        data: Sequence[Any],
-        *,
-        observed: bool,
-        weights: Any = None,
-        frequencies: Any = None,
-    ) -> Iterator[Rows]:
+    def read(self, data: Sequence[Any], *, observed: bool, **options: Any) -> Iterator[Rows]:
+        if unknown := sorted(options.keys() - ({"weights", "frequencies"} if observed else set())):
+            raise Error(f"The option {unknown[0]!r} does not apply here, to a fit on arrays.")
         if len(data) != 1 + observed:
             wanted = "X and y" if observed else "X alone"
             raise Error(f"This model was fitted on arrays, so give it {wanted}.")
@@ -52,7 +47,7 @@ class ArrayDesign:
         if not observed:
             yield Rows(x.count, self.predictors, x.arrays)
             return
-        yield observations(x, self.predictors, read_responses(data[1], 1), weights, frequencies)
+        yield observations(x, self.predictors, read_responses(data[1], 1), **options)
 
     def match(self, X: Any) -> Numbers:
         """Further predictors, in this design's order and units."""
@@ -111,7 +106,7 @@ def response_groups(y: Numbers) -> Iterator[Numbers]:
 
 
 def observations(
-    x: Numbers, names: Sequence[str], y: Numbers, weights: Any, frequencies: Any
+    x: Numbers, names: Sequence[str], y: Numbers, weights: Any = None, frequencies: Any = None
 ) -> Rows:
     check_count(y.count, "y", x.count)
     return Rows(
@@ -146,6 +141,6 @@ def _counted(x: Numbers, names: Sequence[str], units: Mapping[str, str]) -> Numb
             whole = array.astype(unit, copy=False)
             arrays[position] = whole.view(np.int64)
             if whole is not array and (whole != array).any():
-                tick = np.timedelta64(1, np.datetime_data(whole.dtype)[0])
+                tick = np.ones((), whole.dtype.str.replace("M8", "m8"))
                 arrays[position] = arrays[position] + (array - whole) / tick
-    return x._replace(arrays=arrays)
+    return replace(x, arrays=arrays)

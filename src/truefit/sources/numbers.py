@@ -3,15 +3,17 @@
 import numbers
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from truefit.errors import DataError
 
 
-class Numbers(NamedTuple):
+@dataclass(slots=True)
+class Numbers:
     arrays: list[Any]  # 1-D columns or 2-D groups, side by side
     count: int
     width: int
@@ -33,7 +35,7 @@ class Chunked:
 
 def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
     """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
-    if type(data) is not np.ndarray and (columns := _frame_columns(data)) is not None:
+    if type(data) is not np.ndarray and (columns := frame_columns(data)) is not None:
         return _read_frame(columns, label, wanted)
     name = None if type(data) is np.ndarray else getattr(data, "name", None)
     array = _as_array(data, label)
@@ -62,7 +64,7 @@ def check_count(found: int, label: str, count: int) -> None:
         raise DataError(f"X has {count:,} rows, but {label} has {found:,}.")
 
 
-def _frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
+def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(data, dict):
         return list(data.items())
     if hasattr(data, "column_names"):  # PyArrow

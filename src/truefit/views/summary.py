@@ -1,12 +1,13 @@
 """A fit's coefficient table, statistics and notes."""
 
 import math
+import textwrap
 
 import numpy as np
 
-from truefit.inference.aliasing import describe_aliasing
+from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.result import Fit
-from truefit.views.text import Summary, compose, counted, number, p_value
+from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
 __all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
 
@@ -23,7 +24,9 @@ def title(fit: Fit) -> list[str]:
     if fit.ridge:
         method += f" with ridge {number(fit.ridge)}"
     model = fit.formula or f"{fit.design.response} on {counted(len(fit.slopes), 'predictor')}"
-    return [f"{method}: {model if len(model) <= 400 else model[:400] + '…'}"]
+    return textwrap.wrap(
+        f"{method}: {printable(model)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" …"
+    )
 
 
 def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
@@ -87,18 +90,11 @@ def notes(fit: Fit) -> list[str]:
     if fit.n_dropped:
         causes = [f"{name} ({count:,})" for name, count in fit.dropped.by_variable.items() if count]
         more = ", …" * (len(causes) > 8)
-        found.append(
-            f"Dropped {counted(fit.n_dropped, 'row')} with missing values in {', '.join(causes[:8])}{more}."
-        )
+        rows, listing = counted(fit.n_dropped, "row"), ", ".join(causes[:8])
+        found.append(f"Dropped {rows} with missing values in {listing}{more}.")
     found += fit.design.notes
     if fit.aliased:
-        if fit.solution.drops_aliased:
-            outcome = "Such a column is aliased, and left out with NaN as its estimate."
-        else:
-            outcome = (
-                "These are the shortest slopes that fit; an aliased one has no standard error."
-            )
-        found.append(f"{describe_aliasing(fit.design, fit.solution)} {outcome}")
+        found.append(f"{aliasing_cause(fit.design, fit.solution)} {aliasing_outcome(fit.solution)}")
     if not fit.design.intercept:
         found.append("With no intercept, R² measures variation about zero, not about the mean.")
     if math.isnan(fit.r2):

@@ -1,0 +1,5 @@
+"""The `truefit` command."""
+
+from truefit.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,235 @@
+"""fit, predict and compare. Each imports what it needs only when it runs, so help is quick."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import truefit
+from truefit.cli import arguments as takes
+from truefit.cli.console import check_outputs, note, reporting, show, show_json
+
+app = typer.Typer(
+    help="Fast least squares with ten correct digits and no tuning.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    with reporting():
+        app(prog_name="truefit")
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        show(f"truefit {version('truefit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def fit(
+    data: takes.Data,
+    formula: takes.Formula = None,
+    as_json: takes.Json = False,
+    save: takes.Save = None,
+    plot: takes.Plot = None,
+    plot_kind: takes.PlotKind = "auto",
+    report: takes.Report = None,
+    weights: takes.Weights = None,
+    frequencies: takes.Frequencies = None,
+    ridge: takes.Ridge = "0",
+    positive: takes.Positive = False,
+    collinear: takes.Collinear = "auto",
+    cov: takes.Cov = "classical",
+    cluster: takes.Cluster = None,
+    solver: takes.Solver = "auto",
+    learning_rate: takes.Rate = None,
+    epochs: takes.Epochs = None,
+    batch_size: takes.BatchSize = None,
+    tol: takes.Tol = None,
+    seed: takes.Seed = None,
+    separator: takes.Separator = None,
+    decimal: takes.Decimal = None,
+    encoding: takes.Encoding = None,
+    header: takes.Header = None,
+    sheet: takes.Sheet = None,
+    date_format: takes.DateFormat = None,
+) -> None:
+    """Fit a linear model to a table, and print its coefficients and statistics."""
+    check_outputs([data], {"--save": save, "--plot": plot, "--report": report})
+    descent = {
+        "learning_rate": learning_rate,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "tol": tol,
+        "seed": seed,
+    }
+    method = _solver(solver, descent, _needs_path(plot, plot_kind))
+    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
+    result = truefit.lm(
+        formula,
+        table,
+        solver=method,
+        weights=weights,
+        frequencies=frequencies,
+        ridge=_ridge(ridge),
+        positive=positive,
+        collinear=collinear,
+        cov=cov,
+        cluster=cluster or None,
+    )
+    if formula is None:
+        note(f"Fitting {result.formula}")
+    try:
+        if as_json:
+            from truefit.views.record import fit_record
+
+            show_json(fit_record(result))
+        else:
+            show(result.summary())
+    finally:  # a reader that stops early, such as head, must not cost the files
+        if save:
+            result.save(save)
+        _draw(result, table, plot, plot_kind)
+        if report:
+            result.report(table, path=report)
+
+
+@app.command()
+def predict(
+    model: takes.Model,
+    data: takes.Data,
+    output: takes.Output = None,
+    interval: takes.Interval = None,
+    level: takes.Level = None,
+    separator: takes.Separator = None,
+    decimal: takes.Decimal = None,
+    encoding: takes.Encoding = None,
+    header: takes.Header = None,
+    sheet: takes.Sheet = None,
+    date_format: takes.DateFormat = None,
+) -> None:
+    """Write a saved model's prediction for each row of a table, as CSV."""
+    from contextlib import nullcontext
+
+    from truefit.views.predictions import write_predictions
+    from truefit.views.text import counted
+    from truefit.writing import replacing
+
+    check_outputs([data, str(model)], {"--output": output})
+    if level is not None and not interval:
+        raise truefit.Error("--level applies to an interval, so give --interval too.")
+    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
+    result = truefit.load(model)
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as out:
+        empty = write_predictions(result, table, out, interval, 0.95 if level is None else level)
+    note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")
+    if empty:
+        note(f"Left {counted(empty, 'row')} empty, for a missing predictor.")
+
+
+@app.command()
+def compare(
+    data: takes.Data,
+    formula: takes.Formula = None,
+    as_json: takes.Json = False,
+    plot: takes.Plot = None,
+    plot_kind: takes.PlotKind = "auto",
+    weights: takes.Weights = None,
+    ridge: takes.Ridge = "0",
+    learning_rate: takes.Rate = None,
+    epochs: takes.Epochs = None,
+    separator: takes.Separator = None,
+    decimal: takes.Decimal = None,
+    encoding: takes.Encoding = None,
+    header: takes.Header = None,
+    sheet: takes.Sheet = None,
+    date_format: takes.DateFormat = None,
+) -> None:
+    """Solve one problem directly and by each kind of gradient descent, side by side."""
+    from truefit.views.record import plain
+
+    check_outputs([data], {"--plot": plot})
+    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
+    comparison = truefit.compare(
+        formula,
+        table,
+        weights=weights,
+        ridge=_ridge(ridge),
+        keep_path=_needs_path(plot, plot_kind),
+        **_given({"learning_rate": learning_rate, "epochs": epochs}),
+    )
+    if formula is None:
+        note(f"Fitting {comparison.fits['direct'].formula}")
+    try:
+        show_json(plain(comparison.to_dict())) if as_json else show(comparison.summary())
+    finally:
+        _draw(comparison, table, plot, plot_kind)
+
+
+def _open(data: str, *reading: Any) -> Any:
+    from truefit.kernels.compiled import notice
+    from truefit.tables import open_table
+
+    notice.always = True
+    names = "separator", "decimal", "encoding", "header", "sheet", "date_format"
+    return open_table(
+        sys.stdin.buffer if data == "-" else data, **dict(zip(names, reading, strict=True))
+    )
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _ridge(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # "auto", or a mistake that the fit's own check will name
+
+
+def _needs_path(plot: Any, kind: str) -> bool:
+    if not plot and kind != "auto":
+        raise truefit.Error("--plot-kind chooses a picture, so give --plot too.")
+    return bool(plot) and (kind == "path" or plot.suffix.lower() == ".gif")
+
+
+def _solver(name: str, options: dict[str, Any], keep_path: bool) -> Any:
+    settings = _given(options)
+    if name in ("auto", "direct") and settings:
+        option = "--" + next(iter(settings)).replace("_", "-")
+        raise truefit.Error(
+            f"{option} is for gradient descent: add --solver bgd, sgd or minibatch."
+        )
+    if name not in ("bgd", "sgd", "minibatch"):
+        return name
+    if "batch_size" in settings and name != "minibatch":
+        raise truefit.Error("--batch-size is for --solver minibatch.")
+    from dataclasses import replace
+
+    from truefit.descent import SHORTHANDS
+
+    return replace(SHORTHANDS[name], keep_path=keep_path, **settings)
+
+
+def _draw(subject: Any, table: Any, plot: Any, kind: str) -> None:
+    if plot:
+        from truefit.views.plots import save_plot
+
+        save_plot(subject, (table,), plot, kind)

@@ -1,0 +1,69 @@
+"""Results go to standard output. Notes and mistakes go to standard error, with no traceback."""
+
+import glob
+import io
+import json
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from truefit.errors import Error
+from truefit.views.text import printable
+
+
+def show(text: str) -> None:
+    print(text, flush=True)
+
+
+def show_json(record: Any) -> None:
+    show(json.dumps(record, allow_nan=False))
+
+
+def note(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    try:
+        yield
+    except Error as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.strerror}: {error.filename!r}" if error.filename else str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this.")
+
+
+def _fail(message: str) -> NoReturn:
+    note(f"error: {message}")
+    sys.exit(1)
+
+
+def check_outputs(inputs: Sequence[str], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse, before any long work, a file that cannot be written or would replace an input."""
+    paths = [
+        path
+        for each in map(os.path.expanduser, inputs)
+        for path in (each, *glob.glob(each, recursive=True))
+    ]
+    read = [os.stat(path) for path in paths if os.path.isfile(path)]
+    read += [os.fstat(0)] if "-" in inputs else []
+    taken: dict[Path, str] = {}
+    for option, given in outputs.items():
+        if given is None:
+            continue
+        path, name = given.expanduser().resolve(), repr(str(given))
+        if path.is_file() and any(os.path.samestat(path.stat(), each) for each in read):
+            raise Error(f"{option} {name} would overwrite an input. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise Error(f"{option} {name} must name a file in a folder that exists.")
+        if taken.setdefault(path, option) != option:
+            raise Error(f"{taken[path]} and {option} name the same file.")

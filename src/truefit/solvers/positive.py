@@ -1,0 +1,56 @@
+"""Least squares with no negative slope, by Lawson and Hanson's active set on the summary."""
+
+import numpy as np
+import scipy.optimize
+
+from truefit.errors import Error
+from truefit.moments.factor import Factor, Regression, factorise
+
+
+def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
+    """The factor of the columns whose slopes are above zero, and the regression on them."""
+    moments, first = whole.moments, int(whole.intercept)
+
+    def on(free: np.ndarray) -> tuple[Factor, Regression]:
+        columns = np.concatenate([whole.kept[:first], free])
+        factor = factorise(moments, whole.intercept, columns, whole.penalties)
+        return factor, factor.solve(target)
+
+    columns, slopes = _float64_solution(whole, target)
+    free, refused = np.flatnonzero(slopes), set[int]()
+    # Float64 nearly always finds the right columns. These exact steps confirm or mend its choice.
+    for _ in range(10 * moments.width + 10):
+        factor, regression = on(free)
+        trial = regression.coefficients[0]
+        if len(blocked := free[trial[free] <= 0]):
+            fractions = slopes[blocked] / np.maximum(slopes[blocked] - trial[blocked], 1e-300)
+            slopes = np.maximum(slopes + fractions.min() * (trial - slopes), 0)
+            free = free[free != blocked[fractions.argmin()]]
+            continue
+        if (slopes[free] == 0).any():  # a column came in and stayed, so the others may now help
+            refused.clear()
+        slopes = np.maximum(trial, 0)
+        outside = np.setdiff1d(columns, [*free, *refused])
+        gradient = whole.gradient(target, regression.coefficients)[outside]
+        if not (gradient < 0).any():
+            return factor, regression
+        entering = outside[np.argmin(gradient / whole.spreads[outside])]
+        refused.add(int(entering))
+        free = np.append(free, entering)
+    raise Error("The search for positive slopes did not settle. Remove nearly collinear columns.")
+
+
+def _float64_solution(whole: Factor, target: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that vary, and a slope for every column of the summary."""
+    slopes = np.zeros(whole.moments.width)
+    if len(whole.kept) == whole.intercept:
+        return np.zeros(0, np.int64), slopes
+    columns, coordinates = whole.coordinates()
+    sizes, effects = (
+        np.linalg.norm(coordinates, axis=1),
+        whole.effects(target)[int(whole.intercept) :],
+    )
+    slopes[columns] = (
+        scipy.optimize.nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
+    )
+    return columns, slopes

@@ -1,0 +1,59 @@
+"""Predictions for a table, streamed as CSV with one row for each of its rows."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from truefit.errors import DataError, listed
+from truefit.inference.intervals import interval_function
+from truefit.result import Fit
+from truefit.rows import Rows
+from truefit.sources.arrays import ArrayDesign
+from truefit.tables.table import Table
+
+
+def write_predictions(
+    fit: Fit, table: Table, out: BinaryIO, interval: str | None, level: float
+) -> int:
+    """Write only numbers, so nothing can run in a spreadsheet. Returns the rows left empty."""
+    limits = interval_function(fit, interval, level) if interval else None
+    names = ["prediction", "lower", "upper"] if limits else ["prediction"]
+    design, empty = fit.design, 0
+    blocks = (
+        _plain_rows(design, table)
+        if isinstance(design, ArrayDesign)
+        else design.read((table,), observed=False)
+    )
+    heading = ",".join(names).encode() + b"\n"  # held back until the first block has been read
+    for rows in blocks:
+        values = np.column_stack(
+            [fit.solution.line.predict(rows), *([limits(rows)] if limits else [])]
+        )
+        frame = pl.DataFrame(dict(zip(names, rows.aligned(values).T, strict=True))).fill_nan(None)
+        empty += len(frame) - rows.count
+        # Many readers skip a blank line, which would shift every later row.
+        out.write(
+            heading
+            + frame.write_csv(include_header=False, null_value="" if limits else '""').encode()
+        )
+        heading = b""
+    out.write(heading)
+    return empty
+
+
+def _plain_rows(design: ArrayDesign, table: Table) -> Iterator[Rows]:
+    """A table's columns for a model fitted on arrays: by name, or else by position."""
+    names = list(design.predictors)
+    if absent := [name for name in names if name not in table.kinds]:
+        if design.is_named or len(table.kinds) != len(names):
+            raise DataError(f"The data has no column {listed(absent)}, which the model needs.")
+        names = list(table.kinds)
+    for frame, locate in table.batches(names):
+        kept = frame.fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+        columns = zip(design.predictors, frame.select(names).filter(kept), strict=True)
+        (rows,) = design.read((dict(columns),), observed=False)
+        rows.kept = kept.to_numpy()
+        rows.locate = lambda row, places=kept.arg_true(), locate=locate: locate(places[row])  # type: ignore[misc]
+        yield rows
