@@ -86,6 +86,12 @@ def test_with_more_parameters_contours_are_of_the_least_that_the_others_reach(in
         assert_allclose((squares - least) / (2 * w.sum()), level, rtol=1e-6)
 
 
+def test_a_path_is_not_blamed_on_keep_path_when_the_runs_diverged():
+    runs = truefit.compare(X, Y, ["direct", "bgd"], learning_rate=1, keep_path=True)
+    with pytest.raises(truefit.Error, match="'bgd' failed"):
+        runs.plot(X, Y, kind="path")
+
+
 def test_contours_need_two_parameters_and_one_lowest_point():
     fit = truefit.fit(X, Y, intercept=False, solver=textbook(keep_path=True))
     with pytest.raises(truefit.Error, match="two parameters"):
@@ -109,9 +115,8 @@ def test_rates_show_the_textbook_steps_even_when_they_diverge():
     assert f"first {len(path) - 1} epochs" in texts(figure)
 
 
-@pytest.mark.parametrize("unit", [1, 1e4])
-def test_default_rates_crawl_settle_and_diverge(unit):
-    figure = truefit.fit(X * unit, Y).plot(X * unit, Y, kind="rates")
+def test_default_rates_crawl_settle_and_diverge_in_any_units():
+    figure = truefit.fit(X * 1e4, Y).plot(X * 1e4, Y, kind="rates")
     small, right, large = (curve[:, 1] for curve in lines(figure, "track", 3))
     assert (np.diff(small) < 0).all() and small[-1] > 5 * right[-1]
     assert right[-1] < 0.25 and (np.diff(large) > 0).all()

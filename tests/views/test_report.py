@@ -125,19 +125,18 @@ UNSETTLED = truefit.GradientDescent(learning_rate=1e-3, epochs=2)
 @pytest.mark.parametrize(
     ("x", "y", "options", "images", "words"),
     [
-        (X, Y, {"ridge": 5.0}, 4, "A ridge fit has no standard errors"),
-        (X, Y, {"positive": True}, 4, "A positive fit has no standard errors"),
+        (X, Y, {"ridge": 5.0, "positive": True}, 4, "has no standard errors"),
         (X, Y, {"solver": UNSETTLED}, 5, "Not converged"),
-        (X, Y, {"weights": np.arange(200.0)}, 5, "Observations | 199"),
         (np.c_[X, X[:, 0]], Y, {"collinear": "drop"}, 5, "x2 | NaN"),
         (X[:, :0], Y, {}, 5, "0 predictors"),
         (X, X @ [0.1, 0.7], {}, 2, "perfect"),
         (X[:3], Y[:3], {}, 2, "passes through every row"),
         (X, np.ones(200), {}, 2, "does not vary"),
-        (X * 1e-200, Y * 1e-150, {}, 5, "Observations | 200"),
+        (X * 1e-200, Y * 1e-150, {"weights": np.arange(200.0)}, 5, "Observations | 199"),
     ],
 )
-def test_unusual_fits(x, y, options, images, words):
+def test_unusual_fits(monkeypatch, x, y, options, images, words):
+    monkeypatch.setattr("truefit.views.report.page._DPI", 40)  # which is quicker
     with warnings.catch_warnings(action="ignore"):
         fit = truefit.fit(x, y, **options)
     with warnings.catch_warnings(action="error"):

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from truefit.errors import Error
+from truefit.errors import Error, listed
 from truefit.views.plots.canvas import INK, Picture, Track, describe, line_style, plain_ticks
 from truefit.views.plots.marks import draw_cloud
 from truefit.views.plots.subject import Subject
@@ -54,6 +54,9 @@ def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
 
 def path(subject: Subject) -> Picture:
     paths = {label: fit.path for label, fit in subject.fits.items() if fit.path is not None}
+    if not paths and subject.failures:
+        failed = listed(list(subject.failures))
+        raise Error(f"There is no path to draw: {failed} failed. kind='rates' shows divergence.")
     if not paths:
         raise Error("There is no path to draw. Fit with solver=GradientDescent(keep_path=True).")
     surface, picture = Surface(subject), Picture(7.2, 5.2)
