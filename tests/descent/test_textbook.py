@@ -215,3 +215,10 @@ def test_callback_and_verbose(capsys):
     assert capsys.readouterr().err.splitlines() == [
         f"epoch {epoch}: loss {losses[epoch - 1]:.9g}" for epoch in (2, 4)
     ]
+
+
+@pytest.mark.parametrize("X", [np.eye(40), *np.random.default_rng(0).normal(size=(2, 400, 150))])
+def test_the_stable_rate_of_many_columns(X):
+    with pytest.raises(truefit.DivergenceError) as caught:
+        run(X, X[:, 0], rate=100.0, options={"intercept": False})
+    assert caught.value.stable_rate == pytest.approx(2 * len(X) / np.linalg.norm(X, 2) ** 2)

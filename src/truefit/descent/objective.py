@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
 
 from truefit.combination import Line
 from truefit.kernels import cholesky
@@ -12,7 +13,9 @@ from truefit.moments import Moments
 from truefit.solvers.penalised import in_frame
 from truefit.solvers.solution import Sums, line_of
 
-_DENSE_EIGENVALUES = 200  # past this many columns, finding only the largest is quicker
+# Past this many columns LAPACK wakes BLAS's threads, which then spin while the epochs run.
+_DENSE_EIGENVALUES = 32
+_LANCZOS_STEPS = 80
 
 
 class Objective:
@@ -75,10 +78,7 @@ class Objective:
             return scale
         if self.size <= _DENSE_EIGENVALUES:
             return float(np.linalg.eigvalsh(self.hessian / scale)[-1]) * scale
-        from scipy.sparse.linalg import eigsh
-
-        guess = np.random.default_rng(0).normal(size=self.size)
-        return float(eigsh(self.hessian, 1, which="LA", v0=guess, tol=1e-6)[0][0])
+        return _largest_eigenvalue(self.hessian / scale) * scale
 
     def measure(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient, with no digits lost however good the fit."""
@@ -124,3 +124,19 @@ class Objective:
         return cholesky.measure(
             self.moments.gram, self._facts, self.size, self.intercept, self._vector, self._work
         )
+
+
+def _largest_eigenvalue(matrix: np.ndarray) -> float:
+    """By Lanczos iteration, for a symmetric matrix whose largest diagonal entry is 1."""
+    vector = np.random.default_rng(0).normal(size=len(matrix))
+    before, vector = 0 * vector, vector / math.sqrt(vector @ vector)
+    diagonal, beside = [], [0.0]
+    for _ in range(_LANCZOS_STEPS):
+        product = np.einsum("ij,j->i", matrix, vector) - beside[-1] * before
+        diagonal.append(product @ vector)
+        product -= diagonal[-1] * vector
+        beside.append(math.sqrt(product @ product))
+        if beside[-1] < 1e-10:
+            break
+        before, vector = vector, product / beside[-1]
+    return float(eigvalsh_tridiagonal(diagonal, beside[1:-1], lapack_driver="sterf")[-1])
