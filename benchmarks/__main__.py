@@ -4,7 +4,17 @@ import argparse
 import importlib
 import os
 
-SUITES = ["dense", "accuracy", "descent", "tables", "inference"]
+SUITES = [
+    "dense",
+    "accuracy",
+    "descent",
+    "tables",
+    "inference",
+    "wide",
+    "interfaces",
+    "distributed",
+    "gpu",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")

@@ -10,6 +10,7 @@ from truefit.moments import Moments, summarise
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.result import Fit
 from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
+from truefit.sources.backends import backend_for
 
 
 class Accumulator:
@@ -33,6 +34,9 @@ class Accumulator:
     def add(self, X: Any, y: Any, weights: Any = None, *, frequencies: Any = None) -> "Accumulator":
         """Take in a batch. A frame's columns are matched by name to the first batch's."""
         design = self._design
+        if backend := backend_for(X):
+            self._absorb(*backend.summarise_batch(design, X, y, weights, frequencies))
+            return self
         x, design = (design.match(X), design) if design else read_design(X, True)
         rows = observations(x, design.predictors, read_responses(y), weights, frequencies)
         design = replace(design, needs=rows.weighting) if rows.weighting else design

@@ -1,15 +1,18 @@
 """The calls that make a fit."""
 
-from collections.abc import Sequence
+import importlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from truefit.errors import DataError, Error
-from truefit.fitting import Problem, fit_problem
+from truefit.fitting import fit_source
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge, Solver, check_flag
+from truefit.problem import Problem, Source
 from truefit.result import Fit
 from truefit.sources.arrays import observations, read_design, read_responses, response_groups
+from truefit.sources.backends import backend_for
 from truefit.sources.numbers import Numbers
 
 
@@ -26,6 +29,7 @@ def fit(
     collinear: str = "auto",
     cov: str = "classical",
     cluster: Any = None,
+    device: str | None = None,
 ) -> Fit:
     """Fit `y` on the columns of `X` by least squares.
 
@@ -44,13 +48,12 @@ def fit(
             gives the shortest slopes, "drop" gives later columns NaN, and "error" refuses.
         cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
         cluster: A label for each row, or two columns of labels, for clustered errors.
+        device: "cuda" streams arrays in memory through the GPU. Arrays that are already on a
+            device are fitted there without it.
     """
     options = Options(solver, ridge, positive, collinear, cov, cluster is not None)
-    if isinstance(X, str):
-        raise DataError("X is text. For a formula, use truefit.lm(formula, data).")
-    return fit_problem(
-        array_problem(X, read_responses(y, 1), intercept, weights, frequencies, cluster), options
-    )[0]
+    (source,) = _sources(X, y, False, intercept, weights, frequencies, cluster, device)
+    return fit_source(source, options)[0]
 
 
 def fit_many(
@@ -66,16 +69,12 @@ def fit_many(
     collinear: str = "auto",
     cov: str = "classical",
     cluster: Any = None,
+    device: str | None = None,
 ) -> list[Fit]:
     """Fit each column of `Y` on `X`, sharing one pass over the rows. The options are `fit`'s."""
     options = Options(solver, ridge, positive, collinear, cov, cluster is not None)
-    return [
-        each
-        for group in response_groups(read_responses(Y))
-        for each in fit_problem(
-            array_problem(X, group, intercept, weights, frequencies, cluster), options
-        )
-    ]
+    sources = _sources(X, Y, True, intercept, weights, frequencies, cluster, device)
+    return [each for source in sources for each in fit_source(source, options)]
 
 
 def lm(
@@ -90,6 +89,7 @@ def lm(
     collinear: str = "auto",
     cov: str = "classical",
     cluster: str | Sequence[str] | None = None,
+    client: Any = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -102,31 +102,66 @@ def lm(
     `data` is a frame, a dict of columns, a path, a glob or a list of paths; files are streamed.
     A `formula` of None fits the last column on the usable others. The options are `fit`'s, except
     that `weights`, `frequencies` and `cluster` name columns and that `collinear` defaults to
-    "drop". The last six override what the file reader works out for itself.
+    "drop". With a Dask `client`, its workers read the files.
+    The last six override what the file reader works out for itself.
     """
-    from truefit.tables import open_table
-
     options = Options(solver, ridge, positive, collinear, cov, cluster is not None)
-    table = open_table(
-        data,
-        separator=separator,
-        decimal=decimal,
-        encoding=encoding,
-        header=header,
-        sheet=sheet,
-        date_format=date_format,
-    )
-    return fit_problem(table_problem(formula, table, weights, frequencies, cluster), options)[0]
+    for option, name in ("weights", weights), ("frequencies", frequencies):
+        if name is not None and not isinstance(name, str):
+            raise Error(f"In lm, {option} is the name of a column, so that it stays with its rows.")
+    roles = weights, frequencies, _cluster_names(cluster)
+    reading: dict[str, Any] = {
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "header": header,
+        "sheet": sheet,
+        "date_format": date_format,
+    }
+    backend = backend_for(data)
+    if client is not None or (backend and backend.__name__ == "truefit.distributed"):
+        source = importlib.import_module("truefit.distributed").table_source(
+            formula, data, *roles, client, reading
+        )
+    else:
+        from truefit.tables import open_table
+
+        source = table_source(formula, open_table(data, **reading), *roles)
+    return fit_source(source, options)[0]
 
 
-def array_problem(
+def _sources(
+    X: Any,
+    y: Any,
+    many: bool,
+    intercept: bool,
+    weights: Any,
+    frequencies: Any,
+    cluster: Any,
+    device: str | None,
+) -> Iterator[Source]:
+    """A source for each group of responses."""
+    check_flag("intercept", intercept)
+    if isinstance(X, str):
+        raise DataError("X is text. For a formula, use truefit.lm(formula, data).")
+    backend = backend_for(X) or (device is not None and importlib.import_module("truefit.device"))
+    if backend:
+        yield from backend.array_sources(
+            X, y, many, bool(intercept), weights, frequencies, cluster, device
+        )
+        return
+    for group in response_groups(read_responses(y)) if many else [read_responses(y, 1)]:
+        yield array_source(X, group, intercept, weights, frequencies, cluster)
+
+
+def array_source(
     X: Any,
     responses: Numbers,
     intercept: bool = True,
     weights: Any = None,
     frequencies: Any = None,
     cluster: Any = None,
-) -> Problem:
+) -> Source:
     check_flag("intercept", intercept)
     x, design = read_design(X, bool(intercept))
     rows = observations(x, design.predictors, responses, weights, frequencies)
@@ -137,37 +172,51 @@ def array_problem(
 
         rows.clusters = read_clusters(cluster, rows.count)
     design.response, design.needs = rows.response_names[0], rows.weighting
-    designs = [design, *(replace(design, response=name) for name in rows.response_names[1:])]
-    return Problem(
-        designs, sum_rows(rows, exact=False), lambda: [rows], lambda: sum_rows(rows, exact=True)
+    return Source(
+        [design, *[replace(design, response=name) for name in rows.response_names[1:]]],
+        rows.count,
+        lambda: sum_rows(rows, exact=False),
+        lambda: [rows],
+        lambda: sum_rows(rows, exact=True),
+        is_sparse=rows.sparse is not None,
     )
 
 
-def table_problem(
+def table_source(
     formula: str | None,
     table: Any,
     weights: str | None = None,
     frequencies: str | None = None,
-    cluster: str | Sequence[str] | None = None,
-) -> Problem:
+    clusters: Sequence[str] = (),
+) -> Source:
     from truefit.formula import learn
 
-    clusters: Sequence[Any] = (
-        () if cluster is None else cluster if isinstance(cluster, list | tuple) else [cluster]
+    design, moments, dropped = learn(
+        formula, table, weights=weights, frequencies=frequencies, cluster=clusters
     )
+    # Some of the reader's notes arise only during the pass.
+    design = replace(design, notes=(*table.notes, *design.notes))
+    return Source(
+        [design],
+        0,
+        moments.centred if moments else None,
+        lambda: design.read((table,), observed=True, clusters=bool(clusters)),
+        dropped=dropped,
+    )
+
+
+def array_problem(*arguments: Any) -> Problem:
+    return array_source(*arguments).problem()
+
+
+def table_problem(*arguments: Any) -> Problem:
+    return table_source(*arguments).problem()
+
+
+def _cluster_names(cluster: Any) -> Sequence[str]:
+    names = [] if cluster is None else cluster if isinstance(cluster, list | tuple) else [cluster]
     if cluster is not None and not (
-        1 <= len(clusters) <= 2 and all(isinstance(c, str) for c in clusters)
+        1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)
     ):
         raise Error("In lm, cluster is the name of a column, or a list of two names.")
-    for option, name in ("weights", weights), ("frequencies", frequencies):
-        if name is not None and not isinstance(name, str):
-            raise Error(f"In lm, {option} is the name of a column, so that it stays with its rows.")
-    learnt = learn(formula, table, weights=weights, frequencies=frequencies, cluster=clusters)
-    # Some of the reader's notes arise only during the pass.
-    design = replace(learnt.design, notes=(*table.notes, *learnt.design.notes))
-    return Problem(
-        [design],
-        learnt.moments.centred(),
-        lambda: design.read((table,), observed=True, clusters=bool(clusters)),
-        dropped=learnt.dropped,
-    )
+    return names

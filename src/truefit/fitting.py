@@ -1,26 +1,25 @@
 """From a summary, and rows where they are needed again, to fits: the steps that all calls share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from truefit.design import Design
 from truefit.errors import CollinearityWarning, DataError, warn
-from truefit.moments import Moments
 from truefit.options import Options
+from truefit.problem import Blocks, Problem, Source
 from truefit.result import Fit
-from truefit.rows import Dropped, Rows
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
-Blocks = Callable[[], Iterable[Rows]]
+__all__ = ["Blocks", "Problem", "fit_problem", "fit_source", "solve_directly"]
 
 
-class Problem(NamedTuple):
-    designs: Sequence[Design]  # one for each response, alike in all else
-    moments: Moments
-    blocks: Blocks | None = None  # one more pass over the rows, where they can be read again
-    exact_moments: Callable[[], Moments] | None = None  # if `moments` may be too coarse
-    dropped: Dropped = Dropped()
+def fit_source(source: Source, options: Options) -> list[Fit]:
+    if source.intercede and (solutions := source.intercede(options)):
+        return [
+            Fit(design, each, None, source.dropped)
+            for design, each in zip(source.designs, solutions, strict=True)
+        ]
+    return fit_problem(source.problem(), options)
 
 
 def fit_problem(problem: Problem, options: Options) -> list[Fit]:
@@ -42,8 +41,7 @@ def fit_problem(problem: Problem, options: Options) -> list[Fit]:
     if options.is_robust:
         from truefit.inference.robust import sandwich_meats
 
-        assert problem.blocks is not None
-        meats = sandwich_meats(solutions, problem.blocks, options.cov)
+        meats = sandwich_meats(solutions, problem, options.cov)
     return [
         Fit(design, solution, meat, problem.dropped)
         for design, solution, meat in zip(problem.designs, solutions, meats, strict=True)

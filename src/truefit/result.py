@@ -14,6 +14,7 @@ from truefit.inference import statistics
 from truefit.options import check_level
 from truefit.rows import Dropped, Rows
 from truefit.solvers.solution import Solution
+from truefit.sources.backends import backend_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -272,8 +273,10 @@ class Fit:
 
     # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
 
-    def predict(self, data: Any, **options: Any) -> np.ndarray:
+    def predict(self, data: Any, **options: Any) -> Any:
         """Fitted values, on the scale of the formula's left side."""
+        if backend := backend_for(data):
+            return backend.predict(self, data, **options)
         return _over(
             self.design.read((data,), observed=False, **options), self.solution.line.predict
         )

@@ -60,6 +60,9 @@ Cluster = Annotated[
     list[str] | None, _option("Model", "Cluster the errors. Give it twice for two ways.", "COLUMN")
 ]
 
+Scheduler = Annotated[
+    str | None, _option("Solver", "Have this Dask scheduler's workers read the files.", "ADDRESS")
+]
 Solver = Annotated[str, _option("Solver", "direct (the default), bgd, sgd or minibatch.", "NAME")]
 Rate = Annotated[float | None, _option("Solver", "Run textbook descent at this rate.", "RATE")]
 Epochs = Annotated[int | None, _option("Solver", "The most passes that descent may make.", "N")]

@@ -63,6 +63,7 @@ def fit(
     batch_size: takes.BatchSize = None,
     tol: takes.Tol = None,
     seed: takes.Seed = None,
+    scheduler: takes.Scheduler = None,
     separator: takes.Separator = None,
     decimal: takes.Decimal = None,
     encoding: takes.Encoding = None,
@@ -80,19 +81,30 @@ def fit(
         "seed": seed,
     }
     method = _solver(solver, descent, _needs_path(plot, plot_kind))
-    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
-    result = truefit.lm(
-        formula,
-        table,
-        solver=method,
-        weights=weights,
-        frequencies=frequencies,
-        ridge=_ridge(ridge),
-        positive=positive,
-        collinear=collinear,
-        cov=cov,
-        cluster=cluster or None,
-    )
+    reading = _reading(separator, decimal, encoding, header, sheet, date_format)
+    model: dict[str, Any] = {
+        "solver": method,
+        "weights": weights,
+        "frequencies": frequencies,
+        "ridge": _ridge(ridge),
+        "positive": positive,
+        "collinear": collinear,
+        "cov": cov,
+        "cluster": cluster or None,
+    }
+    if scheduler is None:
+        table = _open(data, reading)
+        result = truefit.lm(formula, table, **model)
+    elif plot or report or data == "-":
+        raise truefit.Error(
+            "With --scheduler the rows stay on the workers, so --plot, --report and standard "
+            "input cannot be used."
+        )
+    else:
+        from truefit.distributed import connect
+
+        with connect(scheduler) as client:
+            table, result = None, truefit.lm(formula, data, client=client, **model, **reading)
     if formula is None:
         note(f"Fitting {result.formula}")
     try:
@@ -134,7 +146,7 @@ def predict(
     check_outputs([data, str(model)], {"--output": output})
     if level is not None and not interval:
         raise truefit.Error("--level applies to an interval, so give --interval too.")
-    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
+    table = _open(data, _reading(separator, decimal, encoding, header, sheet, date_format))
     result = truefit.load(model)
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as out:
         empty = write_predictions(result, table, out, interval, 0.95 if level is None else level)
@@ -165,7 +177,7 @@ def compare(
     from truefit.views.record import plain
 
     check_outputs([data], {"--plot": plot})
-    table = _open(data, separator, decimal, encoding, header, sheet, date_format)
+    table = _open(data, _reading(separator, decimal, encoding, header, sheet, date_format))
     comparison = truefit.compare(
         formula,
         table,
@@ -182,15 +194,17 @@ def compare(
         _draw(comparison, table, plot, plot_kind)
 
 
-def _open(data: str, *reading: Any) -> Any:
+def _reading(*values: Any) -> dict[str, Any]:
+    names = "separator", "decimal", "encoding", "header", "sheet", "date_format"
+    return dict(zip(names, values, strict=True))
+
+
+def _open(data: str, reading: dict[str, Any]) -> Any:
     from truefit.kernels.compiled import notice
     from truefit.tables import open_table
 
     notice.always = True
-    names = "separator", "decimal", "encoding", "header", "sheet", "date_format"
-    return open_table(
-        sys.stdin.buffer if data == "-" else data, **dict(zip(names, reading, strict=True))
-    )
+    return open_table(sys.stdin.buffer if data == "-" else data, **reading)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -207,6 +221,10 @@ def _ridge(text: str) -> Any:
 def _needs_path(plot: Any, kind: str) -> bool:
     if not plot and kind != "auto":
         raise truefit.Error("--plot-kind chooses a picture, so give --plot too.")
+    if plot:
+        from truefit.views.plots import check_plot
+
+        check_plot(plot, kind)
     return bool(plot) and (kind == "path" or plot.suffix.lower() == ".gif")
 
 

@@ -21,10 +21,12 @@ from truefit.moments import MAX_COLUMNS, Moments, summarise
 from truefit.rows import Dropped, Rows
 from truefit.tables.table import Table
 
+MAX_DESIGN_COLUMNS = 5_000_000
+
 
 class Learnt(NamedTuple):
     design: FormulaDesign
-    moments: Moments
+    moments: Moments | None  # None if the design is too wide for a summary
     dropped: Dropped
 
 
@@ -78,12 +80,11 @@ class _Learner:
         design = FormulaDesign(
             layout, self.recurrences, self.date_unit, (*notes, *self._notes(layout))
         )
-        if summary is None:
-            moments = None
+        moments = None
+        if summary is None and layout.width <= MAX_COLUMNS:
             for rows in design.read_table(self.table, observed=True):
                 moments = _added(moments, rows)
-            assert moments is not None
-        else:
+        elif summary:
             moments, full = summary
             moments = moments.take(layout.positions_in(full, orders)) if orders else moments
         return Learnt(design, moments, self.dropped)
@@ -153,12 +154,12 @@ class _Learner:
 
     def _refuse_too_wide(self) -> None:
         layout = self._layout_so_far(every_level=False)
-        if layout.width > MAX_COLUMNS:
+        if layout.width > MAX_DESIGN_COLUMNS:
             widest = max(layout.widths)
             name = layout.term_name(layout.widths.index(widest))
             cause = f" The term {name!r} makes {widest:,} or more." if widest > 1 else ""
             raise FormulaError(
-                f"The formula makes more than the limit of {MAX_COLUMNS:,} columns.{cause}"
+                f"The formula makes more than the limit of {MAX_DESIGN_COLUMNS:,} columns.{cause}"
             )
 
     def _notes(self, layout: Layout) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Sandwich estimators: HC0 to HC3, and one- and two-way clusters as R's `vcovCL` has them."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from truefit.inference.covariance import Meat
 from truefit.inference.influence import leverages, row_spans
 from truefit.kernels.combine import add_by_group
 from truefit.moments.summing import sum_rows
+from truefit.problem import Problem
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
 
 
-def sandwich_meats(
-    solutions: Sequence[Solution], blocks: Callable[[], Iterable[Rows]], kind: str
-) -> list[Meat]:
-    """One pass of `blocks()` for each response."""
+def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -> list[Meat]:
+    """One pass over the rows for each response."""
+    blocks = problem.blocks
+    assert blocks is not None
     if len(solutions) == 1:
         return [_meat(solutions[0], blocks(), kind)]
     return [

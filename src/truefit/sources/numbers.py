@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from truefit.errors import DataError
+from truefit.sources.backends import backend_for
 
 
 @dataclass(slots=True)
@@ -150,6 +151,11 @@ def _convert(data: Any, label: str) -> np.ndarray:
     ):
         raise DataError(
             f"{label} is masked at {_place(np.ma.getmaskarray(data))}. Remove such rows."
+        )
+    if backend_for(data):
+        raise DataError(
+            f"{label} is on Dask's workers or on a device, and this call needs it in memory here. "
+            "Bring it over first, or give X in the same form."
         )
     if hasattr(data, "tocsr"):
         raise DataError(f"{label} is a sparse matrix. Pass it as a dense array.")

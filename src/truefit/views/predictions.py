@@ -1,6 +1,7 @@
 """Predictions for a table, streamed as CSV with one row for each of its rows."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -55,5 +56,9 @@ def _plain_rows(design: ArrayDesign, table: Table) -> Iterator[Rows]:
         columns = zip(design.predictors, frame.select(names).filter(kept), strict=True)
         (rows,) = design.read((dict(columns),), observed=False)
         rows.kept = kept.to_numpy()
-        rows.locate = lambda row, places=kept.arg_true(), locate=locate: locate(places[row])  # type: ignore[misc]
+        rows.locate = functools.partial(_place, locate, kept)
         yield rows
+
+
+def _place(locate: Callable[[int], str], kept: pl.Series, row: int) -> str:
+    return locate(kept.arg_true()[row])
