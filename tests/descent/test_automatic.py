@@ -232,7 +232,9 @@ def test_large_runs_repeat_to_the_bit_from_any_thread(batch_size):
     with ThreadPoolExecutor(3) as pool:
         first, again, other = pool.map(params, [0, 0, 1])
     assert first == again != other
-    check(truefit.fit(X, y, solver=GradientDescent(batch_size)), X, y)
+    fit = truefit.fit(X, y, solver=GradientDescent(batch_size))
+    check(fit, X, y)
+    assert len(fit.history) <= 4
 
 
 def test_a_warm_start_is_matched_by_name():

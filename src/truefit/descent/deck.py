@@ -52,7 +52,7 @@ class Deck:
             self._limit_curvature(_count_rows([parts.rows]))
             self._held = parts, self._order(parts)
             if settings.shuffle and not settings.replace and 2 * self.visits > parts.rows.count:
-                self._is_by_runs = shuffling.suits_runs(parts)
+                self._is_by_runs = shuffling.suits_runs(*self._held)
             return
         has_repeats = self._like.frequencies is not None
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs

@@ -18,10 +18,12 @@ _SAMPLED_RUNS, _SAMPLED_VALUES = 256, 1 << 15  # in all, and at once
 _MOST_INFLATION = 1.5  # of a run's variance: five standard errors above that of unrelated rows
 
 
-def suits_runs(window: Window) -> bool:
+def suits_runs(window: Window, order: np.ndarray) -> bool:
     count, width = window.rows.count, len(window.rows.names) + 1
     if count < _LEAST_ROWS or count * width < _LEAST_VALUES:
         return False
+    if (order[_RUN // 2 :] == order[: -_RUN // 2]).any():
+        return False  # the many visits to one heavy row would come in bursts
     firsts = np.linspace(0, count - _RUN, _SAMPLED_RUNS).astype(np.int64)
     chosen = (firsts[:, None] + np.arange(_RUN)).astype(numbered(count, count).dtype)
     means, within = [], np.zeros(width)
