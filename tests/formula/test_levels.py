@@ -164,12 +164,6 @@ def test_measurements_loaded_as_text_do_not_become_levels():
     assert len(design_of("y ~ factor(hp)", data).predictors) == 20
 
 
-def test_too_many_levels_are_refused_early():
-    data = {"y": np.arange(5000), "g": np.arange(5000)}
-    with pytest.raises(FormulaError, match=r"4,096 columns. The term 'factor\(g\)' makes 4,999"):
-        design_of("y ~ factor(g)", data)
-
-
 def test_a_design_that_fits_only_with_contrasts_takes_a_second_pass():
     r = np.random.default_rng(3)
     data = {"y": r.normal(size=30)} | {name: r.random(30) < 0.5 for name in "abcdefgh"}

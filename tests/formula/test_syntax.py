@@ -94,7 +94,7 @@ def test_caret_allows_for_wide_letters_and_hides_control_codes():
         ("*".join(f"log(x + {k})" for k in range(40)), "more than 20,000 terms"),
         ("(" + "+".join(f"x{k}" for k in range(300)) + ")^999999999", "more than 20,000 terms"),
         (":".join(f"x{k}" for k in range(3000)), "steps"),
-        (":".join(f"poly(x + {k}, 30)" for k in range(12)), "limit of 4,096 columns"),
+        (":".join(f"poly(x + {k}, 30)" for k in range(12)), "limit of 20,000 values in each row"),
         ("poly(x, 31)", "1 to 30"),
     ],
     ids=range(9),

@@ -16,6 +16,7 @@ _SPELLINGS = {
     "maximum": "pmax",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
+_MOST_COMPARED = 20_000  # among more, a near miss is slow to find and means little
 _KEYWORD_SPELLINGS = {"reference": "ref", "baseline": "ref"}
 
 
@@ -60,7 +61,10 @@ def flag(node: Node | None, default: bool) -> bool:
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
     folded = {candidate.casefold()[:100]: candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name.casefold()[:100], folded, n=1)
+    wanted = name.casefold()[:100]
+    if len(folded) > _MOST_COMPARED:
+        return folded.get(wanted)
+    matches = difflib.get_close_matches(wanted, folded, n=1)
     return folded[matches[0]] if matches else None
 
 

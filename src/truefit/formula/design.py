@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class FormulaDesign:
     def predictors(self) -> tuple[str, ...]:
         return self._layout.names
 
-    @property
+    @cached_property
     def terms(self) -> Mapping[str, Sequence[int]]:
         layout = self._layout
         return {
@@ -54,6 +55,25 @@ class FormulaDesign:
     def variables(self) -> tuple[str, ...]:
         """The data's columns that a prediction needs: those of the predictors and offsets."""
         return tuple(self._layout.model.predictor_columns)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All of the data's columns that the fit reads."""
+        return tuple(self._layout.model.columns)
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether any predictor is a level's column, so that blocks have a sparse part."""
+        layout = self._layout
+        return any(
+            width and part.variable in layout.levels
+            for term, width in zip(layout.terms, layout.widths, strict=True)
+            for part in term
+        )
+
+    @property
+    def has_offset(self) -> bool:
+        return self._layout.model.has_offset
 
     @property
     def weights(self) -> str | None:
@@ -73,15 +93,21 @@ class FormulaDesign:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
         if len(data) != 1:
             raise DataError("A model with a formula takes one table, which holds all its columns.")
-        return self.read_table(open_table(data[0], **options), observed=observed, clusters=clusters)
+        groups = self.cluster_numberings() if observed and clusters else {}
+        return self.read_table(open_table(data[0], **options), observed=observed, groups=groups)
 
-    def read_table(self, table: Table, *, observed: bool, clusters: bool = False) -> Iterator[Rows]:
-        """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones."""
+    def cluster_numberings(self) -> dict[str, Numbering]:
+        return {name: Numbering(self._layout.model.kinds[name]) for name in self.cluster}
+
+    def read_table(
+        self, table: Table, *, observed: bool, groups: Mapping[str, Numbering] = {}
+    ) -> Iterator[Rows]:
+        """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones.
+
+        `groups` numbers the cluster labels, and learns any that it has not met.
+        """
         layout, model = self._layout, self._layout.model
         reading = model.reading(self._date_unit, observed=observed)
-        groups = {
-            name: Numbering(model.kinds[name]) for name in self.cluster if observed and clusters
-        }
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
         absent = {n for n in model.cluster_only_columns if n not in table.kinds and n not in groups}
         columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
@@ -109,7 +135,7 @@ class FormulaDesign:
         return cls(*stored.read(record))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_json, (self.to_json(),)
+        return FormulaDesign, (self._layout, self._recurrences, self._date_unit, self.notes)
 
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"

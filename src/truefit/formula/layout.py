@@ -26,7 +26,7 @@ class Layout:
     """
 
     def __init__(
-        self, model: Model, levels: Mapping[int, Sequence[str]], *, every_level: bool = False
+        self, model: Model, levels: Mapping[int, Sequence[Any]], *, every_level: bool = False
     ) -> None:
         self.model, self.levels = model, levels
         self.terms = model.terms
@@ -36,16 +36,17 @@ class Layout:
         self.starts = [0, *accumulate(self.widths)]
         self.width = self.starts[-1]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field: value for field, value in vars(self).items() if field != "names"}
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         names: list[str] = []
         for term in self.terms:
-            cells = [""]
-            for variable, contrasts in term:
-                stem = self._stems[variable]
-                suffixes = self._suffixes(variable)[contrasts:]
-                cells = [f"{cell}:{stem}{suffix}" for suffix in suffixes for cell in cells]
-            names += [cell[1:] for cell in cells]
+            cells, *others = [self._names_of(v)[contrasts:] for v, contrasts in term]
+            for other in others:
+                cells = [f"{cell}:{name}" for name in other for cell in cells]
+            names += cells
         return tuple(names)
 
     def term_name(self, position: int) -> str:
@@ -147,11 +148,12 @@ class Layout:
             return len(variable.suffixes)
         return max(len(self.levels[part.variable]) - part.contrasts, 0)
 
-    def _suffixes(self, position: int) -> Sequence[str]:
+    def _names_of(self, position: int, stem: str | None = None) -> list[str]:
+        stem = self._stems[position] if stem is None else stem
         variable = self.model.variables[position]
         if isinstance(variable, Numeric):
-            return variable.suffixes
-        return [f"[{level}]" for level in self.levels[position]]
+            return [stem + suffix for suffix in variable.suffixes]
+        return [f"{stem}[{level}]" for level in self.levels[position]]
 
     @cached_property
     def _stems(self) -> dict[int, str]:
@@ -165,7 +167,7 @@ class Layout:
                 taken.add(":".join(stems[part.variable] for part in term))
         wanted = {stem for stem in stems.values() if stem.endswith("]")}
         for v in nodes if wanted else ():
-            taken |= wanted & {stems[v] + suffix for suffix in self._suffixes(v) if suffix}
+            taken |= wanted & (set(self._names_of(v, stems[v])) - {stems[v]})
         return {
             v: f"`{stem}`" if nodes[v].form == "name" and stem in taken else stem
             for v, stem in stems.items()

@@ -1,5 +1,6 @@
 """Labels of any type as dense codes, and the order and spelling of a category's levels."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,9 @@ _NO_LABELS = pl.Series(dtype=pl.String)
 class Numbering:
     """Numbers labels from 0 by first appearance, across any number of blocks."""
 
-    def __init__(self, kind: Kind, known: Sequence[str] = (), arriving: Kind | None = None) -> None:
+    def __init__(
+        self, kind: Kind, known: Sequence[str] | pl.Series = (), arriving: Kind | None = None
+    ) -> None:
         """`known` labels came from a column of `kind`, which may now be `arriving` as another."""
         self.kind = kind
         self._arriving = arriving or kind
@@ -28,9 +31,19 @@ class Numbering:
         self._table = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
         self._code_of_slot = np.empty(0, dtype=np.int32)
         self._is_renumbered = False
-        if known:
+        if len(known):
             self._number(pl.Series(known, dtype=pl.String))
         self._known = self.labels()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The hash table belongs to this process.
+        return Numbering, (self.kind, self.labels()), {"_own_orders": list(self._own_orders)}
+
+    def joined(self, later: "Numbering") -> tuple["Numbering", np.ndarray]:
+        """A numbering of both sets of labels that keeps these codes, and the later's in it."""
+        both = copy.copy(self)
+        both._own_orders += [own for own in later._own_orders if own not in self._own_orders]
+        return both, both._number(later.labels()) if later.count else np.empty(0, np.int32)
 
     def labels(self) -> pl.Series:
         return pl.concat(self._labels) if self._labels else _NO_LABELS
@@ -57,8 +70,8 @@ class Numbering:
         """The codes, in the order of the levels."""
         labels = self.labels()
         if self._own_orders:
-            own = pl.concat([dtype.categories for dtype in self._own_orders])
-            labels = labels.cast(pl.Enum(own.unique(maintain_order=True)), strict=False)
+            own = _common_order([dtype.categories for dtype in self._own_orders])
+            labels = labels.cast(pl.Enum(own), strict=False)
         elif (
             self.kind == "number"
             and not (sizes := labels.cast(pl.Float64, strict=False)).has_nulls()
@@ -124,11 +137,24 @@ def spell_constant(value: Any, kind: Kind) -> str:
 
 
 def near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
+    keys = ["".join(level.split()).casefold() for level in levels]
+    if len(set(keys)) == len(keys):
+        return []
     groups: dict[str, list[str]] = {}
-    for level in levels:
-        groups.setdefault("".join(level.split()).casefold(), []).append(level)
+    for key, level in zip(keys, levels, strict=True):
+        groups.setdefault(key, []).append(level)
     alike = [level for group in groups.values() if len(group) > 1 for level in group]
-    return [f"Levels of {name!r} differ only in case or spacing: {listed(alike)}."] if alike else []
+    return [f"Levels of {name!r} differ only in case or spacing: {listed(alike)}."]
+
+
+def _common_order(orders: list[pl.Series]) -> pl.Series:
+    """Parts that each sorted the levels that they happen to hold get all the levels sorted."""
+    levels = pl.concat(orders).unique(maintain_order=True)
+    for dtype in (pl.Float64, pl.String) if len(orders) > 1 else ():
+        keys = levels.cast(dtype, strict=False)
+        if not keys.has_nulls() and all(order.cast(dtype).is_sorted() for order in orders):
+            return levels.gather(keys.arg_sort())
+    return levels
 
 
 def _spell_dates(values: pl.Series) -> pl.Series:

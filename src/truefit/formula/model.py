@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,12 @@ class Model:
         self._removed = [
             node for v, node in enumerate(expansion.variables) if v and v not in self.variables
         ]
-        self._made_columns = self._count_made_columns()
+        widths = {
+            v: len(x.suffixes) if isinstance(x, Numeric) else 1 for v, x in self.variables.items()
+        }
+        # The values that each term puts in a row, however many levels it has.
+        self.entries = [math.prod(widths[part.variable] for part in term) for term in self.terms]
+        self._made_columns = self._count_made_columns(widths)
 
         self.formula = f"{self.left.text} ~ {right.text}"
         if has_dot(right):
@@ -79,6 +84,9 @@ class Model:
             )
             self.formula = f"{self.left.text} ~ {' + '.join(written) or '1'}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.source, self.dot, self.kinds, self.roles)
+
     @property
     def response(self) -> str:
         return display_name(self.left.ungrouped())
@@ -87,6 +95,14 @@ class Model:
     def date_columns(self) -> list[str]:
         """Those read as numbers."""
         return [n for n, numeric in self.columns.items() if numeric and self.kinds[n] == "date"]
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self._offsets)
+
+    def is_dotted(self, category: Category) -> bool:
+        """Whether `.` stands for the category."""
+        return category.node.form == "name" and category.node.value in self.dot
 
     def check_removed(self, kinds: Mapping[str, Kind]) -> None:
         """A misspelt name after a minus sign would leave the unwanted term in."""
@@ -115,14 +131,11 @@ class Model:
             response = subtract(response, offset.evaluate(block, recurrences))
         return as_float(response) if response.dtype.kind == "b" else response
 
-    def _count_made_columns(self) -> int:
-        widths = {
-            v: len(x.suffixes) if isinstance(x, Numeric) else 1 for v, x in self.variables.items()
-        }
+    def _count_made_columns(self, widths: Mapping[int, int]) -> int:
         made = sum(widths[v] for v, x in self.variables.items() if x.node.form != "name")
-        for term in self.terms:
+        for term, entries in zip(self.terms, self.entries, strict=True):
             if len(term) > 1 or term[0].variable in self.categories:
-                made += 2 * math.prod(widths[part.variable] for part in term)
+                made += 2 * entries
         return made
 
 

@@ -1,33 +1,30 @@
 """Which columns can serve as predictors: what `.` stands for, and which text is an identifier."""
 
-from collections import Counter
-from collections.abc import Collection
-from functools import cached_property
-
-import numpy as np
-import polars as pl
+import operator
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from truefit.errors import DataError, FormulaError, listed
-from truefit.formula.blocks import Reading, read_blocks
+from truefit.formula import probes
 from truefit.formula.calls import function_of
-from truefit.formula.levels import Numbering
+from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.model import Model, Roles, has_dot
 from truefit.formula.syntax import Node, parse, quoted
-from truefit.moments import MAX_COLUMNS
-from truefit.tables.numerals import is_plain_number
-from truefit.tables.table import StrayValue, Table
+from truefit.tables.parted import PartedTable
 
-_FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
-_FEWEST_MEASUREMENTS = 10  # fewer different numbers beside a word are a scale such as 1, 2, "3+"
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
+_CROWDED = (
+    f"text with over {MAX_DOT_LEVELS:,} values. Unless it is an identifier, name it to fit it"
+)
 
 
 class Screening:
     """The sample only raises a suspicion. The whole column decides, so row order does not."""
 
-    def __init__(self, table: Table) -> None:
-        self.notes: list[str] = []
+    def __init__(self, table: PartedTable) -> None:
+        self.crowded: set[str] = set()  # columns known to have too many levels for `.`
         self._table = table
+        self._suspicions: dict[str, probes.Suspicions] = {}
 
     def default_formula(self, roles: Roles) -> str:
         kinds = self._table.kinds
@@ -42,107 +39,85 @@ class Screening:
             )
         return f"{quoted(names[-1])} ~ ."
 
-    def model(self, formula: str, roles: Roles) -> Model:
+    def model(self, formula: str, roles: Roles) -> tuple[Model, list[str]]:
+        """The model, and notes on what `.` leaves out."""
         left, right = parse(formula)
-        kinds, dot = self._table.kinds, []
-        if has_dot(right):
-            dot = self._usable(
-                {*_names(left), *roles.counts, *roles.cluster}, _settled_names(right)
-            )
+        taken = {*_names(left), *roles.counts, *roles.cluster}
+        kinds = self._table.kinds
+        offered = [name for name in kinds if name not in taken] if has_dot(right) else []
+        dot, reasons = self._usable(offered, _settled_names(right))
         model = Model(formula, dot, kinds, roles)
         model.check_removed(kinds)
-        for category in model.categories.values():
-            node = category.node
-            is_unscreened = node.form == "name" and node.value not in dot
-            if is_unscreened and (reason := self._unfit_text(node.value)):
+        named = [
+            category.node
+            for category in model.categories.values()
+            if category.node.form == "name" and category.kind == "text"
+            if not model.is_dotted(category)
+        ]
+        self._glance_at([node.value for node in named])
+        for node in named:
+            if reason := self._unfit_text(node.value, MAX_TEXT_LEVELS):
                 raise node.error(
                     f"The column {node.value!r} holds {reason}. "
                     f"To use it as a category anyway, write {f'factor({node.text})'!r}."
                 )
-        return model
-
-    def _usable(self, taken: Collection[str], settled: Collection[str]) -> list[str]:
-        usable: list[str] = []
+            reasons.pop(node.value, None)
         left_out: dict[str, list[str]] = {}
-        for name, kind in self._table.kinds.items():
-            if name in taken:
+        for name, reason in reasons.items():
+            left_out.setdefault(reason, []).append(name)
+        return model, [
+            f"'.' leaves out {listed(names, 20)}, for holding {reason}."
+            for reason, names in left_out.items()
+        ]
+
+    def _usable(
+        self, offered: Sequence[str], settled: Collection[str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """The columns that `.` stands for, and why others are left out where that needs saying."""
+        self._glance_at(offered)
+        usable, reasons = [], {}
+        for name in offered:
+            try:
+                reason = self._unfit_for_dot(name)
+            except DataError:
+                if name not in settled:
+                    raise
                 continue
-            if self._is_empty(name):
-                reason: str | None = "no values"
-            elif kind == "other":
-                reason = "values that are not numbers, text, Booleans or dates"
-            else:
-                try:
-                    reason = self._unfit_text(name)
-                except DataError:
-                    if name not in settled:
-                        raise
-                    continue
             if reason is None:
                 usable.append(name)
             elif name not in settled:
-                left_out.setdefault(reason, []).append(name)
-        for reason, names in left_out.items():
-            self.notes.append(f"'.' leaves out {listed(names, 20)}, for holding {reason}.")
-        return usable
+                reasons[name] = reason
+        return usable, reasons
 
-    @cached_property
-    def _sample(self) -> pl.DataFrame:
-        return self._table.sample()
+    def _glance_at(self, columns: Sequence[str]) -> None:
+        if names := [name for name in columns if name not in self._suspicions]:
+            texts = [name for name in names if self._table.kinds[name] == "text"]
+            self._suspicions |= self._table.glance(partial(probes.suspicions, names, texts))
 
-    def _is_empty(self, name: str) -> bool:
-        head = self._sample[name]
-        if not len(head) or (head.count() and not head.dtype.is_float()):
-            return False
-        if head.count() and not np.isnan(head.to_numpy()).all():
-            return False
-        return not any(block.count for block in read_blocks(self._table, self._reading(name)))
+    def _unfit_for_dot(self, name: str) -> str | None:
+        if name in self.crowded:
+            return _CROWDED
+        has_values = partial(probes.has_values, name)
+        if self._suspicions[name].empty and not self._table.fold([name], has_values, operator.or_):
+            return "no values"
+        if self._table.kinds[name] == "other":
+            return "values that are not numbers, text, Booleans or dates"
+        return self._unfit_text(name, MAX_DOT_LEVELS)
 
-    def _unfit_text(self, name: str) -> str | None:
-        if self._table.kinds[name] != "text":
+    def _unfit_text(self, name: str, most: int) -> str | None:
+        suspected = self._suspicions[name]
+        if suspected.measurements:
+            self._table.fold([name], partial(probes.refuse_stray_word, name), lambda *_: None)
+        if not suspected.identifier:
             return None
-        head = self._sample[name]
-        seen = Counter(head.to_list())
-        del seen[None]
-        if head.dtype == pl.String and _are_measurements(seen):
-            self._refuse_stray_word(name)
-        if seen and not _mostly_unique(np.array(list(seen.values()))):
-            return None
-        numbering, counts = Numbering("text"), np.zeros(MAX_COLUMNS, dtype=np.int64)
-        for block in read_blocks(self._table, self._reading(name)):
-            codes = numbering.codes(block.labels(name))
-            if numbering.count > MAX_COLUMNS:
-                return f"text with over {MAX_COLUMNS:,} values, as an identifier or free text has"
-            counts += np.bincount(codes, minlength=MAX_COLUMNS)
-        return _IDENTIFIER if _mostly_unique(counts) else None
-
-    def _refuse_stray_word(self, name: str) -> None:
-        """One word among measurements makes pandas or Polars load them all as text."""
-        for block in read_blocks(self._table, self._reading(name)):
-            words = (
-                block.labels(name)
-                .str.strip_chars()
-                .cast(pl.Float64, strict=False)
-                .is_null()
-                .arg_true()
-            )
-            if len(words):
-                stray = StrayValue.of_kind(words[0], block.labels(name)[words[0]], "number")
-                raise stray.error(name, block.locate)
-
-    def _reading(self, name: str) -> Reading:
-        # Small blocks, since the first few usually settle the question.
-        return Reading({name: False}, self._table.kinds, "days", made_columns=128)
-
-
-def _mostly_unique(counts: np.ndarray) -> bool:
-    unique = np.count_nonzero(counts == 1)
-    return bool(unique >= _FEWEST_UNIQUE_LABELS and 2 * unique > counts.sum())
-
-
-def _are_measurements(seen: Counter[str]) -> bool:
-    counts = [count for text, count in seen.items() if is_plain_number(text.strip())]
-    return len(counts) > _FEWEST_MEASUREMENTS and 2 * sum(counts) > seen.total()
+        tally = self._table.fold(
+            [name], partial(probes.tally, name, most), partial(probes.merge_tallies, most)
+        )
+        if tally is None and most == MAX_DOT_LEVELS:
+            return _CROWDED
+        if tally is None:
+            return f"text with over {most:,} values, as an identifier or free text has"
+        return _IDENTIFIER if probes.mostly_unique(tally.counts) else None
 
 
 def _names(node: Node) -> set[str]:
@@ -156,8 +131,8 @@ def _settled_names(right: Node) -> set[str]:
         if function_of(node) == "factor":
             settled += node.parts[:1]
         elif node.form == "chain":
-            for operator, part in zip(node.value, node.parts[1:], strict=True):
-                if operator == "-":
+            for sign, part in zip(node.value, node.parts[1:], strict=True):
+                if sign == "-":
                     part = part.ungrouped()
                     is_sum = part.form == "chain" and set(part.value) == {"+"}
                     settled += part.parts if is_sum else [part]

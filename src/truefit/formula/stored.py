@@ -85,6 +85,11 @@ def _list_of(check: Check) -> Check:
     return lambda value: isinstance(value, list) and all(map(check, value))
 
 
+def _are_texts(value: Any) -> bool:
+    """Checked as one string, since there may be millions."""
+    return isinstance(value, list) and set(map(type, value)) <= {str} and _is_text("".join(value))
+
+
 def _dict_of(check: Check) -> Check:
     return lambda value: (
         isinstance(value, dict) and all(_is_text(k) and check(v) for k, v in value.items())
@@ -92,7 +97,7 @@ def _dict_of(check: Check) -> Check:
 
 
 def _are_levels(value: Any) -> bool:
-    return _list_of(_is_text)(value) and 0 < len(value) == len(set(value))
+    return _are_texts(value) and 0 < len(value) == len(set(value))
 
 
 def _is_recurrence(value: Any) -> bool:
@@ -105,14 +110,14 @@ def _is_recurrence(value: Any) -> bool:
 
 _FIELDS: dict[str, Check] = {
     "formula": _is_text,
-    "dot": _list_of(_is_text),
+    "dot": _are_texts,
     "kinds": _dict_of(lambda value: value in get_args(Kind)),
     "weights": lambda value: value is None or _is_text(value),
     "frequencies": lambda value: value is None or _is_text(value),
-    "cluster": _list_of(_is_text),
+    "cluster": _are_texts,
     "levels": _dict_of(_are_levels),
     "transforms": _dict_of(_is_recurrence),
     "date_unit": lambda value: _is_text(value) and value in NANOSECONDS,
-    "predictors": _list_of(_is_text),
-    "notes": _list_of(_is_text),
+    "predictors": _are_texts,
+    "notes": _are_texts,
 }

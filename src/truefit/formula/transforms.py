@@ -1,6 +1,8 @@
 """center, scale and poly: all three are read off the orthogonal polynomials of a variable."""
 
 import math
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +66,7 @@ class RecurrenceLearner:
     def __init__(self, degree: int) -> None:
         self.recurrence = Recurrence(0, 0.0, (), ())
         self._size = degree + 1
-        self._distinct = np.empty(0)  # no more of them than are needed
+        self._distinct: dict[float, float] = {}  # x by its z, for no more values than are needed
 
     def add(self, x: np.ndarray, frequencies: np.ndarray | None) -> None:
         if len(x) and not self.recurrence.nobs:
@@ -73,18 +75,40 @@ class RecurrenceLearner:
         for start in range(0, len(x), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
             z = _shifted(x[rows], self.recurrence.origin)
-            if len(self._distinct) < self._size:
-                self._distinct = np.union1d(self._distinct, z)[: self._size]
-            self._fold(z, np.ones(len(z)) if frequencies is None else as_float(frequencies[rows]))
+            self._meet(x[rows], z)
+            counts = np.ones(len(z)) if frequencies is None else as_float(frequencies[rows])
+            self._fold([self.recurrence], z, counts)
 
-    def _fold(self, z: np.ndarray, frequencies: np.ndarray) -> None:
-        old = self.recurrence
-        earlier = np.diag(old.centres)
-        for k, spread in enumerate(old.spreads):
-            earlier[k, k + 1] = earlier[k + 1, k] = spread
-        known, nobs = len(earlier), old.nobs + float(frequencies.sum())
-        basis = np.zeros((len(self._distinct), known + len(z)))
-        basis[0, 0] = math.sqrt(old.nobs / nobs)
+    def merge(self, other: "RecurrenceLearner") -> "RecurrenceLearner":
+        """What both sets of rows teach. Neither learner is changed."""
+        heavy, light = sorted((self, other), key=lambda side: -side.recurrence.nobs)
+        if not light.recurrence.nobs:
+            return heavy
+        both, origin = RecurrenceLearner(self._size - 1), heavy.recurrence.origin
+        both._distinct = dict(heavy._distinct)
+        for value in light._distinct.values():
+            both._meet(np.array([value]), _shifted(np.array([value]), origin))
+        gap = float(Fraction(light.recurrence.origin) - Fraction(origin))
+        moved = light.recurrence._replace(centres=tuple(c + gap for c in light.recurrence.centres))
+        both._fold([heavy.recurrence, moved], np.empty(0), np.empty(0))
+        return both
+
+    def _meet(self, x: np.ndarray, z: np.ndarray) -> None:
+        if len(self._distinct) < self._size:
+            rows = np.unique(z, return_index=True)[1][: self._size]
+            self._distinct |= zip(z[rows].tolist(), x[rows].tolist(), strict=True)
+
+    def _fold(self, olds: Sequence[Recurrence], z: np.ndarray, frequencies: np.ndarray) -> None:
+        """Learn from new rows and from those that `olds` stand for, about the first's origin."""
+        earlier = np.diag([centre for old in olds for centre in old.centres])
+        known, nobs = len(earlier), sum(old.nobs for old in olds) + float(frequencies.sum())
+        basis = np.zeros((min(len(self._distinct), self._size), known + len(z)))
+        first = 0
+        for old in olds:
+            for k, spread in enumerate(old.spreads, first):
+                earlier[k, k + 1] = earlier[k + 1, k] = spread
+            basis[0, first] = math.sqrt(old.nobs / nobs)
+            first += len(old.centres)
         basis[0, known:] = np.sqrt(frequencies / nobs)
         centres, spreads = [], []
         for k, vector in enumerate(basis):
@@ -100,7 +124,7 @@ class RecurrenceLearner:
                 break
             spreads.append(peak * math.sqrt(np.square(product / peak).sum()))
             basis[k + 1] = product / spreads[-1]
-        self.recurrence = Recurrence(old.origin, nobs, tuple(centres), tuple(spreads))
+        self.recurrence = Recurrence(olds[0].origin, nobs, tuple(centres), tuple(spreads))
 
 
 def _shifted(x: np.ndarray, origin: float) -> np.ndarray:
