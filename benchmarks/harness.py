@@ -14,6 +14,7 @@ import numpy as np
 from truefit.threads import thread_count
 
 _SECONDS_EACH = 1.0
+_LONG = 10.0  # seconds, past which one run of a peer is enough
 _SETTLE = 0.25  # BLAS and OpenMP threads spin for a while after a call, and would slow the next
 
 
@@ -33,10 +34,13 @@ def machine() -> str:
     return f"{platform.machine()}, {thread_count()} threads, {python}, {packages}"
 
 
-def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
+def best_time(call: Callable[[], Any], is_ours: bool = True) -> tuple[float, Any]:
     """The least of several timings after a first call, and the call's result."""
     time.sleep(_SETTLE)
+    start = time.perf_counter()
     result, times = call(), []
+    if (first := time.perf_counter() - start) > _LONG and not is_ours:
+        return first, result
     while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < 3000):
         start = time.perf_counter()
         call()
@@ -57,7 +61,7 @@ def race(
     print(f"\n{title}", flush=True)
     seconds: dict[str, float] = {}
     for name, call in entrants.items():
-        seconds[name], result = best_time(call)
+        seconds[name], result = best_time(call, not seconds)
         ours, quality = next(iter(seconds.values())), score(result)
         timing = f"{seconds[name] * 1e3:>11.3f} ms{seconds[name] / ours:>9.2f}×"
         print(f"  {name:<28}{timing}{quality:>10.3g} {unit}", flush=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 
 def regression(
@@ -40,3 +41,13 @@ def right_slopes(
             gradient += (residuals * weights[rows]).dot(block)
         params = params + scipy.linalg.cho_solve((upper, False), gradient.astype(float))
     return params[1:]
+
+
+def sparse_regression(n: int, p: int) -> tuple[scipy.sparse.csr_array, np.ndarray]:
+    """6 to 10 positive entries a row. A few columns are common and most are rare, as with words."""
+    rng = np.random.default_rng([n, p])
+    starts = np.r_[0, np.cumsum(rng.integers(6, 11, n))].astype(np.int32)
+    columns = rng.permutation(p).astype(np.int32)[(p * rng.random(starts[-1]) ** 3).astype(int)]
+    X = scipy.sparse.csr_array((rng.uniform(0.5, 1.5, starts[-1]), columns, starts), shape=(n, p))
+    X.sum_duplicates()
+    return X, 3 + X @ rng.standard_normal(p) + rng.standard_normal(n)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from truefit.api import fit, fit_many, lm
     from truefit.comparison import Comparison, compare
     from truefit.descent import GradientDescent, loss_and_gradient
+    from truefit.iterative import Iterative
     from truefit.model_file import load
     from truefit.result import Fit
 
@@ -27,6 +28,7 @@ _HOMES = {
     "Comparison": "comparison",
     "Fit": "result",
     "GradientDescent": "descent",
+    "Iterative": "iterative",
     "compare": "comparison",
     "fit": "api",
     "fit_many": "api",
@@ -46,6 +48,7 @@ __all__ = [
     "Fit",
     "FormulaError",
     "GradientDescent",
+    "Iterative",
     "compare",
     "fit",
     "fit_many",

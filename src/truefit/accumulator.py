@@ -26,6 +26,25 @@ class Accumulator:
         self._moments: Moments | None = None
         self._lock = threading.Lock()
 
+    @classmethod
+    def resume(cls, fit: Fit, *others: Fit) -> "Accumulator":
+        """Go on from a direct fit on arrays, or from all the fits of one call to `fit_many`."""
+        factor, accumulator, fits = fit.solution.factor, cls(), (fit, *others)
+        if not factor or not isinstance(fit.design, ArrayDesign):
+            raise Error(
+                "Rows can be added only to a direct fit on arrays, which has their summary."
+            )
+        if any(each.solution.factor is not factor for each in others):
+            raise Error(
+                "These fits do not share one summary, so rows cannot be added to them together."
+            )
+        predictors = factor.moments.predictors
+        moments = factor.moments.take(
+            range(predictors), [each.solution.target - 1 - predictors for each in fits]
+        )
+        accumulator._absorb(fit.design, tuple(each.design.response for each in fits), moments)
+        return accumulator
+
     @property
     def nobs(self) -> int:
         """The observations so far."""

@@ -245,6 +245,7 @@ def _settled(solver: Solver, shared: GradientDescent) -> GradientDescent:
     if isinstance(solver, str):
         tol = 0.0 if shared.epochs else shared.tol
         return replace(shared, batch_size=SHORTHANDS[solver].batch_size, tol=tol)
+    assert isinstance(solver, GradientDescent)
     return replace(solver, keep_path=solver.keep_path or shared.keep_path)
 
 

@@ -1,25 +1,41 @@
 """From a summary, and rows where they are needed again, to fits: the steps that all calls share."""
 
+import importlib
 from collections.abc import Sequence
 
 from truefit.design import Design
-from truefit.errors import CollinearityWarning, DataError, warn
+from truefit.errors import CollinearityWarning, DataError, Error, warn
 from truefit.options import Options
 from truefit.problem import Blocks, Problem, Source
 from truefit.result import Fit
+from truefit.routing import choose_solver
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
 __all__ = ["Blocks", "Problem", "fit_problem", "fit_source", "solve_directly"]
 
+# Each takes a Source and the Options, and returns a Solution for each response.
+_WITHOUT_SUMMARY = {
+    "dual": ("truefit.solvers.dual", "solve_dual"),
+    "iterative": ("truefit.iterative.conjugate", "solve_iteratively"),
+    "wide descent": ("truefit.iterative.descent", "descend_widely"),
+}
+
 
 def fit_source(source: Source, options: Options) -> list[Fit]:
-    if source.intercede and (solutions := source.intercede(options)):
-        return [
-            Fit(design, each, None, source.dropped)
-            for design, each in zip(source.designs, solutions, strict=True)
-        ]
-    return fit_problem(source.problem(), options)
+    solver = choose_solver(source, options)
+    solutions = source.intercede and source.intercede(options)
+    if not solutions and solver in _WITHOUT_SUMMARY:
+        if not source.blocks and not source.partitions:
+            raise Error(f"The {solver} solver needs the rows in memory, or on Dask's workers.")
+        module, function = _WITHOUT_SUMMARY[solver]
+        solutions = getattr(importlib.import_module(module), function)(source, options)
+    if not solutions:
+        return fit_problem(source.problem(), options)
+    return [
+        Fit(design, each, None, source.dropped)
+        for design, each in zip(source.designs, solutions, strict=True)
+    ]
 
 
 def fit_problem(problem: Problem, options: Options) -> list[Fit]:
@@ -33,6 +49,10 @@ def fit_problem(problem: Problem, options: Options) -> list[Fit]:
     if options.is_direct:
         solutions = solve_directly(problem, options)
         _report_aliasing(design, solutions[0], options)
+    elif options.method != "descent":
+        raise Error(
+            f"The {options.method} solver needs the rows, and there is only their summary here."
+        )
     else:
         from truefit.descent import descend
 

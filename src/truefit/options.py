@@ -11,11 +11,12 @@ from truefit.errors import Error
 
 if TYPE_CHECKING:
     from truefit.descent import GradientDescent
+    from truefit.iterative import Iterative
 
-Solver: TypeAlias = "str | GradientDescent"
+Solver: TypeAlias = "str | GradientDescent | Iterative"
 Ridge: TypeAlias = float | Literal["auto"]
 
-SOLVERS = ("auto", "direct", "bgd", "sgd", "minibatch")
+SOLVERS = ("auto", "direct", "dual", "iterative", "bgd", "sgd", "minibatch")
 COLLINEAR = ("auto", "min_norm", "drop", "error")
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3")
 
@@ -40,9 +41,11 @@ class Options:
                 f"positive=True needs every column to find the best fit, so it cannot honour "
                 f"collinear={self.collinear!r}."
             )
-        if not self.is_direct:
+        if (method := self.method) == "descent":
             self._check_descent()
-        if self.is_robust and (self.ridge or self.positive or not self.is_direct):
+        elif method not in SOLVERS:
+            check_choice("solver", self.solver, SOLVERS)
+        if self.is_robust and (self.ridge or self.positive or method == "descent"):
             raise Error(
                 "cov and cluster choose standard errors, which ridge, positive and gradient "
                 "descent fits do not have."
@@ -53,18 +56,25 @@ class Options:
             )
 
     @property
+    def method(self) -> str:
+        """The solver's name, or "descent" for any kind of that."""
+        if isinstance(self.solver, str):
+            return "descent" if self.solver in ("bgd", "sgd", "minibatch") else self.solver
+        from truefit.descent import GradientDescent
+        from truefit.iterative import Iterative
+
+        kinds = {GradientDescent: "descent", Iterative: "iterative"}
+        return next((name for kind, name in kinds.items() if isinstance(self.solver, kind)), "")
+
+    @property
     def is_direct(self) -> bool:
-        return isinstance(self.solver, str) and self.solver in ("auto", "direct")
+        return self.method in ("auto", "direct")
 
     @property
     def is_robust(self) -> bool:
         return self.cov != "classical" or self.is_clustered
 
     def _check_descent(self) -> None:
-        from truefit.descent import GradientDescent
-
-        if not isinstance(self.solver, GradientDescent):
-            check_choice("solver", self.solver, SOLVERS)
         if self.positive:
             raise Error("Gradient descent cannot keep slopes positive. Use solver='direct'.")
         if self.collinear != "auto":

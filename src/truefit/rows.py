@@ -1,6 +1,6 @@
 """A block of observations: what every source yields and every pass over the data reads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,11 +8,11 @@ import numpy as np
 
 
 class Sparse(NamedTuple):
-    """Mostly-zero predictors, in compressed-row form. A column appears at most once in a row."""
+    """Mostly-zero predictors, in compressed-row form. Within a row the columns rise."""
 
     starts: np.ndarray  # int64, one more than the rows
     columns: np.ndarray  # int32, positions among all the predictors
-    values: np.ndarray  # float64, finite
+    values: np.ndarray  # finite, as integers, float32 or float64
 
 
 def numbered(row: int) -> str:
@@ -53,6 +53,11 @@ class Rows:
         counts = 1.0 if self.frequencies is None else np.asarray(self.frequencies[:], float)
         return np.ldexp(weights, -exponent), counts
 
+    def row_weights(self, exponent: int) -> np.ndarray:
+        """Each row's frequency times its weight over 2**exponent."""
+        weights, counts = self.scaled_weights(exponent)
+        return np.full(self.count, weights * counts)
+
     def part(self, start: int, stop: int) -> "Rows":
         """Views of some of the rows."""
 
@@ -92,6 +97,33 @@ class Rows:
         out = np.full((len(self.kept), *values.shape[1:]), np.nan)
         out[self.kept] = values
         return out
+
+
+def joined(blocks: Iterable[Rows]) -> Rows:
+    """Observed blocks of one design as a single block. One block is not copied."""
+    first, *_ = parts = list(blocks)
+    if len(parts) == 1:
+        return first
+
+    def stacked(arrays: Iterable[Any]) -> Any:
+        arrays = list(arrays)
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    sparse = None
+    if entries := [part.sparse for part in parts if part.sparse]:
+        lengths = stacked([np.zeros(1, np.int64), *(np.diff(each.starts) for each in entries)])
+        sparse = Sparse(np.cumsum(lengths), *(stacked(each[k] for each in entries) for k in (1, 2)))
+    return Rows(
+        sum(part.count for part in parts),
+        first.names,
+        [stacked(column) for column in zip(*(part.dense for part in parts), strict=True)],
+        [stacked(column) for column in zip(*(part.responses for part in parts), strict=True)],
+        first.response_names,
+        stacked(part.weights for part in parts),
+        stacked(part.frequencies for part in parts),
+        sparse,
+        first.positions,
+    )
 
 
 class Dropped(NamedTuple):

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -34,14 +35,24 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count() -> int:
     """The CPUs that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    if hasattr(_this_thread, "is_worker"):  # waiting for the pool from inside it could deadlock
+    if getattr(_this_thread, "is_worker", False):  # waiting on the pool from inside could deadlock
         return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(limit)) if limit.isdecimal() and int(limit) else cpus
 
 
-def spans(rows: int, row_work: float, least: int = 1, most: int | None = None) -> list[Span]:
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep this thread's work on this thread, for a host that shares out the CPUs itself."""
+    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    try:
+        yield
+    finally:
+        _this_thread.is_worker = was_worker
+
+
+def spans(rows: int, row_work: float, least: float = 1, most: int | None = None) -> list[Span]:
     """Cut rows into equal tasks, of `least` rows or more unless a thread would then be idle."""
     work = rows * row_work
     count = -(-rows // most) if most else 1

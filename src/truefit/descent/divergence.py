@@ -35,10 +35,10 @@ def divergence(stepper: Stepper, epoch: int) -> DivergenceError:
     elif settings.adam:
         cause = "Use a smaller rate, or learning_rate='auto'."
     else:
-        cause = f"The largest stable rate on these columns is {_rounded_down(limit)}"
+        cause = f"The largest stable rate on these columns is {rounded_down(limit)}"
         if not isinstance(stepper, BatchStepper):
             limit = _stable_rate(stepper, stepper.safe_curvature())
-            cause += f" for batch descent; with this batch size, stay below {_rounded_down(limit)}"
+            cause += f" for batch descent; with this batch size, stay below {rounded_down(limit)}"
         cause += ". Use a smaller one, or learning_rate='auto'."
     error = DivergenceError(
         f"Gradient descent is diverging at epoch {epoch:,} with "
@@ -58,6 +58,6 @@ def _stable_rate(stepper: Stepper, curvature: float) -> float:
     return reach / curvature if curvature else math.inf
 
 
-def _rounded_down(rate: float) -> str:
+def rounded_down(rate: float) -> str:
     """So that the rate named is itself stable."""
     return f"{float(Context(3, ROUND_FLOOR).create_decimal_from_float(rate)):g}"

@@ -2,7 +2,9 @@
 
 import math
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from truefit.descent.deck import Deck
 from truefit.descent.divergence import RUNAWAY, divergence, ends_astray
 from truefit.descent.objective import Objective
 from truefit.descent.optimum import Optimum, optima
-from truefit.descent.settings import SHORTHANDS, GradientDescent, check_length
+from truefit.descent.settings import SHORTHANDS, GradientDescent, starting_params
 from truefit.descent.stepper import Stepper
 from truefit.descent.stochastic import StochasticStepper
 from truefit.design import Design
@@ -19,24 +21,27 @@ from truefit.errors import CollinearityWarning, ConvergenceWarning, Error, liste
 from truefit.fitting import Blocks, Problem
 from truefit.options import Options
 from truefit.progress import progress
-from truefit.result import Fit
 from truefit.solvers.solution import Solution
 
 # Without `epochs`, a run gets as many as this much work buys, within these bounds.
 _WORK, _LEAST_CAP, _MOST_CAP = 2e10, 1_000, 100_000
 
-_WITHOUT_INFERENCE = (
+WITHOUT_INFERENCE = (
     "A gradient descent fit has no standard errors or tests, which assume the exact optimum. "
     "Use solver='direct' for them."
 )
 
 
-def descend(problem: Problem, options: Options) -> list[Solution]:
-    """A solution for each response."""
+def descend(
+    problem: Problem, options: Options, elsewhere: Callable[..., Stepper] | None = None
+) -> list[Solution]:
+    """A solution for each response. For rows that are not in memory here, `elsewhere` makes the
+    stepper from the response's number, the objective, the settings, the start and the generator."""
     settings, blocks = options.solver, problem.blocks
     if isinstance(settings, str):
         settings = SHORTHANDS[settings]
-    if settings.batch_size and blocks is None:
+    assert isinstance(settings, GradientDescent)
+    if settings.batch_size and blocks is None and elsewhere is None:
         raise Error(
             "Stochastic and mini-batch descent need the rows, which an Accumulator does not keep. "
             "Use solver='bgd', which works from its summary, or give the rows to truefit.fit."
@@ -47,7 +52,9 @@ def descend(problem: Problem, options: Options) -> list[Solution]:
         return lambda: (rows.response(which) for rows in blocks())
 
     return [
-        _solve(design, optimum, settings, rows_of(which) if settings.batch_size else None)
+        _solve(design, optimum, settings, None, partial(elsewhere, which))
+        if elsewhere
+        else _solve(design, optimum, settings, rows_of(which) if settings.batch_size else None)
         for which, (design, optimum) in enumerate(
             zip(problem.designs, optima(problem, options.ridge), strict=True)
         )
@@ -55,7 +62,11 @@ def descend(problem: Problem, options: Options) -> list[Solution]:
 
 
 def _solve(
-    design: Design, optimum: Optimum, settings: GradientDescent, blocks: Blocks | None
+    design: Design,
+    optimum: Optimum,
+    settings: GradientDescent,
+    blocks: Blocks | None,
+    elsewhere: Callable[..., Stepper] | None = None,
 ) -> Solution:
     objective = Objective(
         optimum.moments, design.intercept, optimum.exact.ridge, settings.is_automatic
@@ -67,7 +78,9 @@ def _solve(
     with ExitStack() as cleanup, np.errstate(over="ignore", invalid="ignore", under="ignore"):
         start = _start(design, objective, settings, random)
         stepper: Stepper
-        if blocks is None:
+        if elsewhere:
+            stepper = elsewhere(objective, settings, start, random)
+        elif blocks is None:
             stepper = BatchStepper(objective, settings, start)
         else:
             deck = Deck(blocks, objective, settings, random, cleanup)
@@ -80,7 +93,7 @@ def _solve(
         settings.method,
         objective,
         stepper.position,
-        _WITHOUT_INFERENCE,
+        WITHOUT_INFERENCE,
         converged=converged,
         **record,
     )
@@ -98,27 +111,11 @@ def _start(
             return draws * math.sqrt(2 * objective.null_loss)
         params = draws[1 - design.intercept :]
     else:
-        params = _params_of(start, design) if isinstance(start, Fit) else np.array(start)
-    check_length("start", params, len(design.predictors), design.intercept)
+        params = starting_params(start, design)
     position = objective.position(params)
     if not objective.measure(position)[0] < 1e280:
         raise Error("start is so far from the data that its loss overflows.")
     return position
-
-
-def _params_of(fit: Fit, design: Design) -> np.ndarray:
-    """Matched by name where both sides have names. A dropped column starts at 0."""
-    params, names = (
-        np.nan_to_num(fit.params),
-        ["Intercept"] * design.intercept + [*design.predictors],
-    )
-    is_named = all(getattr(each, "is_named", True) for each in (design, fit.design))
-    if fit.design.intercept == design.intercept and (fit.names == names or not is_named):
-        return params
-    if sorted(fit.names) != sorted(names):
-        raise Error(f"start is a fit of {listed(fit.names)}, but this model has {listed(names)}.")
-    by_name = dict(zip(fit.names, params, strict=True))
-    return np.array([by_name[name] for name in names])
 
 
 def _run(stepper: Stepper, goal: float) -> dict:
@@ -140,7 +137,7 @@ def _run(stepper: Stepper, goal: float) -> dict:
             if settings.keep_path:
                 path.append(positions)
             if settings.verbose:
-                _print(objective.user_loss(losses), epoch, settings.verbose)
+                print_losses(objective.user_loss(losses), epoch, settings.verbose)
             epoch += len(losses)
             show(epoch)
             if not stepper.loss < ceiling or _is_called_off(stepper, epoch):
@@ -172,7 +169,7 @@ def _is_called_off(stepper: Stepper, epoch: int) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def _print(losses: np.ndarray, done: int, every: int) -> None:
+def print_losses(losses: np.ndarray, done: int, every: int) -> None:
     for epoch, loss in enumerate(losses.tolist(), done + 1):
         if epoch % every == 0:
             print(f"epoch {epoch}: loss {loss:.9g}", file=sys.stderr)

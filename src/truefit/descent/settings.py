@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from truefit.errors import Error
+from truefit.design import Design
+from truefit.errors import Error, listed
 from truefit.options import check_flag
 from truefit.result import Fit
 from truefit.schedules import Schedule
@@ -73,15 +74,17 @@ class GradientDescent:
         checked = vars(self)  # the way past being frozen
         for name in "batch_size", "epochs", "max_steps":
             if checked[name] is not None and (name, str(checked[name])) != ("batch_size", "auto"):
-                checked[name] = _whole(name, checked[name], 1)
-        checked["seed"] = _whole("seed", self.seed, 0)
+                checked[name] = whole_number(name, checked[name], 1)
+        checked["seed"] = whole_number("seed", self.seed, 0)
         if not isinstance(self.verbose, bool | np.bool_):
-            checked["verbose"] = _whole("verbose", self.verbose, 0)
+            checked["verbose"] = whole_number("verbose", self.verbose, 0)
         if not (isinstance(self.learning_rate, str) and self.learning_rate == "auto"):
             wanted = "'auto' or a finite number above 0"
-            checked["learning_rate"] = _number("learning_rate", self.learning_rate, wanted, 5e-324)
-        checked["tol"] = _number("tol", self.tol, "a finite number that is not negative", 0)
-        checked["momentum"] = _number("momentum", self.momentum, "from 0 to below 1", 0, 1)
+            checked["learning_rate"] = real_number(
+                "learning_rate", self.learning_rate, wanted, 5e-324
+            )
+        checked["tol"] = real_number("tol", self.tol, "a finite number that is not negative", 0)
+        checked["momentum"] = real_number("momentum", self.momentum, "from 0 to below 1", 0, 1)
         checked["start"] = _start(self.start)
         for name in "nesterov", "adam", "average", "shuffle", "replace", "keep_step_losses":
             check_flag(name, checked[name])
@@ -128,13 +131,15 @@ class GradientDescent:
         return min(self.batch_size or rows, rows)
 
 
-def _whole(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise Error(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 
-def _number(name: str, value: Any, wanted: str, least: float, beyond: float = math.inf) -> float:
+def real_number(
+    name: str, value: Any, wanted: str, least: float, beyond: float = math.inf
+) -> float:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (is_number and least <= float(value) < beyond):
         raise Error(f"{name} must be {wanted}, not {value!r}.")
@@ -169,6 +174,28 @@ def check_length(name: str, vector: np.ndarray, predictors: int, intercept: bool
             f"{name} has length {len(vector)}, "
             f"but the model needs {predictors + intercept}: {parts}."
         )
+
+
+def starting_params(start: Any, design: Design) -> np.ndarray:
+    """From a vector or a Fit, lined up with the design."""
+    params = _params_of(start, design) if isinstance(start, Fit) else np.array(start)
+    check_length("start", params, len(design.predictors), design.intercept)
+    return params
+
+
+def _params_of(fit: Fit, design: Design) -> np.ndarray:
+    """Matched by name where both sides have names. A dropped column starts at 0."""
+    params, names = (
+        np.nan_to_num(fit.params),
+        ["Intercept"] * design.intercept + [*design.predictors],
+    )
+    is_named = all(getattr(each, "is_named", True) for each in (design, fit.design))
+    if fit.design.intercept == design.intercept and (fit.names == names or not is_named):
+        return params
+    if sorted(fit.names) != sorted(names):
+        raise Error(f"start is a fit of {listed(fit.names)}, but this model has {listed(names)}.")
+    by_name = dict(zip(fit.names, params, strict=True))
+    return np.array([by_name[name] for name in names])
 
 
 SHORTHANDS = {

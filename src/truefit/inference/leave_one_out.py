@@ -1,23 +1,35 @@
 """Exact leave-one-out residuals of ridge regression, for many penalties in one pass."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from truefit.fitting import Problem, solve_directly
+from truefit.api import array_source
+from truefit.errors import DataError
+from truefit.fitting import solve_directly
 from truefit.inference.coordinates import whitening
 from truefit.inference.influence import leverages
 from truefit.options import Options
+from truefit.routing import choose_solver
+from truefit.solvers.dual import rotated
 from truefit.solvers.penalised import Spectrum
+from truefit.sources.arrays import read_responses
 
 
-def leave_one_out(problem: Problem, ridges: np.ndarray) -> Iterator[np.ndarray]:
+def leave_one_out(
+    X: Any, Y: Any, ridges: np.ndarray, intercept: bool, weights: Any
+) -> Iterator[np.ndarray]:
     """For consecutive runs of rows, residuals indexed by response, ridge and row.
 
     Each is the ordinary residual over one minus the leverage. Both are the unpenalised figure plus
     what the ridge takes from each principal direction, so neither is a difference of near equals.
     """
-    intercept = problem.designs[0].intercept
+    source = array_source(X, read_responses(Y), intercept, weights)
+    is_short = choose_solver(source, Options(ridge="auto")) == "dual"
+    problem = rotated(source, float(ridges.min()))[0] if is_short else source.problem()
+    if not problem.moments.nobs:
+        raise DataError("There are no observations: every row has a weight of zero.")
     solutions = solve_directly(problem, Options(collinear="drop"))
     factor, first = solutions[0].factor, int(intercept)
     assert factor is not None and problem.blocks is not None

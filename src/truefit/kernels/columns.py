@@ -102,7 +102,7 @@ def padded(count: int) -> int:
 
 
 @helper
-def _value(address: int, kind: int) -> Pair:
+def read_value(address: int, kind: int) -> Pair:
     if kind == FLOAT64:
         return peek(address, np.float64), 0.0
     if kind == FLOAT32:
@@ -161,5 +161,5 @@ def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarra
     else:
         done = 0
     for row in range(done, padded(count)):
-        value = _value(address + row * stride, kind) if row < count else (0.0, 0.0)
+        value = read_value(address + row * stride, kind) if row < count else (0.0, 0.0)
         out[at + row], out[at + TILE + row] = value

@@ -8,7 +8,7 @@ from truefit.kernels.columns import ADDRESS, FLOAT64, KIND, STRIDE, TILE, padded
 from truefit.kernels.compiled import kernel
 from truefit.kernels.exact_sums import pack_pairs
 from truefit.kernels.extended import pair_product, pair_sum
-from truefit.kernels.fast_sums import PANEL_SIZE, column_start, upcoming
+from truefit.kernels.fast_sums import column_start, tile_size, upcoming
 from truefit.kernels.lanes import (
     LANES,
     PANEL,
@@ -91,7 +91,7 @@ def combine_exactly(
     `matrix` and `out` have the two parts on their first axis, and `out` has padded rows.
     """
     width = len(shifts)
-    size = (width + PANEL - 1) // PANEL * PANEL_SIZE
+    size = tile_size(width)
     for k in range(TILE):
         scratch[WEIGHT + k] = 1.0
     for start in range(0, rows, TILE):
@@ -174,3 +174,30 @@ def add_by_group(
     for k in range(len(codes)):
         for j in range(len(vectors)):
             sums[codes[k], j] += factors[k] * vectors[j, k]
+
+
+@kernel
+def project(
+    table: np.ndarray,
+    rows: int,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    factors: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add Σ factor·z to out[0] and Σ factor·z² to out[1], for z each scaled, shifted column."""
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        for k in range(padded(count)):
+            scratch[WEIGHT + k] = factors[start + k] if k < count else 0.0
+        for j in range(1, len(shifts)):
+            widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
+            first, second = zeros(1), zeros(1)
+            for k in range(0, count, LANES):
+                value = multiply_add(load(scratch, VALUE + k), scales[j], -shifts[j])
+                value = multiply_add(load(scratch, VALUE + TILE + k), scales[j], value)
+                term = value * load(scratch, WEIGHT + k)
+                first, second = first + term, multiply_add(term, value, second)
+            out[0, j] += lane_sum(first)
+            out[1, j] += lane_sum(second)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, _value
+from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, read_value
 from truefit.kernels.compiled import kernel
 from truefit.kernels.lanes import peek
 
@@ -51,7 +51,7 @@ def gather_rows(
                 elif kind == FLOAT32:
                     value = peek(at, np.float32) * scale - shift
                 else:
-                    high, low = _value(at, kind)
+                    high, low = read_value(at, kind)
                     value = (high * scale - shift) + low * scale
                 out[i, j] = value * factor
 

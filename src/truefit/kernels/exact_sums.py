@@ -11,7 +11,7 @@ import numpy as np
 from truefit.kernels.columns import STEP, TILE, padded, widen
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import add_pair, pair_product, two_product, two_sum
-from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, upcoming
+from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, tile_size, upcoming
 from truefit.kernels.lanes import (
     LANES,
     PANEL,
@@ -27,16 +27,11 @@ from truefit.kernels.lanes import (
     zeros,
 )
 from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
-from truefit.kernels.triangle import entries, entry, place, put_entries, row_start
+from truefit.kernels.triangle import entries, put_entries, row_start
 
 # The scratch array holds four tiles: the values' high and low parts, then those of weight·value.
 TILES = 4
 _NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds its columns' norms
-
-
-@helper
-def _tile_size(width: int) -> int:
-    return (width + PANEL - 1) // PANEL * PANEL_SIZE
 
 
 @routine
@@ -52,7 +47,7 @@ def pack_pairs(
 
     Rows whose WEIGHT is zero become zeros, however large they were.
     """
-    size = _tile_size(len(shifts))
+    size = tile_size(len(shifts))
     for j in range(len(shifts)):
         out, scale, shift = SCRATCH + column_start(j), scales[j], -shifts[j]
         if j:
@@ -70,7 +65,7 @@ def pack_pairs(
 
 @helper
 def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> None:
-    size = _tile_size(width)
+    size = tile_size(width)
     for j in range(width):
         squares = zeros(1)
         for k in range(0, padded(count), LANES):
@@ -138,7 +133,7 @@ def exact_sums(
 ) -> None:
     """Add the cross-products of [1, columns] to `gram`."""
     width, weighted = len(shifts), is_weighted(table)
-    size, panels = _tile_size(width), (width + PANEL - 1) // PANEL
+    size, panels = tile_size(width), (width + PANEL - 1) // PANEL
     lefts = SCRATCH + 2 * size if weighted else SCRATCH
     for first in range(0, rows, TILE):
         count = min(TILE, rows - first)
@@ -150,50 +145,3 @@ def exact_sums(
                 left, ahead = lefts + column_start(row), upcoming(table, row, first + TILE)
                 for panel in range(group, min(group + CACHED_PANELS // 2, row // PANEL + 1)):
                     _add_block(row, panel, left, size, count, ahead, scratch, gram)
-
-
-@kernel
-def sparse_sums(
-    table: np.ndarray,
-    rows: int,
-    weight_scale: float,
-    scales: np.ndarray,
-    shifts: np.ndarray,
-    starts: np.ndarray,
-    slots: np.ndarray,
-    values: np.ndarray,
-    scratch: np.ndarray,
-    gram: np.ndarray,
-) -> None:
-    """Add the products of sparse entries with [1, columns] and with each other.
-
-    `slots` are the entries' rows of `gram`, all after the dense ones, and `values` are scaled.
-    """
-    width = len(shifts)
-    size = _tile_size(width)
-    line = SCRATCH + 2 * size  # one row's dense values, with zeros after them
-    for first in range(0, rows, TILE):
-        count = min(TILE, rows - first)
-        weigh(table, first, count, weight_scale, scratch)
-        pack_pairs(table, first, count, scales, shifts, scratch)
-        for k in range(count):
-            weight = scratch[WEIGHT + k], scratch[WEIGHT + TILE + k]
-            begin, end = starts[first + k], starts[first + k + 1]
-            if begin == end or weight[0] == 0.0:
-                continue
-            within = SCRATCH + k // LANES * LANES * PANEL + k % LANES
-            for j in range(width):
-                scratch[line + j] = scratch[within + column_start(j)]
-                scratch[line + size + j] = scratch[within + size + column_start(j)]
-            for one in range(begin, end):
-                left = pair_product(weight, (values[one], 0.0))
-                for j in range(0, width, LANES):
-                    at = row_start(slots[one]) + j
-                    term = pair_product(
-                        (load(scratch, line + j), load(scratch, line + size + j)), left
-                    )
-                    put_entries(gram, at, add_pair(entries(gram, at), term))
-                for other in range(begin, one + 1):
-                    at = place(slots[one], slots[other])
-                    total = add_pair(entry(gram, at), pair_product(left, (values[other], 0.0)))
-                    gram[0, at], gram[1, at], gram[2, at] = total

@@ -54,6 +54,7 @@ _FACTORS = WEIGHT + TILE  # in place of the weights' low parts, which this tier 
 _STRIP = 64  # rows of a wide row-major array that are turned into columns at a time
 
 
+@helper
 def tile_size(width: int) -> int:
     return -(-width // PANEL) * PANEL_SIZE
 

@@ -17,7 +17,7 @@ def blank(width: int) -> np.ndarray:
 
 @helper
 def row_start(row: int) -> int:
-    return row * (row + 1) // 2
+    return row * (row + 1) >> 1
 
 
 @helper

@@ -10,7 +10,7 @@ from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
 from truefit.kernels.triangle import SLACK, unpack
 from truefit.moments.state import Moments
 
-_LAPACK_COLUMNS = 64  # past this, double-double costs enough to try float64 first
+_LAPACK_COLUMNS = 128  # past this, double-double costs enough to try float64 first
 _LAPACK_ERROR = 1e-10  # the most that float64 may cost the covariance
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
 _MOST_REFINEMENTS = 20

@@ -15,14 +15,19 @@ from truefit.solvers.solution import times_power_of_two
 def in_frame(moments: Moments, ridge: float) -> tuple[Moments, np.ndarray]:
     """The summary on scales where the penalty is in range, and the penalty on each column."""
     slopes = slice(1, 1 + moments.predictors)
-    least = (math.frexp(ridge)[1] - moments.weight_exponent) // 2 - 100
+    least = least_exponent(ridge, moments.weight_exponent)
     if ridge and (moments.exponents[slopes] < least).any():
         exponents = moments.exponents.copy()
-        exponents[slopes] = np.maximum(exponents[slopes], min(least, 1022))
+        exponents[slopes] = np.maximum(exponents[slopes], least)
         moments = moments.about(np.ldexp(moments.shifts, moments.exponents - exponents), exponents)
     penalties = np.zeros(moments.width)
     penalties[slopes] = np.ldexp(ridge, -2 * moments.exponents[slopes] - moments.weight_exponent)
     return moments, penalties
+
+
+def least_exponent(ridge: float, weight_exponent: int) -> int:
+    """The smallest scale for a column on which its penalty is far from overflow."""
+    return min((math.frexp(ridge)[1] - weight_exponent) // 2 - 100, 1022)
 
 
 class Spectrum(NamedTuple):
@@ -72,3 +77,10 @@ def cross_validated_ridge(factor: Factor, target: int) -> float:
     if not 0 < ridge < math.inf:
         raise DataError("The best ridge lies outside float64's range. Rescale the predictors.")
     return ridge
+
+
+def singular_values(factor: Factor) -> np.ndarray:
+    """Of the weighted predictors, centred if there is an intercept. Aliased ones give zeros."""
+    spectrum, moments = Spectrum.of(factor), factor.moments
+    values = np.sqrt(spectrum.variances) * 2.0 ** (spectrum.exponent / 2)
+    return np.pad(values, (0, min(moments.nobs, moments.predictors) - len(values)))

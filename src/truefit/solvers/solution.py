@@ -43,6 +43,11 @@ class Sums(NamedTuple):
         return times_power_of_two(squares, 2 * self.exponent + self.weight_exponent)
 
     @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than the response's roundings."""
+        return self.residual <= 1e-28 * self.explained
+
+    @property
     def loss(self) -> float:
         return times_power_of_two(
             (self.residual + self.penalty) / (2 * self.weight), 2 * self.exponent
@@ -74,6 +79,20 @@ class Solution:
     history: np.ndarray = field(default_factory=lambda: _NO_HISTORY)
     path: np.ndarray | None = None  # the parameters at the start and after each step or epoch
     step_losses: np.ndarray | None = None
+
+    def distance_to(self, line: Line) -> float:
+        """The error of another line's slopes, taking this direct solution as the truth."""
+        assert self.factor is not None
+        own, spreads = self.line, self.factor.spreads
+        units = (own.exponents - own.exponents[-1]) - (line.exponents - line.exponents[-1])
+        with np.errstate(over="ignore"):
+            gaps = (np.ldexp(line.coefficients[0], units) - own.coefficients[0])[1:-1]
+        scales = spreads[1 : 1 + len(gaps)]
+        distance = math.hypot(*(scales * np.where(scales > 0, gaps, 0)))
+        size = max(math.hypot(*(scales * own.coefficients[0, 1:-1])), spreads[self.target] / 1000)
+        return (
+            (distance / size if size else float(distance > 0)) * (1 + 1e-6) + self.error + 2.0**-51
+        )
 
 
 def line_of(moments: Moments, target: int, coefficients: np.ndarray, cancels: bool = False) -> Line:

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from truefit.errors import DataError, Error, listed
-from truefit.rows import Rows
+from truefit.rows import Rows, Sparse
 from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
 
 _RESPONSES_AT_ONCE = 200
@@ -45,7 +45,7 @@ class ArrayDesign:
             raise Error(f"This model was fitted on arrays, so give it {wanted}.")
         x = self.match(data[0])
         if not observed:
-            yield Rows(x.count, self.predictors, x.arrays)
+            yield predictor_rows(x, self.predictors)
             return
         yield observations(x, self.predictors, read_responses(data[1], 1), **options)
 
@@ -70,7 +70,9 @@ class ArrayDesign:
         return _counted(x, self.predictors, self.time_units)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "predictors": list(self.predictors)
+        }
 
 
 def read_design(X: Any, intercept: bool) -> tuple[Numbers, ArrayDesign]:
@@ -109,7 +111,7 @@ def observations(
     x: Numbers, names: Sequence[str], y: Numbers, weights: Any = None, frequencies: Any = None
 ) -> Rows:
     check_count(y.count, "y", x.count)
-    return Rows(
+    rows = Rows(
         x.count,
         names,
         x.arrays,
@@ -118,14 +120,53 @@ def observations(
         None if weights is None else read_column(weights, "weights", x.count),
         None if frequencies is None else read_column(frequencies, "frequencies", x.count),
     )
+    return rows if x.sparse is None else _with_entries(rows, x.sparse)
+
+
+def predictor_rows(x: Numbers, names: Sequence[str]) -> Rows:
+    rows = Rows(x.count, names, x.arrays)
+    return rows if x.sparse is None else _with_entries(rows, x.sparse)
+
+
+def _with_entries(rows: Rows, entries: Sparse) -> Rows:
+    from truefit.sources.sparse import split_full_columns
+
+    weights = rows.frequencies if rows.weights is None else rows.weights
+    rows.dense, rows.sparse, rows.positions = split_full_columns(entries, len(rows.names), weights)
+    return rows
+
+
+@dataclass(frozen=True)
+class NumberedNames(Sequence[str]):
+    """x0, x1, ..., made only as they are asked for, since there may be millions."""
+
+    prefix: str
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, which: Any) -> Any:
+        positions = range(self.length)[which]
+        return (
+            [self.prefix + str(j) for j in positions]
+            if isinstance(which, slice)
+            else self.prefix + str(positions)
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return (self.prefix + str(j) for j in range(self.length))
 
 
 @functools.lru_cache(maxsize=16)
-def numbered_names(prefix: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{prefix}{position}" for position in range(count))
+def numbered_names(prefix: str, count: int) -> Any:
+    names = NumberedNames(prefix, count)
+    return tuple(names) if count <= 5000 else names
 
 
 def _time_units(x: Numbers, names: Sequence[str]) -> dict[str, str]:
+    if not x.arrays:
+        return {}
     if len(x.arrays) == 1:
         dtype = x.arrays[0].dtype
         return dict.fromkeys(names, dtype.name) if dtype.kind in "mM" else {}

@@ -11,17 +11,18 @@ from truefit.rows import Rows
 
 def refuse_non_finite(rows: Rows, start: int) -> None:
     """Raise for the first NaN or infinity, if any, in the tile of rows that begins at `start`."""
+    tiles = [array[start : start + TILE] for array in (*rows.dense, *rows.responses)]
     with np.errstate(over="ignore"):
-        arrays = (*rows.dense, *rows.responses)
-        values = np.column_stack([array[start : start + TILE].astype(float) for array in arrays])
-    if np.isfinite(values).all():
+        tiles = [tile.astype(float) if tile.dtype.itemsize > 8 else tile for tile in tiles]
+    if not tiles or (finite := np.column_stack([np.isfinite(tile) for tile in tiles])).all():
         return
-    row, column = np.argwhere(~np.isfinite(values))[0]
+    row, column = divmod(int(finite.argmin()), finite.shape[1])
+    values = np.concatenate([np.ravel(tile[row]) for tile in tiles])
     positions = range(rows.dense_count) if rows.positions is None else rows.positions
     labels = [f"Column {rows.names[position]!r}" for position in positions]
     labels += [f"The response {name!r}" for name in rows.response_names]
     place = rows.locate(start + int(row))
-    if np.isnan(values[row, column]):
+    if np.isnan(values[column]):
         raise DataError(
             f"{labels[column]} is NaN (missing) at {place}. "
             "Remove such rows, or use truefit.lm, which drops them."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from truefit.errors import DataError
+from truefit.rows import Sparse
 from truefit.sources.backends import backend_for
 
 
@@ -20,6 +21,7 @@ class Numbers:
     width: int
     names: tuple[str, ...] | None  # if the columns came with names
     is_flat: bool  # whether it was given as one dimension
+    sparse: Sparse | None = None  # in place of `arrays`
 
 
 class Chunked:
@@ -36,8 +38,16 @@ class Chunked:
 
 def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
     """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
-    if type(data) is not np.ndarray and (columns := frame_columns(data)) is not None:
-        return _read_frame(columns, label, wanted)
+    if type(data) is not np.ndarray:
+        if hasattr(data, "tocsr") and label == "X":
+            from truefit.sources.sparse import read_sparse
+
+            sparse, count, width = read_sparse(data, label)
+            return Numbers([], count, width, None, data.ndim == 1, sparse)
+        if hasattr(data, "iloc") and (wide := _read_wide_frame(data, label, wanted)):
+            return wide
+        if (columns := frame_columns(data)) is not None:
+            return _read_frame(columns, label, wanted)
     name = None if type(data) is np.ndarray else getattr(data, "name", None)
     array = _as_array(data, label)
     if array.ndim not in (1, 2):
@@ -75,6 +85,17 @@ def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
     if hasattr(data, "iloc") and data.ndim == 2:  # pandas
         return list(data.items())
     return None
+
+
+def _read_wide_frame(frame: Any, label: str, wanted: Sequence[str] | None) -> Numbers | None:
+    """A pandas frame of one dtype, with too many columns to take them one by one."""
+    if frame.ndim != 2 or frame.shape[1] < max(len(frame), 1000) or not frame.columns.is_unique:
+        return None
+    dtype, *others = set(frame.dtypes)
+    names = tuple(map(str, frame.columns)) if frame.columns.dtype.kind not in "iuf" else None
+    if others or not isinstance(dtype, np.dtype) or (wanted and names and names != tuple(wanted)):
+        return None
+    return Numbers([_as_array(frame.to_numpy(), label)], len(frame), frame.shape[1], names, False)
 
 
 def _read_frame(

@@ -11,7 +11,7 @@ from truefit.views.text import Summary, compose, counted, number, p_value, print
 
 __all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
 
-_MOST_ROWS = 200
+_MOST_ROWS, _SAMPLE_ROWS = 200, 30
 
 
 def summarise_fit(fit: Fit) -> Summary:
@@ -20,7 +20,7 @@ def summarise_fit(fit: Fit) -> Summary:
 
 
 def title(fit: Fit) -> list[str]:
-    method = "Least squares" if fit.solution.factor else f"Least squares by {fit.solver}"
+    method = "Least squares" if fit.solver == "direct" else f"Least squares ({fit.solver})"
     if fit.ridge:
         method += f" with ridge {number(fit.ridge)}"
     model = fit.formula or f"{fit.design.response} on {counted(len(fit.slopes), 'predictor')}"
@@ -30,8 +30,10 @@ def title(fit: Fit) -> list[str]:
 
 
 def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
-    """The table's heading and rows."""
-    columns = {"": fit.names[:most], "estimate": [number(value) for value in fit.params[:most]]}
+    """The table's heading and rows. A huge model shows only its first few."""
+    most = most if len(fit.params) <= most else _SAMPLE_ROWS
+    names = ["Intercept"] * fit.design.intercept + list(fit.design.predictors[:most])
+    columns = {"": names[:most], "estimate": [number(value) for value in fit.params[:most]]}
     if fit.has_inference:
         lower, upper = fit.conf_int()[:most].T
         columns |= {
@@ -77,8 +79,8 @@ def statistics(fit: Fit) -> dict[str, str]:
         figures["Condition"] = (
             f"{number(fit.condition, 3)}, leaving {math.floor(fit.digits)} correct digits or more"
         )
-    else:
-        figures["Epochs"] = (
+    elif fit.solver != "dual":
+        figures["Iterations" if fit.solver == "iterative" else "Epochs"] = (
             f"{len(fit.history):,}, {'converged' if fit.converged else 'not converged'}"
         )
     return figures
@@ -110,7 +112,7 @@ def _inference_notes(fit: Fit) -> list[str]:
     if not fit.df_resid:
         return ["The fit passes through every row, which leaves nothing to estimate errors from."]
     found = []
-    if fit.solution.sums.residual <= 1e-28 * fit.solution.sums.explained:
+    if fit.solution.sums.is_perfect:
         found.append("The fit is perfect to within rounding, so its tests mean little.")
     if meat := fit.meat:
         if len(meat.unknown):

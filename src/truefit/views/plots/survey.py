@@ -96,7 +96,7 @@ class Survey:
 
 def is_perfect(fit: Fit) -> bool:
     sums = fit.solution.sums
-    return fit.df_resid == 0 or sums.residual <= 1e-28 * sums.explained
+    return fit.df_resid == 0 or sums.is_perfect
 
 
 def _outlier_limit(fit: Fit) -> float:

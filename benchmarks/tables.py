@@ -1,0 +1,101 @@
+"""A CSV of 2M rows with 10 numbers and a 20-level category: from the file, and in memory."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import polars_ds
+import statsmodels.formula.api as smf
+
+import truefit
+from benchmarks.harness import Target, digits, peak_megabytes, race, verdict
+from benchmarks.problems import regression, right_slopes
+
+NUMBERS = [f"x{j}" for j in range(9)]
+FORMULA = f"y ~ {' + '.join(NUMBERS)} + g"
+SCRIPT = """
+import json, sys, pandas, statsmodels.formula.api as smf
+fit = smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit()
+fit.summary()
+print(json.dumps({"params": [fit.params.iloc[0], *fit.params.filter(like="x")]}))
+"""
+
+
+def table(rows: int) -> pl.DataFrame:
+    X, y = regression(rows, len(NUMBERS))
+    codes = np.random.default_rng(0).integers(0, 20, rows)
+    levels = pl.Series([f"level {code:02}" for code in range(20)]).gather(codes)
+    return pl.DataFrame(X.round(6), NUMBERS).with_columns(g=levels, y=(y + codes / 5).round(6))
+
+
+def by_polars_ds(frame: pl.DataFrame) -> np.ndarray:
+    wide = frame.to_dummies("g", drop_first=True)
+    columns = [name for name in wide.columns if name != "y"]
+    return wide.select(polars_ds.lin_reg(*columns, target="y", add_bias=True)).item().to_numpy()
+
+
+def commands(title: str, path: Path, exact: np.ndarray, ratio: float) -> None:
+    def slopes(*command: str | Path) -> list[float]:
+        output = subprocess.run([sys.executable, *command], check=True, capture_output=True).stdout
+        return json.loads(output)["params"][1:]
+
+    entrants = {
+        "truefit fit": lambda: slopes("-m", "truefit", "fit", path, FORMULA, "--json"),
+        "pandas and statsmodels": lambda: slopes("-c", SCRIPT, path, FORMULA),
+    }
+    race(
+        title,
+        entrants,
+        lambda found: digits(found[: len(exact)], exact),
+        [Target(ratio, "the script")],
+    )
+
+
+def numeric_slopes(frame: pl.DataFrame) -> np.ndarray:
+    """Within groups, which removes the category exactly."""
+    within = frame.select(pl.exclude("g") - pl.exclude("g").mean().over("g"))
+    return right_slopes(within.select(NUMBERS).to_numpy(), within["y"].to_numpy())
+
+
+def run() -> None:
+    frame = table(2_000_000)
+    exact, as_pandas = numeric_slopes(frame), frame.to_pandas()
+
+    def score(slopes: np.ndarray) -> float:
+        return digits(slopes[: len(exact)], exact)
+
+    race(
+        "The table in memory",
+        {
+            "truefit.lm": lambda: truefit.lm(FORMULA, frame).slopes,
+            "polars-ds": lambda: by_polars_ds(frame),
+            "statsmodels": lambda: smf.ols(FORMULA, as_pandas).fit().params[NUMBERS].to_numpy(),
+        },
+        score,
+        [Target(2, "polars-ds", ["polars-ds"]), Target(20, "statsmodels", ["statsmodels"])],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path, longer, small = (Path(folder, f"{name}.csv") for name in ("table", "longer", "small"))
+        frame.write_csv(path)
+        entrants = {
+            "truefit.lm": lambda: truefit.lm(FORMULA, path).slopes,
+            "Polars and polars-ds": lambda: by_polars_ds(pl.read_csv(path)),
+        }
+        race(
+            "The file, in a running process", entrants, score, [Target(1.5, "Polars and polars-ds")]
+        )
+        commands("The whole command", path, exact, 5)
+        frame[:200].write_csv(small)
+        commands("The command on 200 rows", small, numeric_slopes(frame[:200]), 1)
+        with longer.open("wb") as file:
+            for copy in range(10):
+                frame.write_csv(file, include_header=not copy)
+        for label, each in ("2M", path), ("20M", longer):
+            peak = peak_megabytes(
+                "import truefit", f"truefit.lm({FORMULA!r}, {str(each)!r}).summary()"
+            )[1]
+            verdict(f"under 600 MB on {label} rows", f"{peak:.0f} MB", peak < 600)

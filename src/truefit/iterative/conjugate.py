@@ -1,0 +1,142 @@
+"""Conjugate gradients on the normal equations, preconditioned by their diagonal.
+
+Where many slopes fit equally well, it reaches those nearest its start on standardised columns.
+"""
+
+import math
+
+import numpy as np
+
+from truefit.descent.settings import starting_params
+from truefit.errors import ConvergenceWarning, Error, warn
+from truefit.iterative.quadratic import Quadratic
+from truefit.iterative.settings import Iterative
+from truefit.kernels.sparse_rows import conjugate_step
+from truefit.options import Options
+from truefit.problem import Source
+from truefit.progress import progress
+from truefit.solvers import direct
+from truefit.solvers.solution import Solution
+
+_TOL, _POLISHED = 1e-8, 1e-14
+_POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
+_CHECKED_COLUMNS, _CHECKING_WORK = 500, 2e10
+
+_WITHOUT_INFERENCE = (
+    "An iterative fit has no standard errors or tests: they need the inverse of XᵀX, which it "
+    "never forms. With up to 4,096 columns, solver='direct' has them."
+)
+
+
+def solve_iteratively(source: Source, options: Options) -> list[Solution]:
+    settings = options.solver if isinstance(options.solver, Iterative) else Iterative()
+    assert options.ridge != "auto"
+    solutions = []
+    for which, design in enumerate(source.designs):
+        quadratic = Quadratic(source, which, options.ridge)
+        slopes = np.zeros(len(quadratic.means))
+        if settings.start is not None:
+            slopes = quadratic.slopes_of(starting_params(settings.start, design))
+        solutions.append(_solve(quadratic, slopes, settings, options.ridge))
+    check_against_summary(source, solutions, quadratic.work)
+    return solutions
+
+
+def _solve(quadratic: Quadratic, slopes: np.ndarray, settings: Iterative, ridge: float) -> Solution:
+    gradient, sums = quadratic.measure(np.zeros(len(slopes)))
+    first = size = quadratic.size(gradient)
+    if slopes.any():
+        gradient, sums = quadratic.measure(slopes)
+        if not (size := quadratic.size(gradient)) < 1e280:
+            raise Error("start is so far from the data that its loss overflows.")
+    # If the response is orthogonal to every column, the first gradient is itself only rounding.
+    noise = 2.0**-100 * quadratic.total * len(slopes)
+    goal = max((_TOL if settings.tol is None else settings.tol) ** 2 * first, noise)
+    polishing = _POLISHING_PASSES * (
+        settings.tol is None and quadratic.work <= _POLISHING_WORK and size > goal
+    )
+    history: list[float] = []
+
+    def is_unfinished(size: float) -> bool:
+        wanted = max(_POLISHED**2 * first, noise) if len(history) < polishing else goal
+        return size > wanted and len(history) < settings.max_iterations
+
+    with progress("Iterating", 1.0) as show:
+        while is_unfinished(size):
+            began, squares = size, sums.residual + sums.penalty
+            direction = -gradient * quadratic.inverse_diagonal
+            while is_unfinished(size):
+                product, curvature = quadratic.curvature(direction)
+                if not curvature > 0:
+                    break
+                squares = max(squares - size * size / curvature, 0.0)
+                size = conjugate_step(
+                    slopes,
+                    gradient,
+                    direction,
+                    product,
+                    curvature,
+                    quadratic.inverse_diagonal,
+                    size,
+                )
+                history.append(sums._replace(residual=squares, penalty=0.0).loss)
+                show(
+                    math.log(max(size, goal) / first) / math.log(goal / first)
+                    if goal < first
+                    else 1
+                )
+            # The running gradient drifts from the true one, which alone may end the run.
+            gradient, sums = quadratic.measure(slopes)
+            size, history[-1:] = quadratic.size(gradient), [sums.loss]
+            if size > began / 4:
+                break
+    if size > goal:
+        warn(_shortfall(len(history), settings, math.sqrt(size / first), math.sqrt(goal / first)))
+    return Solution(
+        "iterative",
+        quadratic.line(slopes),
+        sums,
+        ridge,
+        error=error_bound(quadratic, slopes, size),
+        without_inference=_WITHOUT_INFERENCE,
+        converged=size <= goal,
+        history=np.maximum(history, sums.loss),
+    )
+
+
+def _shortfall(
+    iterations: int, settings: Iterative, reached: float, wanted: float
+) -> ConvergenceWarning:
+    advice = "Rounding allows no less, because columns are nearly collinear: add a ridge."
+    if iterations >= settings.max_iterations:
+        advice = "Allow more with solver=truefit.Iterative(max_iterations=...), or add a ridge."
+    return ConvergenceWarning(
+        f"The iterative solver has not converged after {iterations:,} iterations: its gradient is "
+        f"{reached:.2g} of that at zero slopes, not {wanted:.2g}. {advice}"
+    )
+
+
+def error_bound(quadratic: Quadratic, slopes: np.ndarray, size: float) -> float:
+    """A ridge bounds the least curvature from below. Without one, nothing here does."""
+    varies = quadratic.inverse_diagonal > 0
+    least = (quadratic.penalties * quadratic.inverse_diagonal)[varies].min(initial=1)
+    scale = max(
+        float(np.linalg.norm(quadratic.spreads * slopes)), math.sqrt(quadratic.total) / 1000
+    )
+    return (math.sqrt(size) / scale + 2.0**-50) / least if least > 1e-200 and scale else math.nan
+
+
+def check_against_summary(source: Source, solutions: list[Solution], work: int) -> None:
+    """Where a summary is cheap, measure each solution's error against the exact slopes."""
+    design = source.designs[0]
+    width = len(design.predictors)
+    if not source.summarise or width > _CHECKED_COLUMNS or work * width > _CHECKING_WORK:
+        return
+    exact = direct.solve(
+        source.summarise(), design.intercept, True, solutions[0].ridge, False, source.exact_moments
+    )
+    for solution, best in zip(solutions, exact, strict=True):
+        factor = best.factor
+        assert factor is not None
+        if not factor.is_varying(factor.aliased).any():
+            solution.error = best.distance_to(solution.line)

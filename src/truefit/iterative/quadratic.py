@@ -1,0 +1,145 @@
+"""The penalised sum of squares as a function of the slopes, evaluated by passes over the rows.
+
+The intercept is always the best one for the slopes, which centres the columns without filling them.
+"""
+
+import functools
+import operator
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.errors import DataError
+from truefit.iterative.block import Block, Frame, Product
+from truefit.iterative.extent import Extent, measure_extent
+from truefit.kernels.sparse_rows import finish_product, inner
+from truefit.kernels.survey import LEAST_EXPONENT
+from truefit.partitions import Local, Partitions
+from truefit.problem import Source
+from truefit.rows import Rows, joined
+from truefit.solvers.penalised import least_exponent
+from truefit.solvers.solution import Sums
+
+
+class Quadratic:
+    """Slopes are in the frame's units and slots, as are the arrays here."""
+
+    def __init__(self, source: Source, which: int, ridge: float, shift: bool = True) -> None:
+        self.intercept, partitions = source.designs[0].intercept, _partitions(source)
+        self._extent = extent = partitions.fold(functools.partial(_extent, which), Extent.merge)
+        if not extent.nobs:
+            raise DataError(
+                "There are no observations: every row has a weight or frequency of zero."
+            )
+        self.frame = frame = _frame(extent, self.intercept and shift, ridge)
+        self.blocks = partitions.prepared(functools.partial(_block, frame, which))
+        self.work = self.blocks.fold(operator.attrgetter("work"), operator.add)
+        sums, squares = self.blocks.fold(Block.column_sums, operator.add).T
+        self.weight = float(sums[-2])
+        means = sums / self.weight * self.intercept
+        spreads = np.maximum(squares - means * sums, 0)
+        self.means, self.level, self.total = means[:-2], float(means[-1]), float(spreads[-1])
+        self.penalties = np.ldexp(
+            ridge, -2 * frame.exponents[frame.columns] - frame.weight_exponent
+        )
+        self.counts = extent.counts[frame.columns]
+        self.decay = float(np.ldexp(ridge / self.weight, -frame.weight_exponent))  # ridge / Σ w
+        sizes = squares[:-2] + frame.shifts[frame.columns] ** 2 * self.weight
+        noise = np.maximum((6 * extent.roundings[frame.columns]) ** 2 * sizes, 1e-13 * squares[:-2])
+        # A constant column is set aside by a zero here. Squares that underflow are not constant.
+        varies = (spreads[:-2] > noise) | (frame.exponents > extent.exponents)[frame.columns]
+        self.spreads = np.sqrt(spreads[:-2])
+        self.inverse_diagonal = 1 / np.where(varies, spreads[:-2] + self.penalties, np.inf)
+
+    def curvature(self, direction: np.ndarray) -> tuple[np.ndarray, float]:
+        """Half the Hessian times a direction, and that times the direction."""
+        product, squares, penalty = self._product(direction, -inner(self.means, direction), False)
+        return product, squares + penalty
+
+    def measure(self, slopes: np.ndarray, constant: float | None = None) -> tuple[np.ndarray, Sums]:
+        """Half the gradient, and the sums of squares. A given intercept is for the sums alone."""
+        gradient, residual, penalty = self._product(
+            slopes, self.constant(slopes) if constant is None else constant, True
+        )
+        extent = self._extent
+        sums = Sums(
+            residual,
+            self.total - residual,
+            penalty,
+            self.weight,
+            int(self.frame.exponents[-1]),
+            extent.weight_exponent,
+            extent.nobs,
+            extent.log_weights,
+        )
+        return gradient, sums
+
+    def constant(self, slopes: np.ndarray) -> float:
+        return self.level - inner(self.means, slopes)
+
+    def size(self, gradient: np.ndarray) -> float:
+        """A gradient's squared norm on standardised columns, which no change of units alters."""
+        return inner(gradient * self.inverse_diagonal, gradient)
+
+    def line(self, slopes: np.ndarray, constant: float | None = None) -> Line:
+        coefficients = np.zeros((2, len(self.frame.slots)))
+        coefficients[0, self.frame.columns] = slopes
+        coefficients[0, [0, -1]] = self.constant(slopes) if constant is None else constant, -1.0
+        return Line(coefficients, self.frame.exponents, self.frame.shifts)
+
+    def slopes_of(self, params: np.ndarray) -> np.ndarray:
+        """From parameters in the user's units."""
+        frame, slopes = self.frame, np.concatenate([[0.0] * (not self.intercept), params])
+        with np.errstate(over="ignore"):
+            scaled = np.ldexp(
+                slopes[frame.columns], frame.exponents[frame.columns] - frame.exponents[-1]
+            )
+        return scaled * (self.inverse_diagonal > 0)
+
+    def _product(
+        self, vector: np.ndarray, constant: float, with_response: bool
+    ) -> tuple[np.ndarray, float, float]:
+        call = operator.methodcaller("product", vector, constant, with_response)
+        product, total, squares = self.blocks.fold(call, Product.merge)
+        product = np.require(product, requirements="W")  # one from another process may not be
+        return product, squares, finish_product(vector, self.means, total, self.penalties, product)
+
+
+def _partitions(source: Source) -> Partitions:
+    if source.partitions or not source.blocks:
+        assert source.partitions
+        return source.partitions
+    rows = joined(source.blocks())
+    return Local(lambda: [rows])
+
+
+def _one_response(which: int, rows: Rows) -> Rows:
+    return rows.response(which) if len(rows.response_names) > 1 else rows
+
+
+def _extent(which: int, rows: Rows) -> Extent:
+    return measure_extent(_one_response(which, rows))
+
+
+def _block(frame: Frame, which: int, rows: Rows) -> Block:
+    return Block(frame, _one_response(which, rows))
+
+
+def _frame(extent: Extent, shift: bool, ridge: float) -> Frame:
+    exponents, shifts = extent.exponents.copy(), extent.shifts * shift
+    is_empty = exponents == LEAST_EXPONENT
+    if ridge:
+        exponents[1:-1] = np.maximum(exponents[1:-1], least_exponent(ridge, extent.weight_exponent))
+    exponents[is_empty] = 0  # zeros have no scale, and this one cannot overflow
+    rarity = (65535 - np.minimum(extent.counts[1:-1], 65535)).astype(np.uint16)
+    columns = 1 + np.argsort(rarity, kind="stable")[: np.count_nonzero(extent.counts[1:-1])]
+    slots = np.zeros(len(exponents), np.int32)
+    slots[columns] = np.arange(len(columns))
+    extent.exponents[is_empty] = 0
+    return Frame(
+        exponents,
+        np.ldexp(shifts, extent.exponents - exponents),
+        slots,
+        columns,
+        extent.weight_exponent,
+    )

@@ -1,0 +1,30 @@
+"""`Iterative`: how far the iterative solver goes, and from where."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from truefit.descent.settings import read_vector, real_number, whole_number
+from truefit.result import Fit
+
+
+@dataclass(frozen=True)
+class Iterative:
+    """Preconditioned conjugate gradients, as a solver for `fit` and `lm`.
+
+    Args:
+        tol: Stop once the gradient, on standardised columns, is this share of the one at zero
+            slopes. None is 1e-8, and goes on toward 1e-14 where that takes only milliseconds.
+        max_iterations: The most passes over the rows.
+        start: Parameters lined up with `Fit.params`, or a `Fit`. By default the slopes start at 0.
+    """
+
+    tol: float | None = None
+    max_iterations: int = 10_000
+    start: Any = None
+
+    def __post_init__(self) -> None:
+        if self.tol is not None:
+            real_number("tol", self.tol, "a number from 0 to below 1", 0, 1)
+        whole_number("max_iterations", self.max_iterations, 1)
+        if self.start is not None and not isinstance(self.start, Fit):
+            vars(self)["start"] = read_vector("start", self.start, " or a Fit")

@@ -1,0 +1,71 @@
+"""Which solver a problem gets, by its shape and the options."""
+
+from truefit.errors import Error
+from truefit.moments import MAX_COLUMNS
+from truefit.options import Options
+from truefit.problem import Source
+
+ALWAYS_DIRECT = 500  # columns
+SPARSE_DIRECT = 2000  # past this, a sparse summary's p³ solve outweighs iterating
+
+
+def choose_solver(source: Source, options: Options) -> str:
+    """One of direct, dual, iterative, descent and wide descent. Refuses what cannot be done."""
+    width, chosen = len(source.designs[0].predictors), options.method
+    if chosen in ("auto", "direct") and width <= ALWAYS_DIRECT:
+        return "direct"
+    if chosen == "descent":
+        return _choose_descent(source, options, width)
+    is_short = (
+        bool(source.blocks) and not source.is_sparse and 0 < source.count <= min(width, MAX_COLUMNS)
+    )
+    if chosen == "auto":
+        if is_short and (width > MAX_COLUMNS or not _beyond("dual", options)):
+            chosen = "dual"
+        elif source.is_sparse and width > SPARSE_DIRECT and not _beyond("iterative", options):
+            chosen = "iterative"
+        else:
+            chosen = "direct" if width <= MAX_COLUMNS else "iterative"
+    if chosen == "direct" and width > MAX_COLUMNS:
+        raise Error(
+            f"The direct solver takes at most {MAX_COLUMNS:,} columns, and a summary of {width:,} "
+            f"would need {12 * width**2 / 1e9:,.1f} GB. "
+            f"Use solver={'dual' if is_short else 'iterative'!r}."
+        )
+    if chosen != "direct" and (option := _beyond(chosen, options)):
+        raise Error(
+            f"The {chosen} solver cannot honour {option}. That needs solver='direct', which takes "
+            f"at most {MAX_COLUMNS:,} columns; there are {width:,}."
+        )
+    return chosen
+
+
+def _choose_descent(source: Source, options: Options, width: int) -> str:
+    """Descent works from a summary, unless that would cost far more than the steps."""
+    if width <= (ALWAYS_DIRECT if source.is_sparse else MAX_COLUMNS):
+        return "descent"
+    settings = options.solver
+    needs = [
+        name
+        for name in ("momentum", "adam", "average", "keep_step_losses")
+        if getattr(settings, name, False)
+    ]
+    needs += ["keep_path='steps'"] * (getattr(settings, "keep_path", False) == "steps")
+    needs += ["ridge='auto'"] * (options.ridge == "auto")
+    if needs and width > MAX_COLUMNS:
+        raise Error(
+            f"Gradient descent honours {needs[0]} on at most {MAX_COLUMNS:,} columns, "
+            f"and there are {width:,}."
+        )
+    return "descent" if needs else "wide descent"
+
+
+def _beyond(solver: str, options: Options) -> str | None:
+    """An option that only the direct solver can honour, if any."""
+    if options.positive:
+        return "positive=True"
+    if options.is_robust:
+        return "cov or cluster"
+    if options.collinear not in (("auto", "min_norm") if solver == "dual" else ("auto",)):
+        return f"collinear={options.collinear!r}"
+    return "ridge='auto'" if options.ridge == "auto" and solver != "dual" else None

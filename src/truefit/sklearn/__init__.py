@@ -1,0 +1,12 @@
+"""scikit-learn estimators. They only translate: every number comes from truefit's own calls."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ImportError("truefit.sklearn needs scikit-learn: install truefit's sklearn extra.")
+
+from truefit.sklearn.descent import GradientDescentRegressor
+from truefit.sklearn.direct import LinearRegression, Ridge
+from truefit.sklearn.ridge_cv import RidgeCV
+
+__all__ = ["GradientDescentRegressor", "LinearRegression", "Ridge", "RidgeCV"]

@@ -1,0 +1,110 @@
+"""What the estimators share: reading arguments, keeping a fit, and predicting."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from truefit.errors import DataError, Error
+from truefit.options import check_flag
+from truefit.result import Fit
+
+# truefit's kernels find a NaN as they read, so scikit-learn need not make a pass for it.
+_UNCHECKED = {"accept_sparse": True, "ensure_all_finite": False}
+
+
+class Linear(RegressorMixin, BaseEstimator):
+    """`fit_` is the `truefit.Fit`, or a list of them if `y` had two dimensions."""
+
+    fit_: Any
+    fit_intercept: bool
+    coef_: np.ndarray
+    intercept_: Any
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if (
+            type(X) is not np.ndarray
+            or X.shape[1:] != (self.n_features_in_,)
+            or hasattr(self, "feature_names_in_")
+        ):
+            X = self._columns(X, reset=False)
+        if not self._is_as_fitted():
+            return X @ np.transpose(self.coef_) + self.intercept_
+        columns = [fit.predict(X) for fit in self._fits]
+        return np.column_stack(columns) if np.ndim(self.coef_) == 2 else columns[0]
+
+    @property
+    def _fits(self) -> list[Fit]:
+        return self.fit_ if isinstance(self.fit_, list) else [self.fit_]
+
+    def _is_as_fitted(self) -> bool:
+        """False once a caller has set `coef_` or `intercept_`, as scikit-learn's users may."""
+        return hasattr(self, "fit_") and all(
+            np.shape(now) == np.shape(then) and np.all(now == then)
+            for now, then in zip((self.coef_, self.intercept_), self._estimates, strict=True)
+        )
+
+    def _columns(self, X: Any, *, reset: bool) -> Any:
+        """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
+        is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
+        if is_frame and all(
+            isinstance(each, np.dtype) and each.kind in "fiub" for each in X.dtypes
+        ):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        checked = validate_data(self, X, reset=reset, **_UNCHECKED)
+        names = getattr(self, "feature_names_in_", None)
+        return (
+            dict(zip(names, checked.T, strict=True)) if is_frame and names is not None else checked
+        )
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
+    ) -> tuple[Any, np.ndarray, Any]:
+        check_flag("fit_intercept", self.fit_intercept)
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X = self._columns(X, reset=reset)
+        y = check_array(y, ensure_2d=False, input_name="y", ensure_all_finite=False)
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(len(y), sample_weight)
+        elif sample_weight is not None and np.ndim(sample_weight := np.asarray(sample_weight)) != 1:
+            raise DataError("sample_weight must be a number, or have one dimension.")
+        return X, y, sample_weight
+
+    def _keep(self, fits: list[Fit], y: np.ndarray, *, flatten: bool = False) -> Any:
+        self.fit_ = fits if y.ndim == 2 else fits[0]
+        slopes, intercepts = (
+            np.array([fit.slopes for fit in fits]),
+            np.array([fit.intercept for fit in fits]),
+        )
+        self.coef_ = slopes[0] if y.ndim == 1 or (flatten and len(fits) == 1) else slopes
+        self.intercept_ = (
+            0.0 if not self.fit_intercept else intercepts if y.ndim == 2 else intercepts[0]
+        )
+        self._estimates = np.copy(self.coef_), np.copy(self.intercept_)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def read_alphas(name: str, given: Any) -> np.ndarray:
+    alphas = np.ravel(given)
+    if (
+        not len(alphas)
+        or alphas.dtype.kind not in "fiu"
+        or not (np.isfinite(alphas) & (alphas >= 0)).all()
+    ):
+        raise Error(f"{name} must be finite and not negative, not {given!r}.")
+    return alphas.astype(float)

@@ -1,0 +1,100 @@
+"""`GradientDescentRegressor`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state, column_or_1d
+
+import truefit
+from truefit.descent import GradientDescent
+from truefit.result import Fit
+from truefit.routing import ALWAYS_DIRECT
+from truefit.sklearn.base import Linear
+
+_PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
+
+
+class GradientDescentRegressor(Linear):
+    """Gradient descent that needs no scaling or tuning. `alpha` is as in `Ridge`, and the other
+    parameters as in `truefit.GradientDescent`, except that steps take one row by default."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        batch_size: Any = 1,
+        learning_rate: Any = "auto",
+        schedule: Any = None,
+        epochs: int | None = None,
+        tol: float = 1e-3,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        adam: bool = False,
+        average: bool = False,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.batch_size = alpha, fit_intercept, batch_size
+        self.learning_rate, self.schedule, self.epochs, self.tol = (
+            learning_rate,
+            schedule,
+            epochs,
+            tol,
+        )
+        self.momentum, self.nesterov, self.adam, self.average = momentum, nesterov, adam, average
+        self.shuffle, self.warm_start, self.random_state = shuffle, warm_start, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
+        goes_on = self.warm_start and hasattr(self, "coef_")
+        X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
+        y, solver, self._steps = column_or_1d(y, warn=True), self._solver(goes_on), 0
+        fit = truefit.fit(
+            X, y, weights=weights, solver=solver, ridge=self.alpha, intercept=self.fit_intercept
+        )
+        self._accumulator = (
+            truefit.Accumulator().add(X, y, weights) if self._keeps_summary(solver) else None
+        )
+        return self._finish(fit, y)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
+        """Go on from the present coefficients.
+
+        At the automatic rate, batch descent runs on a summary of all the rows so far, so small or
+        sorted batches do no harm. At a numeric rate, or past 500 columns, it is one epoch on these.
+        """
+        goes_on = hasattr(self, "coef_")
+        X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
+        y, solver = column_or_1d(y, warn=True), self._solver(goes_on)
+        settings: dict[str, Any] = {"ridge": self.alpha, "intercept": self.fit_intercept}
+        if self._keeps_summary(solver):
+            self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
+            fit = self._accumulator.add(X, y, weights).fit(
+                solver=replace(solver, batch_size=None), **settings
+            )
+            return self._finish(fit, y)
+        done, schedule = getattr(self, "_steps", 0), solver.schedule
+        if schedule:
+            solver = replace(solver, schedule=lambda step: schedule(done + step))
+        solver = replace(solver, epochs=1, tol=0, seed=solver.seed + done)
+        with warnings.catch_warnings():  # a column may well be constant within one batch
+            warnings.simplefilter("ignore", truefit.CollinearityWarning)
+            return self._finish(truefit.fit(X, y, weights=weights, solver=solver, **settings), y)
+
+    def _solver(self, goes_on: bool) -> GradientDescent:
+        start = np.r_[[self.intercept_] * self.fit_intercept, self.coef_] if goes_on else None
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        return GradientDescent(
+            start=start, seed=seed, **{name: getattr(self, name) for name in _PASSED_ON.split()}
+        )
+
+    def _keeps_summary(self, solver: GradientDescent) -> bool:
+        return solver.is_automatic and self.n_features_in_ <= ALWAYS_DIRECT
+
+    def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":
+        self.n_iter_, batch = len(fit.history), self._solver(False).rows_in_batch(len(y))
+        self._steps = getattr(self, "_steps", 0) + self.n_iter_ * -(-len(y) // batch)
+        return self._keep([fit], y)

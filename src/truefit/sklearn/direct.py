@@ -1,0 +1,132 @@
+"""`LinearRegression` and `Ridge`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+import truefit
+from truefit.errors import Error
+from truefit.options import check_choice
+from truefit.result import Fit
+from truefit.sklearn.base import Linear, read_alphas
+
+# scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
+_RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+class _Direct(MultiOutputMixin, Linear):
+    positive: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        X, y, weights = self._read(X, y, sample_weight)
+        self.__dict__.pop("_accumulator", None)
+        ridges, settings = self._ridges(y), self._settings() | {"weights": weights}
+        if len(set(ridges)) == 1:
+            fits = truefit.fit_many(X, y, ridge=ridges[0], **settings)
+        else:
+            fits = [
+                truefit.fit(X, column, ridge=ridge, **settings)
+                for column, ridge in zip(y.T, ridges, strict=True)
+            ]
+        return self._finish(fits, y)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Add rows to those seen so far, by `fit` too. The result is the exact fit on them all."""
+        is_first = not hasattr(self, "fit_") and not hasattr(self, "_accumulator")
+        X, y, weights = self._read(X, y, sample_weight, reset=is_first)
+        ridges, accumulator = self._ridges(y), getattr(self, "_accumulator", None)
+        accumulator = accumulator or (
+            truefit.Accumulator() if is_first else truefit.Accumulator.resume(*self._fits)
+        )
+        self._accumulator = accumulator.add(X, y, weights)
+        if not accumulator.nobs:
+            return self
+        fits = {
+            ridge: accumulator.fit_many(ridge=ridge, **self._settings()) for ridge in set(ridges)
+        }
+        return self._finish([fits[ridge][which] for which, ridge in enumerate(ridges)], y)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"intercept": self.fit_intercept, "positive": self.positive}
+
+    def _ridges(self, y: np.ndarray) -> list[Any]:
+        return [0.0] * (y.shape[1] if y.ndim == 2 else 1)
+
+    def _finish(self, fits: list[Fit], y: np.ndarray) -> Any:
+        return self._keep(fits, y)
+
+
+class LinearRegression(_Direct):
+    """Ordinary least squares. `copy_X`, `tol` and `n_jobs` have nothing to change: X is never
+    written to or copied, the rank needs no tolerance, and threads follow OMP_NUM_THREADS."""
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
+        self.n_jobs, self.positive = n_jobs, positive
+
+    @property
+    def rank_(self) -> int | None:
+        """Of the centred predictors, so without the intercept."""
+        rank = self._fits[0].rank
+        return None if rank is None else rank - self._fits[0].design.intercept
+
+    @property
+    def singular_(self) -> np.ndarray:
+        """The singular values of the centred, weighted predictors, after a direct fit."""
+        from truefit.solvers.penalised import singular_values
+
+        factor = self._fits[0].solution.factor
+        if factor is None:
+            raise AttributeError(f"The {self._fits[0].solver} solver finds no singular values.")
+        return singular_values(factor)
+
+
+class Ridge(_Direct):
+    """Least squares plus alpha·‖coef‖². Every `solver` gives the exact solution, so `tol`,
+    `max_iter`, `copy_X` and `random_state` have nothing to change."""
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
+            alpha,
+            fit_intercept,
+            copy_X,
+            max_iter,
+        )
+        self.tol, self.solver, self.positive, self.random_state = (
+            tol,
+            solver,
+            positive,
+            random_state,
+        )
+
+    def _ridges(self, y: np.ndarray) -> list[Any]:
+        check_choice("solver", self.solver, _RIDGE_SOLVERS)
+        alphas, count = read_alphas("alpha", self.alpha), len(super()._ridges(y))
+        if len(alphas) not in (1, count):
+            raise Error(f"alpha has {len(alphas)} values, but there are {count} targets.")
+        return np.resize(alphas, count).tolist()
+
+    def _finish(self, fits: list[Fit], y: np.ndarray) -> Any:
+        self.solver_ = fits[0].solver
+        self.n_iter_ = np.array([max(len(fit.history), 1) for fit in fits])
+        return self._keep(fits, y, flatten=True)

@@ -1,0 +1,99 @@
+"""More columns than rows: the shortest slopes, or ridge, in time n²p.
+
+Either solution lies in the span of the rows. So the rows are rewritten on an orthonormal basis of
+that span, which changes no fitted value and no length, and the direct solver fits the result.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.errors import CollinearityWarning, DataError, Error, warn
+from truefit.moments import MAX_COLUMNS
+from truefit.moments.summing import sum_rows
+from truefit.options import Options, Ridge
+from truefit.problem import Problem, Source
+from truefit.rows import Rows
+from truefit.solvers import direct
+from truefit.solvers.row_space import RowSpace, by_cholesky, by_qr
+from truefit.solvers.solution import Solution
+from truefit.sources.features import Features
+
+_UNDETERMINED = (
+    "With more columns than rows the data do not determine the slopes, so there are no standard "
+    "errors or tests."
+)
+_ADVICE = (
+    " These are the shortest slopes that fit. To predict well, use ridge, such as ridge='auto'."
+)
+
+
+def rotated(source: Source, ridge: Ridge) -> tuple[Problem, RowSpace, Features]:
+    """The same problem on at most n columns, precise enough for any penalty from `ridge` up."""
+    rows = next(iter(source.blocks())) if source.blocks and source.count else None
+    if rows is None or rows.sparse is not None:
+        raise Error("The dual solver takes dense arrays in memory. Use solver='iterative'.")
+    if rows.count > MAX_COLUMNS:
+        raise Error(
+            f"The dual solver takes at most {MAX_COLUMNS:,} rows, and there are {rows.count:,}. "
+            "Use solver='direct' or 'iterative'."
+        )
+    tally = sum_rows(replace(rows, names=(), dense=()), exact=True)  # checks all but X
+    if not tally.nobs:
+        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+    weights = rows.row_weights(0)
+    features = Features(rows, weights > 0, source.designs[0].intercept)
+    space = by_cholesky(features, 0.0 if ridge == "auto" else ridge / weights.max()) or by_qr(
+        features
+    )
+    coordinates = np.zeros((rows.count, space.coordinates.shape[1]))
+    coordinates[weights > 0] = space.coordinates
+    small = replace(rows, names=[""] * coordinates.shape[1], dense=[coordinates])
+    problem = Problem(
+        source.designs,
+        sum_rows(small, exact=False),
+        lambda: [small],
+        lambda: sum_rows(small, exact=True),
+    )
+    return problem, space, features
+
+
+def solve_dual(source: Source, options: Options) -> list[Solution]:
+    problem, space, features = rotated(source, options.ridge)
+    intercept = features.is_centred
+    # A perfect fit always looks too coarse for standard errors, which are not wanted here.
+    solutions = direct.solve(problem.moments, intercept, False, options.ridge)
+    if problem.exact_moments and any(each.aliased or not each.error < 1e-11 for each in solutions):
+        solutions = direct.solve(problem.exact_moments(), intercept, False, options.ridge)
+    lines = [each.line for each in solutions]
+    slopes = space.slopes(
+        np.array([np.ldexp(line.coefficients[0, 1:-1], -line.exponents[1:-1]) for line in lines])
+    )
+    first_row = Rows(1, [""] * space.coordinates.shape[1], [space.coordinates[:1]])
+    is_determined = space.coordinates.shape[1] == features.width
+    if not options.ridge and not is_determined:
+        warn(
+            CollinearityWarning(
+                f"{problem.moments.nobs:,} observations determine only {solutions[0].rank:,} of "
+                f"{features.width + intercept:,} parameters.{_ADVICE}"
+            )
+        )
+    for solution, line, row in zip(solutions, lines, slopes, strict=True):
+        # The new line is taken about the first row, as the features are.
+        level = line.fitted.of(first_row)[0, 0] if intercept else 0.0
+        coefficients = np.zeros((2, features.width + 2))
+        coefficients[0] = np.concatenate([[level], row, [-1.0]])
+        exponents = np.append(np.zeros(features.width + 1, np.int64), line.exponents[-1])
+        solution.line = Line(
+            coefficients, exponents, np.concatenate([[0.0], features.origin, line.shifts[-1:]])
+        )
+        solution.solver, solution.factor, solution.aliased = "dual", None, ()
+        solution.error = solution.error + space.error
+        if is_determined and not options.ridge:
+            solution.without_inference = (
+                "The dual solver has no standard errors. Use solver='direct'."
+            )
+        elif not options.ridge:
+            solution.without_inference = _UNDETERMINED + _ADVICE
+    return solutions
