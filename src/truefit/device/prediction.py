@@ -1,0 +1,65 @@
+"""Fitted values, computed and left on the device that holds the rows."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.device.inputs import Inputs
+from truefit.device.pairs import pair_product, rounded
+from truefit.device.place import Array, place_of
+from truefit.device.rows import DeviceRows, Scaling, first_true
+from truefit.errors import DataError
+from truefit.sources.checks import refuse_non_finite
+
+if TYPE_CHECKING:
+    from truefit.result import Fit
+
+
+def predict(fit: "Fit", X: Any, **options: Any) -> Array:
+    """In float64, as an array of X's library on X's device."""
+    if fit.formula is not None:
+        raise DataError("This model was fitted with a formula, so give it a table, not an array.")
+    inputs = Inputs(X)
+    readable = inputs.readable(X, "X")
+    if inputs.place is None:
+        return place_of(X).put(fit.predict(readable, **options))
+    (checked,) = fit.design.read((readable,), observed=False, **options)
+    with inputs.place.active():
+        return _predict(fit.solution.line, inputs.rows(checked))
+
+
+def _predict(line: Line, rows: DeviceRows) -> Array:
+    place, xp, out = rows.place, rows.place.xp, rows.place.empty(rows.count)
+    for start, values in (_in_pairs if line.cancels else _in_floats)(line, rows):
+        values += float(line.shifts[-1])
+        out[start : start + values.shape[0]] = values * line.unit
+    is_finite = xp.isfinite(out)
+    if not place.fetch(xp.all(is_finite)):
+        row = first_true(place, ~is_finite)
+        refuse_non_finite(rows.fetch_row(row), 0)
+        raise DataError(f"The prediction overflows float64 at row {row}.")
+    return out
+
+
+def _in_floats(line: Line, rows: DeviceRows) -> Iterator[tuple[int, Array]]:
+    fitted = line.fitted
+    scaling = Scaling(rows.place, fitted.scales, fitted.shifts)
+    coefficients = rows.place.put(fitted.matrix[0, 0] * scaling.pending)
+    for start, block in rows.blocks(2 * rows.width + 2):
+        yield start, block.framed(scaling) @ coefficients
+
+
+def _in_pairs(line: Line, rows: DeviceRows) -> Iterator[tuple[int, Array]]:
+    """For a line whose terms are far larger than their sum."""
+    place, xp, fitted = rows.place, rows.place.xp, line.fitted
+    scales, shifts = place.put(fitted.scales), place.put(fitted.shifts)
+    coefficients = place.put(fitted.matrix[0, 0]), place.put(fitted.matrix[1, 0])
+    # Products add up short rows faster than CuPy's reductions do.
+    ones = place.put(np.ones(rows.width))
+    for start, block in rows.blocks(10 * rows.width):
+        high, low = pair_product(block.framed_pairs(scales, shifts), coefficients)
+        tops = rounded(high, 4 * (xp.abs(high) @ ones)[:, None])
+        low += high - tops
+        yield start, tops @ ones + low @ ones
