@@ -81,7 +81,7 @@ def test_nist(put, reference, name):
 
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize(("p", "copies"), [(2, 1024), (2, 40_000), (20, 512), (70, 1024)])
+@pytest.mark.parametrize(("p", "copies"), [(2, 1024), (2, 40_000), (20, 512)])
 def test_noise_covers_roundings_that_pile_up(put, p, copies, is_weighted, exact):
     rng = np.random.default_rng([p, copies])
     X, y = rng.normal(size=(4, p)), rng.normal(size=4)

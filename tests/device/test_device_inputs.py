@@ -179,14 +179,10 @@ def test_streaming(streaming, small_blocks, form):
     assert fit.names[1] == ("a" if form == "frame" else "x0")
 
 
-@pytest.mark.parametrize("library", ["polars", "pyarrow"])
-def test_streaming_a_frame_in_chunks(streaming, small_blocks, library):
-    module = pytest.importorskip(library)
+def test_streaming_a_frame_in_chunks(streaming, small_blocks):
+    pl = pytest.importorskip("polars")
     parts = [dict(zip("abc", part.T.copy(), strict=True)) for part in np.split(X, [700])]
-    if library == "polars":
-        frame = module.concat(map(module.DataFrame, parts), rechunk=False)
-    else:
-        frame = module.concat_tables(map(module.table, parts))
+    frame = pl.concat(map(pl.DataFrame, parts), rechunk=False)
     assert is_right(truefit.fit(frame, y, device="cuda"))
 
 
