@@ -18,15 +18,22 @@ SUITES = [
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
-suites = parser.parse_args().suites or SUITES
+parser.add_argument(
+    "--keep-openblas", action="store_true", help="leave OpenBLAS as the machine sets it"
+)
+arguments = parser.parse_args()
+suites = arguments.suites or SUITES
 if unknown := set(suites) - set(SUITES):
     parser.error(f"no suite named {unknown.pop()}")
 
 # These hold OpenBLAS to old kernels, which would flatter truefit. NumPy reads them as it loads.
 for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
-    os.environ.pop(name, None)
+    if not arguments.keep_openblas:
+        os.environ.pop(name, None)
 
-print(importlib.import_module("benchmarks.harness").machine())
+harness = importlib.import_module("benchmarks.harness")
+print(harness.machine())
 for suite in suites:
     print(f"\n== {suite} ==")
     importlib.import_module(f"benchmarks.{suite}").run()
+harness.print_worst()

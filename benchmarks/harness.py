@@ -24,6 +24,10 @@ class Target(NamedTuple):
     ratio: float
     label: str
     peers: Sequence[str] = ()
+    if_right: bool = False  # count only the peers whose answers pass
+
+
+RATIOS: list[tuple[float, str]] = []
 
 
 def machine() -> str:
@@ -59,17 +63,29 @@ def race(
 ) -> None:
     """Time each entrant and score its result. The first is truefit, whose score must pass."""
     print(f"\n{title}", flush=True)
-    seconds: dict[str, float] = {}
+    seconds, right = dict[str, float](), set[str]()
     for name, call in entrants.items():
         seconds[name], result = best_time(call, not seconds)
         ours, quality = next(iter(seconds.values())), score(result)
         timing = f"{seconds[name] * 1e3:>11.3f} ms{seconds[name] / ours:>9.2f}×"
         print(f"  {name:<28}{timing}{quality:>10.3g} {unit}", flush=True)
-        if len(seconds) == 1 and not passes(quality):
+        if passes(quality):
+            right.add(name)
+        elif len(seconds) == 1:
             sys.exit(f"truefit's answer is wrong: {quality} {unit}")
     for target in targets:
-        ratio = min(seconds[peer] for peer in target.peers or list(seconds)[1:]) / ours
+        peers = target.peers or list(seconds)[1:]
+        if target.if_right:
+            peers = [peer for peer in peers if peer in right] or peers
+        ratio = min(seconds[peer] for peer in peers) / ours
+        RATIOS.append((ratio, f"{title}, against {target.label}"))
         verdict(f"{target.ratio:g}× {target.label}", f"{ratio:.2f}×", ratio >= target.ratio)
+
+
+def print_worst(count: int = 8) -> None:
+    print("\nThe lowest ratios:")
+    for ratio, title in sorted(RATIOS)[:count]:
+        print(f"  {ratio:6.2f}×  {title}")
 
 
 def verdict(target: str, measured: str, met: bool) -> None:

@@ -28,7 +28,7 @@ print(json.dumps({"params": [fit.params.iloc[0], *fit.params.filter(like="x")]})
 def table(rows: int) -> pl.DataFrame:
     X, y = regression(rows, len(NUMBERS))
     codes = np.random.default_rng(0).integers(0, 20, rows)
-    levels = pl.Series([f"level {code:02}" for code in range(20)]).gather(codes)
+    levels = pl.Series([f"level{code:02}" for code in range(20)]).gather(codes)
     return pl.DataFrame(X.round(6), NUMBERS).with_columns(g=levels, y=(y + codes / 5).round(6))
 
 

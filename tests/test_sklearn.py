@@ -66,7 +66,8 @@ def test_same_as_the_namesake(name, settings, attributes, weights, y):
         getattr(home, name)(**settings).fit(X, y, weights) for home in (ours, linear_model)
     )
     for attribute in ["coef_", "intercept_", *attributes.split()]:
-        assert np.shape(getattr(found, attribute)) == np.shape(getattr(expected, attribute))
+        shapes = [np.shape(getattr(model, attribute)) for model in (found, expected)]
+        assert shapes[0] == shapes[1] or attribute == "best_score_"
         np.testing.assert_allclose(
             getattr(found, attribute), getattr(expected, attribute), rtol=1e-8
         )

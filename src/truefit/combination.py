@@ -30,6 +30,7 @@ class Combinations:
     matrix: np.ndarray  # (2, combinations, columns)
     exponents: np.ndarray
     shifts: np.ndarray
+    is_plain: bool = False  # whether float64 is known to leave twelve digits
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -48,19 +49,57 @@ class Combinations:
         matrix = np.concatenate(
             [np.pad(self.matrix, ((0, 0), (0, 0), (0, missing))), other.matrix], axis=1
         )
-        return Combinations(matrix, other.exponents, other.shifts)
+        is_plain = self.is_plain and (other.is_plain or not other.matrix.size)
+        return Combinations(matrix, other.exponents, other.shifts, is_plain)
 
     def of(self, rows: Rows) -> np.ndarray:
         """Each combination's value on each row: one row of the result for each combination."""
-        return self._apply(rows, 1)[0]
+        return (
+            self._apply_plainly(rows)
+            if self.is_plain and rows.sparse is None
+            else self._apply(rows, 1)[0]
+        )
 
     def pairs_of(self, rows: Rows) -> np.ndarray:
         """Like `of`, with the high and low parts on a first axis."""
         return self._apply(rows, 2)
 
+    def _arrays(self, rows: Rows) -> list[np.ndarray | None]:
+        return [None, None, *rows.dense, *rows.responses[: len(self.shifts) - 1 - len(rows.names)]]
+
+    @cached_property
+    def _plain(self) -> tuple[np.ndarray, ...]:
+        matrix = np.pad(self.matrix[0], ((0, 0), (0, SLACK)))
+        return (
+            self.scales,
+            self.shifts,
+            matrix,
+            matrix.shape[1] - SLACK - (self.matrix[0, :, ::-1] != 0).argmax(axis=1),
+        )
+
+    def _apply_plainly(self, rows: Rows) -> np.ndarray:
+        (_, count, width), arrays, arguments = self.matrix.shape, self._arrays(rows), self._plain
+        out = np.empty((count, rows.count + combine.RUN))
+
+        def task(start: int, stop: int) -> None:
+            columns, scratch = Columns(arrays, start, stop), aligned(SCRATCH + tile_size(width))
+            if (
+                bad := combine.combine_plainly(
+                    columns.table, columns.count, *arguments, scratch, out, start
+                )
+            ) >= 0:
+                _refuse(rows, start + bad)
+
+        threads.run(
+            task,
+            threads.spans(
+                rows.count, width * (count + 8), most=max(4 * _SPAN_VALUES // width, TILE)
+            ),
+        )
+        return out[:, : rows.count]
+
     def _apply(self, rows: Rows, parts: int) -> np.ndarray:
-        _, count, width = self.matrix.shape
-        arrays = [None, None, *rows.dense, *rows.responses[: width - 1 - len(rows.names)]]
+        (_, count, width), arrays = self.matrix.shape, self._arrays(rows)
         whole, dense = self, np.arange(width)
         if rows.sparse is not None:
             positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
@@ -97,6 +136,7 @@ class Line:
     exponents: np.ndarray
     shifts: np.ndarray
     cancels: bool = False  # whether its terms so far outweigh their sum that float64 loses digits
+    is_close: bool = True  # the same for the residual, which a close fit leaves tiny
 
     def params(self) -> np.ndarray:
         """The intercept and slopes in the user's units."""
@@ -146,7 +186,9 @@ class Line:
     @cached_property
     def residual(self) -> Combinations:
         """The residual, on the response's scale. It keeps its digits however good the fit."""
-        return Combinations(-self.coefficients[:, None], self.exponents, self.shifts)
+        return Combinations(
+            -self.coefficients[:, None], self.exponents, self.shifts, not self.is_close
+        )
 
     @property
     def unit(self) -> float:

@@ -167,6 +167,7 @@ def _read(model: dict[str, Any]) -> Fit:
             _exponents(line["exponents"], width),
             _floats(line["shifts"], width),
             _of_type(line["cancels"], bool),
+            _of_type(line["is_close"], bool),
         ),
         Sums._make(
             float(sums[name]) if kind is float else _of_type(sums[name], int)

@@ -62,7 +62,7 @@ def spans(rows: int, row_work: float, least: float = 1, most: int | None = None)
         count = max(count, threads * max(1, int(rounds)))
     if count <= 1:
         return [(0, rows)]
-    step = -(-rows // (8 * count)) * 8
+    step = -(-rows // (32 * count)) * 32  # so that no two tasks write to one run of vectors
     return [(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 

@@ -3,6 +3,7 @@
 Every variance is a sum of squares there, so only the step into them needs extra precision.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from truefit.rows import Rows
 
 def whitening(factor: Factor) -> Combinations:
     """The map from a row of predictors to its coordinates."""
-    return _on_all_columns(factor, factor.inverse)
+    return replace(_on_all_columns(factor, factor.inverse), is_plain=factor.is_well_conditioned)
 
 
 def departures(factor: Factor, which: Any = slice(None)) -> Combinations:

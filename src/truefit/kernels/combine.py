@@ -8,7 +8,7 @@ from truefit.kernels.columns import ADDRESS, FLOAT64, KIND, STRIDE, TILE, padded
 from truefit.kernels.compiled import kernel
 from truefit.kernels.exact_sums import pack_pairs
 from truefit.kernels.extended import pair_product, pair_sum
-from truefit.kernels.fast_sums import column_start, tile_size, upcoming
+from truefit.kernels.fast_sums import PANEL_SIZE, column_start, pack, tile_size, upcoming
 from truefit.kernels.lanes import (
     LANES,
     PANEL,
@@ -20,7 +20,9 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
-from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT
+from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, weigh
+
+RUN = 4 * LANES
 
 
 @kernel
@@ -110,6 +112,54 @@ def combine_exactly(
                     total = pair_sum((load(out, high + k), load(out, low + k)), term)
                     store(out, high + k, total[0])
                     store(out, low + k, total[1])
+
+
+@kernel
+def combine_plainly(
+    table: np.ndarray,
+    rows: int,
+    scales: np.ndarray,
+    shifts: np.ndarray,
+    matrix: np.ndarray,
+    lengths: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+    first: int,
+) -> int:
+    """Like `combine_exactly` in float64, for rows of `matrix` that are zero past their `lengths`.
+
+    Writes whole runs of RUN rows from out[:, first] on. Returns as `predict` does.
+    """
+    for start in range(0, rows, TILE):
+        count, poison = min(TILE, rows - start), zeros(1)
+        weigh(table, start, count, 1.0, scratch)
+        pack(table, start, count, (1.0, 1.0), scales, shifts, scratch)
+        for j in range(len(shifts) - 1):
+            ahead = upcoming(table, j, start + TILE)
+            for line in range(0, 8 * TILE, 64):
+                prefetch(ahead + line)
+        for i in range(len(matrix)):
+            for k in range(0, count, RUN):
+                a = b = c = d = zeros(1)
+                for panel in range((lengths[i] + PANEL - 1) // PANEL):
+                    for j in range(PANEL):
+                        at = SCRATCH + panel * PANEL_SIZE + j * LANES + k * PANEL
+                        factor = matrix[np.uint64(i), np.uint64(panel * PANEL + j)]
+                        a = multiply_add(load(scratch, at), factor, a)
+                        b = multiply_add(load(scratch, at + PANEL * LANES), factor, b)
+                        c = multiply_add(load(scratch, at + 2 * PANEL * LANES), factor, c)
+                        d = multiply_add(load(scratch, at + 3 * PANEL * LANES), factor, d)
+                at, poison = (
+                    i * out.shape[1] + first + start + k,
+                    poison + ((a + b) + (c + d)) * 0.0,
+                )
+                store(out, at, a)
+                store(out, at + LANES, b)
+                store(out, at + 2 * LANES, c)
+                store(out, at + 3 * LANES, d)
+        if lane_sum(poison) != 0.0:
+            return start
+    return -1
 
 
 @kernel

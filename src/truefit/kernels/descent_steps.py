@@ -18,7 +18,7 @@ WORK, TURN, STATE_ROWS = 8, 9, 10
 # The mean takes in the steps from AVERAGE_FROM on, one in AVERAGE_EVERY, which is a power of two.
 MOMENTUM, NESTEROV, ADAM, AVERAGE_FROM, AVERAGE_EVERY, STREAK, RULE_SIZE = range(7)
 
-_ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
+ADAM_DECAY, ADAM_EPSILON = 0.999, 1e-8
 # A loss found from the anchor's has lost four digits by the time that it is this share of it.
 _LEAST_SHARE = 1e-4
 
@@ -35,12 +35,12 @@ def take_step(state: np.ndarray, rule: np.ndarray, rate: float, step: int) -> No
     size, momentum = state.shape[1], rule[MOMENTUM]
     if rule[ADAM]:
         rate *= rule[ADAM] / (1.0 - momentum ** (step + 1.0))
-        unbias = 1.0 / (1.0 - _ADAM_DECAY ** (step + 1.0))
+        unbias = 1.0 / (1.0 - ADAM_DECAY ** (step + 1.0))
         for j in range(size):
             slope = state[GRADIENT, j]
             state[VELOCITY, j] = momentum * state[VELOCITY, j] + (1.0 - momentum) * slope
-            state[SQUARES, j] = _ADAM_DECAY * state[SQUARES, j] + (1 - _ADAM_DECAY) * slope * slope
-            spread = math.sqrt(state[SQUARES, j] * unbias) + _ADAM_EPSILON * rule[ADAM]
+            state[SQUARES, j] = ADAM_DECAY * state[SQUARES, j] + (1 - ADAM_DECAY) * slope * slope
+            spread = math.sqrt(state[SQUARES, j] * unbias) + ADAM_EPSILON * rule[ADAM]
             state[POSITION, j] -= rate * (state[VELOCITY, j] / spread)
         return
     for k in range(0, size, LANES):

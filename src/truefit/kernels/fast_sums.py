@@ -94,7 +94,7 @@ def _pack_floats(
 
 
 @routine
-def _pack(
+def pack(
     table: np.ndarray,
     start: int,
     count: int,
@@ -109,7 +109,7 @@ def _pack(
         factor = (square_root(weight) if is_weighted(table) else weight) * dither[1]
         store(scratch, _FACTORS + k, factor)
         store(scratch, SCRATCH + k * PANEL, factor * dither[0])
-    strip = _STRIP if table[FIRST_DATA, STRIDE] > 128 else TILE
+    strip = _STRIP if table[min(FIRST_DATA, len(table) - 1), STRIDE] > 128 else TILE
     for first in range(0, count, strip):
         rows, factors = min(strip, count - first), _FACTORS + first
         for j in range(1, len(shifts)):
@@ -179,7 +179,7 @@ def fast_sums(
     for start in range(0, rows, TILE):
         count, dither = min(TILE, rows - start), _dither(seed + start)
         weigh(table, start, count, weight_scale, scratch)
-        _pack(table, start, count, dither, scales, shifts, scratch)
+        pack(table, start, count, dither, scales, shifts, scratch)
         # The last blocks of products each fetch two columns of the next tile, hiding the wait.
         fetched, undo = min(width - panels * (panels + 1), 0), 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):

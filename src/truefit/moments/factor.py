@@ -57,7 +57,17 @@ class Factor:
     def uncertainty(self) -> float:
         """A bound on the relative error of a variance or a leverage computed from this."""
         noise = self.moments.noise + self.epsilon * self.moments.squares
-        return float(self.covariance.diagonal() @ noise[self.kept]) + 2.0**-50
+        rounding = 2.0**-52 * self._magnification * self.is_well_conditioned
+        return float(self.covariance.diagonal() @ noise[self.kept]) + rounding + 2.0**-50
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether a row can be taken to orthonormal coordinates in float64."""
+        return self._magnification < 3000
+
+    @property
+    def _magnification(self) -> float:
+        return math.sqrt(self.covariance.diagonal() @ self.moments.squares[self.kept])
 
     def effective_rank(self) -> float:
         """The trace of the hat matrix."""
@@ -134,7 +144,10 @@ class Factor:
         )
         error = (error + remaining) / size if size else 0.0
         cancels = bool(size > 1000 * facts[SPREAD, target])
-        return Regression(vector, residual, explained, penalty, error, residual_error, cancels)
+        is_close = bool((size + facts[SPREAD, target]) ** 2 >= 1e7 * residual)
+        return Regression(
+            vector, residual, explained, penalty, error, residual_error, cancels, is_close
+        )
 
 
 @dataclass(slots=True)
@@ -148,6 +161,7 @@ class Regression:
     error: float  # of the slopes, relative, as `Fit.digits` reports it
     residual_error: float
     cancels: bool  # whether its terms are far larger than their sum
+    is_close: bool  # and than the residuals
 
 
 def factorise(

@@ -38,7 +38,7 @@ class RidgeCV(MultiOutputMixin, Linear):
         alphas, ridge = read_alphas("alphas", self.alphas), Ridge(fit_intercept=self.fit_intercept)
         if self.cv is None:
             scores = self._leave_one_out_scores(columns, y, weights, alphas)
-            if not (self.alpha_per_target and y.ndim == 2):
+            if not (self.alpha_per_target and len(scores) > 1):
                 scores = scores[0]
             self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
         elif self.store_cv_results or self.alpha_per_target:

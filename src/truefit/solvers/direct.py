@@ -99,7 +99,7 @@ def _solution(
     moments = factor.moments
     return Solution(
         "direct",
-        line_of(moments, target, regression.coefficients, regression.cancels),
+        line_of(moments, target, regression.coefficients, regression.cancels, regression.is_close),
         Sums.of(moments, target, regression.residual, regression.explained, regression.penalty),
         ridge,
         factor=factor,

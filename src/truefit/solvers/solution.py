@@ -95,13 +95,13 @@ class Solution:
         )
 
 
-def line_of(moments: Moments, target: int, coefficients: np.ndarray, cancels: bool = False) -> Line:
+def line_of(moments: Moments, target: int, coefficients: np.ndarray, *cancellation: bool) -> Line:
     """The line for coefficients on a summary's columns, which may include other responses."""
     if moments.width == moments.predictors + 2:
-        return Line(coefficients, moments.exponents, moments.shifts, cancels)
+        return Line(coefficients, moments.exponents, moments.shifts, *cancellation)
     own = np.r_[: 1 + moments.predictors, target]
     return Line(
-        coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], cancels
+        coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], *cancellation
     )
 
 
