@@ -76,7 +76,7 @@ class Block:
             self.kept[self.kept.copy()] = mask
 
 
-def read_blocks(table: Table, reading: Reading) -> Iterator[Block]:
+def read_blocks(table: Table, reading: Reading, *, allow_infinity: bool = False) -> Iterator[Block]:
     # Even a model with no columns needs to know how many rows there are.
     names = list(reading.columns) or list(table.kinds)[:1]
     labels = {name for name in names if _reads_as_text(name, table, reading)}
@@ -94,7 +94,7 @@ def read_blocks(table: Table, reading: Reading) -> Iterator[Block]:
             block = Block(reading, part, min(step, height - start), _located_from(batch, start))
             _drop_incomplete(block, doubtful)
             _drop_weightless(block)
-            _refuse_infinity(block, doubtful)
+            _refuse_infinity(block, [] if allow_infinity else doubtful)
             yield block
 
 

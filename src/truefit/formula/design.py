@@ -93,10 +93,23 @@ class FormulaDesign:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
         if len(data) != 1:
             raise DataError("A model with a formula takes one table, which holds all its columns.")
-        groups = self.cluster_numberings() if observed and clusters else {}
+        groups = self._cluster_numberings() if observed and clusters else {}
         return self.read_table(open_table(data[0], **options), observed=observed, groups=groups)
 
-    def cluster_numberings(self) -> dict[str, Numbering]:
+    def number_clusters(self, table: Table) -> dict[str, Numbering]:
+        """Every cluster label in a table, for `read_table`'s `groups`."""
+        groups, reading = (
+            self._cluster_numberings(),
+            self._layout.model.reading("days", observed=True),
+        )
+        columns = {name: reading.columns[name] for name in groups}
+        alone = reading._replace(columns=columns, made_columns=1, weights=None, frequencies=None)
+        for block in read_blocks(table, alone, allow_infinity=True):
+            for name, numbering in groups.items():
+                numbering.codes(block.labels(name))
+        return groups
+
+    def _cluster_numberings(self) -> dict[str, Numbering]:
         return {name: Numbering(self._layout.model.kinds[name]) for name in self.cluster}
 
     def read_table(

@@ -1,17 +1,18 @@
 """Sandwich estimators: HC0 to HC3, and one- and two-way clusters as R's `vcovCL` has them."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truefit import threads
 from truefit.errors import DataError
+from truefit.inference.clusters import Clusters, ClusterSums
 from truefit.inference.coordinates import whitening
 from truefit.inference.covariance import Meat
 from truefit.inference.influence import leverages, row_spans
-from truefit.kernels.combine import add_by_group
 from truefit.moments.summing import sum_rows
 from truefit.problem import Problem
 from truefit.rows import Rows
@@ -20,71 +21,132 @@ from truefit.solvers.solution import Solution
 
 def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -> list[Meat]:
     """One pass over the rows for each response."""
-    blocks = problem.blocks
-    assert blocks is not None
-    if len(solutions) == 1:
-        return [_meat(solutions[0], blocks(), kind)]
-    return [
-        _meat(solution, (rows.response(which) for rows in blocks()), kind)
-        for which, solution in enumerate(solutions)
-    ]
+    meats = []
+    for which, solution in enumerate(solutions):
+        scorer = _Scorer(solution, kind, which if len(solutions) > 1 else None)
+        if problem.blocks:
+            scores = scorer.of_blocks(problem.blocks(), are_all=True)
+        else:
+            assert problem.partitions
+            merge = functools.partial(_merged, solution.sums.nobs)
+            scores = problem.partitions.fold(scorer.of_block, merge)
+        meats.append(scorer.meat(scores))
+    return meats
 
 
-def _meat(solution: Solution, blocks: Iterable[Rows], kind: str) -> Meat:
-    factor, nobs = solution.factor, solution.sums.nobs
-    assert factor is not None
-    rank, mapping = len(factor.kept), whitening(factor).above(solution.line.residual)
-    matrix, unknown, clusters = np.zeros((rank, rank)), [np.zeros((0, rank))], None
+class _Scores(NamedTuple):
+    """What some rows add to the meat."""
 
-    def scores(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, ...]:
-        """Each row's coordinates, its weight times its residual, its weight and its count."""
-        part = rows.part(start, stop)
-        values, (weights, counts) = (
-            mapping.of(part),
-            part.scaled_weights(solution.sums.weight_exponent),
+    nobs: int
+    matrix: np.ndarray
+    unknown: np.ndarray
+    open_clusters: Sequence[ClusterSums] = ()  # to which other rows may still add
+    cluster_counts: tuple[int, ...] = ()  # once the clusters are in `matrix`
+
+    def closed_at(self, nobs: int) -> "_Scores":
+        """Once all `nobs` are in, the clusters become a matrix and travel no further."""
+        if not self.open_clusters or not _are_all(self.nobs, nobs):
+            return self
+        counts = [len(way.keys) for way in self.open_clusters]
+        if min(counts) < 2:
+            raise DataError(
+                "Clustered errors need two clusters or more, but the rows are all in one."
+            )
+        matrix = sum(
+            sign * count / (count - 1) * _cross_products(way.sums, None)
+            for sign, count, way in zip((1, 1, -1), counts, self.open_clusters, strict=False)
         )
-        return values[:-1], weights * values[-1], weights, counts
+        return _Scores(nobs, np.asarray(matrix), self.unknown, (), tuple(counts[:2]))
 
-    def independent(rows: Rows, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        coordinates, pulls, weights, counts = scores(rows, start, stop)
-        squares, alone = counts * pulls**2, np.zeros(len(pulls), bool)
-        if kind in ("HC2", "HC3"):
-            room = 1 - leverages(factor, coordinates, weights * (counts > 0))
-            alone = room == 0
-            squares = np.divide(
-                squares, room if kind == "HC2" else room**2, out=np.zeros_like(room), where=~alone
-            )
-        directions = coordinates[:, alone].T
-        return _cross_products(coordinates.T, squares), directions / np.linalg.norm(
-            directions, axis=1
-        )[:, None]
 
-    for rows in blocks:
-        spans = row_spans(rows, rank)
-        if not rows.clusters:
-            for products, directions in threads.in_order(
-                functools.partial(independent, rows), spans
+def _are_all(counted: int, nobs: int) -> bool:
+    # Frequencies add up in float64, which past 2^53 depends on the order.
+    return counted == nobs or (nobs > 2**53 and math.isclose(counted, nobs, rel_tol=1e-12))
+
+
+def _merged(nobs: int, first: _Scores, second: _Scores) -> _Scores:
+    if not first.nobs or not second.nobs:
+        return first if first.nobs else second
+    ways = zip(first.open_clusters, second.open_clusters, strict=False)
+    return _Scores(
+        first.nobs + second.nobs,
+        first.matrix + second.matrix,
+        np.concatenate([first.unknown, second.unknown]),
+        [mine.merge(theirs) for mine, theirs in ways],
+    ).closed_at(nobs)
+
+
+class _Scorer:
+    def __init__(self, solution: Solution, kind: str, response: int | None) -> None:
+        assert solution.factor is not None
+        self._factor, self._sums, self._kind = solution.factor, solution.sums, kind
+        self._rank, self._response = len(solution.factor.kept), response
+        self._mapping = whitening(solution.factor).above(solution.line.residual)
+
+    def of_block(self, rows: Rows) -> _Scores:
+        return self.of_blocks([rows], are_all=False)
+
+    def of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Scores:
+        rank, nobs, clusters = self._rank, 0, None
+        matrix, unknown = np.zeros((rank, rank)), [np.zeros((0, rank))]
+        for rows in blocks:
+            if not rows.count:
+                continue
+            rows = rows if self._response is None else rows.response(self._response)
+            spans = row_spans(rows, rank)
+            if not rows.clusters:
+                task = functools.partial(self._independent, rows)
+                for count, products, directions in threads.in_order(task, spans):
+                    nobs += count
+                    matrix += products
+                    unknown.append(directions)
+                continue
+            clusters = clusters or Clusters(len(rows.clusters), rank, meets_all=are_all)
+            slots = clusters.slots(rows.clusters)
+            parts = threads.in_order(functools.partial(self._scores, rows), spans)
+            for span, (count, coordinates, pulls, weights, counts) in zip(
+                spans, parts, strict=True
             ):
-                matrix += products
-                unknown.append(directions)
-            continue
-        clusters = clusters or _Clusters(len(rows.clusters), rank)
-        codes = clusters.codes(rows.clusters)
-        parts = threads.in_order(functools.partial(scores, rows), spans)
-        for (start, stop), (coordinates, pulls, weights, counts) in zip(spans, parts, strict=True):
-            clusters.add(
-                [each[start:stop] for each in codes],
-                coordinates,
-                pulls * counts,
-                weights * counts > 0,
-            )
+                own = [each[slice(*span)] for each in slots]
+                clusters.add(own, coordinates, pulls * counts, weights * counts > 0)
+                nobs += count
+        scores = _Scores(nobs, matrix, np.concatenate(unknown), clusters.sums() if clusters else ())
+        return scores.closed_at(self._sums.nobs)
 
-    spare = max(nobs - rank, 1)
-    if clusters:
-        matrix, groups = clusters.meat()
-        scale = 1 if kind == "HC0" else (nobs - 1) / spare
-        return Meat("HC0" if kind == "HC0" else "HC1", matrix * scale, groups, unknown[0])
-    return Meat(kind, matrix * (nobs / spare if kind == "HC1" else 1), (), np.concatenate(unknown))
+    def meat(self, scores: _Scores) -> Meat:
+        nobs, kind = self._sums.nobs, self._kind
+        if not _are_all(scores.nobs, nobs):
+            raise DataError(
+                f"The data changed during the fit: it had {nobs:,} observations, "
+                f"and {scores.nobs:,} when it was read again for the standard errors."
+            )
+        spare = max(nobs - self._rank, 1)
+        if scores.cluster_counts:
+            kind, scale = ("HC0", 1.0) if kind == "HC0" else ("HC1", (nobs - 1) / spare)
+        else:
+            scale = nobs / spare if kind == "HC1" else 1.0
+        return Meat(kind, scores.matrix * scale, scores.cluster_counts, scores.unknown)
+
+    def _scores(self, rows: Rows, start: int, stop: int) -> tuple[Any, ...]:
+        """The observations; and each row's coordinates, weighted residual, weight and count."""
+        part = rows.part(start, stop)
+        values = self._mapping.of(part)
+        weights, counts = part.scaled_weights(self._sums.weight_exponent)
+        observed = True if part.weights is None else np.asarray(part.weights[:]) > 0
+        nobs = int(np.sum(counts * observed)) if part.weighting else part.count
+        return nobs, values[:-1], weights * values[-1], weights, counts
+
+    def _independent(self, rows: Rows, start: int, stop: int) -> tuple[int, np.ndarray, np.ndarray]:
+        nobs, coordinates, pulls, weights, counts = self._scores(rows, start, stop)
+        squares, alone = counts * pulls**2, np.zeros(len(pulls), bool)
+        if self._kind in ("HC2", "HC3"):
+            room = 1 - leverages(self._factor, coordinates, weights * (counts > 0))
+            alone = room == 0
+            divisor = room if self._kind == "HC2" else room**2
+            squares = np.divide(squares, divisor, out=np.zeros_like(room), where=~alone)
+        directions = coordinates[:, alone].T
+        directions = directions / np.linalg.norm(directions, axis=1)[:, None]
+        return nobs, _cross_products(coordinates.T, squares), directions
 
 
 def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -94,54 +156,3 @@ def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarr
     exponents = moments.exponents[1:]
     products = moments.about(np.zeros(moments.width)).matrix()[1:, 1:]
     return np.ldexp(products, exponents + exponents[:, None] + moments.weight_exponent)
-
-
-class _Clusters:
-    """Scores summed by cluster: for each way of clustering and, if two, for their intersection."""
-
-    def __init__(self, ways: int, rank: int) -> None:
-        self.sums = [np.zeros((0, rank)) for _ in range(2 * ways - 1)]
-        self.seen = [np.zeros(0, bool) for _ in self.sums]
-        # The pairs of codes met so far, sorted, and the code given to each.
-        self.pairs, self.pair_codes = np.zeros(0, np.int64), np.zeros(0, np.int64)
-
-    def codes(self, clusters: Sequence[np.ndarray]) -> list[np.ndarray]:
-        codes = [np.ascontiguousarray(each, np.int64) for each in clusters]
-        if len(codes) == 2:
-            codes.append(self._code_pairs(codes[0] << 32 | codes[1]))
-        for way, each in enumerate(codes):
-            have = len(self.seen[way])
-            if (needed := each.max(initial=-1) + 1) > have:
-                more = max(needed - have, have // 2)
-                self.sums[way] = np.pad(self.sums[way], ((0, more), (0, 0)))
-                self.seen[way] = np.pad(self.seen[way], (0, more))
-        return codes
-
-    def _code_pairs(self, pairs: np.ndarray) -> np.ndarray:
-        distinct, which = np.unique(pairs, return_inverse=True)
-        places = np.searchsorted(self.pairs, distinct)
-        new = np.append(self.pairs, -1)[places] != distinct
-        codes = np.append(self.pair_codes, -1)[places]
-        codes[new] = len(self.pairs) + np.arange(new.sum())
-        self.pairs = np.insert(self.pairs, places[new], distinct[new])
-        self.pair_codes = np.insert(self.pair_codes, places[new], codes[new])
-        return codes[which]
-
-    def add(
-        self, codes: list[np.ndarray], coordinates: np.ndarray, pulls: np.ndarray, observed: Any
-    ) -> None:
-        for each, sums, seen in zip(codes, self.sums, self.seen, strict=True):
-            add_by_group(each, pulls, coordinates, sums)
-            seen[each[observed] if np.ndim(observed) else each] = True
-
-    def meat(self) -> tuple[np.ndarray, tuple[int, ...]]:
-        counts = [int(seen.sum()) for seen in self.seen]
-        if min(counts) < 2:
-            raise DataError(
-                "Clustered errors need two clusters or more, but the rows are all in one."
-            )
-        matrix = sum(
-            sign * count / (count - 1) * _cross_products(sums, None)
-            for sign, count, sums in zip((1, 1, -1), counts, self.sums, strict=False)
-        )
-        return np.asarray(matrix), tuple(counts[:2])

@@ -1,5 +1,6 @@
 """Tables whose columns have types already: frames, dicts of columns and Parquet files."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
 from typing import Any
@@ -10,8 +11,8 @@ import polars as pl
 from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.names import name_columns, require_columns
-from truefit.tables.series import column_of, is_from, kind_of
-from truefit.tables.table import SAMPLE_ROWS, Batch, StrayValue, reading
+from truefit.tables.series import ObjectColumn, column_of, is_from, kind_of
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, reading
 
 BATCH_ROWS = 2**18
 BATCH_CELLS = 2**22
@@ -20,16 +21,39 @@ BATCH_CELLS = 2**22
 class MemoryTable:
     """Columns in memory, converted a slice at a time."""
 
-    name = "the data"
-
-    def __init__(self, columns: Iterable[tuple[object, Any]], height: int) -> None:
+    def __init__(
+        self,
+        columns: Iterable[tuple[object, Any]],
+        height: int,
+        part: str | None = None,
+        kinds: Mapping[str, Kind] = {},
+    ) -> None:
+        """If this is a `part` of a larger table, such as "partition 3", that has the `kinds`."""
         pairs = list(columns)
+        self.name, self._suffix = part or "the data", f" of {part}" if part else ""
         self.notes: list[str] = []
         names = name_columns((heading for heading, _ in pairs), self.notes)
         self._columns = {name: column_of(pair[1]) for name, pair in zip(names, pairs, strict=True)}
         self._height = height
+        for name, column in self._columns.items():
+            if name in kinds and isinstance(column, ObjectColumn):
+                column.kind = kinds[name]
         with reading(self.name):
             self.kinds = {name: column.kind for name, column in self._columns.items()}
+            for name in kinds.keys() & self.kinds.keys():
+                self._conform(name, kinds[name])
+
+    def _conform(self, name: str, kind: Kind) -> None:
+        if self.kinds[name] == kind:
+            return
+        values = self._columns[name].read(0, self._height)
+        if (values.fill_nan(None) if values.dtype.is_float() else values).count():
+            raise DataError(
+                f"Column {name!r} is of kind {kind} in the data as a whole, "
+                f"but {self.kinds[name]} in {self.name}."
+            )
+        self._columns[name] = blank = ObjectColumn([None] * self._height)
+        self.kinds[name] = blank.kind = kind
 
     def sample(self) -> pl.DataFrame:
         with reading(self.name):
@@ -41,11 +65,11 @@ class MemoryTable:
         step = _batch_rows(len(columns))
         for start in range(0, self._height, step):
             stop = min(start + step, self._height)
-            locate = partial(_locate, "", start)
+            locate = partial(_locate, self._suffix, start)
             parts = {}
             for name in columns:
                 try:
-                    with reading(f"column {name!r}"):
+                    with reading(f"column {name!r}{self._suffix}"):
                         parts[name] = self._columns[name].read(start, stop, name in labels)
                 except StrayValue as stray:
                     raise stray.error(name, locate) from None
@@ -62,10 +86,24 @@ class LazyTable:
         self.name = file or "the data"
         self.notes: list[str] = []
         self._query, self._file = query, file
+        self._spans: Sequence[tuple[int, int]] | None = None
         with reading(self.name):
             schema = query.collect_schema()
         self._positions = {name: i for i, name in enumerate(name_columns(schema, self.notes))}
         self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
+
+    def section(self, spans: Sequence[tuple[int, int]]) -> "LazyTable":
+        """The same table, with batches from only some consecutive spans of its rows."""
+        part = copy.copy(self)
+        part._spans = spans
+        return part
+
+    def _frames(self, query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+        if self._spans is None:
+            yield from query.collect_batches(chunk_size=rows)
+        # A stream reads ahead on another thread, which a worker may not have been given.
+        for start, stop in self._spans or ():
+            yield from query.slice(start, stop - start).collect().iter_slices(rows)
 
     def _select(self, columns: Iterable[str]) -> pl.LazyFrame:
         # By position, since Polars takes some names for patterns.
@@ -78,12 +116,13 @@ class LazyTable:
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         require_columns(columns, self.kinds, self.name)
         query = self._select(dict.fromkeys(columns or list(self.kinds)[:1]))
-        start = 0
+        start = self._spans[0][0] if self._spans else 0
         with reading(self.name):
             # A file states its length, but a query would have to be run for it.
-            total = self._query.select(pl.len()).collect().item() if self._file else None
+            is_whole_file = self._file and self._spans is None
+            total = self._query.select(pl.len()).collect().item() if is_whole_file else None
             with progress(f"Reading {self.name}", total) as update:
-                for frame in query.collect_batches(chunk_size=_batch_rows(len(columns))):
+                for frame in self._frames(query, _batch_rows(len(columns))):
                     frame = frame if columns else pl.DataFrame(height=frame.height)
                     if start == 0:
                         _note_numbers_held_as_text(frame, labels, self.notes)

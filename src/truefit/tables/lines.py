@@ -31,11 +31,14 @@ def count_byte(text: bytes, byte: str) -> int:
 
 
 class Lines:
-    def __init__(self, source: Source, encoding: str | None, notes: list[str]) -> None:
-        self._source, self._encoding, self._notes = source, encoding, notes
+    def __init__(
+        self, source: Source, encoding: str | None, notes: list[str], first_line: int = 1
+    ) -> None:
+        self._first_line = first_line
+        self._source, self.encoding, self._notes = source, encoding, notes
 
     def blocks(self, size: int, update: Callable[[float], None] | None = None) -> Iterator[Block]:
-        line, rest = 1, b""
+        line, rest = self._first_line, b""
         pieces = self._decoded(size, update)
         while True:
             try:
@@ -64,13 +67,13 @@ class Lines:
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.
-                if self._encoding is None and (_is_wide(piece) or not piece.isascii()):
+                if self.encoding is None and (_is_wide(piece) or not piece.isascii()):
                     piece += b"" if piece.endswith(b"\n") else stream.readline(size)
-                    self._encoding = self._detect(piece)
-                if self._encoding is None:
+                    self.encoding = self._detect(piece)
+                if self.encoding is None:
                     yield piece
                 else:
-                    decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                    decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     yield decoder.decode(piece).encode()
             if decoder:
                 yield decoder.decode(b"", final=True).encode()
@@ -102,7 +105,7 @@ class Lines:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
         return DataError(
-            f"Line {line} of {self._source.name} is not {self._encoding}. {_NAME_THE_ENCODING}"
+            f"Line {line} of {self._source.name} is not {self.encoding}. {_NAME_THE_ENCODING}"
         )
 
 

@@ -3,15 +3,16 @@
 import glob
 import os
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from truefit.errors import DataError
 from truefit.tables.frames import LazyTable, open_frame
 from truefit.tables.options import Options
+from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
-from truefit.tables.stacked import FileTable, StackedTable
+from truefit.tables.stacked import StackedTable
 from truefit.tables.table import Table, reading
 from truefit.tables.text_file import TextTable
 
@@ -40,23 +41,34 @@ def open_table(
     if isinstance(data, Table):
         options.allow_only(data="a table that is already open")
         return data
-    if isinstance(data, str | os.PathLike):
-        data = [data]
-    if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
-        parts = [_open_file(path, options) for pattern in data for path in _matches(pattern)]
-        if not parts:
-            raise DataError("The list of files is empty.")
+    if patterns := as_patterns(data):
+        parts = [open_file(Source(path), options) for each in patterns for path in matches(each)]
         return parts[0] if len(parts) == 1 else StackedTable(parts)
+    if hasattr(type(data), "__dask_graph__"):
+        raise DataError(
+            "The data is on Dask's workers, where only fits and predict work, and this call needs "
+            "it here. Give it a sample, such as data.sample(frac=0.01).compute()."
+        )
     if hasattr(data, "read"):
-        return _open_file(data, options)
+        return open_file(Source(data), options)
     raise DataError(
         "data must be a frame, a dict of columns, a path, a list of paths or a stream, "
         f"not {type(data).__name__}."
     )
 
 
-def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
-    given = os.fsdecode(pattern)
+def as_patterns(data: Any) -> list[str]:
+    """The paths or globs that `data` is, if any."""
+    data = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(data, list | tuple):
+        return []
+    if not data:
+        raise DataError("The list of files is empty.")
+    are_paths = all(isinstance(each, str | os.PathLike) for each in data)
+    return [os.fsdecode(each) for each in data] if are_paths else []
+
+
+def matches(given: str) -> list[Path]:
     path = os.path.expanduser(given)
     if os.path.isdir(path):
         example = os.path.join(given, "*.csv")
@@ -72,9 +84,8 @@ def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
     raise DataError(f"No file {verb} {given[:300]!r}.")
 
 
-def _open_file(origin: Path | IO[Any], options: Options) -> FileTable:
+def open_file(source: Source, options: Options) -> FileTable:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
-    source = Source(origin)
     start = source.read(5)
     if start == b"PAR1\x15":
         options.allow_only(data=f"the Parquet file {source.name}")

@@ -80,8 +80,10 @@ class ObjectColumn:
 
     @cached_property
     def kind(self) -> Kind:
-        counts = Counter(_kind_of_type(cls) for cls in map(type, self._first_values))
-        return max(("number", "date", "boolean", "text", "other"), key=counts.__getitem__)
+        return commonest_kind(self.first_kinds())
+
+    def first_kinds(self) -> Counter[Kind]:
+        return Counter(_kind_of_type(cls) for cls in map(type, self._first_values))
 
     def _objects(self, start: int, stop: int) -> list[Any]:
         part = self._values[start:stop]
@@ -122,6 +124,10 @@ class ObjectColumn:
 
 
 Column = TypedColumn | ObjectColumn
+
+
+def commonest_kind(counts: Counter[Kind]) -> Kind:
+    return max(("number", "date", "boolean", "text", "other"), key=counts.__getitem__)
 
 
 def column_of(values: Any) -> Column:

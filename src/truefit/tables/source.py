@@ -1,6 +1,7 @@
 """The bytes of a file or a stream, which can be read any number of times."""
 
 import bz2
+import copy
 import gzip
 import io
 import lzma
@@ -29,6 +30,7 @@ class Source:
     def __init__(self, origin: Path | IO[Any]) -> None:
         self.path: Path | None = None
         self.was_text = False
+        self._span: tuple[int, int] | None = None
         if isinstance(origin, Path):
             self.name = repr(str(origin))
         else:
@@ -59,13 +61,34 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
         """The decompressed bytes, and a function that tells how much of `size` has been read."""
-        with reading(self.name, zlib.error, lzma.LZMAError):
-            raw = io.FileIO(self.path) if self.path else _Cursor(self.spool, self._lock)
-            with io.BufferedReader(raw) as stored:
-                start = stored.peek(16)
-                opener = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                with opener(stored) if opener else stored as stream:
-                    yield stream, raw.tell
+        with (
+            reading(self.name, zlib.error, lzma.LZMAError),
+            self._raw() as raw,
+            io.BufferedReader(raw) as stored,
+        ):
+            start = b"" if self._span else stored.peek(16)
+            opener = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
+            with opener(stored) if opener else stored as stream:
+                yield stream, raw.tell
+
+    @contextmanager
+    def _raw(self) -> Iterator[io.RawIOBase]:
+        if not self.path:
+            yield _Cursor(self.spool, self._lock, 0, self.size)
+            return
+        with io.FileIO(self.path) as file:
+            yield _Cursor(file, threading.Lock(), *self._span) if self._span else file
+
+    def is_stored_plainly(self) -> bool:
+        """Whether it is a file in place, and not compressed."""
+        with self.open() as (stream, _):
+            return bool(self.path) and isinstance(stream, io.BufferedReader)
+
+    def section(self, start: int, stop: int) -> "Source":
+        """Some of the bytes of a file that is stored plainly."""
+        part = copy.copy(self)
+        part._span = start, stop
+        return part
 
     def decompressed(self) -> "Source":
         """The same content, stored so that a reader can jump about in it."""
@@ -83,8 +106,8 @@ class Source:
 class _Cursor(io.RawIOBase):
     """A position of its own in a shared file, so that passes can overlap."""
 
-    def __init__(self, file: Any, lock: threading.Lock) -> None:
-        self._file, self._lock, self._position = file, lock, 0
+    def __init__(self, file: Any, lock: threading.Lock, start: int, stop: int) -> None:
+        self._file, self._lock, self._position, self._stop = file, lock, start, stop
 
     def readable(self) -> bool:
         return True
@@ -95,6 +118,6 @@ class _Cursor(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with self._lock:
             self._file.seek(self._position, os.SEEK_SET)
-            count = self._file.readinto(buffer)
+            count = self._file.readinto(memoryview(buffer)[: self._stop - self._position])
         self._position += count
         return count

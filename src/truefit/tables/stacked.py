@@ -1,17 +1,16 @@
 """Several files, read one after another as one table."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
 
 import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
-from truefit.tables.cell_table import CellTable
-from truefit.tables.frames import LazyTable
 from truefit.tables.names import require_columns
+from truefit.tables.schema import FileTable, Schema, is_empty
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
 
-FileTable = CellTable | LazyTable
 _MOST_NOTES = 8
 _DTYPES: dict[Kind, type[pl.DataType]] = {"text": pl.String, "boolean": pl.Boolean}
 
@@ -19,33 +18,15 @@ _DTYPES: dict[Kind, type[pl.DataType]] = {"text": pl.String, "boolean": pl.Boole
 class StackedTable:
     """Columns are matched by name. One that a file lacks is an error only if it is read."""
 
-    def __init__(self, parts: Sequence[FileTable]) -> None:
+    def __init__(self, parts: Sequence[FileTable], schema: Schema | None = None) -> None:
+        """`schema` is that of all the files, if these are only some of them."""
         self._parts = parts
-        self._models: dict[str, FileTable] = {}  # the first file with values in each column
-        for part in parts:
-            for name in part.kinds:
-                model = self._models.setdefault(name, part)
-                if _is_empty(model, name) and not _is_empty(part, name):
-                    self._models[name] = part
-        self.kinds = {name: part.kinds[name] for name, part in self._models.items()}
-        self._date_dtypes = self._common_date_dtypes()
-
-    def _common_date_dtypes(self) -> dict[str, pl.DataType]:
-        """Dates must not count in days in one file and in seconds in the next."""
-        dtypes: dict[str, pl.DataType] = {}
-        for part in self._parts:
-            if "date" in part.kinds.values():
-                for name, dtype in part.sample().schema.items():
-                    if part.kinds[name] == "date" and dtypes.get(name, pl.Date) == pl.Date:
-                        dtypes[name] = dtype
-        return dtypes
+        self._schema = schema or reduce(Schema.merge, map(Schema.of, parts))
+        self.kinds = self._schema.kinds
 
     @property
     def notes(self) -> Sequence[str]:
-        notes = list(dict.fromkeys(note for part in self._parts for note in part.notes))
-        if len(notes) <= _MOST_NOTES:
-            return notes
-        return [*notes[:_MOST_NOTES], f"There are {len(notes) - _MOST_NOTES:,} more such notes."]
+        return few_notes(note for part in self._parts for note in part.notes)
 
     def sample(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
@@ -55,7 +36,7 @@ class StackedTable:
             frames.append(self._aligned(pl.DataFrame(alike or None, height=frame.height), part, ()))
             if sum(map(len, frames)) >= SAMPLE_ROWS:
                 break
-        stacked = pl.concat(frames, how="diagonal_relaxed").head(SAMPLE_ROWS)
+        stacked = stack_samples(*frames)
         blank = pl.Series([None] * stacked.height)
         return pl.DataFrame(
             {
@@ -71,22 +52,23 @@ class StackedTable:
                 if name not in labels and not self._agrees(part, name):
                     raise DataError(
                         f"Column {name!r} is of kind {self.kinds[name]} in "
-                        f"{self._models[name].name} but {part.kinds[name]} in {part.name}. "
+                        f"{self._schema.headings[name].file} "
+                        f"but {part.kinds[name]} in {part.name}. "
                         "Correct it, or use factor(...) to treat the column as categories."
                     )
         with progress(f"Reading {len(self._parts):,} files", len(self._parts)) as update:
             for done, part in enumerate(self._parts):
                 texts = [name for name in columns if self.kinds[name] == "text"]
-                own_labels = {*labels, *(name for name in texts if _is_empty(part, name))}
+                own_labels = {*labels, *(name for name in texts if is_empty(part, name))}
                 for frame, locate in part.batches(columns, own_labels):
                     yield Batch(self._aligned(frame, part, labels), locate)
                     update(done)
 
     def _agrees(self, part: FileTable, name: str) -> bool:
-        return part.kinds[name] == self.kinds[name] or _is_empty(part, name)
+        return part.kinds[name] == self.kinds[name] or is_empty(part, name)
 
     def _dtype(self, name: str) -> pl.DataType | type[pl.DataType]:
-        return self._date_dtypes.get(name) or _DTYPES.get(self.kinds[name], pl.Float64)
+        return self._schema.date_dtypes.get(name) or _DTYPES.get(self.kinds[name], pl.Float64)
 
     def _aligned(
         self, frame: pl.DataFrame, part: FileTable, labels: Collection[str]
@@ -102,5 +84,21 @@ class StackedTable:
         )
 
 
-def _is_empty(part: FileTable, name: str) -> bool:
-    return isinstance(part, CellTable) and name in part.empty_columns
+def stack_samples(*samples: pl.DataFrame) -> pl.DataFrame:
+    # Each part's categories have a dtype of their own.
+    alike = [
+        sample.with_columns(
+            column.cast(pl.String).cast(pl.Categorical)
+            for column in sample
+            if column.dtype in (pl.Enum, pl.Categorical)
+        )
+        for sample in samples
+    ]
+    return pl.concat(alike, how="diagonal_relaxed").head(SAMPLE_ROWS)
+
+
+def few_notes(all_notes: Iterable[str]) -> list[str]:
+    notes = list(dict.fromkeys(all_notes))
+    if len(notes) <= _MOST_NOTES:
+        return notes
+    return [*notes[:_MOST_NOTES], f"There are {len(notes) - _MOST_NOTES:,} more such notes."]

@@ -1,14 +1,17 @@
 """Delimited and whitespace-aligned text, streamed a block at a time."""
 
+import copy
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 
 import polars as pl
 
+from truefit import threads
 from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
@@ -17,6 +20,7 @@ from truefit.tables.layout import Row, find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
 from truefit.tables.records import Records, RecordSplitter, RowSplitter, unclosed_quote
+from truefit.tables.sections import TextSection
 from truefit.tables.separators import find_separator
 from truefit.tables.source import Source
 from truefit.tables.table import SAMPLE_ROWS
@@ -30,8 +34,9 @@ _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to n
 
 class TextTable(CellTable):
     def __init__(self, source: Source, options: Options) -> None:
-        self.name, self.notes, self._size = source.name, [], source.size
+        self.name, self.notes, self._source = source.name, [], source
         self._lines = Lines(source, "utf_8" if source.was_text else options.encoding, self.notes)
+        self._body_lines, self._reaches_end = self._lines, True
         self._total_line: int | None = None
         head, self._is_short = self._head()
         stated = _SEPARATOR_LINE.match(head.text)
@@ -51,6 +56,18 @@ class TextTable(CellTable):
         self._choose_readers(self._split_head(head), options, self._separator)
         if self._is_short:
             self._without_total(head)
+
+    @property
+    def encoding(self) -> str | None:
+        """None while the text has all been ASCII."""
+        return self._lines.encoding
+
+    def section(self, section: TextSection) -> "TextTable":
+        """The same table, with batches from only some of its lines."""
+        part, text = copy.copy(self), self._source.section(*section.span)
+        part._body_lines = Lines(text, section.encoding, self.notes, section.first_line)
+        part._reaches_end = section.span[1] == self._source.size
+        return part
 
     def _head(self) -> tuple[Block, bool]:
         """The first lines, and whether they are the whole file."""
@@ -89,7 +106,7 @@ class TextTable(CellTable):
             self._separator, self.layout, self.name, positions, floats, sorted(marks), by_comma
         )
         unfinished = None
-        with progress(f"Reading {self.name}", self._size) as update:
+        with progress(f"Reading {self.name}", self._source.size) as update:
             for block, result in _ahead(splitter.split, self._body(update)):
                 # A block that starts inside a quoted field was split in vain.
                 records = splitter.split(_joined(unfinished, block)) if unfinished else result()
@@ -101,8 +118,11 @@ class TextTable(CellTable):
     def _body(self, update: Callable[[float], None]) -> Iterator[Block]:
         """The blocks of data, without the blank rows or the totals that may end the file."""
         last, blanks = None, None
-        for block in self._lines.blocks(self._block_bytes, update):
+        for block in self._body_lines.blocks(self._block_bytes, update):
             block = _from_line(block, self.layout.first_line)
+            if not self._reaches_end:
+                yield from [block] if block.text else []
+                continue
             block, blanks = self._split_off_blanks(_joined(blanks, block) if blanks else block)
             if block.text:
                 if last:
@@ -140,8 +160,8 @@ def _ahead(
     """Each block with a function that gives its records, split while the caller is at work."""
     blocks = iter(blocks)
     start = list(islice(blocks, 2))
-    if len(start) == 1:
-        yield start[0], lambda: split(start[0])
+    if len(start) == 1 or threads.thread_count() == 1:
+        yield from ((block, partial(split, block)) for block in chain(start, blocks))
         return
     # Polars spreads a block over the cores, and a second block fills the gaps between calls.
     workers = min(2, pl.thread_pool_size())

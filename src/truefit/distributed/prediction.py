@@ -1,0 +1,84 @@
+"""Predictions that stay lazy, and in the partitions of their data."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from truefit.combination import Line
+from truefit.design import Design
+from truefit.distributed.alignment import Lazy, is_frame, likeness
+from truefit.distributed.arrays import block_for_numpy
+from truefit.distributed.graphs import with_tasks
+from truefit.distributed.refusals import within_partition
+from truefit.distributed.worker import Parcel, run
+from truefit.errors import DataError
+from truefit.sources.arrays import ArrayDesign
+
+if TYPE_CHECKING:
+    from truefit.formula import FormulaDesign
+    from truefit.result import Fit
+
+
+def predict(fit: "Fit", data: Any, **options: Any) -> Any:
+    """A Dask array for an array, and for a frame a series with its index."""
+    design, line = fit.design, fit.solution.line
+    if fit.formula and not (is_frame(data) and data.ndim == 2):
+        raise DataError("A model with a formula predicts from a frame, whose columns have names.")
+    lazy = None if is_frame(data) else Lazy(data, "X")
+    # Wrong columns and options are refused now, not when the result is computed.
+    _values(design, line, likeness(data), **options)
+    if lazy:
+        return _over_array(partial(_of_block, design, line), lazy, data.chunks[0])
+    if isinstance(design, ArrayDesign):
+        return _over_frame(partial(_of_block, design, line), data)
+    from truefit.distributed.frames import selected
+    from truefit.tables.names import name_columns
+
+    variables = cast("FormulaDesign", design).variables
+    names, data = selected(data, name_columns(data.columns, []), variables)
+    return _over_frame(partial(_of_table, design, line, names), data)
+
+
+def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]) -> Any:
+    from dask.array import Array
+    from dask.task_spec import Task
+
+    name, parcel = f"truefit-predict-{uuid.uuid4().hex}", Parcel(function)
+    tasks = {(name, k): Task((name, k), run, parcel, k, lazy.run(k)) for k in range(len(lengths))}
+    return Array(with_tasks([lazy.graph], name, tasks), name, (lengths,), meta=np.empty(0))
+
+
+def _over_frame(function: Callable[..., Any], frame: Any) -> Any:
+    meta = _as_series(np.empty(0), frame._meta)
+    return frame.map_partitions(_of_partition, Parcel(function), meta=meta, enforce_metadata=False)
+
+
+def _of_partition(frame: Any, function: Parcel, partition_info: Any = None) -> Any:
+    return _as_series(run(function, (partition_info or {}).get("number", 0), frame), frame)
+
+
+def _as_series(values: np.ndarray, frame: Any) -> Any:
+    import pandas as pd
+
+    return pd.Series(values, frame.index, name="prediction")
+
+
+def _of_block(design: Design, line: Line, number: int, block: Any) -> np.ndarray:
+    with within_partition(number):
+        return _values(design, line, block_for_numpy(block))
+
+
+def _of_table(
+    design: Design, line: Line, names: Sequence[str], number: int, frame: Any
+) -> np.ndarray:
+    from truefit.distributed.frames import partition_table
+
+    return _values(design, line, partition_table(names, {}, number, frame))
+
+
+def _values(design: Design, line: Line, data: Any, **options: Any) -> np.ndarray:
+    blocks = design.read((data,), observed=False, **options)
+    return np.concatenate([np.empty(0), *(rows.aligned(line.predict(rows)) for rows in blocks)])
