@@ -22,14 +22,25 @@ except ImportError:  # it is built for x86-64 only
     IntelRegression = None
 
 
+def by_polars_ds(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Callable:
+    frame = pl.DataFrame(X).with_columns(y=y, w=1.0 if weights is None else weights)
+    options = {} if weights is None else {"weights": "w"}
+    expression = polars_ds.lin_reg(*frame.columns[:-2], target="y", add_bias=True, **options)
+
+    def slopes() -> np.ndarray:
+        found = frame.select(expression).item()  # None where it judges the columns collinear
+        return np.full(X.shape[1], np.nan) if found is None else found.to_numpy()[:-1]
+
+    return slopes
+
+
 def libraries(X: np.ndarray, y: np.ndarray) -> dict[str, Callable]:
     """Each gets the data in the form that suits it, prepared outside the timing."""
-    frame, with_ones = pl.DataFrame(X).with_columns(y=y), sm.add_constant(X)
-    expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+    with_ones = sm.add_constant(X)
     peers = {
         "scikit-learn": lambda: LinearRegression().fit(X, y).coef_,
         "statsmodels": lambda: sm.OLS(y, with_ones).fit().params[1:],
-        "polars-ds": lambda: frame.select(expression).item().to_numpy()[:-1],
+        "polars-ds": by_polars_ds(X, y),
     }
     if IntelRegression:
         peers["scikit-learn-intelex"] = lambda: IntelRegression().fit(X, y).coef_

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import truefit
 import truefit.sklearn
-from benchmarks.dense import IntelRegression
+from benchmarks.dense import IntelRegression, by_polars_ds
 from benchmarks.harness import Target, best_time, digits, peak_megabytes, race, verdict
 from benchmarks.problems import regression, right_slopes
 
@@ -40,13 +40,8 @@ def fit(
         "truefit": lambda: truefit.fit(X, y, weights=weights).slopes,
         "scikit-learn": lambda: LinearRegression().fit(X, y, weights).coef_,
     }
-    if pooled:  # these have thread pools that cannot be narrowed once they have started
-        frame = pl.DataFrame(np.asarray(X)).with_columns(y=y)
-        names, extra = frame.columns[:-1], {}
-        if weights is not None:
-            frame, extra = frame.with_columns(w=weights), {"weights": "w"}
-        expression = polars_ds.lin_reg(*names, target="y", add_bias=True, **extra)
-        entrants["polars-ds"] = lambda: frame.select(expression).item().to_numpy()[:-1]
+    if pooled:  # its threads cannot be narrowed once they have started
+        entrants["polars-ds"] = by_polars_ds(plain, y, weights)
     if IntelRegression:
         entrants["scikit-learn-intelex"] = lambda: (
             IntelRegression(n_jobs=None if pooled else 1).fit(X, y, weights).coef_

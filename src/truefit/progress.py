@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from truefit.threads import is_alone
+
 QUIET_SECONDS = 1.0
 _terminal = threading.Lock()  # two bars at once would draw over each other
 
@@ -17,7 +19,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     The bar is drawn on standard error, only if that is a terminal, and is erased at the end.
     """
     started = time.monotonic()
-    watched = sys.stderr is not None and sys.stderr.isatty()
+    watched = sys.stderr is not None and sys.stderr.isatty() and not is_alone()
     draw: Callable[[float], None] | None = None
 
     def update(done: float) -> None:

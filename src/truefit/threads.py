@@ -33,9 +33,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)
 
 
+def is_alone() -> bool:
+    """Whether this thread is one of several workers, ours or a host's."""
+    return getattr(_this_thread, "is_worker", False)
+
+
 def thread_count() -> int:
     """The CPUs that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    if getattr(_this_thread, "is_worker", False):  # waiting on the pool from inside could deadlock
+    if is_alone():  # waiting on the pool from inside it could deadlock
         return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -45,7 +50,7 @@ def thread_count() -> int:
 @contextmanager
 def alone() -> Iterator[None]:
     """Keep this thread's work on this thread, for a host that shares out the CPUs itself."""
-    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    was_worker, _this_thread.is_worker = is_alone(), True
     try:
         yield
     finally:

@@ -100,13 +100,13 @@ class DeviceStepper(StochasticStepper):
         rule = self.rule.tolist()
         move, momentum, unit = gradient, rule[steps.MOMENTUM], rule[steps.ADAM]
         if unit:
-            decay = steps._ADAM_DECAY
+            decay = steps.ADAM_DECAY
             state[VELOCITY] = momentum * state[VELOCITY] + (1 - momentum) * gradient
             squares = state[steps.SQUARES] = (
                 decay * state[steps.SQUARES] + (1 - decay) * gradient**2
             )
             spread = self._deck.place.xp.sqrt(squares / (1 - decay ** (step + 1)))
-            move = state[VELOCITY] / (spread + steps._ADAM_EPSILON * unit)
+            move = state[VELOCITY] / (spread + steps.ADAM_EPSILON * unit)
             rate *= unit / (1 - momentum ** (step + 1))
         elif momentum:
             move = state[VELOCITY] = momentum * state[VELOCITY] + gradient

@@ -87,9 +87,11 @@ def _blocks(name: str, table: Table) -> Iterator[Block]:
 
 
 def _is_blank(head: pl.Series) -> bool:
-    if not len(head) or not head.count():
+    if not len(head) or head.null_count() == len(head):
         return bool(len(head))
-    return head.dtype.is_float() and bool(np.isnan(head.to_numpy()).all())
+    if not head.dtype.is_float() or (first := head[0]) is not None and first == first:
+        return False
+    return bool(np.isnan(head.to_numpy()).all())
 
 
 def _are_measurements(seen: Counter[str]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import Pair, two_sum
-from truefit.kernels.lanes import LANES, gather, peek, store
+from truefit.kernels.lanes import LANES, gather, gather_short, lane_max, peek, store, zeros
 
 ADDRESS, STRIDE, KIND, LEAD = range(4)
 FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIRS, ABSENT = range(
@@ -115,17 +115,7 @@ def read_value(address: int, kind: int) -> Pair:
         whole = peek(address, np.int64)
         upper = whole >> 32 if kind == INT64 else whole >> 32 & 0xFFFFFFFF
         return two_sum(upper * 4294967296.0, np.float64(whole & 0xFFFFFFFF))
-    if kind == INT32:
-        return np.float64(peek(address, np.int32)), 0.0
-    if kind == UINT32:
-        return np.float64(peek(address, np.uint32)), 0.0
-    if kind == INT16:
-        return np.float64(peek(address, np.int16)), 0.0
-    if kind == UINT16:
-        return np.float64(peek(address, np.uint16)), 0.0
-    if kind == INT8:
-        return np.float64(peek(address, np.int8)), 0.0
-    return np.float64(peek(address, np.uint8)), 0.0
+    return lane_max(gather_short(address, 0, kind - INT32)), 0.0
 
 
 @helper
@@ -147,8 +137,8 @@ def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarra
     """Write a column's values as pairs, at out[at:] and out[at + TILE:], padded with zeros."""
     stride, kind = table[column, STRIDE], table[column, KIND]
     address = table[column, ADDRESS] + start * stride
-    for row in range(padded(count)):
-        out[at + TILE + row] = 0.0
+    for row in range(0, padded(count), LANES):
+        store(out, at + TILE + row, zeros(1))
     done = count - count % LANES
     if kind == FLOAT64:
         _copy(address, stride, np.float64, done, out, at)
@@ -156,8 +146,9 @@ def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarra
         _copy(address, stride, np.float32, done, out, at)
     elif kind == INT64 and _fits_a_float(address, stride, done):
         _copy(address, stride, np.int64, done, out, at)
-    elif kind == INT32:
-        _copy(address, stride, np.int32, done, out, at)
+    elif INT32 <= kind <= UINT8:
+        for row in range(0, done, LANES):
+            store(out, at + row, gather_short(address + row * stride, stride, kind - INT32))
     else:
         done = 0
     for row in range(done, padded(count)):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.core.registry import CPUDispatcher
 
 # A kernel never allocates, so it needs no reference counts, and it compiles much sooner.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -26,14 +26,26 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call, into the body of each."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+class _Inner(CPUDispatcher):
+    """Compiled once for each set of types. Numba's own ways also compile again for each literal
+    argument or each caller's options, which adds seconds to a first run."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+
+def helper(function: Callable[..., Any], inline: bool = True) -> Any:
+    """A function that kernels take into their own bodies. From Python it runs as Python."""
+    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
+    return _Inner(function, targetoptions=_OPTIONS | options)
 
 
 def routine(function: Callable[..., Any]) -> Any:
     """Like `helper`, for a function too long to be worth repeating at each call."""
-    return register_jitable(**_OPTIONS)(function)
+    return helper(function, inline=False)
 
 
 class _Notice(event.Listener):

@@ -187,22 +187,44 @@ def peek(_: Any, address: Any, dtype: Any) -> Any:
     return number(types.intp, dtype), generate
 
 
+def _gather(context: Any, builder: Any, address: Any, stride: Any, number: Any) -> Any:
+    kind, vector = context.get_value_type(number), _ZERO
+    first = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    for lane in range(LANES):
+        place = builder.gep(first, [builder.mul(stride, stride.type(lane))])
+        value = builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
+        vector = builder.insert_element(
+            vector, context.cast(builder, value, number, types.float64), _INDEX(lane)
+        )
+    return vector
+
+
 @intrinsic
 def gather(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
     """LANES numbers of a NumPy type, `stride` bytes apart, as floats."""
-    number = dtype.instance_type
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, vector = context.get_value_type(number), _ZERO
-        first = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
-        for lane in range(LANES):
-            place = builder.gep(first, [builder.mul(values[1], values[1].type(lane))])
-            value = builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
-            value = context.cast(builder, value, number, types.float64)
-            vector = builder.insert_element(vector, value, _INDEX(lane))
-        return _join(builder, [vector])
+        return _join(builder, [_gather(context, builder, *values[:2], dtype.instance_type)])
 
     return _ONE(types.intp, types.intp, dtype), generate
+
+
+@intrinsic
+def gather_short(_: Any, address: Any, stride: Any, which: Any) -> Any:
+    """The same for int32, uint32, int16, uint16, int8 or uint8, chosen by number at run time."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, end = cgutils.alloca_once_value(builder, _ZERO), builder.append_basic_block()
+        switch = builder.switch(values[2], end)
+        for case, name in enumerate(["int32", "uint32", "int16", "uint16", "int8", "uint8"]):
+            switch.add_case(case, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            builder.store(_gather(context, builder, *values[:2], getattr(types, name)), result)
+            builder.branch(end)
+        builder.position_at_end(end)
+        return _join(builder, [builder.load(result)])
+
+    return _ONE(types.intp, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -25,10 +25,11 @@ class Linear(RegressorMixin, BaseEstimator):
     intercept_: Any
 
     def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        if not hasattr(self, "coef_"):  # which is much quicker than the check itself
+            check_is_fitted(self)
         if (
             type(X) is not np.ndarray
-            or X.shape[1:] != (self.n_features_in_,)
+            or X.shape[1:] != np.shape(self.coef_)[-1:]
             or hasattr(self, "feature_names_in_")
         ):
             X = self._columns(X, reset=False)
@@ -43,10 +44,10 @@ class Linear(RegressorMixin, BaseEstimator):
 
     def _is_as_fitted(self) -> bool:
         """False once a caller has set `coef_` or `intercept_`, as scikit-learn's users may."""
-        return hasattr(self, "fit_") and all(
-            np.shape(now) == np.shape(then) and np.all(now == then)
-            for now, then in zip((self.coef_, self.intercept_), self._estimates, strict=True)
-        )
+        return getattr(self, "_estimates", None) == self._estimate_bytes()
+
+    def _estimate_bytes(self) -> tuple[bytes, ...]:
+        return np.asarray(self.coef_).tobytes(), np.asarray(self.intercept_).tobytes()
 
     def _columns(self, X: Any, *, reset: bool) -> Any:
         """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
@@ -87,7 +88,7 @@ class Linear(RegressorMixin, BaseEstimator):
         self.intercept_ = (
             0.0 if not self.fit_intercept else intercepts if y.ndim == 2 else intercepts[0]
         )
-        self._estimates = np.copy(self.coef_), np.copy(self.intercept_)
+        self._estimates = self._estimate_bytes()
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -187,7 +187,11 @@ def _locate(suffix: str, start: int, row: int) -> str:
 def _with_usual_dtypes(frame: pl.DataFrame) -> pl.DataFrame:
     """Make floats of the numbers that NumPy has no dtype for."""
     unusual = (pl.Decimal, pl.Null, pl.Int128, pl.UInt128)
-    floats = [column.cast(pl.Float64) for column in frame if column.dtype in unusual]
+    floats = [
+        frame.to_series(j).cast(pl.Float64)
+        for j, dtype in enumerate(frame.dtypes)
+        if isinstance(dtype, unusual)
+    ]
     return frame.with_columns(floats) if floats else frame
 
 
@@ -195,8 +199,11 @@ def _note_numbers_held_as_text(
     frame: pl.DataFrame, labels: Collection[str], notes: list[str]
 ) -> None:
     """One stray word makes other readers load a whole column as text, which is easy to miss."""
-    for column in frame.head(200):
-        if column.dtype == pl.String and column.name not in labels:
+    for position, dtype in enumerate(frame.dtypes):
+        if (
+            isinstance(dtype, pl.String)
+            and (column := frame.to_series(position).head(200)).name not in labels
+        ):
             note = f"Column {column.name!r} holds numbers as text, so it counts as categories."
             if 2 * column.cast(pl.Float64, strict=False).count() > column.count():
                 notes.extend({note}.difference(notes))

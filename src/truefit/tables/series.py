@@ -39,12 +39,13 @@ class TypedColumn:
 
     @cached_property
     def kind(self) -> Kind:
-        return kind_of(self.read(0, 0).dtype)
+        values = self._values if isinstance(self._values, pl.Series) else self.read(0, 0)
+        return kind_of(values.dtype)
 
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> pl.Series:
+        if isinstance(self._values, pl.Series):
+            return self._values.slice(start, stop - start)
         part = self._values[start:stop]
-        if isinstance(part, pl.Series):
-            return part
         if isinstance(part, np.ndarray):
             return _from_numpy(part)
         if is_from("pyarrow", part):

@@ -86,16 +86,11 @@ class Subject:
 
     @property
     def has_categories(self) -> bool:
-        return self._first_block is not None and self._first_block.sparse is not None
+        return getattr(self.fit.design, "has_categories", False)
 
     @property
     def has_offset(self) -> bool:
-        return self._first_block is not None and self._first_block.offset is not None
-
-    @cached_property
-    def _first_block(self) -> Rows | None:
-        """Enough to tell what a formula makes of its data."""
-        return next(self.blocks(), None) if self.fit.formula else None
+        return getattr(self.fit.design, "has_offset", False)
 
     def blocks(self) -> Iterator[Rows]:
         if self.fit.formula:
