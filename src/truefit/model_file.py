@@ -68,7 +68,11 @@ def load(path: str | os.PathLike[str]) -> Fit:
     name = repr(os.fspath(path))
     with Path(path).expanduser().open("rb") as file:
         too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
-        content = b"" if too_large else b"".join(file.read(1 << 20) for _ in range(MAX_BYTES >> 20))
+        content = b"" if too_large else file.read(1 << 20)
+        if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(
+            b"{"
+        ):  # or it is some other, long file
+            content += b"".join(file.read(1 << 20) for _ in range(MAX_BYTES >> 20))
     if too_large:
         raise DataError(f"{name} is larger than the limit of {MAX_BYTES:,} bytes for a model file.")
     try:

@@ -220,3 +220,30 @@ def test_digits_allows_for_roundings_that_pile_up(seed):
     y, copies = X @ rng.normal(size=2) + rng.normal(size=4), rng.choice([2048, 100_000])
     fit = truefit.fit(X.repeat(copies, axis=0), y.repeat(copies))
     assert Exact(X, y).error(fit.slopes) < min(1e-10, 10**-fit.digits)
+
+
+@pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
+@pytest.mark.parametrize("within", [1, 1e-8])
+def test_nested_categories_on_many_rows(within):
+    rng = np.random.default_rng(5)
+    town = rng.integers(0, 6, 6000)
+    X = rng.normal(size=(6000, 2)) * [within, 1] + town[:, None] / 3
+    y = X[:, 1] + rng.normal(size=6000)
+    table = {"y": y, "a": X[:, 0], "b": X[:, 1], "town": town, "region": town // 3}
+    fit = truefit.lm("y ~ a + b + factor(town) + factor(region)", table)
+    assert fit.aliased == ["factor(region)[1]"]
+    exact = Exact(np.c_[X, town[:, None] == np.arange(1, 6)], y)
+    assert exact.error(fit.slopes[:-1]) < min(1e-10, 10**-fit.digits)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_hundreds_of_columns(dtype):
+    # Residuals of opposite sign on pairs of equal rows leave the planted slopes exactly right.
+    rng = np.random.default_rng(6)
+    X, slopes = rng.integers(0, 999, (1250, 450)).repeat(2, axis=0), rng.integers(-9, 9, 450)
+    y, weights = (
+        X @ slopes + rng.integers(1, 9999, 1250).repeat(2) * np.tile([1, -1], 1250),
+        rng.random(1250),
+    )
+    fit = truefit.fit(X.astype(dtype), y, weights=weights.repeat(2))
+    assert np.linalg.norm(fit.slopes - slopes) / np.linalg.norm(slopes) < 10**-fit.digits < 1e-10

@@ -1,5 +1,7 @@
 """fit, predict and compare. Each imports what it needs only when it runs, so help is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -19,6 +21,9 @@ app = typer.Typer(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them, now or at exit, is a tenth of a run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with reporting():
         app(prog_name="truefit")
 

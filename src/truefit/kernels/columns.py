@@ -23,7 +23,7 @@ _KINDS = {
 } | {np.dtype(bool): UINT8}
 
 # Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
-TILE = 256
+TILE = 64 * LANES
 STEP = 2 * LANES  # rows that the innermost loop takes at once; tiles are padded to a multiple
 
 

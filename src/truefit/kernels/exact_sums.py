@@ -10,7 +10,7 @@ import numpy as np
 
 from truefit.kernels.columns import STEP, TILE, padded, widen
 from truefit.kernels.compiled import helper, kernel, routine
-from truefit.kernels.extended import add_pair, pair_product, two_product, two_sum
+from truefit.kernels.extended import Pair, add_pair, pair_product, two_product, two_sum
 from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, tile_size, upcoming
 from truefit.kernels.lanes import (
     LANES,
@@ -34,6 +34,13 @@ TILES = 4
 _NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds its columns' norms
 
 
+@helper
+def framed(scratch: np.ndarray, k: int, scale: float, shift: float) -> Pair:
+    """A vector of the pairs at VALUE, from row k on, scaled and shifted with no rounding."""
+    high, low = two_sum(load(scratch, VALUE + k) * scale, zeros(1) - shift)
+    return two_sum(high, low + load(scratch, VALUE + TILE + k) * scale)
+
+
 @routine
 def pack_pairs(
     table: np.ndarray,
@@ -49,13 +56,12 @@ def pack_pairs(
     """
     size = tile_size(len(shifts))
     for j in range(len(shifts)):
-        out, scale, shift = SCRATCH + column_start(j), scales[j], -shifts[j]
+        out = SCRATCH + column_start(j)
         if j:
             widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
         for k in range(0, padded(count), LANES):
             if j:
-                high, low = two_sum(load(scratch, VALUE + k) * scale, zeros(1) + shift)
-                high, low = two_sum(high, low + load(scratch, VALUE + TILE + k) * scale)
+                high, low = framed(scratch, k, scales[j], shifts[j])
             else:
                 high, low = zeros(1) + 1.0, zeros(1)
             weight = load(scratch, WEIGHT + k)

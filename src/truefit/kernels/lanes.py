@@ -204,7 +204,9 @@ def gather(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
     """LANES numbers of a NumPy type, `stride` bytes apart, as floats."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _join(builder, [_gather(context, builder, *values[:2], dtype.instance_type)])
+        return _join(
+            builder, [_gather(context, builder, values[0], values[1], dtype.instance_type)]
+        )
 
     return _ONE(types.intp, types.intp, dtype), generate
 
@@ -219,7 +221,9 @@ def gather_short(_: Any, address: Any, stride: Any, which: Any) -> Any:
         for case, name in enumerate(["int32", "uint32", "int16", "uint16", "int8", "uint8"]):
             switch.add_case(case, block := builder.append_basic_block())
             builder.position_at_end(block)
-            builder.store(_gather(context, builder, *values[:2], getattr(types, name)), result)
+            builder.store(
+                _gather(context, builder, values[0], values[1], getattr(types, name)), result
+            )
             builder.branch(end)
         builder.position_at_end(end)
         return _join(builder, [builder.load(result)])

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from truefit.kernels.columns import TILE, aligned
+from truefit.kernels.columns import TILE, aligned, widen
 from truefit.kernels.compiled import helper, kernel
-from truefit.kernels.exact_sums import pack_pairs
+from truefit.kernels.exact_sums import framed
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
-from truefit.kernels.fast_sums import column_start, tile_size
-from truefit.kernels.lanes import LANES, PANEL, load, store
-from truefit.kernels.survey import SCRATCH, WEIGHT, weigh
+from truefit.kernels.lanes import LANES, load, store
+from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, weigh
 from truefit.kernels.triangle import entries, entry, put_entries, row_start
 
 
@@ -56,18 +55,23 @@ def sparse_sums(
 ) -> None:
     """`slots` gives each sparse column's row of `gram`, which must follow the dense ones."""
     width = len(shifts)
-    size, stride = tile_size(width), -(-width // LANES) * LANES
-    by_row = SCRATCH + 2 * size  # the tile again, a row at a time: high parts, then low ones
+    stride = -(-width // LANES) * LANES
+    by_row = SCRATCH  # the tile's dense values, a row at a time: high parts, then low ones
+    for k in range(TILE):
+        scratch[by_row + 2 * stride * k] = 1.0
     for first in range(0, rows, TILE):
         count = min(TILE, rows - first)
         weigh(table, first, count, weight_scale, scratch)
-        pack_pairs(table, first, count, scales, shifts, scratch)
-        for j in range(width):
-            for k in range(count):
-                source = SCRATCH + column_start(j) + k // LANES * LANES * PANEL + k % LANES
-                scratch[_at(by_row + 2 * stride * k + j)] = scratch[_at(source)]
-                if exact:
-                    scratch[_at(by_row + 2 * stride * k + stride + j)] = scratch[_at(source + size)]
+        for j in range(1, width):
+            widen(table, FIRST_DATA + j - 1, first, count, scratch, VALUE)
+            for k in range(0, count, LANES):
+                high, low = framed(scratch, k, scales[j], shifts[j])
+                store(scratch, VALUE + k, high)
+                store(scratch, VALUE + TILE + k, low)
+            for part in range(1 + exact):
+                for k in range(count):
+                    target = by_row + stride * (2 * k + part) + j
+                    scratch[_at(target)] = scratch[_at(VALUE + part * TILE + k)]
         for k in range(count):
             weight, begin = (scratch[WEIGHT + k], scratch[WEIGHT + TILE + k]), starts[first + k]
             line, length = (
@@ -93,5 +97,5 @@ def sparse_sums(
 
 def workspace(width: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The kernel's last three arguments, for rows of up to `most` entries."""
-    scratch = aligned(SCRATCH + 2 * tile_size(width) + 2 * TILE * (width + LANES))
+    scratch = aligned(SCRATCH + 2 * TILE * (width + LANES))
     return scratch, np.empty(most, np.int64), np.empty(most)

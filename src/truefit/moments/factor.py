@@ -1,6 +1,7 @@
 """The Cholesky factor of a summary, which also decides which columns are aliased."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -238,16 +239,22 @@ def _by_lapack(
     )
 
 
-def is_accurate_in_every_direction(moments: Moments) -> bool:
+def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:
     """Whether a block's roundings are negligible beside its own variation in every combination
-    of its columns. If so they stay negligible, whatever it is merged with."""
-    factor = factorise(moments, True, np.arange(moments.width))
-    if moments.squares[factor.aliased].any():
+    of its columns. If so they stay negligible, whatever it is merged with.
+
+    The `whole` columns have exact products among themselves, so they alone may be collinear.
+    """
+    order = np.arange(moments.width)
+    if len(whole):
+        order = np.concatenate([[0], whole, np.setdiff1d(order[1:], whole)])
+    factor = factorise(moments, True, order)
+    if len(factor.aliased) and moments.squares[np.setdiff1d(factor.aliased, whole)].any():
         return False
     noise = np.sqrt(moments.noise[factor.kept])
     predictors = np.count_nonzero(factor.kept <= moments.predictors)
     responses = factor.inverse[0, predictors:] * noise
-    whole = factor.covariance * noise * noise[:, None]
+    every = factor.covariance * noise * noise[:, None]
     # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
-    alone = whole - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(whole) <= 5e-12)
+    alone = every - responses.T @ responses
+    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(every) <= 5e-12)

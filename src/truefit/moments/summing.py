@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit import threads
 from truefit.kernels import triangle
-from truefit.kernels.columns import Columns, aligned, is_native, thin
+from truefit.kernels.columns import TILE, Columns, aligned, is_native, thin
 from truefit.kernels.exact_sums import TILES, exact_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
 from truefit.kernels.sparse_rows import find_extents
@@ -15,7 +15,7 @@ from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import LEAST_EXPONENT, SCRATCH, survey, tally
 from truefit.moments.factor import is_accurate_in_every_direction
 from truefit.moments.state import Moments, check_width
-from truefit.rows import Rows
+from truefit.rows import Rows, Sparse
 from truefit.sources.checks import refuse_non_finite, refuse_weight
 
 # The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
@@ -31,11 +31,24 @@ _MERGE_COST = 8000  # a task should do this much work for each entry of the summ
 
 def summarise(rows: Rows) -> Moments:
     """The summary of rows that will not be read again, fit to be merged with any others."""
-    # With a column for every level, a block of categories is never well conditioned.
-    moments = sum_rows(rows, exact=rows.sparse is not None)
-    if not moments.is_exact and not is_accurate_in_every_direction(moments):
+    if rows.sparse is None:
+        moments, whole = sum_rows(rows, exact=False), []
+    elif _are_indicators(rows, rows.sparse):
+        moments = sum_rows(rows, exact=False)
+        whole = (1 + np.flatnonzero(_slots(rows, 1 + rows.dense_count) > rows.dense_count)).tolist()
+    else:
         return sum_rows(rows, exact=True)
-    return moments
+    if moments.is_exact or is_accurate_in_every_direction(moments, whole):
+        return moments
+    return sum_rows(rows, exact=True)
+
+
+def _are_indicators(rows: Rows, sparse: Sparse) -> bool:
+    """A column for every level is collinear with the intercept, which float64 bears only if the
+    sums are counts, and so exact. Checking the rest must also cost less than it saves."""
+    is_worthwhile = rows.dense_count > 1 and len(rows.names) ** 3 < 10 * rows.count
+    values = sparse.values[sparse.starts[0] : sparse.starts[-1]]
+    return is_worthwhile and not rows.weighting and bool((values == 1).all())
 
 
 def sum_rows(rows: Rows, *, exact: bool) -> Moments:
@@ -110,6 +123,8 @@ def _sum_span(
         exact_sums(table, count, weight_scale, scales, shifts, scratch, gram)
     else:
         fast_sums(table, count, start, weight_scale, scales, shifts, scratch, gram, noise)
+        if rows.weights is None and rows.frequencies is None:
+            gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
     if rows.sparse is not None:
         entries = rows.sparse._replace(starts=rows.sparse.starts[start : stop + 1])
         slots, (sparse_exponents, _) = (
@@ -129,7 +144,12 @@ def _sum_span(
             [roundings, np.full(full_width - width, column_roundings([rows.sparse.values])[1])]
         )
 
-    epsilon, share = (EXACT_EPSILON, 1.0) if exact else (FAST_EPSILON, _least_share(rows))
+    # The exact tier's roundings grow with the rows in a tile.
+    epsilon, share = (
+        (EXACT_EPSILON, min(0.15 + count / TILE, 1.0))
+        if exact
+        else (FAST_EPSILON, _least_share(rows))
+    )
     if not triangle.settle(gram, epsilon, share, noise) < 1e60 and not exact:
         # The sample missed a huge value, or a NaN, which the full survey will find.
         return _sum_span(rows, arrays, roundings, True, start, stop)
