@@ -12,6 +12,7 @@ SUITES = [
     "inference",
     "wide",
     "interfaces",
+    "pictures",
     "distributed",
     "gpu",
 ]

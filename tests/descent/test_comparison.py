@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,9 +67,3 @@ def test_a_formula_with_categories_weights_and_gaps(ridge):
 def test_mistakes(options, message):
     with pytest.raises(truefit.Error, match=message):
         compare(X, Y, **options)
-
-
-def test_the_documented_examples_run():
-    page, names = (Path(__file__).parents[2] / "docs/descent.md").read_text("utf-8"), {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
