@@ -12,8 +12,8 @@ from truefit.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need a cluster or a GPU, or have tests of their own that look at what they draw.
-ELSEWHERE = {"dask", "gpu", "pictures"}
+# These need a cluster or a GPU, or have tests of their own that check their results.
+ELSEWHERE = {"dask", "gpu", "pictures", "derivations"}
 
 
 def blocks(page, language):
