@@ -128,7 +128,7 @@ class Combinations:
         return out
 
 
-@dataclass(frozen=True)
+@dataclass
 class Line:
     """A fitted line, as coefficients on [1, predictors, response] that give minus the residual."""
 

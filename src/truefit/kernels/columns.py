@@ -21,6 +21,7 @@ _KINDS = {
     np.dtype(code): kind
     for kind, code in enumerate(["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"])
 } | {np.dtype(bool): UINT8}
+_FLOAT64 = np.dtype(np.float64)
 
 # Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
 TILE = 64 * LANES
@@ -44,9 +45,19 @@ class Columns:
                 first, (array, kind) = 0, _convert(array[start:stop])
             self._alive.append(array)
             strides, columns = array.strides, array.shape[1] if array.ndim == 2 else 1
-            groups += array.ctypes.data + first * strides[0], strides[0], kind, strides[-1], columns
+            groups += _address(array) + first * strides[0], strides[0], kind, strides[-1], columns
         self.table = np.empty((sum(groups[4::5]), 4), np.int64)
         _tabulate(np.array(groups, np.int64), self.table)
+
+
+def _address(array: np.ndarray) -> int:
+    # Asking through ctypes takes a noticeable share of a small fit, so the usual case does not.
+    return _float_address(array) if array.dtype is _FLOAT64 else array.ctypes.data
+
+
+@kernel
+def _float_address(array: np.ndarray) -> np.int64:
+    return np.int64(array.ctypes.data)
 
 
 def is_native(array: np.ndarray) -> bool:
@@ -88,12 +99,7 @@ def thin(table: np.ndarray, step: int, out: np.ndarray) -> None:
 def aligned(size: int) -> np.ndarray:
     """Zeros that start on a cache line."""
     buffer = np.zeros(size + 8)
-    return buffer[_misalignment(buffer) :]
-
-
-@kernel
-def _misalignment(buffer: np.ndarray) -> np.int64:
-    return -np.int64(buffer.ctypes.data) % 64 // 8
+    return buffer[-_float_address(buffer) % 64 // 8 :]
 
 
 @helper

@@ -144,8 +144,9 @@ class Factor:
             residual,
         )
         error = (error + remaining) / size if size else 0.0
-        cancels = bool(size > 1000 * facts[SPREAD, target])
-        is_close = bool((size + facts[SPREAD, target]) ** 2 >= 1e7 * residual)
+        spread = facts.item(SPREAD, target)
+        cancels = size > 1000 * spread
+        is_close = (size + spread) ** 2 >= 1e7 * residual
         return Regression(
             vector, residual, explained, penalty, error, residual_error, cancels, is_close
         )

@@ -64,12 +64,11 @@ def sum_rows(rows: Rows, *, exact: bool) -> Moments:
         row_work += (30 if exact else 10) * entries * (entries + width + 4)
     most = None if all(map(is_native, arrays)) else _CONVERTED_VALUES // width
     spans = threads.spans(rows.count, row_work, _MERGE_COST * full_width**2 / row_work, most)
-    task = functools.partial(
-        _sum_span, rows, [rows.weights, rows.frequencies, *arrays], roundings, exact
-    )
+    arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact
     if len(spans) == 1:
-        moments = task(*spans[0])
+        moments = _sum_span(*arguments, 0, rows.count)
     else:
+        task = functools.partial(_sum_span, *arguments)
         # Each running task holds a summary, and together they should not outweigh the data.
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
         merge = functools.partial(Moments.merge, independent=not exact)
