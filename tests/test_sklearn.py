@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from sklearn import linear_model
@@ -148,3 +149,22 @@ def test_textbook_partial_fit_is_sgd_regressor_s():
         for model in found, expected:
             model.partial_fit(X[rows], Y[rows, 0])
     np.testing.assert_allclose(found.coef_, expected.coef_)
+
+
+def test_partial_fit_on_many_sparse_columns():
+    sparse = scipy.sparse.random(4000, 600, density=0.02, format="csr", random_state=0)
+    y, model = sparse @ RNG.normal(size=600) + 5, ours.GradientDescentRegressor()
+    for start in [*range(0, 4000, 100)] * 3:
+        model.partial_fit(sparse[start : start + 100], y[start : start + 100])
+    assert model.score(sparse, y) > 0.8
+
+
+def test_sparse_frames_and_exact_timestamps():
+    dummies = pd.get_dummies(pd.Series(list("abcab")), sparse=True, drop_first=True, dtype=float)
+    assert ours.LinearRegression().fit(dummies, [1, 2, 5, 1, 2]).predict(dummies) == pytest.approx(
+        [1, 2, 5, 1, 2]
+    )
+    frame = pl.DataFrame({"t": 1_700_000_000_000_000_000 + np.arange(50), "a": X[:, 0]})
+    assert ours.LinearRegression().fit(frame, np.arange(50) + X[:, 0]).coef_ == pytest.approx(
+        [1, 1]
+    )

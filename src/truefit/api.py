@@ -195,7 +195,8 @@ def table_source(
         formula, table, weights=weights, frequencies=frequencies, cluster=clusters
     )
     # Some of the reader's notes arise only during the pass.
-    design = replace(design, notes=(*table.notes, *design.notes))
+    commas = getattr(table, "has_decimal_commas", False)
+    design = replace(design, notes=(*table.notes, *design.notes), had_decimal_commas=commas)
     return Source(
         [design],
         0,

@@ -98,6 +98,7 @@ class Comparison:
         if self.exact.n_dropped:
             heading[-1] += f", after dropping {self.exact.n_dropped:,} with missing values"
         notes = ["Distance is from the exact slopes, relative to them, on standardised columns."]
+        notes += self.exact.design.notes
         if self.exact.aliased:
             notes.append("Columns are collinear, so slopes far apart can have the same loss.")
         failures = [

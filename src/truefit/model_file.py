@@ -206,7 +206,13 @@ def _read(model: dict[str, Any]) -> Fit:
                 _floats(record["matrix"], rank, rank),
                 _floats(record["unknown"], -1, rank),
             )
-            meat = Meat(_of_type(record["kind"], str), matrix, clusters, unknown)
+            meat = Meat(
+                _of_type(record["kind"], str),
+                matrix,
+                clusters,
+                unknown,
+                record["axes"] and _floats(record["axes"], rank, rank),
+            )
     _require(list(solution.aliased) == aliased, "its aliased columns do not match its summary")
     _require(solution.factor or solution.without_inference, "it has no summary")
     causes = {name: _of_type(count, int) for name, count in model["dropped"]["by_variable"].items()}

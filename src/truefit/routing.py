@@ -17,7 +17,9 @@ def choose_solver(source: Source, options: Options) -> str:
     if chosen == "descent":
         return _choose_descent(source, options, width)
     is_short = (
-        bool(source.blocks) and not source.is_sparse and 0 < source.count <= min(width, MAX_COLUMNS)
+        bool(source.blocks)
+        and (width <= SPARSE_DIRECT or not source.is_sparse)
+        and 0 < source.count <= min(width, MAX_COLUMNS)
     )
     if chosen == "auto":
         if is_short and (width > MAX_COLUMNS or not _beyond("dual", options)):

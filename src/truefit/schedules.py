@@ -61,6 +61,8 @@ def multiples(schedule: Schedule, first: int, count: int) -> np.ndarray:
     if isinstance(schedule, _Formula):
         with np.errstate(over="ignore", under="ignore"):
             return schedule(np.arange(first, first + count, dtype=float))
+    if schedule in (constant, inverse_time, exponential, step):
+        raise Error(f"schedule needs a call, such as schedules.{schedule.__name__}(...).")
     values = [schedule(each) for each in range(first, first + count)]
     for each, value in enumerate(values, first):
         if not ((type(value) is float or _is_number(value)) and 0 <= value < math.inf):

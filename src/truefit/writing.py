@@ -1,20 +1,45 @@
 """Writing a file so that a failure leaves the old one as it was."""
 
+import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from truefit.errors import Error
+
+
+def refuse_overwriting(
+    path: str | os.PathLike[str], inputs: Iterable[Any], label: str = "The path"
+) -> None:
+    """`inputs` are as users give data: paths, globs and lists of them count, and "-"."""
+    target, read = Path(path).expanduser(), []
+    for each in (
+        item for given in inputs for item in (given if isinstance(given, list | tuple) else [given])
+    ):
+        if isinstance(each, str | os.PathLike):
+            name = os.path.expanduser(each)
+            read += [
+                os.stat(match)
+                for match in (name, *glob.glob(name, recursive=True))
+                if os.path.isfile(match)
+            ]
+            read += [os.fstat(0)] if name == "-" else []
+    if target.is_file() and any(os.path.samestat(target.stat(), each) for each in read):
+        raise Error(f"{label} {os.fspath(path)!r} would overwrite an input. Choose another name.")
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     given = Path(path).expanduser()
-    if given.exists() and not given.is_file():  # a pipe or a device cannot be swapped
-        with given.open("wb") as file:
+    # A pipe or a device cannot be swapped, and /dev/stdout may lead to a log that is appended to.
+    is_stream = given.parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+    if given.exists() and (is_stream or not given.is_file()):
+        with given.open("ab") as file:
             yield file
         return
     target = given.resolve()

@@ -123,3 +123,17 @@ def test_degenerate_shapes_still_summarise():
     assert (nothing.params.tolist(), nothing.rank, nothing.sigma) == ([0], 0, 3**0.5)
     for fit in alone, mean, flat, nothing:
         assert "Observations" in fit.summary()
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 100), ("f2", 0), ("f8", 1e12)])
+def test_coarse_columns_still_give_the_exact_shortest_slopes(dtype, offset):
+    rng = np.random.default_rng(5)
+    X, y = (rng.normal(size=(15, 60)) + offset).astype(dtype), rng.normal(size=15)
+    np.testing.assert_allclose(truefit.fit(X, y).slopes, shortest_slopes(X, y), atol=1e-13)
+
+
+def test_a_weightless_batch_does_not_coarsen_the_columns():
+    rng = np.random.default_rng(6)
+    x, z, y = rng.normal(size=(3, 30))
+    accumulator = truefit.Accumulator().add(np.c_[x, x + 1e-8 * z], y)
+    assert accumulator.add(np.ones((1, 2), "f4"), [1], [0]).fit().aliased == []

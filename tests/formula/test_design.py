@@ -124,6 +124,8 @@ def test_damage_anywhere_gives_our_own_error():
             holder = damaged = copy.deepcopy(record)
             for key in parents:
                 holder = holder[key]
+            if wrong is True and last == "had_decimal_commas":
+                continue
             if wrong != "removed":
                 holder[last] = wrong
             elif parents[-1:] == ["notes"]:

@@ -208,3 +208,22 @@ def test_mistakes():
     for message, attempt in attempts.items():
         with pytest.raises(truefit.Error, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e9])
+def test_robust_errors_under_very_uneven_noise(ratio, tmp_path):
+    group = np.arange(60) % 3
+    X, y = (
+        np.c_[group == 2, group == 1],
+        np.random.default_rng(5).normal(size=60) * ratio ** (group == 2),
+    )
+    truefit.fit(X, y, cov="HC0").save(tmp_path / "model.json")
+    close(truefit.load(tmp_path / "model.json").se, errors(Exact(X, y).sandwich()))
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e-30, 1e100])
+def test_joint_tests_do_not_depend_on_units(unit):
+    rng = np.random.default_rng(6)
+    X, y = rng.normal(size=(N, 2)), rng.normal(size=N)
+    found = truefit.fit(X * [unit, 1], y).test("x0 + x1 = 0, x0 - x1 = 0")
+    close(found.value, Exact(X, y).wald(np.eye(3)[1:], [0, 0]))

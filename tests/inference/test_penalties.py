@@ -76,7 +76,9 @@ def test_positive_is_the_best_of_all_subsets(seed, condition, ridge, intercept):
                 best, least = np.zeros(4), -explained
                 best[list(chosen)] = exact.params[int(intercept) :]
     fit = truefit.fit(X, y, positive=True, ridge=ridge, intercept=intercept)
-    np.testing.assert_allclose(fit.slopes, best, rtol=1e-9)
+    scales = X.std(axis=0)
+    assert (fit.slopes >= 0).all()
+    assert np.linalg.norm((fit.slopes - best) * scales) <= 1e-11 * np.linalg.norm(best * scales)
 
 
 def test_positive_uses_an_aliased_column_if_its_sign_suits():
@@ -101,3 +103,9 @@ def test_no_standard_errors(options):
         with pytest.raises(truefit.Error, match="standard errors"):
             ask()
     assert "std. error" not in fit.summary()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_positive_settles_on_an_exact_fit(seed):
+    X = np.random.default_rng(seed).integers(0, 9, (200, 30))
+    assert truefit.fit(X, X[:, 0] + X[:, 1], positive=True).slopes.tolist() == [1, 1] + [0] * 28

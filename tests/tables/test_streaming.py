@@ -151,7 +151,7 @@ def test_the_quick_splitter_agrees_with_the_careful_one(rows, positions):
 
     def outcome(split):
         try:
-            found, lines, unfinished = split(block)
+            found, lines, unfinished, _ = split(block)
         except DataError as error:
             return str(error)
         cells = [[(cell or "").strip() for cell in field] for field in found.values()]

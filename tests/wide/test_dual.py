@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from flint import fmpq_mat
 from hypothesis import given
 from hypothesis import strategies as st
@@ -109,3 +110,14 @@ def test_bad_values_and_constant_rows():
     for weights in None, [1, 1, 0, 1]:
         with pytest.raises(truefit.DataError, match="'x700' is NaN .* row 2"):
             truefit.fit(X, [1, 2, 3, 6], weights=weights)
+
+
+@pytest.mark.parametrize("unit", [1, 10**9])
+def test_timestamps_and_small_sparse_matrices(unit):
+    rng = np.random.default_rng(5)
+    X, y = rng.integers(0, 100, (15, 600)) * (rng.random((15, 600)) < 0.3), rng.normal(size=15)
+    X[:, 0], X[:, 1] = X[:, 0] + 1_700_000_000_000_000_100, X[:, 1] * unit
+    for data in X, scipy.sparse.csr_array(X):
+        fit = truefit.fit(data, y)
+        assert fit.solver == "dual"
+        np.testing.assert_allclose(fit.predict(data), y, atol=1e-11)

@@ -128,3 +128,23 @@ def test_textbook_descent_is_the_plain_loop(batch):
     np.testing.assert_allclose(fit.params, params, rtol=1e-10, atol=1e-13)
     with pytest.raises(truefit.DivergenceError, match="stable up to about 0.1"):
         truefit.fit(sp.csr_array(rows), Y[:200], solver=GradientDescent(batch, 5.0))
+
+
+def test_a_small_gradient_alone_is_not_convergence():
+    x, e, noise = np.random.default_rng(3).normal(size=(3, 3000))
+    A = sp.hstack([X[:3000, :600], np.c_[x, x + 1e-3 * e]])
+    with pytest.warns(truefit.ConvergenceWarning):
+        assert not truefit.fit(
+            A, x + e + noise / 10, solver=GradientDescent(1, epochs=200)
+        ).converged
+
+
+@pytest.mark.parametrize(
+    "options", [lambda k: {"weights": 1 + k, "frequencies": k}, lambda k: {"weights": k + 1e-30}]
+)
+def test_an_offset_hidden_by_weightless_rows(options):
+    k, (a, b) = np.arange(5000) % 2, np.random.default_rng(4).normal(size=(2, 5000))
+    A = sp.csr_array(np.c_[k * (1.7e9 + 100 * a), b])
+    assert truefit.fit(A, a + b, solver="iterative", **options(k)).slopes == pytest.approx(
+        [0.01, 1]
+    )

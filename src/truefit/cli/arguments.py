@@ -63,7 +63,9 @@ Cluster = Annotated[
 Scheduler = Annotated[
     str | None, _option("Solver", "Have this Dask scheduler's workers read the files.", "ADDRESS")
 ]
-Solver = Annotated[str, _option("Solver", "direct (the default), bgd, sgd or minibatch.", "NAME")]
+Solver = Annotated[
+    str, _option("Solver", "auto (the default), direct, iterative, bgd, sgd or minibatch.", "NAME")
+]
 Rate = Annotated[float | None, _option("Solver", "Run textbook descent at this rate.", "RATE")]
 Epochs = Annotated[int | None, _option("Solver", "The most passes that descent may make.", "N")]
 BatchSize = Annotated[int | None, _option("Solver", "Rows in a mini-batch.", "N")]

@@ -43,7 +43,10 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    pass
+    if not any(word in ("-h", "--help") for word in sys.argv):
+        from truefit.kernels.compiled import notice
+
+        notice.always = True
 
 
 @app.command()
@@ -122,9 +125,9 @@ def fit(
     finally:  # a reader that stops early, such as head, must not cost the files
         if save:
             result.save(save)
-        _draw(result, table, plot, plot_kind)
         if report:
             result.report(table, path=report)
+        _draw(result, table, plot, plot_kind)
 
 
 @app.command()
@@ -148,13 +151,16 @@ def predict(
     from truefit.views.text import counted
     from truefit.writing import replacing
 
+    output = None if str(output) == "-" else output
     check_outputs([data, str(model)], {"--output": output})
     if level is not None and not interval:
         raise truefit.Error("--level applies to an interval, so give --interval too.")
-    table = _open(data, _reading(separator, decimal, encoding, header, sheet, date_format))
     result = truefit.load(model)
+    table = _open(data, _reading(separator, decimal, encoding, header, sheet, date_format))
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as out:
         empty = write_predictions(result, table, out, interval, 0.95 if level is None else level)
+    for remark in table.notes:
+        note(remark)
     note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")
     if empty:
         note(f"Left {counted(empty, 'row')} empty, for a missing predictor.")
@@ -205,10 +211,8 @@ def _reading(*values: Any) -> dict[str, Any]:
 
 
 def _open(data: str, reading: dict[str, Any]) -> Any:
-    from truefit.kernels.compiled import notice
     from truefit.tables import open_table
 
-    notice.always = True
     return open_table(sys.stdin.buffer if data == "-" else data, **reading)
 
 
@@ -235,7 +239,9 @@ def _needs_path(plot: Any, kind: str) -> bool:
 
 def _solver(name: str, options: dict[str, Any], keep_path: bool) -> Any:
     settings = _given(options)
-    if name in ("auto", "direct") and settings:
+    if name == "iterative" and list(settings) == ["tol"]:
+        return truefit.Iterative(**settings)
+    if name in ("auto", "direct", "dual", "iterative") and settings:
         option = "--" + next(iter(settings)).replace("_", "-")
         raise truefit.Error(
             f"{option} is for gradient descent: add --solver bgd, sgd or minibatch."

@@ -1,9 +1,7 @@
 """Results go to standard output. Notes and mistakes go to standard error, with no traceback."""
 
-import glob
 import io
 import json
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +11,7 @@ from typing import Any, NoReturn
 
 from truefit.errors import Error
 from truefit.views.text import printable
+from truefit.writing import refuse_overwriting
 
 
 def show(text: str) -> None:
@@ -49,20 +48,12 @@ def _fail(message: str) -> NoReturn:
 
 def check_outputs(inputs: Sequence[str], outputs: Mapping[str, Path | None]) -> None:
     """Refuse, before any long work, a file that cannot be written or would replace an input."""
-    paths = [
-        path
-        for each in map(os.path.expanduser, inputs)
-        for path in (each, *glob.glob(each, recursive=True))
-    ]
-    read = [os.stat(path) for path in paths if os.path.isfile(path)]
-    read += [os.fstat(0)] if "-" in inputs else []
     taken: dict[Path, str] = {}
     for option, given in outputs.items():
         if given is None:
             continue
         path, name = given.expanduser().resolve(), repr(str(given))
-        if path.is_file() and any(os.path.samestat(path.stat(), each) for each in read):
-            raise Error(f"{option} {name} would overwrite an input. Choose another name.")
+        refuse_overwriting(given, inputs, option)
         if path.is_dir() or not path.parent.is_dir():
             raise Error(f"{option} {name} must name a file in a folder that exists.")
         if taken.setdefault(path, option) != option:

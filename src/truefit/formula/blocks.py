@@ -11,6 +11,7 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.formula import dates
+from truefit.tables.dates import date_style
 from truefit.tables.table import Batch, Kind, Table
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
@@ -56,6 +57,14 @@ class Block:
         if not self.count:
             return np.empty(0)
         dtype, wants_dates = values.dtype, self.reading.kinds[name] == "date"
+        if wants_dates and dtype == pl.String:  # ISO text, the one spelling that is never in doubt
+            style = date_style(set(values.head(1000)), None)
+            if (
+                style
+                and style.format == "%Y-%m-%d"
+                and not (read := style.parse(values)).has_nulls()
+            ):
+                values, dtype = read, read.dtype
         if wants_dates and isinstance(dtype, pl.Date | pl.Datetime):
             return dates.count(values, self.reading.date_unit)
         if wants_dates or not (dtype.is_numeric() or dtype == pl.Boolean):

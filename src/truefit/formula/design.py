@@ -25,6 +25,7 @@ class FormulaDesign:
     _recurrences: Recurrences
     _date_unit: str
     notes: tuple[str, ...]
+    had_decimal_commas: bool = False  # so that 1.234 in a later file may mean thousands
 
     @property
     def intercept(self) -> bool:
@@ -119,6 +120,8 @@ class FormulaDesign:
 
         `groups` numbers the cluster labels, and learns any that it has not met.
         """
+        if self.had_decimal_commas and hasattr(table, "doubt_points"):
+            table.doubt_points()
         layout, model = self._layout, self._layout.model
         reading = model.reading(self._date_unit, observed=observed)
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
@@ -141,14 +144,20 @@ class FormulaDesign:
             yield rows
 
     def to_json(self) -> dict[str, Any]:
-        return stored.write(self._layout, self._recurrences, self._date_unit, self.notes)
+        return stored.write(*self.__reduce__()[1])
 
     @classmethod
     def from_json(cls, record: Any) -> "FormulaDesign":
         return cls(*stored.read(record))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FormulaDesign, (self._layout, self._recurrences, self._date_unit, self.notes)
+        return FormulaDesign, (
+            self._layout,
+            self._recurrences,
+            self._date_unit,
+            self.notes,
+            self.had_decimal_commas,
+        )
 
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"

@@ -59,7 +59,8 @@ class Screening:
             if reason := self._unfit_text(node.value, MAX_TEXT_LEVELS):
                 raise node.error(
                     f"The column {node.value!r} holds {reason}. "
-                    f"To use it as a category anyway, write {f'factor({node.text})'!r}."
+                    f"To use it as a category anyway, write {f'factor({node.text})'!r}. "
+                    "If it holds dates, convert it first."
                 )
             reasons.pop(node.value, None)
         left_out: dict[str, list[str]] = {}

@@ -16,7 +16,11 @@ Check = Callable[[Any], bool]
 
 
 def write(
-    layout: Layout, recurrences: Recurrences, date_unit: str, notes: Sequence[str]
+    layout: Layout,
+    recurrences: Recurrences,
+    date_unit: str,
+    notes: Sequence[str],
+    had_decimal_commas: bool,
 ) -> dict[str, Any]:
     model = layout.model
     return {
@@ -35,10 +39,11 @@ def write(
         "date_unit": date_unit,
         "predictors": list(layout.names),  # redundant, so that damage to the rest shows
         "notes": list(notes),
+        "had_decimal_commas": had_decimal_commas,
     }
 
 
-def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
+def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...], bool]:
     _require(isinstance(record, dict), "design")
     for field, check in _FIELDS.items():
         _require(field in record and check(record[field]), field)
@@ -62,7 +67,13 @@ def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
         centres, spreads = (tuple(map(float, saved[field])) for field in ("centres", "spreads"))
         recurrences[text] = Recurrence(saved["origin"], float(saved["nobs"]), centres, spreads)
         _require(recurrences[text].reaches(model.transforms[text].degree), "transforms")
-    return layout, recurrences, record["date_unit"], tuple(record["notes"])
+    return (
+        layout,
+        recurrences,
+        record["date_unit"],
+        tuple(record["notes"]),
+        record["had_decimal_commas"],
+    )
 
 
 def _require(holds: bool, field: str) -> None:
@@ -120,4 +131,5 @@ _FIELDS: dict[str, Check] = {
     "date_unit": lambda value: _is_text(value) and value in NANOSECONDS,
     "predictors": _are_texts,
     "notes": _are_texts,
+    "had_decimal_commas": lambda value: isinstance(value, bool),
 }

@@ -41,6 +41,7 @@ class Meat:
     matrix: np.ndarray
     clusters: tuple[int, ...]  # how many, in each way of clustering
     unknown: np.ndarray  # rows: directions that rest on one row of leverage 1
+    axes: np.ndarray | None = None  # rows: those of `matrix`, if it has axes of its own
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,11 @@ class Covariance:
     def among(self, coordinates: np.ndarray) -> np.ndarray:
         """The covariance of the combinations whose coordinates are the columns given."""
         known = self._known(coordinates)
+        coordinates = self._on_axes(coordinates)
         return coordinates.T @ self._times(coordinates) * known * known[:, None]
 
     def deviations(self, coordinates: np.ndarray) -> np.ndarray:
+        known, coordinates = self._known(coordinates), self._on_axes(coordinates)
         variances = np.einsum("ij,ij->j", coordinates, self._times(coordinates))
         if self.meat:
             # Two-way clustering subtracts, and can truly go below zero. Rounding barely can.
@@ -77,7 +80,12 @@ class Covariance:
                 initial=0
             )
             variances = np.where(variances < -1e-13 * scale, np.nan, np.maximum(variances, 0))
-        return np.sqrt(variances) * self._known(coordinates)
+        return np.sqrt(variances) * known
+
+    def _on_axes(self, coordinates: np.ndarray) -> np.ndarray:
+        return (
+            coordinates if not self.meat or self.meat.axes is None else self.meat.axes @ coordinates
+        )
 
     def _times(self, coordinates: np.ndarray) -> np.ndarray:
         return (

@@ -9,7 +9,7 @@ import numpy as np
 from truefit import threads
 from truefit.api import array_source
 from truefit.combination import Combinations
-from truefit.errors import DataError
+from truefit.errors import DataError, Error
 from truefit.fitting import solve_directly
 from truefit.inference.coordinates import whitening
 from truefit.inference.influence import leverages, row_spans
@@ -30,7 +30,10 @@ def leave_one_out(
     what the ridge takes from each principal direction, so neither is a difference of near equals.
     """
     source = array_source(X, read_responses(Y), intercept, weights)
-    is_short = choose_solver(source, Options(ridge="auto")) == "dual"
+    try:
+        is_short = choose_solver(source, Options(ridge="auto")) == "dual"
+    except Error:
+        raise Error("There are too many columns for leave-one-out validation. Give cv=5.") from None
     problem = rotated(source, float(ridges.min()))[0] if is_short else source.problem()
     if not problem.moments.nobs:
         raise DataError("There are no observations: every row has a weight of zero.")

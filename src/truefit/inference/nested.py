@@ -40,6 +40,12 @@ def compare_nested(larger: "Fit", smaller: Any) -> FTest:
         return f_test(ratio(max(gain, 0) / count, covariance.variance), count, covariance.df)
     mine, shared = _signatures(covariance.factor, larger), _signatures(theirs.factor, smaller)
     is_shared = [np.isclose(shared, each, rtol=0, atol=1e-9).all(axis=1).any() for each in mine]
+    if all(getattr(fit.design, "is_named", True) for fit in (larger, smaller)):
+        names, theirs_named = ["Intercept", *larger.design.predictors], set(smaller.names)
+        is_shared = [
+            found and names[column] in theirs_named
+            for found, column in zip(is_shared, covariance.factor.kept, strict=True)
+        ]
     extra = covariance.factor.kept[np.logical_not(is_shared)]
     if len(extra) != count:
         raise Error(
@@ -64,9 +70,16 @@ def _check_comparable(larger: "Fit", smaller: "Fit") -> None:
         sizes = (
             _log_norms(fit.covariance.factor, [fit.solution.target])[0] for fit in (larger, smaller)
         )
-        is_same = math.isclose(*sizes, abs_tol=1e-9)
+        spreads = (_log_spread(fit) for fit in (larger, smaller))
+        is_same = math.isclose(*sizes, abs_tol=1e-9) and math.isclose(*spreads, abs_tol=1e-9)
     if not is_same:
         raise Error("The fits must have the same response, on the same rows.")
+
+
+def _log_spread(fit: "Fit") -> float:
+    moments, target = fit.covariance.factor.moments.centred(), fit.solution.target
+    squares = max(moments.squares[target] - moments.sums[target] ** 2 / moments.gram[0, 0], 1e-300)
+    return math.log2(squares) + 2 * int(moments.exponents[target]) + moments.weight_exponent
 
 
 def _log_norms(factor: Factor, columns: Any) -> np.ndarray:

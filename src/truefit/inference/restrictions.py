@@ -17,6 +17,8 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
     balanced = weights / np.maximum(np.abs(weights).max(axis=0), 1e-300)
     if np.linalg.matrix_rank(balanced / np.abs(balanced).max(axis=1)[:, None]) < count:
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
+    if np.ptp(line.exponents[:-1][weights.any(axis=0)]) > 40:
+        weights, values = _eliminated(weights, values, line.exponents[:-1])
     pairs, sizes = of_parameters(whitening(factor).above(line.fitted), weights)
     if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, :-1]):
         return f_test(math.nan, count, covariance.df)
@@ -32,6 +34,21 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         upper = np.linalg.qr(pairs[0, :-1], mode="r")
         pairs = exact_product(pairs, scipy.linalg.solve_triangular(upper, np.eye(count)).T)
     return covariance.wald(pairs[0, :-1], pairs[0, -1])
+
+
+def _eliminated(
+    weights: np.ndarray, values: np.ndarray, exponents: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The same restrictions, with each parameter in huge units confined to one of them."""
+    rows = np.column_stack([weights, values])
+    for i in range(len(rows)):
+        own = rows[i:, :-1]
+        sizes = np.where(own != 0, np.frexp(own)[1] - exponents, -5000)
+        row, column = np.unravel_index(sizes.argmax(), sizes.shape)
+        rows[[i, i + int(row)]] = rows[[i + int(row), i]]
+        rows[i + 1 :] -= np.outer(rows[i + 1 :, column] / rows[i, column], rows[i])
+        rows[i + 1 :, column] = 0.0
+    return rows[:, :-1], rows[:, -1]
 
 
 def _is_determined(covariance: Covariance, weights: np.ndarray, coordinates: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from truefit import threads
 from truefit.errors import DataError
 from truefit.inference.clusters import Clusters, ClusterSums
-from truefit.inference.coordinates import whitening
+from truefit.inference.coordinates import parameter_coordinates, whitening
 from truefit.inference.covariance import Meat
 from truefit.inference.influence import leverages, row_spans
 from truefit.moments.summing import sum_rows
@@ -23,15 +23,28 @@ def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -
     """One pass over the rows for each response."""
     meats = []
     for which, solution in enumerate(solutions):
-        scorer = _Scorer(solution, kind, which if len(solutions) > 1 else None)
-        if problem.blocks:
-            scores = scorer.of_blocks(problem.blocks(), are_all=True)
-        else:
-            assert problem.partitions
-            merge = functools.partial(_merged, solution.sums.nobs)
-            scores = problem.partitions.fold(scorer.of_block, merge)
-        meats.append(scorer.meat(scores))
+        response = which if len(solutions) > 1 else None
+        meat = _meat(_Scorer(solution, kind, response), solution, problem)
+        assert solution.factor is not None
+        coordinates = parameter_coordinates(solution.factor)
+        variances = np.abs(np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates))
+        if (
+            variances < 1e-5 * np.abs(meat.matrix).max(initial=0) * (coordinates**2).sum(axis=0)
+        ).any():
+            # Very uneven noise buries the small variances in the large ones' roundings. Summing
+            # again along the meat's own axes keeps them apart.
+            axes = np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T)
+            meat = _meat(_Scorer(solution, kind, response, axes), solution, problem)
+        meats.append(meat)
     return meats
+
+
+def _meat(scorer: "_Scorer", solution: Solution, problem: Problem) -> Meat:
+    if problem.blocks:
+        return scorer.meat(scorer.of_blocks(problem.blocks(), are_all=True))
+    assert problem.partitions
+    merge = functools.partial(_merged, solution.sums.nobs)
+    return scorer.meat(problem.partitions.fold(scorer.of_block, merge))
 
 
 class _Scores(NamedTuple):
@@ -77,10 +90,13 @@ def _merged(nobs: int, first: _Scores, second: _Scores) -> _Scores:
 
 
 class _Scorer:
-    def __init__(self, solution: Solution, kind: str, response: int | None) -> None:
+    def __init__(
+        self, solution: Solution, kind: str, response: int | None, axes: np.ndarray | None = None
+    ) -> None:
         assert solution.factor is not None
         self._factor, self._sums, self._kind = solution.factor, solution.sums, kind
         self._rank, self._response = len(solution.factor.kept), response
+        self._axes = axes
         self._mapping = whitening(solution.factor).above(solution.line.residual)
 
     def of_block(self, rows: Rows) -> _Scores:
@@ -125,7 +141,8 @@ class _Scorer:
             kind, scale = ("HC0", 1.0) if kind == "HC0" else ("HC1", (nobs - 1) / spare)
         else:
             scale = nobs / spare if kind == "HC1" else 1.0
-        return Meat(kind, scores.matrix * scale, scores.cluster_counts, scores.unknown)
+        unknown = scores.unknown if self._axes is None else scores.unknown @ self._axes
+        return Meat(kind, scores.matrix * scale, scores.cluster_counts, unknown, self._axes)
 
     def _scores(self, rows: Rows, start: int, stop: int) -> tuple[Any, ...]:
         """The observations; and each row's coordinates, weighted residual, weight and count."""
@@ -134,7 +151,8 @@ class _Scorer:
         weights, counts = part.scaled_weights(self._sums.weight_exponent)
         observed = True if part.weights is None else np.asarray(part.weights[:]) > 0
         nobs = int(np.sum(counts * observed)) if part.weighting else part.count
-        return nobs, values[:-1], weights * values[-1], weights, counts
+        coordinates = values[:-1] if self._axes is None else self._axes @ values[:-1]
+        return nobs, coordinates, weights * values[-1], weights, counts
 
     def _independent(self, rows: Rows, start: int, stop: int) -> tuple[int, np.ndarray, np.ndarray]:
         nobs, coordinates, pulls, weights, counts = self._scores(rows, start, stop)

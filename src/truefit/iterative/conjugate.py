@@ -42,7 +42,19 @@ def solve_iteratively(source: Source, options: Options) -> list[Solution]:
     return solutions
 
 
-def _solve(quadratic: Quadratic, slopes: np.ndarray, settings: Iterative, ridge: float) -> Solution:
+def least_squares_from(quadratic: Quadratic, slopes: np.ndarray) -> float:
+    """The penalised sum of squares that a few hundred iterations reach, for judging a descent."""
+    sums = _solve(quadratic, slopes.copy(), Iterative(max_iterations=500), 0.0, is_quiet=True).sums
+    return sums.residual + sums.penalty
+
+
+def _solve(
+    quadratic: Quadratic,
+    slopes: np.ndarray,
+    settings: Iterative,
+    ridge: float,
+    is_quiet: bool = False,
+) -> Solution:
     gradient, sums = quadratic.measure(np.zeros(len(slopes)))
     first = size = quadratic.size(gradient)
     if slopes.any():
@@ -90,7 +102,7 @@ def _solve(quadratic: Quadratic, slopes: np.ndarray, settings: Iterative, ridge:
             size, history[-1:] = quadratic.size(gradient), [sums.loss]
             if size > began / 4:
                 break
-    if size > goal:
+    if size > goal and not is_quiet:
         warn(_shortfall(len(history), settings, math.sqrt(size / first), math.sqrt(goal / first)))
     return Solution(
         "iterative",

@@ -1,5 +1,6 @@
-"""Gradient descent on many columns. The least loss is unknown, so a small gradient ends it."""
+"""Gradient descent on many columns. There is no summary, so the gradient guides its stopping."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from truefit.descent.engine import WITHOUT_INFERENCE, print_losses
 from truefit.descent.settings import SHORTHANDS, GradientDescent, starting_params
 from truefit.design import Design
 from truefit.errors import ConvergenceWarning, DivergenceError, Error, warn
-from truefit.iterative.conjugate import error_bound
+from truefit.iterative.conjugate import error_bound, least_squares_from
 from truefit.iterative.quadratic import Quadratic
 from truefit.iterative.steppers import WideBatch, WideStepper, WideStochastic
 from truefit.options import Options
@@ -28,7 +29,7 @@ def descend_widely(source: Source, options: Options) -> list[Solution]:
         raise Error("Stochastic descent needs the rows in this process. Use solver='iterative'.")
     solutions = []
     for which, design in enumerate(source.designs):
-        quadratic = Quadratic(source, which, options.ridge, settings.is_automatic)
+        quadratic = Quadratic(source, which, options.ridge, not settings.is_automatic)
         with np.errstate(over="ignore", invalid="ignore"):
             kind = WideStochastic if settings.batch_size else WideBatch
             solution = _run(kind(quadratic, settings, _start(quadratic, settings, design)))
@@ -62,10 +63,16 @@ def _run(stepper: WideStepper) -> Solution:
         line = quadratic.line(stepper.position[:-1], stepper.position[-1])
         return line.params()[1 - quadratic.intercept :]
 
+    @functools.cache
+    def least() -> float:
+        return least_squares_from(quadratic, stepper.position[:-1])
+
     def is_settled() -> bool:
-        # The second bound keeps a close fit from stopping while its loss can still halve.
+        # Correlated columns can leave a small gradient far from the least loss, so that is checked.
         goal = min(settings.tol**2 * first, settings.tol * stepper.squares / 100)
-        return stepper.size <= goal + 1e-14 * quadratic.total
+        if stepper.size > goal + 1e-14 * quadratic.total:
+            return False
+        return stepper.squares <= (1 + settings.tol) * least() + 1e-12 * quadratic.total
 
     history, path = list[float](), [params()] if settings.keep_path else []
     with progress("Descending", cap if settings.epochs or not settings.tol else None) as show:

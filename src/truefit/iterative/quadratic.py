@@ -24,14 +24,16 @@ from truefit.solvers.solution import Sums
 class Quadratic:
     """Slopes are in the frame's units and slots, as are the arrays here."""
 
-    def __init__(self, source: Source, which: int, ridge: float, shift: bool = True) -> None:
+    def __init__(self, source: Source, which: int, ridge: float, as_given: bool = False) -> None:
+        """`as_given` is for textbook descent: no column is shifted, left out or set aside."""
+        self._as_given = as_given
         self.intercept, partitions = source.designs[0].intercept, _partitions(source)
         self._extent = extent = partitions.fold(functools.partial(_extent, which), Extent.merge)
         if not extent.nobs:
             raise DataError(
                 "There are no observations: every row has a weight or frequency of zero."
             )
-        self.frame = frame = _frame(extent, self.intercept and shift, ridge)
+        self.frame = frame = _frame(extent, self.intercept and not as_given, as_given, ridge)
         self.blocks = partitions.prepared(functools.partial(_block, frame, which))
         self.work = self.blocks.fold(operator.attrgetter("work"), operator.add)
         sums, squares = self.blocks.fold(Block.column_sums, operator.add).T
@@ -94,7 +96,7 @@ class Quadratic:
             scaled = np.ldexp(
                 slopes[frame.columns], frame.exponents[frame.columns] - frame.exponents[-1]
             )
-        return scaled * (self.inverse_diagonal > 0)
+        return scaled if self._as_given else scaled * (self.inverse_diagonal > 0)
 
     def _product(
         self, vector: np.ndarray, constant: float, with_response: bool
@@ -125,14 +127,15 @@ def _block(frame: Frame, which: int, rows: Rows) -> Block:
     return Block(frame, _one_response(which, rows))
 
 
-def _frame(extent: Extent, shift: bool, ridge: float) -> Frame:
+def _frame(extent: Extent, shift: bool, keep_empty: bool, ridge: float) -> Frame:
     exponents, shifts = extent.exponents.copy(), extent.shifts * shift
     is_empty = exponents == LEAST_EXPONENT
     if ridge:
         exponents[1:-1] = np.maximum(exponents[1:-1], least_exponent(ridge, extent.weight_exponent))
     exponents[is_empty] = 0  # zeros have no scale, and this one cannot overflow
     rarity = (65535 - np.minimum(extent.counts[1:-1], 65535)).astype(np.uint16)
-    columns = 1 + np.argsort(rarity, kind="stable")[: np.count_nonzero(extent.counts[1:-1])]
+    columns = 1 + np.argsort(rarity, kind="stable")
+    columns = columns if keep_empty else columns[: np.count_nonzero(extent.counts[1:-1])]
     slots = np.zeros(len(exponents), np.int32)
     slots[columns] = np.arange(len(columns))
     extent.exponents[is_empty] = 0

@@ -83,7 +83,8 @@ def factorise(
 
     With G = L·D·Lᵀ on the kept columns, row k of `lower` gets column k of L, its last row
     gets D, and `inverse` gets L⁻¹. Row i of `relations` gets the coefficients that reproduce
-    the i-th aliased column. All start as zeros. Returns the number kept so far.
+    the i-th aliased column, and last the norm that they leave over. All start as zeros. Returns
+    the number kept so far.
     """
     work, pivots = len(columns), len(columns) + 1  # two spare rows of `lower`
     for position in range(first, last):
@@ -109,6 +110,7 @@ def factorise(
         else:
             for k in range(rank):
                 relations[position - rank, k] = -inverse[0, rank, k]
+            relations[position - rank, -1] = math.sqrt(abs(pivot[0]))
     return rank
 
 

@@ -30,6 +30,7 @@ class Factor:
     _covariance: np.ndarray  # likewise
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
+    leftovers: np.ndarray  # the norm of what each relation misses
     epsilon: float = 2.0**-104  # of the arithmetic that made it
 
     @property
@@ -75,11 +76,14 @@ class Factor:
         return len(self.kept) - float(self.covariance.diagonal() @ self.penalties[self.kept])
 
     def clean_relations(self) -> tuple[np.ndarray, np.ndarray]:
-        """The aliased columns that vary, and their relations without terms as small as roundings,
-        which a column in tiny units would magnify."""
+        """The aliased columns that vary, and their relations without terms smaller than what
+        they miss: those are noise, which a column in tiny units would magnify."""
         varying = self.is_varying(self.aliased)
         relations = self.relations[varying]
-        noise = np.abs(relations) * self.spreads[self.kept] <= self.slack[varying, None]
+        terms = np.abs(relations) * self.spreads[self.kept]
+        noise = (
+            terms <= (self.leftovers[varying] + 2.0**-52 * terms.max(axis=1, initial=0))[:, None]
+        )
         return self.aliased[varying], np.where(noise & (self.kept > 0), 0.0, relations)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -144,6 +148,8 @@ class Factor:
             residual,
         )
         error = (error + remaining) / size if size else 0.0
+        if error > 1e-8 and moments.is_exact:  # the factor behind the estimate is itself coarse
+            error *= 20
         spread = facts.item(SPREAD, target)
         cancels = size > 1000 * spread
         is_close = (size + spread) ** 2 >= 1e7 * residual
@@ -202,12 +208,23 @@ def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.
     cholesky.normalise(rank, lower, inverse, covariance)
     if rank == count:
         return Factor(
-            moments, intercept, facts, kept, inverse, covariance, _NO_COLUMNS, relations[:0]
+            moments,
+            intercept,
+            facts,
+            kept,
+            inverse,
+            covariance,
+            _NO_COLUMNS,
+            relations[:0],
+            _NO_COLUMNS,
         )
+    leftovers = relations[: count - rank, -1].copy()
     kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
     aliased = columns[~np.isin(columns, kept)]
     inverse = inverse[:, :rank, :rank].copy()
-    return Factor(moments, intercept, facts, kept, inverse, covariance, aliased, relations)
+    return Factor(
+        moments, intercept, facts, kept, inverse, covariance, aliased, relations, leftovers
+    )
 
 
 def _by_lapack(
@@ -236,7 +253,16 @@ def _by_lapack(
         return None
     relations = np.zeros((len(aliased), rank))
     return Factor(
-        moments, intercept, facts, kept, inverse, covariance, aliased, relations, 2.0**-52
+        moments,
+        intercept,
+        facts,
+        kept,
+        inverse,
+        covariance,
+        aliased,
+        relations,
+        np.zeros(len(aliased)),
+        2.0**-52,
     )
 
 

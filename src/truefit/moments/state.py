@@ -82,7 +82,7 @@ class Moments:
                 noise, light._add_to(gram, weight_exponent, exponents, shifts)
             ),
             self.is_exact and other.is_exact,
-            np.maximum(self.roundings, other.roundings),
+            np.maximum(heavy.roundings, light.roundings) if light.nobs else heavy.roundings,
         )
 
     def about(self, shifts: np.ndarray, exponents: np.ndarray | None = None) -> "Moments":

@@ -34,7 +34,10 @@ class Linear(RegressorMixin, BaseEstimator):
         ):
             X = self._columns(X, reset=False)
         if not self._is_as_fitted():
-            return X @ np.transpose(self.coef_) + self.intercept_
+            X = np.column_stack(list(X.values())) if isinstance(X, dict) else X
+            return (X if hasattr(X, "tocsr") else np.asarray(X)) @ np.transpose(
+                self.coef_
+            ) + self.intercept_
         columns = [fit.predict(X) for fit in self._fits]
         return np.column_stack(columns) if np.ndim(self.coef_) == 2 else columns[0]
 
@@ -52,15 +55,13 @@ class Linear(RegressorMixin, BaseEstimator):
     def _columns(self, X: Any, *, reset: bool) -> Any:
         """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
         is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
-        if is_frame and all(
-            isinstance(each, np.dtype) and each.kind in "fiub" for each in X.dtypes
-        ):
+        if is_frame and all(map(_is_plain_number, X.dtypes)):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         checked = validate_data(self, X, reset=reset, **_UNCHECKED)
         names = getattr(self, "feature_names_in_", None)
-        return (
-            dict(zip(names, checked.T, strict=True)) if is_frame and names is not None else checked
-        )
+        if is_frame and names is not None and isinstance(checked, np.ndarray):
+            return dict(zip(names, checked.T, strict=True))
+        return checked
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
@@ -98,6 +99,12 @@ class Linear(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "fiub"
+    return hasattr(dtype, "is_integer") and (dtype.is_integer() or dtype.is_float())  # Polars
 
 
 def read_alphas(name: str, given: Any) -> np.ndarray:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.extmath import row_norms
 
 import truefit
 from truefit.descent import GradientDescent
@@ -77,6 +78,12 @@ class GradientDescentRegressor(Linear):
             )
             return self._finish(fit, y)
         done, schedule = getattr(self, "_steps", 0), solver.schedule
+        if solver.is_automatic:
+            # One batch says little about the columns' scales, but no row can overshoot this rate.
+            self._longest = max(
+                getattr(self, "_longest", 0.0), _longest_row(X, weights) + self.alpha / len(y)
+            )
+            solver = replace(solver, learning_rate=1 / (1 + self._longest))
         if schedule:
             solver = replace(solver, schedule=lambda step: schedule(done + step))
         solver = replace(solver, epochs=1, tol=0, seed=solver.seed + done)
@@ -98,3 +105,9 @@ class GradientDescentRegressor(Linear):
         self.n_iter_, batch = len(fit.history), self._solver(False).rows_in_batch(len(y))
         self._steps = getattr(self, "_steps", 0) + self.n_iter_ * -(-len(y) // batch)
         return self._keep([fit], y)
+
+
+def _longest_row(X: Any, weights: Any) -> float:
+    rows = np.column_stack(list(X.values())) if isinstance(X, dict) else X
+    lengths = 1 + row_norms(check_array(rows, accept_sparse="csr", dtype=float), squared=True)
+    return float((lengths if weights is None else lengths * weights / np.mean(weights)).max())

@@ -8,6 +8,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
 from truefit.errors import Error
+from truefit.options import check_choice
 from truefit.sklearn.base import Linear, read_alphas
 from truefit.sklearn.direct import Ridge
 
@@ -36,6 +37,7 @@ class RidgeCV(MultiOutputMixin, Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "RidgeCV":
         columns, y, weights = self._read(X, y, sample_weight)
         alphas, ridge = read_alphas("alphas", self.alphas), Ridge(fit_intercept=self.fit_intercept)
+        check_choice("gcv_mode", self.gcv_mode or "auto", ("auto", "svd", "eigen"))
         if self.cv is None:
             scores = self._leave_one_out_scores(columns, y, weights, alphas)
             if not (self.alpha_per_target and len(scores) > 1):

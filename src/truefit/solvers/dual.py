@@ -14,11 +14,13 @@ from truefit.moments import MAX_COLUMNS
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge
 from truefit.problem import Problem, Source
+from truefit.routing import SPARSE_DIRECT
 from truefit.rows import Rows
 from truefit.solvers import direct
 from truefit.solvers.row_space import RowSpace, by_cholesky, by_qr
 from truefit.solvers.solution import Solution
 from truefit.sources.features import Features
+from truefit.sources.sparse import densified
 
 _UNDETERMINED = (
     "With more columns than rows the data do not determine the slopes, so there are no standard "
@@ -32,8 +34,13 @@ _ADVICE = (
 def rotated(source: Source, ridge: Ridge) -> tuple[Problem, RowSpace, Features]:
     """The same problem on at most n columns, precise enough for any penalty from `ridge` up."""
     rows = next(iter(source.blocks())) if source.blocks and source.count else None
-    if rows is None or rows.sparse is not None:
-        raise Error("The dual solver takes dense arrays in memory. Use solver='iterative'.")
+    if rows and rows.sparse and len(rows.names) <= SPARSE_DIRECT and rows.count <= MAX_COLUMNS:
+        rows = densified(rows)
+    if rows is None or rows.sparse is not None or not rows.names:
+        raise Error(
+            "The dual solver takes dense arrays in memory, or small sparse ones. "
+            "Use solver='iterative'."
+        )
     if rows.count > MAX_COLUMNS:
         raise Error(
             f"The dual solver takes at most {MAX_COLUMNS:,} rows, and there are {rows.count:,}. "
@@ -81,7 +88,9 @@ def solve_dual(source: Source, options: Options) -> list[Solution]:
         )
     for solution, line, row in zip(solutions, lines, slopes, strict=True):
         # The new line is taken about the first row, as the features are.
-        level = line.fitted.of(first_row)[0, 0] if intercept else 0.0
+        level = (
+            line.fitted.of(first_row)[0, 0] - (row * features.remainder).sum() if intercept else 0.0
+        )
         coefficients = np.zeros((2, features.width + 2))
         coefficients[0] = np.concatenate([[level], row, [-1.0]])
         exponents = np.append(np.zeros(features.width + 1, np.int64), line.exponents[-1])
@@ -90,10 +99,10 @@ def solve_dual(source: Source, options: Options) -> list[Solution]:
         )
         solution.solver, solution.factor, solution.aliased = "dual", None, ()
         solution.error = solution.error + space.error
-        if is_determined and not options.ridge:
+        if is_determined and not solution.ridge:
             solution.without_inference = (
                 "The dual solver has no standard errors. Use solver='direct'."
             )
-        elif not options.ridge:
+        elif not solution.ridge:
             solution.without_inference = _UNDETERMINED + _ADVICE
     return solutions

@@ -21,7 +21,9 @@ def shorten(
         return regressions
     exponents = factor.moments.exponents
     aliased, relations, scaled = _relations(factor, exponents)
-    if np.abs(scaled).max(initial=0) > 4:
+    # A relation uses only earlier columns. If the kept ones span every row, later ones complete it.
+    is_partial = len(factor.kept) >= factor.moments.nobs and aliased[0] < factor.kept[-1]
+    if is_partial or np.abs(scaled).max(initial=0) > 4:
         pivoted = factorise(
             factor.moments, factor.intercept, _largest_first(factor), factor.penalties
         )

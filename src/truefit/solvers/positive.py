@@ -17,13 +17,20 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         return factor, factor.solve(target)
 
     columns, slopes = _float64_solution(whole, target)
+    sizes = np.sqrt(whole.spreads**2 + whole.penalties)
+    # A slope this small is rounding, and chasing its sign would never end.
+    negligible = 1e-13 * max(np.linalg.norm(slopes * sizes), whole.spreads[target] / 1000)
+    slopes[slopes * sizes <= negligible] = 0.0
+    reach = (whole.covariance.diagonal() * sizes[whole.kept] ** 2).max(initial=1)
     free, refused = np.flatnonzero(slopes), set[int]()
     # Float64 nearly always finds the right columns. These exact steps confirm or mend its choice.
     for _ in range(10 * moments.width + 10):
         factor, regression = on(free)
         trial = regression.coefficients[0]
-        if len(blocked := free[trial[free] <= 0]):
-            fractions = slopes[blocked] / np.maximum(slopes[blocked] - trial[blocked], 1e-300)
+        if len(blocked := free[trial[free] * sizes[free] <= negligible]):
+            fractions = slopes[blocked] / np.maximum(
+                slopes[blocked] - np.minimum(trial[blocked], 0), 1e-300
+            )
             slopes = np.maximum(slopes + fractions.min() * (trial - slopes), 0)
             free = free[free != blocked[fractions.argmin()]]
             continue
@@ -32,9 +39,9 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         slopes = np.maximum(trial, 0)
         outside = np.setdiff1d(columns, [*free, *refused])
         gradient = whole.gradient(target, regression.coefficients)[outside]
-        if not (gradient < 0).any():
+        if not (-gradient * reach > negligible * sizes[outside]).any():
             return factor, regression
-        entering = outside[np.argmin(gradient / whole.spreads[outside])]
+        entering = outside[np.argmin(gradient / sizes[outside])]
         refused.add(int(entering))
         free = np.append(free, entering)
     raise Error("The search for positive slopes did not settle. Remove nearly collinear columns.")

@@ -131,7 +131,8 @@ def predictor_rows(x: Numbers, names: Sequence[str]) -> Rows:
 def _with_entries(rows: Rows, entries: Sparse) -> Rows:
     from truefit.sources.sparse import split_full_columns
 
-    weights = rows.frequencies if rows.weights is None else rows.weights
+    with np.errstate(all="ignore"):  # bad weights are named later, by the first pass
+        weights = np.nan_to_num(rows.row_weights(20)).clip(0, 1e300) if rows.weighting else None
     rows.dense, rows.sparse, rows.positions = split_full_columns(entries, len(rows.names), weights)
     return rows
 

@@ -1,5 +1,6 @@
 """Cluster labels for arrays, as codes from zero."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,11 @@ def _codes(labels: np.ndarray, count: int) -> np.ndarray:
     if labels.ndim != 1:
         raise DataError(f"cluster must hold a label for each row, but its shape is {labels.shape}.")
     check_count(len(labels), "cluster", count)
-    if labels.dtype.kind in "iu" and int(labels.max()) - int(labels.min()) <= count:
+    if labels.dtype.kind == "O" and not all(
+        issubclass(each, Hashable) for each in set(map(type, labels))
+    ):
+        raise DataError("Cluster labels must be single values, such as numbers or text.")
+    if labels.dtype.kind in "iu" and count and int(labels.max()) - int(labels.min()) <= count:
         return np.subtract(labels, labels.min(), dtype=np.int64, casting="unsafe")
     if labels.dtype.kind in "OUST":
         seen: dict[Any, int] = {}

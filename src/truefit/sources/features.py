@@ -23,6 +23,13 @@ class Features:
             self.origin = np.concatenate(
                 [np.ravel(array[first : first + 1]) for array in rows.dense], dtype=float
             )
+        # What rounding a 64-bit integer to `origin` left of the first row.
+        self.remainder = np.zeros(self.width)
+        if is_centred and any(array.dtype.kind in "iu" for array in rows.dense):
+            firsts = [np.ravel(array[first : first + 1]) for array in rows.dense]
+            self.remainder = np.concatenate(
+                [_less(values, values.astype(float)) for values in firsts]
+            )
         self.roundings = column_roundings(rows.dense)[1:]
         if not observed.all():
             self.check_finite()
@@ -38,6 +45,8 @@ class Features:
                 block = np.column_stack(
                     [_less(arrays[j][:][self._observed], self.origin[j]) for j in positions]
                 )
+        if self.remainder[which].any():
+            block -= self.remainder[which]
         slack = 4 * self.roundings[which] * np.abs(origin)
         suspects = np.flatnonzero((np.abs(block[-1]) <= slack) & (slack > 0))
         block[:, suspects[np.abs(block[:, suspects]).max(axis=0) <= slack[suspects]]] = 0.0

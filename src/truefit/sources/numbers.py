@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -75,8 +75,20 @@ def check_count(found: int, label: str, count: int) -> None:
         raise DataError(f"X has {count:,} rows, but {label} has {found:,}.")
 
 
+def require_one_index(columns: Iterable[tuple[Any, Any]]) -> None:
+    """pandas would pair series by their index, and truefit pairs rows by position."""
+    indexed = [(name, column.index) for name, column in columns if hasattr(column, "iloc")]
+    for name, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise DataError(
+                f"The series {indexed[0][0]!r} and {name!r} have different indexes. "
+                "Put them in one DataFrame."
+            )
+
+
 def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(data, dict):
+        require_one_index(data.items())
         return list(data.items())
     if hasattr(data, "column_names"):  # PyArrow
         return list(zip(data.column_names, data.columns, strict=True))

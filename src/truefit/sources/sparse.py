@@ -1,5 +1,6 @@
 """SciPy's sparse matrices, checked so that no kernel can read out of bounds, as compressed rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import scipy.sparse
 from truefit import threads
 from truefit.errors import DataError
 from truefit.kernels.sparse_rows import inspect
-from truefit.rows import Sparse
+from truefit.rows import Rows, Sparse
 
 _NEARLY_FULL = 0.9  # only a column this full can have a mean that dwarfs its spread
+_FREELY_DENSE = 2**22  # values; past this, only columns with a large offset are worth a copy
 
 
 def read_sparse(matrix: Any, label: str) -> tuple[Sparse, int, int]:
@@ -85,12 +87,25 @@ def split_full_columns(
     Returns the dense columns, the entries that remain, and the dense columns' positions.
     """
     count = len(sparse.starts) - 1
-    observed = range(count) if weights is None else np.flatnonzero(np.asarray(weights[:]) > 0)
-    sample = observed[:: max(len(observed) // 128, 1)]
-    entries = [sparse.columns[sparse.starts[row] : sparse.starts[row + 1]] for row in sample]
-    found, times = np.unique(np.concatenate([sparse.columns[:0], *entries]), return_counts=True)
-    positions = found[times >= _NEARLY_FULL * len(sample)].astype(np.int64)
-    if not len(positions) or len(positions) * count > 2 * len(sparse.values) + 2**22:
+    spots = np.linspace(0, 1, 128, endpoint=False)
+    sample = (spots * count).astype(int)[: 128 * bool(count)]
+    if weights is not None and count:  # rows are drawn by weight, as a column's mean takes them
+        sample = np.searchsorted(np.cumsum(weights), spots * weights.sum(), "right").clip(
+            0, count - 1
+        )
+    at = np.concatenate(
+        [np.arange(0), *(np.arange(*sparse.starts[row : row + 2]) for row in sample)]
+    )
+    found, which, times = np.unique(sparse.columns[at], return_inverse=True, return_counts=True)
+    is_wanted = times >= _NEARLY_FULL * len(sample)
+    if is_wanted.sum() * count > _FREELY_DENSE:
+        sizes, signs = np.abs(sparse.values[at].astype(float)), np.sign(sparse.values[at])
+        least, most = np.full(len(found), np.inf), np.zeros(len(found))
+        np.minimum.at(least, which, sizes)
+        np.maximum.at(most, which, sizes)
+        is_wanted &= (2 * least > most) & (np.abs(np.bincount(which, signs)) == times)
+    positions = found[is_wanted].astype(np.int64)
+    if not len(positions) or len(positions) * count > 2 * len(sparse.values) + _FREELY_DENSE:
         return [], sparse, np.zeros(0, np.int64)
     matrix = scipy.sparse.csr_array(
         (sparse.values, sparse.columns, sparse.starts), shape=(count, width)
@@ -103,3 +118,15 @@ def split_full_columns(
     stays = is_sparse[sparse.columns]
     starts = sparse.starts - np.searchsorted(np.flatnonzero(~stays), sparse.starts)
     return dense, Sparse(starts, sparse.columns[stays], sparse.values[stays]), positions
+
+
+def densified(rows: Rows) -> Rows:
+    """Rows that came from one sparse matrix, as one array."""
+    assert rows.sparse is not None
+    starts, columns, values = rows.sparse
+    array = scipy.sparse.csr_array(
+        (values, columns, starts), shape=(rows.count, len(rows.names))
+    ).toarray()
+    if rows.dense:
+        array[:, rows.positions] = rows.dense[0]
+    return replace(rows, dense=[array], sparse=None, positions=None)

@@ -13,6 +13,7 @@ from truefit.errors import DataError, listed
 from truefit.tables.cells import CellReader, choose_readers, is_missing, strip
 from truefit.tables.layout import Layout
 from truefit.tables.names import require_columns
+from truefit.tables.numerals import EXACT_IN_FLOAT
 from truefit.tables.options import Options
 from truefit.tables.records import Records
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue
@@ -67,6 +68,32 @@ class CellTable(ABC):
         if not options.decimal:
             self._note_marks(cells)
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        return any(reader.decimal == "," for reader in self._readers.values())
+
+    def doubt_points(self) -> None:
+        """Take 1.234 for ambiguous unless the file shows otherwise, as its kin had commas."""
+        for reader in self._readers.values():
+            if reader.kind == "number" and (reader.is_guessed or reader.decimal is None):
+                reader.decimal, reader.doubtful_marks = None, ".,"
+
+    def _note(self, note: str) -> None:
+        self.notes.extend({note}.difference(self.notes))
+
+    def _note_equal_labels(self, name: str, labels: pl.Series) -> None:
+        """Codes such as 3.1 and 3.10 may be meant to differ."""
+        if any(note.startswith(f"In {name!r}, ") for note in self.notes):
+            return
+        distinct = labels.unique().sort()
+        numbers = distinct.cast(pl.Float64, strict=False)
+        is_repeated = numbers.is_duplicated() & (numbers.abs() < EXACT_IN_FLOAT)
+        if len(repeated := numbers.filter(is_repeated)):
+            alike = listed(distinct.filter(numbers == repeated[0]).to_list())
+            self._note(
+                f"In {name!r}, spellings of one number, such as {alike}, count as one group."
+            )
+
     def _note_marks(self, cells: Mapping[str, list[str]]) -> None:
         for mark, decimal, note in (
             (",", ",", "Commas in {} were read as decimal marks."),
@@ -92,8 +119,7 @@ class CellTable(ABC):
                 stated = read(pl.Series([last[position]]))[0]
                 partial_sum = read(first.fields[position].head(count)).cast(pl.Float64).sum()
                 if stated and partial_sum and stated / partial_sum > 0.99:
-                    note = f"The totals at {self._locate([line], 0)} were left out."
-                    self.notes.extend({note}.difference(self.notes))
+                    self._note(f"The totals at {self._locate([line], 0)} were left out.")
                     return True
         return False
 
@@ -115,14 +141,21 @@ class CellTable(ABC):
             if self._readers[name].is_plain and name not in labels
         }
         with closing(self._records(list(positions.values()), plain)) as blocks:
-            for fields, lines, _ in blocks:
+            for fields, lines, _, swallowing in blocks:
                 locate = partial(self._locate, lines)
+                if swallowing:
+                    place = self._locate([swallowing], 0)
+                    self._note(
+                        f"A quote at {place} takes in later lines that look like rows of their own."
+                    )
                 values, strays = {}, []
                 for name, position in positions.items():
                     values[name] = field = fields[position]
                     try:
                         if field.dtype == pl.String:
                             values[name] = self._readers[name].read(field, name in labels)
+                        if name in labels and self.kinds[name] == "number":
+                            self._note_equal_labels(name, values[name])
                     except StrayValue as stray:
                         strays.append((stray.row, stray.error(name, locate)))
                 if strays:

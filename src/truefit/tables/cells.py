@@ -47,6 +47,7 @@ class CellReader:
     doubtful_marks: str = ","  # those that cannot be read in 1,234 or 1.234 without `decimal`
     dates: DateStyle | None = None
     is_empty: bool = False
+    is_guessed: bool = False  # the decimal mark, from values such as 1.234 alone
     is_plain: bool = False  # Polars' own parser of floats suits the values seen
     missing_marks: set[str] = field(default_factory=set)
 
@@ -142,7 +143,7 @@ def choose_readers(
             if points_are_doubtful:
                 reader.doubtful_marks = ".,"
             elif reader.decimal is None and _has_only_doubtful_points("\n".join(cells)):
-                reader.decimal = "."
+                reader.decimal, reader.is_guessed = ".", True
     return readers
 
 

@@ -109,6 +109,5 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     best = found[counts.index(max(counts))]
     if 2 * max(counts) < len(dates):
         return None
-    # Where dates are written with points, the day comes first unless it cannot.
-    is_tied = counts.count(max(counts)) > 1 and "." not in best.format
+    is_tied = counts.count(max(counts)) > 1
     return best._replace(rival=found[1].format) if is_tied else best

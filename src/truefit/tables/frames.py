@@ -10,6 +10,7 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
+from truefit.sources.numbers import require_one_index
 from truefit.tables.names import name_columns, require_columns
 from truefit.tables.series import ObjectColumn, column_of, is_from, kind_of
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, reading
@@ -149,6 +150,7 @@ def open_frame(data: Any) -> MemoryTable | LazyTable | None:
 
 def _open_dict(data: Mapping[Any, Any]) -> MemoryTable:
     columns = {name: _as_sequence(name, values) for name, values in data.items()}
+    require_one_index(data.items())
     lengths = {name: len(values) for name, values in columns.items() if values is not None}
     first, height = next(iter(lengths.items()), (None, 1))
     for name, length in lengths.items():

@@ -26,6 +26,7 @@ class Records(NamedTuple):
     fields: Mapping[int, pl.Series]
     lines: Sequence[int]
     unfinished: Block | None = None  # a last record whose quoted field runs into the next block
+    swallowing: int | None = None  # the line of a quote that seems to have taken in other rows
 
 
 class RowSplitter:
@@ -34,6 +35,7 @@ class RowSplitter:
     def __init__(self, block: Block, separator: str, name: str) -> None:
         self._block, self._separator, self._name = block, separator, name
         self.unfinished: Block | None = None
+        self.swallowing: int | None = None
 
     def __iter__(self) -> Iterator[Row]:
         lines = io.StringIO(self._block.text.decode(), newline="\n").readlines()
@@ -54,6 +56,9 @@ class RowSplitter:
                     return
                 if end > start + 1:  # a stray quote must not swallow the records after it
                     list(csv.reader(lines[start:end], reader.dialect, strict=True))
+                    counts = {line.count(self._separator) + 1 for line in lines[start:end]}
+                    if counts == {len(cells)} and len(cells) > 1:
+                        self.swallowing = self.swallowing or first + start
                 yield Row(first + start, cells)
                 start = end
         except csv.Error:
@@ -113,7 +118,7 @@ class RecordSplitter(NamedTuple):
             cells += row.cells
             lines.append(row.line)
         fields = {i: pl.Series(cells[i::width], dtype=pl.String) for i in self.positions}
-        return Records(fields, lines, splitter.unfinished)
+        return Records(fields, lines, splitter.unfinished, splitter.swallowing)
 
     def _wrong_length(self, row: Row) -> DataError:
         count = len(row.cells)

@@ -28,6 +28,14 @@ class StackedTable:
     def notes(self) -> Sequence[str]:
         return few_notes(note for part in self._parts for note in part.notes)
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        return any(getattr(part, "has_decimal_commas", False) for part in self._parts)
+
+    def doubt_points(self) -> None:
+        for part in self._parts:
+            getattr(part, "doubt_points", lambda: None)()
+
     def sample(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
         for part in self._parts:

@@ -18,7 +18,7 @@ from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 from truefit.views.text import number, printable
-from truefit.writing import replacing
+from truefit.writing import refuse_overwriting, replacing
 
 _WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
 _DPI = 190
@@ -48,6 +48,8 @@ def write_report(
     fit: Fit, data: tuple[Any, ...], path: str | os.PathLike[str] | None = None, **options: Any
 ) -> str:
     """The page for a fit and its data, `(X, y)` or `(table,)`. `options` go to the reader."""
+    if path is not None:
+        refuse_overwriting(path, data if fit.formula else ())
     subject = subject_of(fit, data, options)
     survey = Survey(subject)
     estimates = "Estimates" + " and 95% intervals, hollow where these include 0" * fit.has_inference

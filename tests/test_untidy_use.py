@@ -1,0 +1,70 @@
+"""Ways in which a table, or what is done with it, could mislead or lose something."""
+
+import multiprocessing
+import os
+
+import pandas as pd
+import pytest
+
+import truefit
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="table.txt"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
+
+
+def test_a_model_fitted_on_decimal_commas_doubts_a_lone_point(write, tmp_path):
+    truefit.lm("y ~ x", write("x\ty\n1.234,5\t2.469\n2.000\t4.000\n900\t1.800\n")).save(
+        tmp_path / "model.json"
+    )
+    fit = truefit.load(tmp_path / "model.json")
+    with pytest.raises(truefit.DataError, match="'2.000'.* ambiguous"):
+        fit.predict(write("x\tz\n2.000\t1\n"))
+    assert fit.predict(write("x\tz\n2.000\t1\n"), decimal=",") == pytest.approx([4000])
+    assert fit.predict(write("x\tz\n2.000\t1\n0.5\t1\n")) == pytest.approx([4, 1])
+
+
+def test_dotted_dates_are_not_guessed_and_iso_text_is_a_date(write):
+    fit = truefit.lm("y ~ d", write("d,y\n03.01.2024,1\n03.15.2024,15\n03.28.2024,28\n"))
+    with pytest.raises(truefit.DataError, match="date_format"):
+        fit.predict(write("d,z\n03.05.2024,1\n"))
+    assert fit.predict({"d": "2024-03-05"}) == pytest.approx([5])
+
+
+def test_merged_codes_and_swallowed_rows_are_pointed_out(write):
+    codes = write("v,y\n" + "3.1,1\n3.10,50\n3.9,9\n" * 3)
+    assert "'3.1', '3.10', count as one group" in truefit.lm("y ~ factor(v)", codes).summary()
+    dittos = write('n,x,y\na,1,1\n",2,2\nb,3,4\n",4,3\nc,5,5\nd,6,7\n')
+    assert "A quote at line 3 " in truefit.compare("y ~ x", dittos, solvers=["direct"]).summary()
+
+
+def test_a_report_never_replaces_its_data(write):
+    path = write("x,y\n1,2\n2,4\n3,7\n")
+    with pytest.raises(truefit.Error, match="overwrite an input"):
+        truefit.lm("y ~ x", path).report([path], path=path)
+    assert path.read_text().startswith("x,y")
+
+
+def test_series_with_different_indexes_are_refused():
+    columns = {"x": pd.Series([1, 2, 3.0]), "y": pd.Series([2, 4, 6.0])[::-1]}
+    for call in lambda: truefit.lm("y ~ x", columns), lambda: truefit.fit(columns, [1, 2, 3]):
+        with pytest.raises(truefit.DataError, match="different indexes"):
+            call()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_fits_numbers_and_does_not_hang_on_a_file(write, monkeypatch):
+    monkeypatch.setattr("truefit.tables.forks._PATIENCE", 0.2)
+    path, context = write("x,y\n1,2\n2,4\n3,6\n"), multiprocessing.get_context("fork")
+    numbers = pd.DataFrame({"x": [1, 2, None, 3] * 50_000, "y": [2, 4, 5, 6] * 50_000})
+    truefit.lm("y ~ .", path)
+    with context.Pool(1) as pool:
+        assert pool.apply_async(truefit.lm, ("y ~ .", numbers)).get(60).slopes == pytest.approx([2])
+        with pytest.raises(truefit.Error, match="spawn"):
+            pool.apply_async(truefit.lm, ("y ~ x", path)).get(60)
