@@ -5,7 +5,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client():
     """Two one-thread workers in processes of their own, on loopback."""
     with (
