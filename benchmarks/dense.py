@@ -22,10 +22,9 @@ except ImportError:  # it is built for x86-64 only
     IntelRegression = None
 
 
-def by_polars_ds(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Callable:
-    frame = pl.DataFrame(X).with_columns(y=y, w=1.0 if weights is None else weights)
-    options = {} if weights is None else {"weights": "w"}
-    expression = polars_ds.lin_reg(*frame.columns[:-2], target="y", add_bias=True, **options)
+def by_polars_ds(X: np.ndarray, y: np.ndarray) -> Callable:
+    frame = pl.DataFrame(X).with_columns(y=y)
+    expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
 
     def slopes() -> np.ndarray:
         found = frame.select(expression).item()  # None where it judges the columns collinear

@@ -40,8 +40,9 @@ def fit(
         "truefit": lambda: truefit.fit(X, y, weights=weights).slopes,
         "scikit-learn": lambda: LinearRegression().fit(X, y, weights).coef_,
     }
-    if pooled:  # its threads cannot be narrowed once they have started
-        entrants["polars-ds"] = by_polars_ds(plain, y, weights)
+    # Its threads cannot be narrowed once they have started, and its weights fail under Polars 2.
+    if pooled and weights is None:
+        entrants["polars-ds"] = by_polars_ds(plain, y)
     if IntelRegression:
         entrants["scikit-learn-intelex"] = lambda: (
             IntelRegression(n_jobs=None if pooled else 1).fit(X, y, weights).coef_

@@ -188,9 +188,9 @@ def factorise(
     cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, facts)
     if penalties is not None:
         facts[PENALTY] = penalties
-    if len(columns) > _LAPACK_COLUMNS and (
-        factor := _by_lapack(moments, intercept, facts, columns)
-    ):
+    # After a long pass a few more milliseconds do not show, and LAPACK's threads would spin on.
+    most = _LAPACK_COLUMNS * (2 if moments.nobs > 200 * len(columns) else 1)
+    if len(columns) > most and (factor := _by_lapack(moments, intercept, facts, columns)):
         return factor
     return _by_pairs(moments, intercept, facts, columns)
 

@@ -186,9 +186,13 @@ def frame_of(
 def _survey_sample(table: np.ndarray, count: int, frame: tuple) -> bool:
     """Take the frame from a few evenly spaced rows. False if they do not show every scale."""
     sample = np.empty(table.shape, np.int64)
-    thin(table, count // _SAMPLE, sample)
-    bad, blank = survey(sample, _SAMPLE, *frame)
-    return bad < 0 and not blank
+    # The second try is for dummies, which a few rows may show only as zeros.
+    for size in _SAMPLE, 32 * _SAMPLE:
+        thin(table, count // size, sample)
+        bad, blank = survey(sample, size, *frame) if size < count else (0, True)
+        if bad < 0 and not blank:
+            return True
+    return False
 
 
 def sparse_extents(rows: Rows, weight_exponent: int) -> tuple[np.ndarray, np.ndarray]:
