@@ -87,7 +87,7 @@ def test_ridge_cv_with_more_columns_than_rows(width):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"), [("LinearRegression", {}), ("Ridge", {"alpha": [1, 30]})]
+    ("name", "settings"), [("LinearRegression", {}), ("Ridge", {"alpha": np.array([1, 30])})]
 )
 def test_partial_fit_is_exact(name, settings):
     expected, model = (
