@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from truefit.errors import DataError, Error, listed
-from truefit.fitting import Problem, fit_problem
+from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
 from truefit.options import Options, Ridge, Solver, check_flag
+from truefit.problem import Problem
 from truefit.result import Fit
 from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
 from truefit.sources.backends import backend_for

@@ -15,8 +15,9 @@ from numba.core import event
 from truefit.api import array_problem, table_problem
 from truefit.descent.settings import SHORTHANDS, GradientDescent
 from truefit.errors import DivergenceError, Error, listed
-from truefit.fitting import Problem, fit_problem
+from truefit.fitting import fit_problem
 from truefit.options import SOLVERS, Options, Ridge, Solver, check_choice
+from truefit.problem import Problem
 from truefit.result import Fit
 from truefit.sources.arrays import read_responses
 

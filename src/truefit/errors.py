@@ -30,6 +30,11 @@ class ConvergenceWarning(UserWarning):
     """An iterative fit stopped short of its tolerance."""
 
 
+def require_observations(nobs: int) -> None:
+    if not nobs:
+        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+
+
 def warn(warning: Warning) -> None:
     """Warn at the caller's own line, however deep in truefit the cause was found."""
     package = os.path.dirname(__file__) + os.sep

@@ -4,15 +4,13 @@ import importlib
 from collections.abc import Sequence
 
 from truefit.design import Design
-from truefit.errors import CollinearityWarning, DataError, Error, warn
+from truefit.errors import CollinearityWarning, DataError, Error, require_observations, warn
 from truefit.options import Options
-from truefit.problem import Blocks, Problem, Source
+from truefit.problem import Problem, Source
 from truefit.result import Fit
 from truefit.routing import choose_solver
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
-
-__all__ = ["Blocks", "Problem", "fit_problem", "fit_source", "solve_directly"]
 
 # Each takes a Source and the Options, and returns a Solution for each response.
 _WITHOUT_SUMMARY = {
@@ -40,8 +38,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
 
 def fit_problem(problem: Problem, options: Options) -> list[Fit]:
     design = problem.designs[0]
-    if not problem.moments.nobs:
-        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+    require_observations(problem.moments.nobs)
     if not design.intercept and not design.predictors:
         raise DataError(
             "The model has neither predictors nor an intercept, so there is nothing to fit."

@@ -16,8 +16,8 @@ from truefit.descent.piles import Piles
 from truefit.descent.settings import GradientDescent
 from truefit.descent.windows import Records, Visits, Window, numbered
 from truefit.errors import Error
-from truefit.fitting import Blocks
 from truefit.kernels.columns import is_native
+from truefit.problem import Blocks
 from truefit.rows import Rows
 
 HELD_BYTES = 32 << 20  # the most rows to copy into memory; more go to a temporary file

@@ -18,8 +18,8 @@ from truefit.descent.stepper import Stepper
 from truefit.descent.stochastic import StochasticStepper
 from truefit.design import Design
 from truefit.errors import CollinearityWarning, ConvergenceWarning, Error, listed, warn
-from truefit.fitting import Blocks, Problem
 from truefit.options import Options
+from truefit.problem import Blocks, Problem
 from truefit.progress import progress
 from truefit.solvers.solution import Solution
 

@@ -7,7 +7,7 @@ import numpy as np
 from truefit.api import array_problem
 from truefit.descent.objective import Objective
 from truefit.descent.settings import check_length, read_vector
-from truefit.errors import DataError, Error
+from truefit.errors import Error, require_observations
 from truefit.options import Options
 from truefit.sources.arrays import read_responses
 
@@ -33,8 +33,7 @@ def loss_and_gradient(
         raise Error("ridge must be a number here. A fit's own is its `ridge`.")
     vector = read_vector("params", params)
     problem = array_problem(X, read_responses(y, 1), intercept, weights, frequencies)
-    if not problem.moments.nobs:
-        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+    require_observations(problem.moments.nobs)
     check_length("params", vector, problem.moments.predictors, bool(intercept))
     with np.errstate(over="ignore", invalid="ignore"):
         objective = Objective(problem.moments, bool(intercept), penalty, standardise=False)

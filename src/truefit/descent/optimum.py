@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.descent.objective import Objective
-from truefit.fitting import Problem
 from truefit.moments import Moments
 from truefit.options import Ridge
+from truefit.problem import Problem
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 

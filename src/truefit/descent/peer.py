@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from truefit.descent.objective import Objective
 from truefit.descent.optimum import optima
-from truefit.fitting import Problem
+from truefit.problem import Problem
 from truefit.result import Fit
 from truefit.rows import Rows
 

@@ -9,7 +9,7 @@ import numpy as np
 from truefit import threads
 from truefit.api import array_source
 from truefit.combination import Combinations
-from truefit.errors import DataError, Error
+from truefit.errors import Error, require_observations
 from truefit.fitting import solve_directly
 from truefit.inference.coordinates import whitening
 from truefit.inference.influence import leverages, row_spans
@@ -35,8 +35,7 @@ def leave_one_out(
     except Error:
         raise Error("There are too many columns for leave-one-out validation. Give cv=5.") from None
     problem = rotated(source, float(ridges.min()))[0] if is_short else source.problem()
-    if not problem.moments.nobs:
-        raise DataError("There are no observations: every row has a weight of zero.")
+    require_observations(problem.moments.nobs)
     solutions = solve_directly(problem, Options(collinear="drop"))
     factor, first = solutions[0].factor, int(intercept)
     assert factor is not None and problem.blocks is not None

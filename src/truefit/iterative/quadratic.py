@@ -9,7 +9,7 @@ import operator
 import numpy as np
 
 from truefit.combination import Line
-from truefit.errors import DataError
+from truefit.errors import require_observations
 from truefit.iterative.block import Block, Frame, Product
 from truefit.iterative.extent import Extent, measure_extent
 from truefit.kernels.sparse_rows import finish_product, inner
@@ -29,10 +29,7 @@ class Quadratic:
         self._as_given = as_given
         self.intercept, partitions = source.designs[0].intercept, _partitions(source)
         self._extent = extent = partitions.fold(functools.partial(_extent, which), Extent.merge)
-        if not extent.nobs:
-            raise DataError(
-                "There are no observations: every row has a weight or frequency of zero."
-            )
+        require_observations(extent.nobs)
         self.frame = frame = _frame(extent, self.intercept and not as_given, as_given, ridge)
         self.blocks = partitions.prepared(functools.partial(_block, frame, which))
         self.work = self.blocks.fold(operator.attrgetter("work"), operator.add)

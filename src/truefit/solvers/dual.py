@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from truefit.combination import Line
-from truefit.errors import CollinearityWarning, DataError, Error, warn
+from truefit.errors import CollinearityWarning, Error, require_observations, warn
 from truefit.moments import MAX_COLUMNS
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge
@@ -47,8 +47,7 @@ def rotated(source: Source, ridge: Ridge) -> tuple[Problem, RowSpace, Features]:
             "Use solver='direct' or 'iterative'."
         )
     tally = sum_rows(replace(rows, names=(), dense=()), exact=True)  # checks all but X
-    if not tally.nobs:
-        raise DataError("There are no observations: every row has a weight or frequency of zero.")
+    require_observations(tally.nobs)
     weights = rows.row_weights(0)
     features = Features(rows, weights > 0, source.designs[0].intercept)
     space = by_cholesky(features, 0.0 if ridge == "auto" else ridge / weights.max()) or by_qr(

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from truefit.combination import Line
-from truefit.kernels import cholesky
 from truefit.moments import Moments
 from truefit.moments.factor import Factor
 
@@ -103,21 +102,6 @@ def line_of(moments: Moments, target: int, coefficients: np.ndarray, *cancellati
     return Line(
         coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], *cancellation
     )
-
-
-def sums_at(
-    moments: Moments,
-    target: int,
-    intercept: bool,
-    coefficients: np.ndarray,
-    penalties: np.ndarray | None = None,
-) -> Sums:
-    """The sums of squares at any coefficients: pairs for every column, with -1 at the target."""
-    facts, work = np.zeros((3, moments.width)), np.empty((3, moments.width))
-    if penalties is not None:
-        facts[cholesky.PENALTY] = penalties
-    squares = cholesky.measure(moments.gram, facts, target, intercept, coefficients, work)
-    return Sums.of(moments, target, max(squares[0], 0.0), *squares[1:])
 
 
 def times_power_of_two(value: float, exponent: int) -> float:

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from truefit.descent import GradientDescent
 from truefit.descent.objective import Objective
 from truefit.errors import DataError, DivergenceError, Error
-from truefit.fitting import Problem, fit_problem
+from truefit.fitting import fit_problem
 from truefit.options import Options
+from truefit.problem import Problem
 from truefit.views.plots.canvas import BLUE, GREEN, INK, MUTED, RED, Picture, describe, signed
 from truefit.views.plots.descent import draw_start, draw_track, scale_losses
 from truefit.views.plots.subject import Subject
