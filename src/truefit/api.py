@@ -7,6 +7,7 @@ from typing import Any
 
 from truefit.errors import DataError, Error
 from truefit.fitting import fit_source
+from truefit.forks import fork_safe
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem, Source
@@ -77,6 +78,7 @@ def fit_many(
     return [each for source in sources for each in fit_source(source, options)]
 
 
+@fork_safe
 def lm(
     formula: str | None,
     data: Any,

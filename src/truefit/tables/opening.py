@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from truefit.errors import DataError
-from truefit.tables.forks import require_polars_threads
 from truefit.tables.frames import LazyTable, open_frame
 from truefit.tables.options import Options
 from truefit.tables.schema import FileTable
@@ -38,13 +37,10 @@ def open_table(
     options = Options(separator, decimal, encoding, header, sheet, date_format)
     if (frame := open_frame(data)) is not None:
         options.allow_only(data="data in memory")
-        if isinstance(frame, LazyTable) or set(frame.kinds.values()) != {"number"}:
-            require_polars_threads()
         return frame
     if isinstance(data, Table):
         options.allow_only(data="a table that is already open")
         return data
-    require_polars_threads()
     if patterns := as_patterns(data):
         parts = [open_file(Source(path), options) for each in patterns for path in matches(each)]
         return parts[0] if len(parts) == 1 else StackedTable(parts)
