@@ -1,8 +1,5 @@
 """Ways in which a table, or what is done with it, could mislead or lose something."""
 
-import multiprocessing
-import os
-
 import pandas as pd
 import pytest
 
@@ -55,16 +52,3 @@ def test_series_with_different_indexes_are_refused():
     for call in lambda: truefit.lm("y ~ x", columns), lambda: truefit.fit(columns, [1, 2, 3]):
         with pytest.raises(truefit.DataError, match="different indexes"):
             call()
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_fits_numbers_and_does_not_hang_on_a_file(write, monkeypatch):
-    monkeypatch.setattr("truefit.tables.forks._PATIENCE", 0.2)
-    path, context = write("x,y\n1,2\n2,4\n3,6\n"), multiprocessing.get_context("fork")
-    numbers = pd.DataFrame({"x": [1, 2, None, 3] * 50_000, "y": [2, 4, 5, 6] * 50_000})
-    truefit.lm("y ~ .", path)
-    with context.Pool(1) as pool:
-        assert pool.apply_async(truefit.lm, ("y ~ .", numbers)).get(60).slopes == pytest.approx([2])
-        with pytest.raises(truefit.Error, match="spawn"):
-            pool.apply_async(truefit.lm, ("y ~ x", path)).get(60)

@@ -16,6 +16,7 @@ from truefit.api import array_problem, table_problem
 from truefit.descent.settings import SHORTHANDS, GradientDescent
 from truefit.errors import DivergenceError, Error, listed
 from truefit.fitting import fit_problem
+from truefit.forks import fork_safe
 from truefit.options import SOLVERS, Options, Ridge, Solver, check_choice
 from truefit.problem import Problem
 from truefit.result import Fit
@@ -128,6 +129,7 @@ class Comparison:
             number(milliseconds, 3) if milliseconds < 999 else f"{milliseconds:,.0f}",
         ]
 
+    @fork_safe
     def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
         """A Matplotlib figure of the fits on the data, their loss curves or their paths."""
         from truefit.views.plots import plot_comparison
@@ -135,6 +137,7 @@ class Comparison:
         return plot_comparison(self, data, kind, **options)
 
 
+@fork_safe
 def compare(
     X: Any,
     y: Any,

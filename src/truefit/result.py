@@ -10,6 +10,7 @@ import numpy as np
 
 from truefit.design import Design
 from truefit.errors import Error
+from truefit.forks import fork_safe
 from truefit.inference import statistics
 from truefit.options import check_level
 from truefit.rows import Dropped, Rows
@@ -273,6 +274,7 @@ class Fit:
 
     # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
 
+    @fork_safe
     def predict(self, data: Any, **options: Any) -> Any:
         """Fitted values, on the scale of the formula's left side."""
         if backend := backend_for(data):
@@ -281,6 +283,7 @@ class Fit:
             self.design.read((data,), observed=False, **options), self.solution.line.predict
         )
 
+    @fork_safe
     def predict_interval(
         self, data: Any, kind: str = "prediction", level: float = 0.95, **options: Any
     ) -> np.ndarray:
@@ -290,10 +293,12 @@ class Fit:
         function = interval_function(self, kind, level)
         return _over(self.design.read((data,), observed=False, **options), function, (0, 2))
 
+    @fork_safe
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
         """Observed minus fitted values."""
         return _over(self.design.read(data, observed=True, **options), self.solution.line.residuals)
 
+    @fork_safe
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
         """Columns `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and `rstudent`."""
         import polars as pl
@@ -312,12 +317,14 @@ class Fit:
 
         return summarise_fit(self)
 
+    @fork_safe
     def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
         """A Matplotlib figure of the fit, its loss or its residuals."""
         from truefit.views.plots import plot_fit
 
         return plot_fit(self, data, kind, **options)
 
+    @fork_safe
     def report(self, *data: Any, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
         """One self-contained HTML page on the fit, which is also written to `path` if given."""
         from truefit.views.report import write_report
