@@ -8,7 +8,7 @@ from typing import Any
 from truefit.errors import DataError, Error
 from truefit.fitting import fit_source
 from truefit.forks import fork_safe
-from truefit.moments.summing import sum_rows
+from truefit.moments.relations import RereadRows
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem, Source
 from truefit.result import Fit
@@ -174,13 +174,15 @@ def array_source(
 
         rows.clusters = read_clusters(cluster, rows.count)
     design.response, design.needs = rows.response_names[0], rows.weighting
+    summaries = RereadRows(rows)
     return Source(
         [design, *[replace(design, response=name) for name in rows.response_names[1:]]],
         rows.count,
-        lambda: sum_rows(rows, exact=False),
+        summaries.first,
         lambda: [rows],
-        lambda: sum_rows(rows, exact=True),
+        summaries.exact,
         is_sparse=rows.sparse is not None,
+        closer_moments=summaries.closer,
     )
 
 

@@ -19,6 +19,7 @@ class Problem(NamedTuple):
     exact_moments: Callable[[], Moments] | None = None  # if `moments` may be too coarse
     dropped: Dropped = Dropped()
     partitions: Partitions | None = None  # the rows, if they can be read only elsewhere
+    closer_moments: Callable[[], Moments | None] | None = None  # to try before the exact ones
 
 
 @dataclass(slots=True)
@@ -34,11 +35,18 @@ class Source:
     # Sees the options first. It raises for what this source cannot do, and returns solutions
     # for what it does in its own way, or else None.
     intercede: Callable[[Any], Any] | None = None
+    closer_moments: Callable[[], Moments | None] | None = None
 
     def problem(self) -> Problem:
         check_width(len(self.designs[0].predictors))
         assert self.summarise
         moments = self.summarise()
         return Problem(
-            self.designs, moments, self.blocks, self.exact_moments, self.dropped, self.partitions
+            self.designs,
+            moments,
+            self.blocks,
+            self.exact_moments,
+            self.dropped,
+            self.partitions,
+            self.closer_moments,
         )

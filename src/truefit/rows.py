@@ -58,25 +58,26 @@ class Rows:
         weights, counts = self.scaled_weights(exponent)
         return np.full(self.count, weights * counts)
 
-    def part(self, start: int, stop: int) -> "Rows":
-        """Views of some of the rows."""
+    def part(self, start: int, stop: int, step: int = 1) -> "Rows":
+        """Views of some of the rows. Sparse ones take no `step`."""
+        which = slice(start, stop, step)
 
         def cut(array: np.ndarray | None) -> Any:
-            return None if array is None else array[start:stop]
+            return None if array is None else array[which]
 
         return replace(
             self,
-            count=min(stop, self.count) - start,
-            dense=[array[start:stop] for array in self.dense],
-            responses=[array[start:stop] for array in self.responses],
+            count=len(range(self.count)[which]),
+            dense=[array[which] for array in self.dense],
+            responses=[array[which] for array in self.responses],
             weights=cut(self.weights),
             frequencies=cut(self.frequencies),
             sparse=self.sparse
             and self.sparse._replace(starts=self.sparse.starts[start : stop + 1]),
             offset=cut(self.offset),
-            clusters=[codes[start:stop] for codes in self.clusters],
+            clusters=[codes[which] for codes in self.clusters],
             kept=None,
-            locate=lambda row: self.locate(start + row),
+            locate=lambda row: self.locate(start + row * step),
         )
 
     def response(self, which: int) -> "Rows":

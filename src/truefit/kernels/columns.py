@@ -14,6 +14,7 @@ from truefit.kernels.extended import Pair, two_sum
 from truefit.kernels.lanes import LANES, gather, gather_short, lane_max, peek, store, zeros
 
 ADDRESS, STRIDE, KIND, LEAD = range(4)
+FIRST_DATA = 2  # in a table, the weights and frequencies come first
 FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIRS, ABSENT = range(
     12
 )
@@ -105,6 +106,13 @@ def aligned(size: int) -> np.ndarray:
 @helper
 def padded(count: int) -> int:
     return (count + STEP - 1) // STEP * STEP
+
+
+@helper
+def upcoming(table: np.ndarray, column: int, start: int) -> int:
+    """The address of a column's share of the tile that begins at row `start`."""
+    column = min(FIRST_DATA + column, len(table) - 1)
+    return table[column, ADDRESS] + start * table[column, STRIDE] + table[column, LEAD]
 
 
 @helper

@@ -4,11 +4,21 @@ import math
 
 import numpy as np
 
-from truefit.kernels.columns import ADDRESS, FLOAT64, KIND, STRIDE, TILE, padded, widen
+from truefit.kernels.columns import (
+    ADDRESS,
+    FIRST_DATA,
+    FLOAT64,
+    KIND,
+    STRIDE,
+    TILE,
+    padded,
+    upcoming,
+    widen,
+)
 from truefit.kernels.compiled import kernel
 from truefit.kernels.exact_sums import pack_pairs
 from truefit.kernels.extended import pair_product, pair_sum
-from truefit.kernels.fast_sums import PANEL_SIZE, column_start, pack, tile_size, upcoming
+from truefit.kernels.fast_sums import PANEL_SIZE, column_start, pack, tile_size
 from truefit.kernels.lanes import (
     LANES,
     PANEL,
@@ -20,7 +30,7 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
-from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, weigh
+from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
 
 RUN = 4 * LANES
 

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from truefit.kernels.columns import STEP, TILE, padded, widen
+from truefit.kernels.columns import FIRST_DATA, STEP, TILE, padded, upcoming, widen
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_product, two_sum
-from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, tile_size, upcoming
+from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, tile_size
 from truefit.kernels.lanes import (
     LANES,
     PANEL,
@@ -26,7 +26,7 @@ from truefit.kernels.lanes import (
     where_positive,
     zeros,
 )
-from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
+from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import entries, put_entries, row_start
 
 # The scratch array holds four tiles: the values' high and low parts, then those of weight·value.

@@ -15,14 +15,15 @@ import numpy as np
 
 from truefit.kernels.columns import (
     ADDRESS,
+    FIRST_DATA,
     FLOAT32,
     FLOAT64,
     KIND,
-    LEAD,
     STEP,
     STRIDE,
     TILE,
     padded,
+    upcoming,
     widen,
 )
 from truefit.kernels.compiled import helper, kernel, routine
@@ -44,7 +45,8 @@ from truefit.kernels.lanes import (
     totals,
     zeros,
 )
-from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, is_weighted, weigh
+from truefit.kernels.leftovers import swap_in_leftovers
+from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
 
 PANEL_SIZE = PANEL * TILE + 8  # the odd cache line keeps panels out of each other's cache sets
@@ -135,13 +137,6 @@ def pack(
 
 
 @helper
-def upcoming(table: np.ndarray, column: int, start: int) -> int:
-    """The address of a column's share of the tile that begins at row `start`."""
-    column = min(FIRST_DATA + column, len(table) - 1)
-    return table[column, ADDRESS] + start * table[column, STRIDE] + table[column, LEAD]
-
-
-@helper
 def _multiply_panels(i: int, j: int, count: int, one: int, two: int, scratch: np.ndarray) -> None:
     """Leave at VALUE a vector for each column of panel i: its products with those of panel j."""
     sums, left, right = zeros(_BLOCK), SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
@@ -169,16 +164,20 @@ def fast_sums(
     scratch: np.ndarray,
     gram: np.ndarray,
     bulk: np.ndarray,
+    relations: tuple | None,
 ) -> None:
     """Add the cross-products of [1, columns] to `gram`. `scratch` has room for one tile.
 
-    `bulk`, which starts as zeros, gets the root sum of squares of the tiles' diagonals.
+    `bulk`, which starts as zeros, gets the root sum of squares of the tiles' diagonals. `relations`
+    holds the last arguments of `swap_in_leftovers`.
     """
     width, size = len(shifts), gram.shape[1]
     panels = (width + PANEL - 1) // PANEL
     for start in range(0, rows, TILE):
         count, dither = min(TILE, rows - start), _dither(seed + start)
         weigh(table, start, count, weight_scale, scratch)
+        if relations is not None:
+            swap_in_leftovers(table, start, count, *relations)
         pack(table, start, count, dither, scales, shifts, scratch)
         # The last blocks of products each fetch two columns of the next tile, hiding the wait.
         fetched, undo = min(width - panels * (panels + 1), 0), 1.0 / (dither[0] * dither[1]) ** 2

@@ -161,8 +161,8 @@ def _loader(count: int) -> Any:
     return intrinsic(lambda _, array, index: (Vectors(count)(array, types.intp), generate))
 
 
-# Both take a contiguous array and an index into its flattened form.
-load, load_panel = _loader(1), _loader(PANEL)
+# Each takes a contiguous array and an index into its flattened form.
+load, load_panel, load_run = _loader(1), _loader(PANEL), _loader(4)
 
 
 @intrinsic

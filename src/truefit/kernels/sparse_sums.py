@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from truefit.kernels.columns import TILE, aligned, widen
+from truefit.kernels.columns import FIRST_DATA, TILE, aligned, widen
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import framed
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
 from truefit.kernels.lanes import LANES, load, store
-from truefit.kernels.survey import FIRST_DATA, SCRATCH, VALUE, WEIGHT, weigh
+from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
 from truefit.kernels.triangle import entries, entry, put_entries, row_start
 
 

@@ -1,13 +1,10 @@
-"""What must be known of a block before its products are summed: weights, scales and centres.
-
-In every table here, column 0 is the weights, column 1 the frequencies, and the data follow.
-"""
+"""What must be known of a block before its products are summed: weights, scales and centres."""
 
 import math
 
 import numpy as np
 
-from truefit.kernels.columns import ABSENT, KIND, TILE, padded, widen
+from truefit.kernels.columns import ABSENT, FIRST_DATA, KIND, TILE, padded, widen
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import pair_product
 from truefit.kernels.lanes import (
@@ -22,7 +19,6 @@ from truefit.kernels.lanes import (
     zeros,
 )
 
-FIRST_DATA = 2
 LEAST_EXPONENT = -1020  # also that of a column of zeros, so that any other scale overrides it
 
 # Places in a kernel's scratch array, each with room for a tile of pairs.

@@ -60,7 +60,8 @@ class Factor:
         """A bound on the relative error of a variance or a leverage computed from this."""
         noise = self.moments.noise + self.epsilon * self.moments.squares
         rounding = 2.0**-52 * self._magnification * self.is_well_conditioned
-        return float(self.covariance.diagonal() @ noise[self.kept]) + rounding + 2.0**-50
+        blur = 0.0 if self.intercept else noise[0] / self.moments.gram[0, 0]
+        return float(self.covariance.diagonal() @ noise[self.kept] + blur) + rounding + 2.0**-50
 
     @property
     def is_well_conditioned(self) -> bool:
@@ -107,6 +108,13 @@ class Factor:
     def slack(self) -> np.ndarray:
         """For each aliased column, the norm within which its relation holds."""
         return self.tolerances[self.aliased] + np.abs(self.relations) @ self.tolerances[self.kept]
+
+    @property
+    def is_sure_of_aliasing(self) -> bool:
+        """Whether the summary's own errors are too small to have made any relation seem to hold."""
+        noise = self.moments.noise
+        doubt = noise[self.aliased] + self.relations**2 @ (noise[self.kept] * (self.kept > 0))
+        return bool((doubt <= 1e-4 * self.slack**2).all())
 
     def is_varying(self, columns: np.ndarray) -> np.ndarray:
         """False for a constant column beside an intercept, and for a column of zeros."""

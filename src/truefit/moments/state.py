@@ -27,7 +27,8 @@ class Moments:
     weight_exponent: int
     nobs: int
     log_weights: float  # summed over the observations, for the likelihood
-    # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]).
+    # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]). Besides, the
+    # product of any two combinations may be off by a share noise[0]/gram[0] of their norms'.
     noise: np.ndarray
     is_exact: bool  # whether the exact tier made all of it
     roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
@@ -47,6 +48,13 @@ class Moments:
         """The first column of `gram`."""
         j = np.arange(self.width)
         return self.gram[0, j * (j + 1) // 2]
+
+    @property
+    def means(self) -> np.ndarray:
+        """Of the scaled columns, as shifts: the column of ones has none."""
+        means = self.shifts + self.sums / self.gram[0, 0]
+        means[0] = 0.0
+        return means
 
     def matrix(self, columns: np.ndarray | None = None) -> np.ndarray:
         """`gram` as a symmetric float64 matrix, on some columns or on all."""
@@ -96,11 +104,7 @@ class Moments:
 
     def centred(self) -> "Moments":
         """About the means. Merging keeps one side's shifts, which may be far out or a lone row."""
-        if not self.nobs:
-            return self
-        shifts = self.shifts + self.sums / self.gram[0, 0]
-        shifts[0] = 0.0
-        return self.about(shifts)
+        return self.about(self.means) if self.nobs else self
 
     def take(self, predictors: Sequence[int], responses: Sequence[int] | None = None) -> "Moments":
         """Some of the columns, in a new order. Predictor -1 is a new column of zeros."""

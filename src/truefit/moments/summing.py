@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from truefit.kernels import triangle
 from truefit.kernels.columns import TILE, Columns, aligned, is_native, thin
 from truefit.kernels.exact_sums import TILES, exact_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
+from truefit.kernels.leftovers import SLOT
 from truefit.kernels.sparse_rows import find_extents
 from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import LEAST_EXPONENT, SCRATCH, survey, tally
@@ -22,11 +24,33 @@ from truefit.sources.checks import refuse_non_finite, refuse_weight
 # whose roundings pile up within a tile; on most data the errors are some thirty times smaller.
 FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
 
-_EXACT_COST = 6  # of a product, in fast multiply-adds
+EXACT_COST = 6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 _SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
 _MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
+
+
+class Relations(NamedTuple):
+    """Columns to be summed as their leftovers: `matrix` times [1, columns·2**-exponents]."""
+
+    targets: np.ndarray
+    matrix: np.ndarray
+    exponents: np.ndarray
+
+    def arguments(self, table: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For one task's kernel."""
+        which, columns = np.nonzero(self.matrix)
+        scales = np.ldexp(1.0, -self.exponents) * self.matrix.any(axis=0)
+        starts = np.searchsorted(which, np.arange(len(self.targets) + 1))
+        work = aligned((len(scales) + 1 + len(self.targets)) * SLOT)
+        terms = starts, columns.copy(), self.matrix[which, columns]
+        return table.copy(), scales, self.targets, np.abs(self.matrix).sum(axis=1), *terms, work
+
+
+def row_work(width: int) -> float:
+    """What a row costs the fast tier, in multiply-adds."""
+    return width * (width / 2 + 8)
 
 
 def summarise(rows: Rows) -> Moments:
@@ -51,20 +75,20 @@ def _are_indicators(rows: Rows, sparse: Sparse) -> bool:
     return is_worthwhile and not rows.weighting and bool((values == 1).all())
 
 
-def sum_rows(rows: Rows, *, exact: bool) -> Moments:
+def sum_rows(rows: Rows, *, exact: bool, relations: Relations | None = None) -> Moments:
     """The summary by one tier. Unless `exact`, the caller must check that it is good enough."""
     check_width(len(rows.names))
     arrays = [*rows.dense, *rows.responses]
     roundings = column_roundings(arrays)
     width, full_width = len(roundings), 1 + len(rows.names) + len(rows.response_names)
-    exact = exact or rows.count * full_width**2 <= _FREE_EXACT_WORK
-    row_work = width * (width / 2 + 8) * (_EXACT_COST if exact else 1)
+    exact = exact or (rows.count * full_width**2 <= _FREE_EXACT_WORK and not relations)
+    work = row_work(width) * (EXACT_COST if exact else 1)
     if rows.sparse is not None:
         entries = (rows.sparse.starts[-1] - rows.sparse.starts[0]) / max(rows.count, 1)
-        row_work += (30 if exact else 10) * entries * (entries + width + 4)
+        work += (30 if exact else 10) * entries * (entries + width + 4)
     most = None if all(map(is_native, arrays)) else _CONVERTED_VALUES // width
-    spans = threads.spans(rows.count, row_work, _MERGE_COST * full_width**2 / row_work, most)
-    arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact
+    spans = threads.spans(rows.count, work, _MERGE_COST * full_width**2 / work, most)
+    arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact, relations
     if len(spans) == 1:
         moments = _sum_span(*arguments, 0, rows.count)
     else:
@@ -108,6 +132,7 @@ def _sum_span(
     arrays: list[np.ndarray | None],
     roundings: np.ndarray,
     exact: bool,
+    relations: Relations | None,
     start: int,
     stop: int,
 ) -> Moments:
@@ -121,7 +146,15 @@ def _sum_span(
     if exact:
         exact_sums(table, count, weight_scale, scales, shifts, scratch, gram)
     else:
-        fast_sums(table, count, start, weight_scale, scales, shifts, scratch, gram, noise)
+        swaps = relations and relations.arguments(table)
+        if relations:
+            targets = relations.targets
+            exponents[targets], scales[targets], shifts[targets] = (
+                relations.exponents[targets],
+                1,
+                0,
+            )
+        fast_sums(table, count, start, weight_scale, scales, shifts, scratch, gram, noise, swaps)
         if rows.weights is None and rows.frequencies is None:
             gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
     if rows.sparse is not None:
@@ -151,7 +184,9 @@ def _sum_span(
     )
     if not triangle.settle(gram, epsilon, share, noise) < 1e60 and not exact:
         # The sample missed a huge value, or a NaN, which the full survey will find.
-        return _sum_span(rows, arrays, roundings, True, start, stop)
+        if relations:
+            raise OverflowError
+        return _sum_span(rows, arrays, roundings, True, None, start, stop)
     return Moments(
         len(rows.names),
         gram,

@@ -14,6 +14,7 @@ from truefit.solvers.solution import Solution, Sums, line_of
 
 # The promises, for slopes and for the square of a standard error. The estimates are cautious.
 _SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
+_EXACT_SQUARES_ERROR = 1e-33  # of the explained sum; the exact tier would do no better
 
 _SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
 _BOUNDED = (
@@ -27,15 +28,15 @@ def solve(
     drop: bool,
     ridge: Ridge = 0.0,
     positive: bool = False,
-    exact_moments: Callable[[], Moments] | None = None,
+    *finer: Callable[[], Moments | None] | None,
 ) -> list[Solution]:
     """A solution for each response. Aliased columns are dropped, or share the shortest slopes.
 
-    `exact_moments` is called if `moments` proves too coarse for the promised digits.
+    While the summary proves too coarse for the promised digits, the `finer` are asked in turn.
     """
 
     def check(factor: Factor, regression: Regression) -> None:
-        if exact_moments and not _is_precise(factor, regression):
+        if any(finer) and not _is_precise(factor, regression):
             raise _TooCoarse
 
     moments = moments if intercept else moments.about(np.zeros(moments.width))
@@ -52,8 +53,9 @@ def solve(
             solutions += _solve(moments, intercept, [target], drop, chosen, positive, check)
         return solutions
     except _TooCoarse:
-        assert exact_moments
-    return solve(exact_moments(), intercept, drop, ridge, positive)
+        remaining = iter(finer)
+    moments = next(better for make in remaining if make and (better := make()))
+    return solve(moments, intercept, drop, ridge, positive, *remaining)
 
 
 class _TooCoarse(Exception):
@@ -132,10 +134,10 @@ def _is_precise(factor: Factor, regression: Regression) -> bool:
     moments = factor.moments
     if moments.is_exact:
         return True
-    # Only an exactly constant column can be told from a nearly aliased one in float64.
-    if len(factor.aliased) and moments.squares[factor.aliased].any():
+    if len(factor.aliased) and not factor.is_sure_of_aliasing:
         return False
-    squares = regression.residual + regression.penalty
-    return (
-        regression.error <= _SLOPE_ERROR and regression.residual_error <= _SQUARES_ERROR * squares
+    allowed = max(
+        _SQUARES_ERROR * (regression.residual + regression.penalty),
+        _EXACT_SQUARES_ERROR * regression.explained,
     )
+    return regression.error <= _SLOPE_ERROR and regression.residual_error <= allowed

@@ -1,0 +1,127 @@
+"""Swapping a column for what a relation leaves of it, and swapping it back in the summary."""
+
+import numpy as np
+
+from truefit.kernels.columns import (
+    ADDRESS,
+    FIRST_DATA,
+    FLOAT64,
+    INT64,
+    KIND,
+    LEAD,
+    PAIRS,
+    STRIDE,
+    TILE,
+    UINT64,
+    padded,
+    upcoming,
+    widen,
+)
+from truefit.kernels.compiled import helper, kernel, routine
+from truefit.kernels.extended import Triple, add_product, tidy
+from truefit.kernels.lanes import (
+    LANES,
+    fused,
+    gather,
+    larger_size,
+    load,
+    load_run,
+    prefetch,
+    store,
+    zeros,
+)
+from truefit.kernels.triangle import entry, place
+
+# Column j has a slot in the work array, for a tile of high parts and a tile of low ones. Two spare
+# cache lines keep slots out of each other's cache sets.
+SLOT = 2 * TILE + 16
+_RUN = 4
+
+
+@helper
+def _scale_columns(
+    table: np.ndarray, start: int, count: int, scales: np.ndarray, work: np.ndarray
+) -> None:
+    """Fill the slots of columns that have a scale, and the next with each row's largest size."""
+    sizes = len(scales) * SLOT
+    for k in range(0, TILE, LANES):
+        store(work, k, zeros(1) + 1.0)
+        store(work, sizes + k, zeros(1) + 1.0)
+    for j in range(1, len(scales)):
+        column, scale = FIRST_DATA + j - 1, scales[j]
+        stride = table[column, STRIDE]
+        address = table[column, ADDRESS] + start * stride
+        if scale and (table[column, KIND] != FLOAT64 or count < TILE):
+            widen(table, column, start, count, work, j * SLOT)
+            address, stride = np.int64(work.ctypes.data) + 8 * j * SLOT, 8
+        for k in range(0, padded(count) if scale else 0, LANES):
+            value = gather(address + k * stride, stride, np.float64) * scale
+            store(work, j * SLOT + k, value)
+            store(work, sizes + k, larger_size(load(work, sizes + k), value))
+
+
+@routine
+def swap_in_leftovers(
+    table: np.ndarray,
+    start: int,
+    count: int,
+    originals: np.ndarray,
+    scales: np.ndarray,
+    targets: np.ndarray,
+    reaches: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    multiples: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Point the table's `targets` at this tile's leftovers: sums of multiples of scaled columns.
+
+    As in the exact tier, each sum starts from a bias that outweighs its terms, so they may cancel.
+    `reaches` holds the sum of the sizes of each one's multiples.
+    """
+    _scale_columns(originals, start, count, scales, work)
+    sizes = len(scales) * SLOT
+    for k in range(0, count, _RUN * LANES):
+        for i in range(len(targets)):
+            ahead = upcoming(originals, targets[i] - 1, start + TILE)
+            for line in range(0, 8 * _RUN * LANES, 64):
+                prefetch(ahead + 8 * k + line)
+            bias = load_run(work, sizes + k) * (2.5 * reaches[i])
+            sums, remainders = bias, zeros(_RUN)
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                values, multiple = load_run(work, columns[at] * SLOT + k), multiples[at]
+                grown = fused(values, multiple, sums)
+                sums, remainders = grown, remainders + fused(values, multiple, sums - grown)
+            store(work, sizes + (i + 1) * SLOT + k, (sums - bias) + remainders)
+    for i in range(len(targets)):
+        column, out = FIRST_DATA + targets[i] - 1, sizes + (i + 1) * SLOT
+        for term in range(starts[i], starts[i + 1]):
+            j = columns[term]
+            kind = originals[FIRST_DATA + j - 1, KIND]
+            if j and (INT64 <= kind <= UINT64 or kind == PAIRS):
+                for k in range(0, count, LANES):
+                    low = load(work, j * SLOT + TILE + k) * scales[j]
+                    store(work, out + k, fused(low, multiples[term], load(work, out + k)))
+        table[column, ADDRESS] = np.int64(work.ctypes.data) + 8 * (out - start)
+        table[column, STRIDE], table[column, KIND], table[column, LEAD] = 8, FLOAT64, 0
+
+
+@helper
+def _add_multiples(total: Triple, gram: np.ndarray, row: int, multiples: np.ndarray) -> Triple:
+    for k in range(len(multiples)):
+        if multiples[k]:
+            total = add_product(total, entry(gram, place(row, k)), (multiples[k], 0.0))
+    return tidy(total)
+
+
+@kernel
+def add_to_column(gram: np.ndarray, target: int, multiples: np.ndarray) -> None:
+    """Change the summary to that of rows whose target column has gained multiples of others."""
+    own = place(target, target)
+    square = _add_multiples(entry(gram, own), gram, target, multiples)
+    for row in range(len(multiples)):
+        at = place(row, target)
+        gram[0, at], gram[1, at], gram[2, at] = _add_multiples(
+            entry(gram, at), gram, row, multiples
+        )
+    gram[0, own], gram[1, own], gram[2, own] = _add_multiples(square, gram, target, multiples)
