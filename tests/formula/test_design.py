@@ -45,11 +45,8 @@ def test_a_file_gives_what_its_frame_does(tmp_path):
 def test_wide_blocks_are_cut_and_keep_their_places(monkeypatch):
     monkeypatch.setattr(blocks, "_MOST_MADE_VALUES", 1)
     data = {"y": np.ones(600), "x": np.arange(599.0, -1, -1)}
-    assert [rows.count for rows in design_of("y ~ x", data).read((data,), observed=True)] == [
-        256,
-        256,
-        88,
-    ]
+    found = design_of("y ~ I(2 * x)", data).read((data,), observed=True)
+    assert [rows.count for rows in found] == [256, 256, 88]
     with pytest.raises(DataError, match="row 599"):
         design_of("y ~ log(x)", data)
 

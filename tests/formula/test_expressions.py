@@ -3,11 +3,13 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from formula.designs import Rebatched, columns_of, design_of, predictors
 
-from truefit import DataError
+import truefit
+from truefit import DataError, FormulaError
 from truefit.formula import learn
 
 DATA = {"y": [1.0, 3, 2], "x": [1, 2, 6], "z": [4.0, 9, 16], "g": list("aba")}
@@ -189,3 +191,87 @@ def test_dates_in_new_data():
     assert predictors(design, {"t": [dt.datetime(2020, 1, 1, 12)]}).item() == 18262.5
     with pytest.raises(DataError, match="'t' must hold dates, but has 5 in row 0"):
         predictors(design, {"t": [5]})
+
+
+WRITTEN = pl.DataFrame(
+    {
+        "y": [1.0, 3, 2],
+        "day": [dt.date(2023, 12, 31), dt.date(2024, 1, 1), dt.date(2024, 1, 3)],
+        "flag": [True, False, True],
+        "cyl": [4, 6, 6],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ('day > "2024-01-01"', [0, 0, 1]),
+        ('"2024-01-01" <= day', [0, 1, 1]),
+        ('day == ("2024-1-1")', [0, 1, 0]),
+        ('day < "2024-01-01 00:00:01"', [1, 1, 0]),
+        ('day >= "2024-01-01T00:30:00+01:00"', [0, 1, 1]),
+        ('as.Date("2024-01-01") != day', [1, 0, 1]),
+        ('day - as.Date("2024-01-01")', [-1, 0, 2]),
+        ("flag == TRUE", [1, 0, 1]),
+        ('flag == "true"', [1, 0, 1]),
+        ('"FALSE" == flag', [0, 1, 0]),
+        ("flag != T", [0, 1, 0]),
+        ("false == flag", [0, 1, 0]),
+        ('cyl == "6"', [0, 1, 1]),
+        ("cyl != 6.0", [1, 0, 0]),
+    ],
+)
+def test_a_written_value_is_read_as_the_column_beside_it(term, expected, tmp_path):
+    WRITTEN.write_csv(tmp_path / "data.csv")
+    sources = [WRITTEN, tmp_path / "data.csv"]
+    if not {"T", "false"} & set(term.split()) and "FALSE" not in term:
+        sources.append(WRITTEN.cast(pl.String).cast({"y": pl.Float64}))
+    for data in sources:
+        assert values(f"I({term})", data) == expected
+
+
+def test_a_written_time_keeps_its_nanoseconds():
+    start = np.datetime64("2024-01-01T00:00:00", "ns")
+    data = {"y": DATA["y"], "t": start + np.arange(3)}
+    assert values('I(t > "2024-01-01 00:00:00.000000001")', data) == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("day > 2024-01-01", "not a date. Write one in quotes"),
+        ("2024 < day", "not a date"),
+        ('day > "2024-02-30"', "not a date"),
+        ('flag == "yes"', 'TRUE or FALSE, not with "yes"'),
+        ('cyl > "many"', "is text, but a number is needed"),
+    ],
+)
+def test_a_written_value_that_does_not_suit_its_column(term, message):
+    with pytest.raises(FormulaError, match=message):
+        values(f"I({term})", WRITTEN)
+
+
+ISO_DAYS = [f"1970-01-{day:02}" for day in range(2, 12)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [dict, pl.DataFrame, pl.LazyFrame, pd.DataFrame, lambda d: pd.DataFrame(d).astype({"t": "O"})],
+)
+@pytest.mark.parametrize("formula", ["y ~ t", "y ~ ."])
+def test_iso_text_in_a_frame_is_dates(make, formula):
+    data = make({"t": [*ISO_DAYS, "", None], "y": [5.0 + 2 * day for day in range(1, 13)]})
+    fit = truefit.lm(formula, data)
+    assert fit.params == pytest.approx([5, 2])
+    assert (fit.n_dropped, fit.design.date_columns) == (2, ("t",))
+    assert fit.predict({"t": ["1970-01-21 12:00"]}) == pytest.approx([46])
+    assert fit.predict({"t": dt.date(1970, 1, 21)}) == pytest.approx([45])
+
+
+def test_iso_text_can_still_be_categories():
+    data = {"y": np.arange(22), "t": [*ISO_DAYS, "soon"] * 2}
+    with pytest.raises(DataError, match="'t', 'soon' at row 10 is not a date"):
+        design_of("y ~ t", data)
+    assert len(design_of("y ~ factor(t)", data).predictors) == 10
+    assert len(design_of("y ~ t", data | {"t": pd.Categorical(data["t"])}).predictors) == 10

@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 from formula.designs import Rebatched, assert_summarises, design_of, predictors
 
+import truefit
 from truefit import DataError, FormulaError
 from truefit.formula import learn
+from truefit.formula.levels import Numbering
 from truefit.tables import open_table
 
 
@@ -194,3 +196,25 @@ def test_cluster_labels_can_be_of_any_type(labels):
 def test_names_that_polars_takes_for_patterns():
     data = {"y": [1, 2, 3], "^g$": ["a", "b", None], "*": [*DAYS, None]}
     assert predictors(design_of("y ~ .", data), data).tolist() == [[0, 18274], [1, 18275]]
+
+
+def test_labels_that_first_appear_late_are_numbered(monkeypatch):
+    monkeypatch.setattr("truefit.formula.levels._RUN", 2000)
+    keys = np.random.default_rng(6).integers(0, np.geomspace(2, 9000, 30_000).astype(int))
+    labels = pl.Series(keys).cast(pl.String) + " and a tail too long to be stored in line"
+    np.testing.assert_array_equal(Numbering("text").codes(labels), pd.factorize(keys)[0])
+
+
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("rows", [400, 50_000])
+def test_a_line_for_each_level_with_rows_missing(count, rows):
+    r = np.random.default_rng(7)
+    g, x, whole = np.arange(rows) % count, r.normal(size=rows), r.integers(0, 9, rows)
+    frame = pl.DataFrame({"g": g[::-1], "x": x, "k": whole, "y": g[::-1] * (2 + 3 * x) - whole})
+    frame[5, "x"], frame[6, "x"], frame[6, "k"], frame[7, "g"] = None, np.nan, None, None
+    fit = truefit.lm("y ~ k + factor(g) * x", frame)
+    levels = np.arange(1, count)
+    np.testing.assert_allclose(fit.params, [0, -1, *2 * levels, 0, *3 * levels], atol=1e-10)
+    assert fit.dropped == (3, {"g": 1, "x": 2, "k": 1})
+    expected = np.where(np.isin(np.arange(rows), [5, 6, 7]), np.nan, frame["y"])
+    np.testing.assert_allclose(fit.predict(frame), expected, atol=1e-9)

@@ -90,6 +90,14 @@ def test_a_column_cannot_pass_for_another_term():
     assert names == ("`a:b`", "`Intercept`", "f[q]", "`f[q]`", "a:b")
 
 
+def test_no_two_parameters_share_a_name():
+    data = DATA.rename(columns={"c": "a:b"}).assign(**{"a:f[q]": DATA.a})
+    names = design_of("y ~ a + `a:f[q]` + a:f", data).predictors
+    assert names[:3] == ("a", "`a:f[q]`", "a:f[q]")
+    names = design_of("y ~ a:b + `a:b`:d + a:b:d", data).predictors
+    assert names == ("a:b", "`a:b`:d", "a:b:d")
+
+
 def sides(names, operators):
     return st.recursive(
         st.sampled_from(names),

@@ -51,12 +51,11 @@ def _log(x: np.ndarray, base: np.ndarray | None = None) -> np.ndarray:
     return np.where(base > 0, np.log2(x) / np.log2(base), np.nan)
 
 
-add = _exact_on_integers(np.add)
 subtract = _exact_on_integers(np.subtract)
 negate = _exact_on_integers(np.negative)
 
 ARITHMETIC: dict[str, Operation] = {
-    "+": add,
+    "+": _exact_on_integers(np.add),
     "-": subtract,
     "*": _exact_on_integers(np.multiply),
     "/": _in_floats(np.divide),
@@ -64,16 +63,15 @@ ARITHMETIC: dict[str, Operation] = {
     "%%": _dividing(np.mod),
     "%/%": _dividing(np.floor_divide),
 }
-LOGIC: dict[str, Operation] = {
+COMPARISONS: dict[str, Operation] = {
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,
     ">=": np.greater_equal,
     "==": np.equal,
     "!=": np.not_equal,
-    "&": np.logical_and,
-    "|": np.logical_or,
 }
+LOGIC: dict[str, Operation] = {"&": np.logical_and, "|": np.logical_or}
 
 _OF_ONE_NUMBER = (
     "log2 log10 log1p exp exp2 expm1 sqrt cbrt square abs sign floor ceil trunc "

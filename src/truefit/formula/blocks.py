@@ -1,18 +1,17 @@
-"""A table's batches, cut to a bounded size and reduced to the rows that can be used."""
+"""A table's rows in blocks of a bounded size, reduced to those that can be used."""
 
-import math
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from truefit.errors import DataError
-from truefit.formula import dates
-from truefit.tables.dates import date_style
-from truefit.tables.table import Batch, Kind, Table
+from truefit.formula import dates, gaps
+from truefit.tables.frames import MemoryTable
+from truefit.tables.table import Kind, Table
+from truefit.tables.values import Slice, Values, plain
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 
@@ -34,12 +33,13 @@ class Block:
     """Complete rows with a positive weight."""
 
     reading: Reading
-    columns: dict[str, pl.Series]
+    columns: dict[str, Values]
     count: int
     locate: Callable[[int], str]
-    kept: np.ndarray | None = None
+    is_whole: bool = False  # whether the table is known to have no other block
+    kept: np.ndarray | None = None  # a mask over the table's rows, if any were left out
     incomplete: int = 0
-    missing: Counter[str] = field(default_factory=Counter)
+    missing: Mapping[str, int] | None = None  # rows, by the column that they lack
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -49,35 +49,31 @@ class Block:
     def frequencies(self) -> np.ndarray | None:
         return None if self.reading.frequencies is None else self.numbers(self.reading.frequencies)
 
-    def labels(self, name: str) -> pl.Series:
-        return self.columns[name]
-
     def numbers(self, name: str) -> np.ndarray:
-        values = self.columns[name]
+        values, wants_dates = self.columns[name], self.reading.kinds[name] == "date"
+        if isinstance(values, np.ndarray):
+            if not wants_dates:
+                return values.view(np.uint8) if values.dtype.kind == "b" else values
+        elif wants_dates and isinstance(values.dtype, pl.Date | pl.Datetime):
+            return dates.count(values, self.reading.date_unit)
         if not self.count:
             return np.empty(0)
-        dtype, wants_dates = values.dtype, self.reading.kinds[name] == "date"
-        if wants_dates and dtype == pl.String:  # ISO text, the one spelling that is never in doubt
-            style = date_style(set(values.head(1000)), None)
-            if (
-                style
-                and style.format == "%Y-%m-%d"
-                and not (read := style.parse(values)).has_nulls()
-            ):
-                values, dtype = read, read.dtype
-        if wants_dates and isinstance(dtype, pl.Date | pl.Datetime):
-            return dates.count(values, self.reading.date_unit)
-        if wants_dates or not (dtype.is_numeric() or dtype == pl.Boolean):
-            raise DataError(
-                f"The column {name!r} must hold {'dates' if wants_dates else 'numbers'}, "
-                f"but has {values[0]!r} in {self.locate(0)}."
-            )
-        array = values.to_numpy()
-        return array.view(np.uint8) if array.dtype.kind == "b" else array
+        raise DataError(
+            f"The column {name!r} must hold {'dates' if wants_dates else 'numbers'}, "
+            f"but has {values.item(0)!r} in {self.locate(0)}."
+        )
+
+    def part(self, start: int, stop: int) -> "Block":
+        """Views of some of the rows, with no record of any that were left out."""
+        if stop - start == self.count:
+            return self
+        columns = {name: values[start:stop] for name, values in self.columns.items()}
+        locate = self.locate
+        return Block(self.reading, columns, stop - start, lambda row: locate(start + row))
 
     def keep(self, mask: np.ndarray) -> None:
-        rows, locate, chosen = np.flatnonzero(mask), self.locate, pl.Series(mask)
-        self.columns = {name: values.filter(chosen) for name, values in self.columns.items()}
+        rows, locate = np.flatnonzero(mask), self.locate
+        self.columns = gaps.taken(self.columns, mask, rows)
         self.count, self.locate = len(rows), lambda row: locate(int(rows[row]))
         if self.kept is None:
             self.kept = mask
@@ -86,25 +82,35 @@ class Block:
 
 
 def read_blocks(table: Table, reading: Reading, *, allow_infinity: bool = False) -> Iterator[Block]:
+    for columns, height, locate, is_whole in _slices(table, reading):
+        for name, values in columns.items():
+            if not isinstance(values, np.ndarray) and _holds_date_text(name, values, reading):
+                columns[name] = dates.from_text(name, values, locate)
+        doubtful = gaps.doubtful_columns(columns, height)
+        is_copied = doubtful or reading.weights or reading.frequencies
+        made = reading.made_columns + (len(columns) if is_copied else 0)
+        step = max(_MOST_MADE_VALUES // made, 256) if made else max(height, 1)
+        whole = Block(reading, columns, height, locate, is_whole)
+        for start in range(0, height, step):
+            block = whole.part(start, min(start + step, height))
+            if doubtful:
+                _drop_incomplete(block, doubtful)
+            _drop_weightless(block)
+            if not allow_infinity:
+                _refuse_infinity(block, doubtful)
+            yield block
+
+
+def _slices(table: Table, reading: Reading) -> Iterator[Slice]:
     # Even a model with no columns needs to know how many rows there are.
     names = list(reading.columns) or list(table.kinds)[:1]
     labels = {name for name in names if _reads_as_text(name, table, reading)}
-    for batch in table.batches(names, labels):
-        # Nameless, since Polars takes names such as "*" for patterns.
-        columns = {name: batch.frame.get_column(name).alias("") for name in reading.columns}
-        doubtful = [name for name, values in columns.items() if _may_have_gaps(values)]
-        is_copied = doubtful or reading.weights or reading.frequencies
-        made = reading.made_columns + (len(columns) if is_copied else 0)
-        height, step = batch.frame.height, max(_MOST_MADE_VALUES // max(made, 1), 256)
-        for start in range(0, height, step):
-            part = (
-                columns if step >= height else {n: v.slice(start, step) for n, v in columns.items()}
-            )
-            block = Block(reading, part, min(step, height - start), _located_from(batch, start))
-            _drop_incomplete(block, doubtful)
-            _drop_weightless(block)
-            _refuse_infinity(block, [] if allow_infinity else doubtful)
-            yield block
+    if isinstance(table, MemoryTable):
+        yield from table.slices(list(reading.columns), labels)
+        return
+    for frame, locate in table.batches(names, labels):
+        columns = {name: plain(frame.get_column(name)) for name in reading.columns}
+        yield Slice(columns, frame.height, locate)
 
 
 def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
@@ -117,31 +123,19 @@ def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
     return kind not in ("date", "boolean") or reading.kinds.get(name) == "text"
 
 
-def _located_from(batch: Batch, start: int) -> Callable[[int], str]:
-    locate = batch.locate
-    return lambda row: locate(start + row)
-
-
-def _may_have_gaps(values: pl.Series) -> bool:
-    """One quick sum clears a column of both NaN and infinity."""
-    if values.has_nulls() or not values.dtype.is_float():
-        return values.has_nulls()
-    return not math.isfinite(np.einsum("i->", values.to_numpy()))
+def _holds_date_text(name: str, values: pl.Series, reading: Reading) -> bool:
+    return reading.columns[name] and reading.kinds[name] == "date" and values.dtype == pl.String
 
 
 def _drop_incomplete(block: Block, names: list[str]) -> None:
-    incomplete = np.zeros(block.count, dtype=bool)
-    for name in names:
-        values = block.columns[name]
-        gaps = (
-            np.isnan(values.to_numpy()) if values.dtype.is_float() else values.is_null().to_numpy()
-        )
-        if found := int(np.count_nonzero(gaps)):
-            block.missing[name] = found
-            incomplete |= gaps
+    complete, block.missing = gaps.complete_rows({name: block.columns[name] for name in names})
     if block.missing:
-        block.incomplete = int(np.count_nonzero(incomplete))
-        block.keep(~incomplete)
+        block.keep(complete)
+        block.incomplete = len(complete) - block.count
+    else:  # the nulls were all in other blocks
+        for name in names:
+            values = block.columns[name]
+            block.columns[name] = values if isinstance(values, np.ndarray) else plain(values)
 
 
 def _drop_weightless(block: Block) -> None:
@@ -157,9 +151,8 @@ def _drop_weightless(block: Block) -> None:
 
 
 def _refuse_infinity(block: Block, names: list[str]) -> None:
-    for name in names:
-        if block.reading.columns[name] and block.columns[name].dtype.is_float():
-            infinite = np.isinf(block.columns[name].to_numpy())
-            if infinite.any():
-                place = block.locate(int(infinite.argmax()))
-                raise DataError(f"The column {name!r} is infinite in {place}.")
+    numeric = {name: block.columns[name] for name in names if block.reading.columns[name]}
+    for name in gaps.doubtful_columns(numeric, block.count) if numeric else ():
+        if (infinite := np.isinf(block.columns[name])).any():
+            place = block.locate(int(infinite.argmax()))
+            raise DataError(f"The column {name!r} is infinite in {place}.")

@@ -64,25 +64,17 @@ class FormulaDesign:
 
     @property
     def has_categories(self) -> bool:
-        """Whether any predictor is a level's column, so that blocks have a sparse part."""
-        layout = self._layout
-        return any(
-            width and part.variable in layout.levels
-            for term, width in zip(layout.terms, layout.widths, strict=True)
-            for part in term
-        )
+        """Whether any predictor is a level's column."""
+        return bool(self._layout.dummies)
 
     @property
     def has_offset(self) -> bool:
         return self._layout.model.has_offset
 
     @property
-    def weights(self) -> str | None:
-        return self._layout.model.roles.weights
-
-    @property
-    def frequencies(self) -> str | None:
-        return self._layout.model.roles.frequencies
+    def date_columns(self) -> tuple[str, ...]:
+        """Those that are counted from 1970, whether the data holds them as dates or as text."""
+        return tuple(self._layout.model.date_columns)
 
     @property
     def cluster(self) -> tuple[str, ...]:
@@ -107,7 +99,7 @@ class FormulaDesign:
         alone = reading._replace(columns=columns, made_columns=1, weights=None, frequencies=None)
         for block in read_blocks(table, alone, allow_infinity=True):
             for name, numbering in groups.items():
-                numbering.codes(block.labels(name))
+                numbering.codes(block.columns[name])
         return groups
 
     def _cluster_numberings(self) -> dict[str, Numbering]:
@@ -136,11 +128,12 @@ class FormulaDesign:
             )
             for v, x in model.categories.items()
         }
-        for block in read_blocks(table, reading._replace(columns=columns)):
+        made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
+        for block in read_blocks(table, reading._replace(columns=columns, made_columns=made)):
             codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
             rows = layout.rows(block, self._recurrences, codes, observed=observed)
             if groups:
-                rows.clusters = [groups[name].codes(block.labels(name)) for name in self.cluster]
+                rows.clusters = [groups[name].codes(block.columns[name]) for name in self.cluster]
             yield rows
 
     def to_json(self) -> dict[str, Any]:

@@ -8,12 +8,16 @@ import numpy as np
 import polars as pl
 
 from truefit.errors import DataError, listed
-from truefit.formula.arithmetic import ARITHMETIC, FUNCTIONS, LOGIC, as_float, negate
+from truefit.formula import dates, literals
+from truefit.formula.arithmetic import ARITHMETIC, COMPARISONS, FUNCTIONS, LOGIC, as_float, negate
 from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, flag, function_of, nearest, suggestion
+from truefit.formula.levels import Numbering
+from truefit.formula.spelling import spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import MAX_DEGREE, Recurrence
 from truefit.tables.table import Kind
+from truefit.tables.values import as_series
 
 Recurrences = Mapping[str, Recurrence]
 _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
@@ -30,7 +34,6 @@ class Expression(NamedTuple):
 class Transform(NamedTuple):
     """A call of center, scale or poly, whose recurrence must be learnt."""
 
-    call: Node
     operand: Expression
     degree: int
 
@@ -99,7 +102,7 @@ class Compiler:
         if node.form == "call":
             return self._call(node)
         if node.form == "chain":
-            return self._chain(node)
+            return self._comparison(node) if node.value[0] in COMPARISONS else self._chain(node)
         if node.form == "dot":
             raise node.error("'.' stands for terms, so it cannot be used here.")
         operand = self._number(node.parts[0])
@@ -114,16 +117,16 @@ class Compiler:
             return _constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
-            return Expression(kind, lambda block, _: block.labels(name).cast(pl.String))
+            return Expression(kind, lambda block, _: as_series(block.columns[name]).cast(pl.String))
         self.columns[name] = True
-        return Expression(
-            "number" if kind == "date" else kind, lambda block, _: block.numbers(name)
-        )
+        return Expression(kind, lambda block, _: block.numbers(name))
 
     def _call(self, call: Node) -> Expression:
         function = function_of(call) or ""
         if function == "I":
             return self._compile(arguments(call, "x")["x"])
+        if function == "as.Date":
+            return _date(arguments(call, "x")["x"])
         if function in ("center", "scale"):
             given = arguments(call, "x" if function == "center" else "x center? scale?")
             x, centre = self.varying(given["x"]), flag(given.get("center"), True)
@@ -133,7 +136,7 @@ class Compiler:
         if function in _WHOLE_TERMS:
             raise call.error(f"{call.value!r} makes a term, so it cannot be used here.")
         if function not in FUNCTIONS:
-            known = [*FUNCTIONS, *_WHOLE_TERMS, "center", "scale", "I"]
+            known = [*FUNCTIONS, *_WHOLE_TERMS, "center", "scale", "as.Date", "I"]
             raise call.error(f"There is no function {call.value!r}.{suggestion(function, known)}")
         operation, signature = FUNCTIONS[function]
         given = arguments(call, signature)
@@ -145,12 +148,7 @@ class Compiler:
         for operator in node.value:
             if operator not in ARITHMETIC and operator not in LOGIC:
                 raise node.error(f"{operator!r} joins terms, so it cannot be used here.")
-        operands = [self._compile(part) for part in node.parts]
-        if node.value[0] in ("==", "!=") and all(operand.kind == "text" for operand in operands):
-            wanted = node.value[0] == "=="
-            return _applied(node, "boolean", lambda a, b: np.asarray(a == b) == wanted, *operands)
-        for part, operand in zip(node.parts, operands, strict=True):
-            _numeric(part, operand)
+        operands = [self._number(part) for part in node.parts]
         operations = [ARITHMETIC.get(operator) or LOGIC[operator] for operator in node.value]
 
         def evaluate(block: Block, recurrences: Recurrences) -> np.ndarray:
@@ -161,10 +159,46 @@ class Compiler:
 
         return _combined("boolean" if node.value[0] in LOGIC else "number", evaluate, operands)
 
+    def _comparison(self, node: Node) -> Expression:
+        (operator,), (left, right) = node.value, node.parts
+        compare = COMPARISONS[operator]
+        if self._is_truth_word(left) or not any(part.form == "name" for part in left.walk()):
+            second = self._compile(right)
+            first = self._beside(left, second)
+        else:
+            first = self._compile(left)
+            second = self._beside(right, first)
+        if operator in ("==", "!=") and "text" in (first.kind, second.kind):
+            if first.kind == second.kind:
+                return _applied(
+                    node, "boolean", lambda a, b: compare(np.asarray(a == b), True), first, second
+                )
+            text, value = (first, right) if first.kind == "text" else (second, left)
+            if not text.is_constant and (level := literals.literal(value)) is not None:
+                has_level = _level_test(level)
+                return _applied(node, "boolean", lambda a: compare(has_level(a), True), text)
+        return _applied(node, "boolean", compare, _numeric(left, first), _numeric(right, second))
+
+    def _is_truth_word(self, node: Node) -> bool:
+        return literals.is_truth_word(node) and node.value not in self.kinds
+
+    def _beside(self, node: Node, other: Expression) -> Expression:
+        """One side of a comparison. A written value is read as the kind that it is beside."""
+        is_text = isinstance(literals.literal(node), str)
+        if other.kind == "boolean" and (is_text or self._is_truth_word(node)):
+            return _constant(node, literals.as_truth(node))
+        if other.kind == "number" and is_text:
+            return _constant(node, literals.as_number(node))
+        expression = self._compile(node)
+        # Without its quotes, 2024-01-31 would be a subtraction.
+        if other.kind == "date" and expression.is_constant and expression.kind != "date":
+            return _date(node)
+        return expression
+
     def _learnt(
         self, call: Node, x: Expression, degree: int, apply: Callable[..., Any]
     ) -> Expression:
-        self.transforms[call.text] = Transform(call, x, degree)
+        self.transforms[call.text] = Transform(x, degree)
 
         def evaluate(block: Block, recurrences: Recurrences) -> Any:
             values = x.evaluate(block, recurrences)
@@ -186,6 +220,22 @@ def _constant(node: Node, value: Any) -> Expression:
         raise node.error("This number is too large.")
     kind: Kind = "boolean" if isinstance(value, bool) else "number"
     return Expression(kind, lambda *_: np.asarray(value), is_constant=True)
+
+
+def _date(node: Node) -> Expression:
+    date = literals.as_date(node)
+
+    def evaluate(block: Block, _: Recurrences) -> np.ndarray:
+        return dates.count(date, block.reading.date_unit).reshape(())
+
+    return Expression("date", evaluate, is_constant=True)
+
+
+def _level_test(value: float) -> Callable[[pl.Series], np.ndarray]:
+    """Finds the text that spells a number or a truth value, in any of the ways that levels do."""
+    kind: Kind = "boolean" if isinstance(value, bool) else "number"
+    level = spell_constant(value, kind)
+    return lambda text: Numbering(kind, [level]).codes(text) == 0
 
 
 def _applied(

@@ -1,9 +1,11 @@
 """Where each term's columns lie, what they are called, and how a block fills them."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ from truefit.formula.model import Model, display_name
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 from truefit.rows import Rows, Sparse
+
+_TERM_MARKS = re.compile(r"[:(\[]")
+_MOST_DENSE_DUMMIES = 24  # so few are quicker to sum as whole columns than as entries
 
 
 class Layout:
@@ -35,19 +40,20 @@ class Layout:
         self.widths = [math.prod(map(self._width, term)) for term in self.terms]
         self.starts = [0, *accumulate(self.widths)]
         self.width = self.starts[-1]
+        self.dummies = sum(
+            width
+            for term, width in zip(self.terms, self.widths, strict=True)
+            if any(part.variable in levels for part in term)
+        )
+        # Every level together is collinear, which the fast sums allow for only in sparse columns.
+        self.is_sparse = self.dummies > (0 if every_level else _MOST_DENSE_DUMMIES)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field: value for field, value in vars(self).items() if field != "names"}
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        names: list[str] = []
-        for term in self.terms:
-            cells, *others = [self._names_of(v)[contrasts:] for v, contrasts in term]
-            for other in others:
-                cells = [f"{cell}:{name}" for name in other for cell in cells]
-            names += cells
-        return tuple(names)
+        return tuple(self._names(self._stems))
 
     def term_name(self, position: int) -> str:
         return ":".join(self._stems[part.variable] for part in self.terms[position])
@@ -87,14 +93,38 @@ class Layout:
                 for v, variable in model.variables.items()
                 if isinstance(variable, Numeric)
             }
-            self._fill(rows, numbers, codes)
+            if self.is_sparse:
+                self._fill_sparse(rows, numbers, codes)
+            else:
+                self._fill_dense(rows, numbers, codes)
             rows.offset = model.offset(block, recurrences)
             if observed:
                 rows.responses = (model.response_less_offset(block, recurrences),)
                 rows.weights, rows.frequencies = block.weights, block.frequencies
         return rows
 
-    def _fill(
+    def _fill_dense(
+        self, rows: Rows, numbers: Mapping[int, list[np.ndarray]], codes: Mapping[int, np.ndarray]
+    ) -> None:
+        def columns_of(variable: int, contrasts: bool) -> list[np.ndarray]:
+            if variable in numbers:
+                return numbers[variable]
+            levels = np.arange(int(contrasts), len(self.levels[variable]), dtype=np.int32)
+            return list(codes[variable] == levels[:, None])
+
+        rows.dense = dense = []
+        for position, term in enumerate(self.terms):
+            if self.widths[position]:
+                columns = columns_of(*term[0])
+                for part in term[1:]:
+                    columns = [
+                        self._times(product, column, position, rows)
+                        for column in columns_of(*part)
+                        for product in columns
+                    ]
+                dense += columns
+
+    def _fill_sparse(
         self, rows: Rows, numbers: Mapping[int, list[np.ndarray]], codes: Mapping[int, np.ndarray]
     ) -> None:
         dense: dict[int, np.ndarray] = {}
@@ -127,15 +157,16 @@ class Layout:
                     (cells + first, product, present) for first, product in products.items()
                 ]
         rows.dense = list(dense.values())
-        if entries:
-            rows.sparse = _compressed(entries, rows.count)
-            rows.positions = np.array(list(dense), dtype=np.int64)
+        rows.sparse = _compressed(entries, rows.count)
+        rows.positions = np.array(list(dense), dtype=np.int64)
 
     def _times(
         self, product: np.ndarray | None, column: np.ndarray, term: int, rows: Rows
     ) -> np.ndarray:
         if product is None:
             return column
+        if "b" in (product.dtype.kind, column.dtype.kind):
+            return product * column
         product = as_float(product) * column
         if not np.isfinite(product).all():
             place = rows.locate(int(np.isfinite(product).argmin()))
@@ -148,8 +179,16 @@ class Layout:
             return len(variable.suffixes)
         return max(len(self.levels[part.variable]) - part.contrasts, 0)
 
-    def _names_of(self, position: int, stem: str | None = None) -> list[str]:
-        stem = self._stems[position] if stem is None else stem
+    def _names(self, stems: Mapping[int, str]) -> list[str]:
+        return [name for term in self.terms for name in self._names_in(term, stems)]
+
+    def _names_in(self, term: Sequence[Part], stems: Mapping[int, str]) -> list[str]:
+        cells, *others = [self._names_of(v, stems[v])[contrasts:] for v, contrasts in term]
+        for other in others:
+            cells = [f"{cell}:{name}" for name in other for cell in cells]
+        return cells
+
+    def _names_of(self, position: int, stem: str) -> list[str]:
         variable = self.model.variables[position]
         if isinstance(variable, Numeric):
             return [stem + suffix for suffix in variable.suffixes]
@@ -160,18 +199,25 @@ class Layout:
         """Columns lose their backticks, unless they would then pass for something else."""
         nodes = {v: variable.node for v, variable in self.model.variables.items()}
         stems = {v: display_name(node) for v, node in nodes.items()}
-        taken = {"Intercept"} if self.model.intercept else set()
-        for term in self.terms:
-            first = term[0].variable
-            if len(term) > 1 or nodes[first].form != "name":
-                taken.add(":".join(stems[part.variable] for part in term))
-        wanted = {stem for stem in stems.values() if stem.endswith("]")}
-        for v in nodes if wanted else ():
-            taken |= wanted & (set(self._names_of(v, stems[v])) - {stems[v]})
-        return {
-            v: f"`{stem}`" if nodes[v].form == "name" and stem in taken else stem
-            for v, stem in stems.items()
-        }
+        clashing = {v for v, stem in stems.items() if stem == "Intercept" and self.model.intercept}
+        if bare := {
+            v for v, stem in stems.items() if _TERM_MARKS.search(stem) and stem != nodes[v].text
+        }:
+            labels = [
+                {":".join(stems[v] for v, _ in term), *self._names_in(term, stems)}
+                for term in self.terms
+            ]
+            uses = Counter(chain.from_iterable(labels))
+            for term, own in zip(self.terms, labels, strict=True):
+                if any(uses[label] > 1 for label in own):
+                    clashing |= bare.intersection(v for v, _ in term)
+        return {v: f"`{stem}`" if v in clashing else stem for v, stem in stems.items()}
+
+
+@lru_cache(maxsize=32)
+def bare_layout(model: Model) -> Layout:
+    """The layout before any level is known, which is final if there are no categories."""
+    return Layout(model, dict.fromkeys(model.categories, ()))
 
 
 def _compressed(entries: list[tuple[np.ndarray, Any, Any]], count: int) -> Sparse:

@@ -2,21 +2,24 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from truefit.errors import DataError, FormulaError
 from truefit.formula.design import FormulaDesign
-from truefit.formula.layout import Layout
-from truefit.formula.levels import near_duplicates
+from truefit.formula.layout import Layout, bare_layout
 from truefit.formula.limits import refuse_too_wide
 from truefit.formula.model import Model, Roles, display_name
-from truefit.formula.passes import Census, Pass, Transforms, merged, summary_of
+from truefit.formula.passes import Census, Pass, Transforms, merged
 from truefit.formula.screening import Screening
+from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
-from truefit.moments import MAX_COLUMNS, Moments
+from truefit.moments import MAX_COLUMNS, Moments, summarise
 from truefit.rows import Dropped
+from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
 
@@ -36,8 +39,10 @@ def learn(
     cluster: Sequence[str] = (),
 ) -> Learnt:
     """Learn a formula from a table. With no formula, the last column is fitted on the others."""
-    parts = table if isinstance(table, PartedTable) else OnePart(table)
-    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts)
+    # Checking against a protocol would take a noticeable share of a small fit.
+    parts = cast(PartedTable, table) if hasattr(table, "fold") else OnePart(table)
+    memory = table if isinstance(table, MemoryTable) else None
+    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts, memory)
     roles.check(table.kinds)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
@@ -52,45 +57,58 @@ def learn(
             return _Learner(model, parts, date_unit).learn([*notes, *model.notes])
         except _StartAgain as found:  # nearly always in the first block
             date_unit = found.census.date_unit
-            screening.crowded |= found.census.crowded
+            screening.leave_out(found.census.crowded, found.empty)
 
 
 class _StartAgain(Exception):
-    def __init__(self, census: Census) -> None:
-        self.census = census
+    def __init__(self, census: Census, empty: Sequence[str] = ()) -> None:
+        self.census, self.empty = census, empty
 
 
 class _Learner:
     def __init__(self, model: Model, table: PartedTable, date_unit: str) -> None:
         self.model, self.table, self.date_unit = model, table, date_unit
         self.recurrences: dict[str, Recurrence] = {}
-        self.step = Pass(model, date_unit, self.recurrences)
+        self.step = Pass(model, date_unit, self.recurrences, isinstance(table, OnePart))
 
     def learn(self, notes: list[str]) -> Learnt:
         model, step = self.model, self.step
-        refuse_too_wide(Layout(model, dict.fromkeys(model.categories, ())))
+        refuse_too_wide(bare_layout(model))
         for stage in sorted({x.operand.stage for x in model.transforms.values()}):
             self._learn_transforms(stage)
-        census, numberings, moments, _ = self.table.fold(
+        census, numberings, moments, _, whole = self.table.fold(
             model.columns, step.levels, step.merge_levels
         )
         self._check(census)
         orders = {v: x.order(numberings[v]) for v, x in model.categories.items()}
-        levels = {v: tuple(numberings[v].labels().gather(x).to_list()) for v, x in orders.items()}
-        layout = Layout(model, levels)
+        levels = {
+            v: tuple(map(numberings[v].labels().__getitem__, order)) for v, order in orders.items()
+        }
+        layout = Layout(model, levels) if levels else bare_layout(model)
         notes = [*notes, *self._notes(layout)]
         design = FormulaDesign(layout, self.recurrences, self.date_unit, tuple(notes))
         if moments and orders:
-            moments = moments.take(layout.positions_in(step.layout(numberings), orders))
+            places = {v: np.array(order) for v, order in orders.items()}
+            moments = moments.take(layout.positions_in(step.layout(numberings), places))
+        elif whole and layout.width <= MAX_COLUMNS:
+            block, codes = whole
+            ranks = {v: np.argsort(order).astype(np.int32) for v, order in orders.items()}
+            moments = step.summary(layout, block, {v: ranks[v].take(codes[v]) for v in codes})
         elif not moments and layout.width <= MAX_COLUMNS:
             moments = self.table.fold(model.columns, partial(_summary, design), merged)
-        missing = {name: census.missing[name] for name in self.table.kinds if census.missing[name]}
+        missing = {
+            name: census.missing[name] for name in self.table.kinds if name in census.missing
+        }
         return Learnt(design, moments, Dropped(census.incomplete, missing))
 
     def _check(self, census: Census) -> None:
         if census.date_unit != self.date_unit or census.crowded:
             raise _StartAgain(census)
         if not census.used:
+            if empty := [
+                name for name in self.model.dot if 0 < census.missing[name] == census.rows
+            ]:
+                raise _StartAgain(census, empty)
             causes = [f"{name!r} is missing in {n:,}" for name, n in census.missing.most_common(3)]
             causes += [f"any with {name!r} of 0 are left out" for name in self.model.roles.counts]
             raise DataError(
@@ -122,20 +140,24 @@ class _Learner:
             yield from near_duplicates(name, levels)
         if not layout.width and not self.model.intercept:
             raise DataError("There is nothing to fit: no columns and no intercept.")
+        if self.model.dot and layout.width > MAX_COLUMNS:
+            yield from self._note_on_width(layout)
+        for name in self.model.date_columns:
+            yield f"{name!r} is counted in {self.date_unit} since 1970-01-01 (UTC)."
+
+    def _note_on_width(self, layout: Layout) -> Iterator[str]:
         named = {v for v, x in self.model.categories.items() if not self.model.is_dotted(x)}
         unasked = [
             0 if any(part.variable in named for part in term) else width
             for term, width in zip(layout.terms, layout.widths, strict=True)
         ]
-        if self.model.dot and sum(unasked) > MAX_COLUMNS and (most := max(unasked)) > 1:
+        if sum(unasked) > MAX_COLUMNS and (most := max(unasked)) > 1:
             widest = layout.term_name(unasked.index(most))
             yield f"With '.' there are {layout.width:,} columns, {most:,} of them for {widest!r}."
-        for name in self.model.date_columns:
-            yield f"{name!r} is counted in {self.date_unit} since 1970-01-01 (UTC)."
 
 
 def _summary(design: FormulaDesign, table: Table) -> Moments | None:
-    return summary_of(design.read_table(table, observed=True))
+    return reduce(merged, map(summarise, design.read_table(table, observed=True)), None)
 
 
 def _backtick_hint(formula: str, columns: Iterable[str]) -> str:

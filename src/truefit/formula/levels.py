@@ -1,196 +1,187 @@
-"""Labels of any type as dense codes, and the order and spelling of a category's levels."""
+"""Labels of any type as dense codes, and the order of a category's levels."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count, filterfalse
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from truefit.errors import listed
-from truefit.tables.series import kind_of
+from truefit.formula.spelling import spell
 from truefit.tables.table import Kind
+from truefit.tables.values import Values, as_series, kind_of
 
-_WORTH_THREADS = 50_000
-_NO_LABELS = pl.Series(dtype=pl.String)
+_FEW = 1500  # labels that Python looks up sooner than Polars can start on them
+_HEAD = 256  # rows that nearly always hold every common label
+_RUN = 2**17  # rows that are guessed before the guesser is told of new labels
 
 
 class Numbering:
     """Numbers labels from 0 by first appearance, across any number of blocks."""
 
-    def __init__(
-        self, kind: Kind, known: Sequence[str] | pl.Series = (), arriving: Kind | None = None
-    ) -> None:
+    def __init__(self, kind: Kind, known: Sequence[str] = (), arriving: Kind | None = None) -> None:
         """`known` labels came from a column of `kind`, which may now be `arriving` as another."""
-        self.kind = kind
-        self._arriving = arriving or kind
-        self.count = 0
-        self._labels: list[pl.Series] = []
-        self._own_orders: list[pl.Enum] = []
-        # A private Categorical is a hash table that lasts between blocks, while a Series has it.
-        self._table = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
-        self._code_of_slot = np.empty(0, dtype=np.int32)
-        self._is_renumbered = False
-        if len(known):
-            self._number(pl.Series(known, dtype=pl.String))
-        self._known = self.labels()
+        self.kind, self._known, self._arriving = kind, known, arriving or kind
+        self._codes = dict(zip(known, count()))
+        self._own_orders: list[list[str]] = []  # of the labels that came in an Enum
+        self._guesser: _Guesser | None = None
+        self._misses = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The hash table belongs to this process.
         return Numbering, (self.kind, self.labels()), {"_own_orders": list(self._own_orders)}
+
+    @property
+    def count(self) -> int:
+        return len(self._codes)
+
+    def labels(self) -> list[str]:
+        return list(self._codes)
 
     def joined(self, later: "Numbering") -> tuple["Numbering", np.ndarray]:
         """A numbering of both sets of labels that keeps these codes, and the later's in it."""
         both = copy.copy(self)
         both._own_orders += [own for own in later._own_orders if own not in self._own_orders]
-        return both, both._number(later.labels()) if later.count else np.empty(0, np.int32)
+        return both, both._look_up(later.labels())
 
-    def labels(self) -> pl.Series:
-        return pl.concat(self._labels) if self._labels else _NO_LABELS
-
-    def codes(self, values: pl.Series) -> np.ndarray:
+    def codes(self, values: Values) -> np.ndarray:
         if not len(values):
             return np.empty(0, dtype=np.int32)
-        if self.kind == self._arriving == "text" and values.dtype == pl.String:
-            return self._number(values)
-        if isinstance(values.dtype, pl.Enum) and values.dtype not in self._own_orders:
-            self._own_orders.append(values.dtype)
-        if kind_of(values.dtype) == "other":  # durations, bytes or lists, as labels of clusters
-            values = values.to_physical()
-            if not values.dtype.is_numeric():
-                values = pl.Series([repr(value) for value in values.to_list()])
+        if not isinstance(values, np.ndarray):
+            dtype = values.dtype
+            if (
+                isinstance(dtype, pl.Enum)
+                and (own := dtype.categories.to_list()) not in self._own_orders
+            ):
+                self._own_orders.append(own)
+            is_as_written = self.kind == self._arriving == kind_of(dtype) == "text"
+            if is_as_written and (len(values) <= _FEW or isinstance(dtype, pl.String)):
+                return self._number(values)
         distinct, index = _distinct(values)
-        own_kind = kind_of(values.dtype)
+        own_kind = kind_of(distinct.dtype)
         text = spell(distinct, self.kind if own_kind == "text" else own_kind)
         if self.kind == "text" and self._arriving != "text":
             text = self._as_first_written(text)
         return self._number(text).take(index)
 
-    def order(self) -> np.ndarray:
+    def order(self) -> list[int]:
         """The codes, in the order of the levels."""
-        labels = self.labels()
+        labels, codes = self.labels(), range(self.count)
+        keys: Sequence[Any] = labels
         if self._own_orders:
-            own = _common_order([dtype.categories for dtype in self._own_orders])
-            labels = labels.cast(pl.Enum(own), strict=False)
-        elif (
-            self.kind == "number"
-            and not (sizes := labels.cast(pl.Float64, strict=False)).has_nulls()
-        ):
-            # Integers past 2^53 can tie as floats.
-            keys = pl.DataFrame({"size": sizes, "whole": labels.cast(pl.Int128, strict=False)})
-            return (
-                keys.select(pl.arg_sort_by("size", "whole")).to_series().to_numpy().astype(np.intp)
-            )
-        return labels.arg_sort(nulls_last=True).to_numpy().astype(np.intp)
+            ranks = dict(zip(_common_order(self._own_orders), count()))
+            keys = [ranks.get(label, len(ranks)) for label in labels]
+        elif self.kind == "number":
+            with suppress(ValueError):
+                keys = list(map(_size, labels))
+        return sorted(codes, key=keys.__getitem__)
+
+    def _look_up(self, labels: list[str]) -> np.ndarray:
+        codes = self._codes
+        try:
+            return np.fromiter(map(codes.__getitem__, labels), np.int32, len(labels))
+        except KeyError:
+            new = list(filterfalse(codes.__contains__, dict.fromkeys(labels)))
+            codes.update(zip(new, count(len(codes))))
+            return self._look_up(labels)
 
     def _number(self, text: pl.Series) -> np.ndarray:
-        if len(text) < _WORTH_THREADS:
-            hashed = text.cast(self._table.dtype)
-        else:
-            if not self.count:  # the first rows nearly always hold every label
-                self._number(text.head(4096))
-            query = text.to_frame().lazy().cast(self._table.dtype)
-            hashed = query.collect(engine="streaming").to_series()
-        slots = hashed.to_physical().to_numpy().view(np.int32)
-        # Threads fill slots in no fixed order, so new ones are renumbered by their first rows.
-        if added := max(int(slots.max()) + 1 - self.count, 0):
-            rows = np.flatnonzero(slots >= self.count)
-            first = _first_rows(slots[rows] - self.count, added)
-            codes = np.empty(added, dtype=np.int32)
-            codes[slots[rows[first]] - self.count] = self.count + np.arange(added)
-            self._is_renumbered |= bool((np.diff(codes) < 0).any())
-            self._code_of_slot = np.concatenate([self._code_of_slot, codes])
-            self._labels.append(text.gather(rows[first]))
-            self.count += added
-        return self._code_of_slot.take(slots) if self._is_renumbered else slots
+        if len(text) <= _FEW:
+            return self._look_up(text.to_list())
+        text = text.alias("")  # Polars takes names such as "*" for patterns
+        self._look_up(text.head(_HEAD).to_list())
+        runs = [self._guessed(text.slice(start, _RUN)) for start in range(0, len(text), _RUN)]
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+
+    def _guessed(self, text: pl.Series) -> np.ndarray:
+        # A new guesser costs as much as a miss for each label, so it waits until that pays.
+        if not self._guesser or self._guesser.count < self.count <= 2 * self._misses:
+            self._guesser, self._misses = _Guesser(self.labels()), 0
+        codes, is_wrong = self._guesser.guess(text)
+        if misses := int(is_wrong.sum()):
+            codes[is_wrong.to_numpy()] = self._look_up(text.filter(is_wrong).to_list())
+            self._misses += misses
+        return codes
 
     def _as_first_written(self, text: pl.Series) -> pl.Series:
         """Lets the number 6 find a level learnt as "6.0", if no other level reads as 6."""
-        meanings = spell(self._known, self._arriving)
+        known = pl.Series(self._known, dtype=pl.String)
+        meanings = spell(known, self._arriving)
         is_clear = meanings.is_unique()
         found = spell(text, self._arriving).replace_strict(
-            meanings.filter(is_clear), self._known.filter(is_clear), default=None
+            meanings.filter(is_clear), known.filter(is_clear), default=None
         )
         return found.fill_null(text)
 
 
-def spell(values: pl.Series, kind: Kind) -> pl.Series:
-    """One spelling for each value of `kind`, however it is stored. Other text stays as it is."""
-    if kind == "date":
-        return _spell_dates(values)
-    text = values.cast(pl.String)
-    if kind == "boolean":
-        words = {"true": "True", "1": "True", "false": "False", "0": "False"}
-        return text.str.to_lowercase().replace_strict(words, default=text)
-    if kind != "number" or values.dtype.is_integer():
-        return text
-    stripped = pl.first().str.strip_chars()
-    number = stripped.cast(pl.Float64, strict=False)
-    whole = pl.when(number == number.floor()).then(number.cast(pl.Int128, strict=False))
-    choices = [stripped.cast(pl.Int128, strict=False), whole, number, pl.first()]
-    return text.to_frame().select(pl.coalesce(c.cast(pl.String) for c in choices)).to_series()
+class _Guesser:
+    """Takes each row's code from its hash alone, and then checks them all in one comparison.
+
+    That is several times as fast as any hash table in Polars, pandas or Arrow.
+    """
+
+    def __init__(self, labels: list[str]) -> None:
+        self.count, self._labels = len(labels), pl.Series(labels, dtype=pl.String)
+        # Mostly empty, since of two labels in one slot only one is ever guessed.
+        self._codes = np.zeros(2 ** min(max(self.count.bit_length() + 4, 15), 23), np.int32)
+        self._codes[self._slots(self._labels)] = np.arange(self.count)
+
+    def guess(self, text: pl.Series) -> tuple[np.ndarray, pl.Series]:
+        """Codes, and which of them are wrong."""
+        codes = self._codes.take(self._slots(text))
+        return codes, self._labels[pl.Series(codes.view(np.uint32))] != text
+
+    def _slots(self, text: pl.Series) -> np.ndarray:
+        return text.hash().to_numpy().view(np.int64) & (len(self._codes) - 1)
 
 
-def spell_constant(value: Any, kind: Kind) -> str:
-    """A level as a formula names it."""
-    return spell(pl.Series([str(value)]), kind)[0]
+def _size(label: str) -> float:
+    # Integers past 2^53 can tie as floats.
+    return int(label) if label.lstrip("-").isdecimal() else float(label)
 
 
-def near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
-    keys = ["".join(level.split()).casefold() for level in levels]
-    if len(set(keys)) == len(keys):
-        return []
-    groups: dict[str, list[str]] = {}
-    for key, level in zip(keys, levels, strict=True):
-        groups.setdefault(key, []).append(level)
-    alike = [level for group in groups.values() if len(group) > 1 for level in group]
-    return [f"Levels of {name!r} differ only in case or spacing: {listed(alike)}."]
-
-
-def _common_order(orders: list[pl.Series]) -> pl.Series:
+def _common_order(orders: list[list[str]]) -> list[str]:
     """Parts that each sorted the levels that they happen to hold get all the levels sorted."""
-    levels = pl.concat(orders).unique(maintain_order=True)
-    for dtype in (pl.Float64, pl.String) if len(orders) > 1 else ():
-        keys = levels.cast(dtype, strict=False)
-        if not keys.has_nulls() and all(order.cast(dtype).is_sorted() for order in orders):
-            return levels.gather(keys.arg_sort())
+    levels = list(dict.fromkeys(level for order in orders for level in order))
+    keys: tuple[Callable[[str], Any], ...] = (_size, str) if len(orders) > 1 else ()
+    for key in keys:
+        with suppress(ValueError):
+            if all(order == sorted(order, key=key) for order in orders):
+                return sorted(levels, key=key)
     return levels
 
 
-def _spell_dates(values: pl.Series) -> pl.Series:
-    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return (
-        values.cast(pl.String)
-        .str.replace(r"^(\d{4}-\d\d-\d\d)T", "${1} ")
-        .str.replace(r"(:\d\d)\.0+$|(:\d\d\.\d*[1-9])0+$", "${1}${2}")
-        .str.strip_suffix(" 00:00:00")
-    )
-
-
-def _distinct(values: pl.Series) -> tuple[pl.Series, np.ndarray]:
+def _distinct(values: Values) -> tuple[pl.Series, np.ndarray]:
     """The distinct values, and each row's position among them: spelling every row would be slow."""
-    if values.dtype == pl.String:
+    if isinstance(values, np.ndarray):
+        rows, index = _first_rows(values.view(np.uint8) if values.dtype.kind == "b" else values)
+        return as_series(values.take(rows)), index
+    if isinstance(values.dtype, pl.String):
         numbering = Numbering("text")
         index = numbering.codes(values)
-        return numbering.labels(), index
-    stored = values.to_physical()
-    if stored.dtype == pl.Boolean:
-        stored = stored.cast(pl.UInt8)
-    keys = stored.to_numpy()
-    if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() <= 4 * len(keys):
-        index, size = keys.astype(np.intp, copy=False), int(keys.max()) + 1
+        return pl.Series(numbering.labels(), dtype=pl.String), index
+    stored = values.alias("").to_physical()
+    if kind_of(values.dtype) == "other":  # durations, bytes or lists, as labels of clusters
+        is_number = stored.dtype.is_numeric()
+        return _distinct(stored.to_numpy() if is_number else pl.Series(map(repr, stored.to_list())))
+    rows, index = _first_rows(stored.to_numpy())
+    return values[pl.Series(rows.astype(np.uint32))], index
+
+
+def _first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in which a key first appears, and the position among them of each row's."""
+    if keys.dtype.kind in "iu" and keys.min() >= 0 and (top := int(keys.max())) <= 4 * len(keys):
+        index, size = keys.astype(np.intp, copy=False), top + 1
     else:
         distinct, index = np.unique(keys, return_inverse=True)
         size = len(distinct)
-    rows = _first_rows(index, size)
+    first = np.full(size, len(keys))
+    for some in index[: 16 * _HEAD], index:
+        np.minimum.at(first, some, np.arange(len(some)))
+        if len(some) == len(index) or first.max() < len(keys):
+            break
+    rows = np.sort(first[first < len(keys)])
     position = np.empty(size, dtype=np.int32)
     position[index[rows]] = np.arange(len(rows))
-    return values.gather(rows), position.take(index)
-
-
-def _first_rows(keys: np.ndarray, size: int) -> np.ndarray:
-    """The rows in which a key, from 0 to below `size`, first appears."""
-    first = np.full(size, len(keys))
-    np.minimum.at(first, keys, np.arange(len(keys)))
-    return np.sort(first[first < len(keys)])
+    return rows, position.take(index)

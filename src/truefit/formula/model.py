@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,13 +39,15 @@ class Roles(NamedTuple):
 
 
 class Model:
+    """Never changed once made, since fits share it."""
+
     def __init__(
         self, source: str, dot: Sequence[str], kinds: Mapping[str, Kind], roles: Roles
     ) -> None:
         self.source, self.dot, self.roles = source, tuple(dot), roles
         self.left, right = parse(source)
         expansion = expand(self.left, right, dot)
-        self.intercept, self.notes = expansion.intercept, expansion.notes
+        self.intercept, self.notes = expansion.intercept, tuple(expansion.notes)
         if not expansion.terms and not self.intercept:
             raise right.error("There is nothing to fit: no terms and no intercept.")
 
@@ -72,7 +75,11 @@ class Model:
         }
         # The values that each term puts in a row, however many levels it has.
         self.entries = [math.prod(widths[part.variable] for part in term) for term in self.terms]
-        self._made_columns = self._count_made_columns(widths)
+        self.made_columns = self._count_made_columns(widths)
+        self.date_columns = [  # those read as numbers
+            name for name, numeric in self.columns.items() if numeric and kinds[name] == "date"
+        ]
+        self._undeclared = {x.node.value for x in self.categories.values() if x.node.form == "name"}
 
         self.formula = f"{self.left.text} ~ {right.text}"
         if has_dot(right):
@@ -90,11 +97,6 @@ class Model:
     @property
     def response(self) -> str:
         return display_name(self.left.ungrouped())
-
-    @property
-    def date_columns(self) -> list[str]:
-        """Those read as numbers."""
-        return [n for n, numeric in self.columns.items() if numeric and self.kinds[n] == "date"]
 
     @property
     def has_offset(self) -> bool:
@@ -115,9 +117,14 @@ class Model:
     def reading(self, date_unit: str, *, observed: bool) -> Reading:
         columns = self.columns if observed else self.predictor_columns
         weights, frequencies, _ = self.roles if observed else Roles()
-        undeclared = {x.node.value for x in self.categories.values() if x.node.form == "name"}
         return Reading(
-            columns, self.kinds, date_unit, self._made_columns, weights, frequencies, undeclared
+            columns,
+            self.kinds,
+            date_unit,
+            self.made_columns,
+            weights,
+            frequencies,
+            self._undeclared,
         )
 
     def offset(self, block: Block, recurrences: Recurrences) -> np.ndarray | None:
@@ -133,10 +140,22 @@ class Model:
 
     def _count_made_columns(self, widths: Mapping[int, int]) -> int:
         made = sum(widths[v] for v, x in self.variables.items() if x.node.form != "name")
+        made += (self.left.form != "name") + len(self._offsets)
+        made += sum(kind == "date" for kind in self.kinds.values())
         for term, entries in zip(self.terms, self.entries, strict=True):
             if len(term) > 1 or term[0].variable in self.categories:
                 made += 2 * entries
         return made
+
+
+@lru_cache(maxsize=32)
+def model_of(
+    source: str, dot: tuple[str, ...], kinds: tuple[tuple[str, Kind], ...], roles: Roles
+) -> Model:
+    """Compiling a formula takes far longer than a small fit, and is often asked for again."""
+    model = Model(source, dot, dict(kinds), roles)
+    model.check_removed(dict(kinds))
+    return model
 
 
 def has_dot(node: Node) -> bool:

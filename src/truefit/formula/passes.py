@@ -1,25 +1,33 @@
 """What one pass learns from a part of a table, in forms that merge with other parts'."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from truefit import threads
 from truefit.formula import dates
 from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.expressions import Recurrences
-from truefit.formula.layout import Layout
+from truefit.formula.layout import Layout, bare_layout
 from truefit.formula.levels import Numbering
 from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
 from truefit.formula.model import Model
 from truefit.formula.transforms import RecurrenceLearner
 from truefit.moments import MAX_COLUMNS, Moments, summarise
-from truefit.rows import Rows
 from truefit.tables.table import Table
+from truefit.tables.values import as_series
 
 _CHEAP_COLUMNS = 1024  # a summary this wide is no great loss if more levels make it useless
+_NARROW = 64  # columns, up to which making them takes about as long as summing them
+_ROW_WORK = 200  # of making a row's columns, as `threads` counts work
+_SHARE_ROWS = 2**17
+
+Result = TypeVar("Result")
+Learners = dict[str, RecurrenceLearner]
 
 
 @dataclass
@@ -28,6 +36,7 @@ class Census:
 
     date_unit: str  # the longest in which the dates are whole numbers
     crowded: frozenset[str] = frozenset()  # columns with too many levels for `.`
+    rows: int = 0
     used: int = 0
     incomplete: int = 0
     missing: Counter[str] = field(default_factory=Counter)
@@ -36,6 +45,7 @@ class Census:
         return Census(
             min(self.date_unit, other.date_unit, key=dates.NANOSECONDS.__getitem__),
             self.crowded | other.crowded,
+            self.rows + other.rows,
             self.used + other.used,
             self.incomplete + other.incomplete,
             self.missing + other.missing,
@@ -44,10 +54,10 @@ class Census:
 
 class Transforms(NamedTuple):
     census: Census
-    learners: dict[str, RecurrenceLearner]
+    learners: Learners
 
     def merge(self, other: "Transforms") -> "Transforms":
-        learners = {text: mine.merge(other.learners[text]) for text, mine in self.learners.items()}
+        learners = _merged_learners(self.learners, other.learners)
         return Transforms(self.census.merge(other.census), learners)
 
 
@@ -56,6 +66,7 @@ class Levels(NamedTuple):
     numberings: dict[int, Numbering]
     moments: Moments | None  # with a column for every level; None if there are no rows
     is_summarised: bool  # False once the summary has been given up
+    whole: tuple[Block, dict[int, np.ndarray]] | None = None  # the only block, and its codes
 
 
 class Pass(NamedTuple):
@@ -64,17 +75,27 @@ class Pass(NamedTuple):
     model: Model
     date_unit: str
     recurrences: Recurrences
+    is_only_part: bool
 
     def transforms(self, stage: int, table: Table) -> Transforms:
         due = {text: x for text, x in self.model.transforms.items() if x.operand.stage == stage}
-        learners = {text: RecurrenceLearner(transform.degree) for text, transform in due.items()}
         census = Census(self.date_unit)
-        for block in self._blocks(table, census):
+
+        def learnt_from(block: Block, _: slice) -> Learners:
+            learners = {text: RecurrenceLearner(x.degree) for text, x in due.items()}
             with np.errstate(all="ignore"):
                 for text, transform in due.items():
                     values = transform.operand.evaluate(block, self.recurrences)
                     learners[text].add(values, block.frequencies)
-        return Transforms(census, learners)
+            return learners
+
+        shares = (
+            share
+            for block in self._blocks(table, census)
+            for share in _shared_out(block, learnt_from)
+        )
+        learners = {text: RecurrenceLearner(x.degree) for text, x in due.items()}
+        return Transforms(census, reduce(_merged_learners, shares, learners))
 
     def levels(self, table: Table) -> Levels:
         """Summarises the rows in the same pass, for as long as that looks worth doing."""
@@ -87,6 +108,10 @@ class Pass(NamedTuple):
                 v: numberings[v].codes(category.labels(block, self.recurrences))
                 for v, category in categories.items()
             }
+            if categories and block.is_whole and self.is_only_part:
+                # All the levels are known, so the summary can wait for their order.
+                self._admits(numberings, census)
+                return Levels(census, numberings, None, False, (block, codes))
             if any(x.count > len(full.levels[v]) for v, x in numberings.items()):
                 if not self._admits(numberings, census):
                     return Levels(census, numberings, None, False)
@@ -94,9 +119,17 @@ class Pass(NamedTuple):
                 is_summarised = is_summarised and not self._outgrows_summary(earlier, full, codes)
                 moments = _widened(moments, earlier, full) if is_summarised else None
             if is_summarised:
-                rows = full.rows(block, self.recurrences, codes, observed=True)
-                moments = merged(moments, summarise(rows))
+                moments = merged(moments, self.summary(full, block, codes))
         return Levels(census, numberings, moments, is_summarised)
+
+    def summary(self, layout: Layout, block: Block, codes: Mapping[int, np.ndarray]) -> Moments:
+        def summary_of(part: Block, rows: slice) -> Moments:
+            own = {v: each[rows] for v, each in codes.items()}
+            return summarise(layout.rows(part, self.recurrences, own, observed=True))
+
+        if not self.model.made_columns or layout.width > _NARROW:
+            return summary_of(block, slice(None))  # which has threads of its own
+        return reduce(Moments.merge, _shared_out(block, summary_of))
 
     def merge_levels(self, first: Levels, second: Levels) -> Levels:
         census = first.census.merge(second.census)
@@ -117,6 +150,8 @@ class Pass(NamedTuple):
         return self._sized({v: x.count for v, x in numberings.items()}, every_level)
 
     def _sized(self, counts: Mapping[int, int], every_level: bool) -> Layout:
+        if not any(counts.values()):
+            return bare_layout(self.model)
         # Only the number of levels matters until they are all known and sorted.
         levels = {v: range(count) for v, count in counts.items()}
         return Layout(self.model, levels, every_level=every_level)
@@ -148,22 +183,28 @@ class Pass(NamedTuple):
         """The blocks that hold any rows, up to the first whose dates need a shorter unit."""
         date_columns = self.model.date_columns
         for block in read_blocks(table, self.model.reading(self.date_unit, observed=True)):
+            census.rows += block.count if block.kept is None else len(block.kept)
             census.used += block.count
             census.incomplete += block.incomplete
-            census.missing += block.missing
+            census.missing.update(block.missing)
             if block.count:
                 for name in date_columns:
-                    census.date_unit = dates.whole_unit(block.labels(name), census.date_unit)
+                    census.date_unit = dates.whole_unit(
+                        as_series(block.columns[name]), census.date_unit
+                    )
                 if census.date_unit != self.date_unit:
                     return
                 yield block
 
 
-def summary_of(blocks: Iterable[Rows]) -> Moments | None:
-    moments = None
-    for rows in blocks:
-        moments = merged(moments, summarise(rows))
-    return moments
+def _shared_out(block: Block, function: Callable[[Block, slice], Result]) -> Iterator[Result]:
+    """Applies a function to parts of a block, on threads and in pieces that the cache can hold."""
+    spans = threads.spans(block.count, _ROW_WORK, most=_SHARE_ROWS)
+    return threads.in_order(lambda a, b: function(block.part(a, b), slice(a, b)), spans)
+
+
+def _merged_learners(first: Learners, second: Learners) -> Learners:
+    return {text: learner.merge(second[text]) for text, learner in first.items()}
 
 
 def merged(first: Moments | None, second: Moments | None) -> Moments | None:

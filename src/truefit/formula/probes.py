@@ -1,7 +1,6 @@
 """Questions about one column, asked of a sample or of each part of a table."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,41 +8,42 @@ import polars as pl
 
 from truefit.formula.blocks import Block, Reading, read_blocks
 from truefit.formula.levels import Numbering
+from truefit.tables.cells import is_missing
+from truefit.tables.dates import is_iso_date, parse_iso
 from truefit.tables.numerals import is_plain_number
 from truefit.tables.table import StrayValue, Table
+from truefit.tables.values import as_series
 
 _FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
 _FEWEST_MEASUREMENTS = 10  # fewer different numbers beside a word are a scale such as 1, 2, "3+"
 
 
 class Suspicions(NamedTuple):
-    empty: bool = False
+    """What a column of text may really be."""
+
+    dates: bool = False
     measurements: bool = False  # numbers that were loaded as text
     identifier: bool = False
 
 
-def suspicions(
-    names: Sequence[str], texts: Sequence[str], sample: pl.DataFrame
-) -> dict[str, Suspicions]:
-    found = {name: Suspicions(_is_blank(sample[name])) for name in names}
-    for name in texts:
-        seen = Counter(sample[name].to_list())
-        del seen[None]
-        found[name] = found[name]._replace(
-            measurements=sample[name].dtype == pl.String and _are_measurements(seen),
-            identifier=not seen or mostly_unique(np.array(list(seen.values()))),
-        )
-    return found
+def suspicions(names: Sequence[str], sample: pl.DataFrame) -> dict[str, Suspicions]:
+    return {name: suspect(sample.get_column(name)) for name in names}
 
 
-def has_values(name: str, table: Table) -> bool:
-    return any(block.count for block in _blocks(name, table))
+def suspect(head: pl.Series) -> Suspicions:
+    values, counts = head.alias("").value_counts().get_columns()
+    seen = dict(zip(values.to_list(), counts.to_list(), strict=True))
+    seen.pop(None, 0)
+    identifier = not seen or mostly_unique(np.array(list(seen.values())))
+    if not isinstance(head.dtype, pl.String):  # declared to be categories
+        return Suspicions(identifier=identifier)
+    return Suspicions(_are_dates(seen), _are_measurements(seen), identifier)
 
 
 def refuse_stray_word(name: str, table: Table) -> None:
     """One word among measurements makes pandas or Polars load them all as text."""
     for block in _blocks(name, table):
-        labels = block.labels(name).cast(pl.String)
+        labels = as_series(block.columns[name]).alias("").cast(pl.String)
         words = labels.str.strip_chars().cast(pl.Float64, strict=False).is_null().arg_true()
         if len(words):
             raise StrayValue.of_kind(words[0], labels[words[0]], "number").error(name, block.locate)
@@ -60,7 +60,7 @@ def tally(name: str, most: int, table: Table) -> Tally | None:
     """None as soon as there are over `most` values."""
     numbering, counts = Numbering("text"), np.zeros(most, np.int64)
     for block in _blocks(name, table):
-        codes = numbering.codes(block.labels(name))
+        codes = numbering.codes(block.columns[name])
         if numbering.count > most:
             return None
         np.add.at(counts, codes, 1)
@@ -86,14 +86,14 @@ def _blocks(name: str, table: Table) -> Iterator[Block]:
     return read_blocks(table, Reading({name: False}, table.kinds, "days", made_columns=128))
 
 
-def _is_blank(head: pl.Series) -> bool:
-    if not len(head) or head.null_count() == len(head):
-        return bool(len(head))
-    if not head.dtype.is_float() or (first := head[0]) is not None and first == first:
+def _are_dates(seen: Collection[str]) -> bool:
+    """By the rule for a file's columns, but only in the one spelling that is never in doubt."""
+    dates = [text for text in seen if is_iso_date(text.strip())]
+    if not dates or 2 * len(dates) < sum(not is_missing(text.strip()) for text in seen):
         return False
-    return bool(np.isnan(head.to_numpy()).all())
+    return 2 * parse_iso(pl.Series(dates)).count() >= len(dates)
 
 
-def _are_measurements(seen: Counter[str]) -> bool:
+def _are_measurements(seen: Mapping[str, int]) -> bool:
     counts = [count for text, count in seen.items() if is_plain_number(text.strip())]
-    return len(counts) > _FEWEST_MEASUREMENTS and 2 * sum(counts) > seen.total()
+    return len(counts) > _FEWEST_MEASUREMENTS and 2 * sum(counts) > sum(seen.values())

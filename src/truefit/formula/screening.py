@@ -1,15 +1,16 @@
 """Which columns can serve as predictors: what `.` stands for, and which text is an identifier."""
 
-import operator
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from truefit.errors import DataError, FormulaError, listed
 from truefit.formula import probes
 from truefit.formula.calls import function_of
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
-from truefit.formula.model import Model, Roles, has_dot
+from truefit.formula.model import Model, Roles, has_dot, model_of
 from truefit.formula.syntax import Node, parse, quoted
+from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
@@ -21,16 +22,23 @@ _CROWDED = (
 class Screening:
     """The sample only raises a suspicion. The whole column decides, so row order does not."""
 
-    def __init__(self, table: PartedTable) -> None:
-        self.crowded: set[str] = set()  # columns known to have too many levels for `.`
-        self._table = table
+    def __init__(self, table: PartedTable, memory: MemoryTable | None) -> None:
+        """`memory` is the same table, if it is in memory, where one column's sample is cheap."""
+        self._table, self._memory = table, memory
+        self._kinds = dict(table.kinds)  # with dates for text that is found to hold them
         self._suspicions: dict[str, probes.Suspicions] = {}
+        self._found_unfit: dict[str, str] = {}
+
+    def leave_out(self, crowded: Iterable[str], empty: Iterable[str]) -> None:
+        """Columns that a pass has found `.` unable to use."""
+        self._found_unfit |= dict.fromkeys(crowded, _CROWDED) | dict.fromkeys(empty, "no values")
 
     def default_formula(self, roles: Roles) -> str:
-        kinds = self._table.kinds
+        kinds = self._kinds
         names = [name for name in kinds if name not in (*roles.counts, *roles.cluster)]
         if not names:
             raise FormulaError("The data has no column to take as the response.")
+        self._glance_at(names[-1:])
         if kinds[names[-1]] in ("text", "other"):
             example = next((name for name in names if kinds[name] == "number"), "y")
             raise FormulaError(
@@ -41,26 +49,24 @@ class Screening:
 
     def model(self, formula: str, roles: Roles) -> tuple[Model, list[str]]:
         """The model, and notes on what `.` leaves out."""
-        left, right = parse(formula)
-        taken = {*_names(left), *roles.counts, *roles.cluster}
-        kinds = self._table.kinds
-        offered = [name for name in kinds if name not in taken] if has_dot(right) else []
-        dot, reasons = self._usable(offered, _settled_names(right))
-        model = Model(formula, dot, kinds, roles)
-        model.check_removed(kinds)
+        mentions = _mentions(formula)
+        taken = {*mentions.left, *roles.counts, *roles.cluster}
+        offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
+        self._glance_at([*offered, *mentions.outside_factors])
+        dot, reasons = self._usable(offered, mentions.settled)
+        model = model_of(formula, tuple(dot), tuple(self._kinds.items()), roles)
         named = [
             category.node
             for category in model.categories.values()
             if category.node.form == "name" and category.kind == "text"
             if not model.is_dotted(category)
         ]
-        self._glance_at([node.value for node in named])
         for node in named:
             if reason := self._unfit_text(node.value, MAX_TEXT_LEVELS):
                 raise node.error(
                     f"The column {node.value!r} holds {reason}. "
                     f"To use it as a category anyway, write {f'factor({node.text})'!r}. "
-                    "If it holds dates, convert it first."
+                    "If it holds dates, convert them first, or write them as in 2024-01-31."
                 )
             reasons.pop(node.value, None)
         left_out: dict[str, list[str]] = {}
@@ -75,7 +81,6 @@ class Screening:
         self, offered: Sequence[str], settled: Collection[str]
     ) -> tuple[list[str], dict[str, str]]:
         """The columns that `.` stands for, and why others are left out where that needs saying."""
-        self._glance_at(offered)
         usable, reasons = [], {}
         for name in offered:
             try:
@@ -91,19 +96,21 @@ class Screening:
         return usable, reasons
 
     def _glance_at(self, columns: Sequence[str]) -> None:
-        if names := [name for name in columns if name not in self._suspicions]:
-            texts = [name for name in names if self._table.kinds[name] == "text"]
-            self._suspicions |= self._table.glance(partial(probes.suspicions, names, texts))
+        texts = [name for name in columns if self._kinds.get(name) == "text"]
+        if not (names := [name for name in dict.fromkeys(texts) if name not in self._suspicions]):
+            return
+        if self._memory:
+            self._suspicions |= {name: probes.suspect(self._memory.head(name)) for name in names}
+        else:
+            self._suspicions |= self._table.glance(partial(probes.suspicions, names))
+        self._kinds.update({name: "date" for name in names if self._suspicions[name].dates})
 
     def _unfit_for_dot(self, name: str) -> str | None:
-        if name in self.crowded:
-            return _CROWDED
-        has_values = partial(probes.has_values, name)
-        if self._suspicions[name].empty and not self._table.fold([name], has_values, operator.or_):
-            return "no values"
-        if self._table.kinds[name] == "other":
+        if name in self._found_unfit:
+            return self._found_unfit[name]
+        if (kind := self._kinds[name]) == "other":
             return "values that are not numbers, text, Booleans or dates"
-        return self._unfit_text(name, MAX_DOT_LEVELS)
+        return self._unfit_text(name, MAX_DOT_LEVELS) if kind == "text" else None
 
     def _unfit_text(self, name: str, most: int) -> str | None:
         suspected = self._suspicions[name]
@@ -121,8 +128,31 @@ class Screening:
         return _IDENTIFIER if probes.mostly_unique(tally.counts) else None
 
 
-def _names(node: Node) -> set[str]:
-    return {part.value for part in node.walk() if part.form == "name"}
+class _Mentions(NamedTuple):
+    """The names in a formula."""
+
+    left: set[str]
+    outside_factors: set[str]
+    settled: set[str]
+    has_dot: bool
+
+
+@lru_cache(maxsize=32)
+def _mentions(formula: str) -> _Mentions:
+    left, right = parse(formula)
+    nodes = [*left.walk(), *right.walk()]
+    factors = [node for node in nodes if function_of(node) in ("factor", "relevel")]
+    declared = {part for factor in factors for part in factor.parts}
+    return _Mentions(
+        _names(left.walk()),
+        _names(node for node in nodes if node not in declared),
+        _settled_names(right),
+        has_dot(right),
+    )
+
+
+def _names(nodes: Iterable[Node]) -> set[str]:
+    return {node.value for node in nodes if node.form == "name"}
 
 
 def _settled_names(right: Node) -> set[str]:
@@ -137,4 +167,4 @@ def _settled_names(right: Node) -> set[str]:
                     part = part.ungrouped()
                     is_sum = part.form == "chain" and set(part.value) == {"+"}
                     settled += part.parts if is_sum else [part]
-    return {node.value for node in settled if node.form == "name"}
+    return _names(settled)

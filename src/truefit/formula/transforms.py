@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truefit.formula.arithmetic import as_float, subtract
+from truefit.formula.lanczos import lanczos
+from truefit.kernels.lanes import LANES
 
 MAX_DEGREE = 30
 _ROWS_IN_CACHE = 16_384
+_HEAD = 255  # rows that nearly always show a typical value, and enough different ones
 
 
 class Recurrence(NamedTuple):
@@ -34,7 +37,8 @@ class Recurrence(NamedTuple):
         )
 
     def centred(self, x: np.ndarray) -> np.ndarray:
-        return _shifted(x, self.origin) - self.centres[0]
+        z = _shifted(x, self.origin)
+        return np.subtract(z, self.centres[0], out=z)
 
     def scaled(self, x: np.ndarray, centre: bool) -> np.ndarray:
         """As R's scale, which divides an uncentred variable by its root mean square."""
@@ -47,12 +51,14 @@ class Recurrence(NamedTuple):
 
     def polynomials(self, x: np.ndarray) -> list[np.ndarray]:
         z = _shifted(x, self.origin)
-        columns = [np.full(len(z), 1 / math.sqrt(self.nobs))]
+        columns: list[Any] = [1 / math.sqrt(self.nobs)]
         for k, spread in enumerate(self.spreads):
-            following = (z - self.centres[k]) * columns[k]
+            following = z - self.centres[k]
+            following *= columns[k]
             if k:
                 following -= self.spreads[k - 1] * columns[k - 1]
-            columns.append(following / spread)
+            following /= spread
+            columns.append(following)
         return columns[1:]
 
 
@@ -70,14 +76,14 @@ class RecurrenceLearner:
 
     def add(self, x: np.ndarray, frequencies: np.ndarray | None) -> None:
         if len(x) and not self.recurrence.nobs:
-            head = np.sort(x[:_ROWS_IN_CACHE])
+            head = np.sort(x[:_ROWS_IN_CACHE][:: min(len(x), _ROWS_IN_CACHE) // _HEAD + 1])
             self.recurrence = self.recurrence._replace(origin=head[len(head) // 2].item() + 0)
         for start in range(0, len(x), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
             z = _shifted(x[rows], self.recurrence.origin)
-            self._meet(x[rows], z)
-            counts = np.ones(len(z)) if frequencies is None else as_float(frequencies[rows])
-            self._fold([self.recurrence], z, counts)
+            for some in slice(self._size), slice(_HEAD), slice(None):
+                self._meet(x[rows][some], z[some])
+            self._fold([self.recurrence], z, None if frequencies is None else frequencies[rows])
 
     def merge(self, other: "RecurrenceLearner") -> "RecurrenceLearner":
         """What both sets of rows teach. Neither learner is changed."""
@@ -90,41 +96,37 @@ class RecurrenceLearner:
             both._meet(np.array([value]), _shifted(np.array([value]), origin))
         gap = float(Fraction(light.recurrence.origin) - Fraction(origin))
         moved = light.recurrence._replace(centres=tuple(c + gap for c in light.recurrence.centres))
-        both._fold([heavy.recurrence, moved], np.empty(0), np.empty(0))
+        both._fold([heavy.recurrence, moved], np.empty(0), None)
         return both
 
     def _meet(self, x: np.ndarray, z: np.ndarray) -> None:
         if len(self._distinct) < self._size:
-            rows = np.unique(z, return_index=True)[1][: self._size]
-            self._distinct |= zip(z[rows].tolist(), x[rows].tolist(), strict=True)
+            if len(z) > self._size:
+                rows = np.unique(z, return_index=True)[1][: self._size]
+                x, z = x[rows], z[rows]
+            self._distinct |= zip(z.tolist(), x.tolist(), strict=True)
 
-    def _fold(self, olds: Sequence[Recurrence], z: np.ndarray, frequencies: np.ndarray) -> None:
+    def _fold(
+        self, olds: Sequence[Recurrence], z: np.ndarray, frequencies: np.ndarray | None
+    ) -> None:
         """Learn from new rows and from those that `olds` stand for, about the first's origin."""
-        earlier = np.diag([centre for old in olds for centre in old.centres])
-        known, nobs = len(earlier), sum(old.nobs for old in olds) + float(frequencies.sum())
-        basis = np.zeros((min(len(self._distinct), self._size), known + len(z)))
-        first = 0
-        for old in olds:
-            for k, spread in enumerate(old.spreads, first):
-                earlier[k, k + 1] = earlier[k + 1, k] = spread
+        added = len(z) if frequencies is None else float(frequencies.sum(dtype=float))
+        nobs, earlier = sum(old.nobs for old in olds) + added, [old for old in olds if old.nobs]
+        old_centres = [centre for old in earlier for centre in old.centres]
+        beside = np.array([spread for old in earlier for spread in (*old.spreads, 0.0)][:-1], float)
+        known, steps = len(old_centres), min(len(self._distinct), self._size)
+        new = slice(known, known + len(z))
+        diagonal = np.concatenate([old_centres, z, np.zeros(-new.stop % LANES)])
+        basis, first = np.empty((steps + 1, len(diagonal))), 0
+        basis[0, :known] = basis[0, new.stop :] = 0.0
+        for old in earlier:
             basis[0, first] = math.sqrt(old.nobs / nobs)
             first += len(old.centres)
-        basis[0, known:] = np.sqrt(frequencies / nobs)
-        centres, spreads = [], []
-        for k, vector in enumerate(basis):
-            product = np.concatenate([earlier @ vector[:known], z * vector[known:]])
-            centres.append(float((vector * product).sum()))
-            if k + 1 == len(basis):
-                break
-            for _ in range(2):  # the second round removes what rounding left of the first
-                for done in basis[: k + 1]:
-                    product -= (done * product).sum() * done
-            peak = float(np.abs(product).max())  # squares of extreme units would overflow
-            if not peak:
-                break
-            spreads.append(peak * math.sqrt(np.square(product / peak).sum()))
-            basis[k + 1] = product / spreads[-1]
-        self.recurrence = Recurrence(olds[0].origin, nobs, tuple(centres), tuple(spreads))
+        basis[0, new] = np.sqrt((1.0 if frequencies is None else as_float(frequencies)) / nobs)
+        centres, spreads = np.empty((2, steps))
+        found = lanczos(diagonal, beside, basis, centres, spreads)
+        learnt = tuple(centres[:found].tolist()), tuple(spreads[: found - 1].tolist())
+        self.recurrence = Recurrence(olds[0].origin, nobs, *learnt)
 
 
 def _shifted(x: np.ndarray, origin: float) -> np.ndarray:

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from truefit.errors import listed
 from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, function_of, suggestion
 from truefit.formula.expressions import Compiler, Recurrences
-from truefit.formula.levels import Numbering, spell_constant
+from truefit.formula.levels import Numbering
+from truefit.formula.literals import literal
+from truefit.formula.spelling import spell_constant
 from truefit.formula.syntax import Node
 from truefit.tables.table import Kind
+from truefit.tables.values import Values
 
 
 class Numeric(NamedTuple):
@@ -23,22 +25,23 @@ class Numeric(NamedTuple):
 
 class Category(NamedTuple):
     node: Node
-    evaluate: Callable[[Block, Recurrences], pl.Series]
+    evaluate: Callable[[Block, Recurrences], Values]
     kind: Kind
     column: str | None = None  # unless the labels are computed
     baseline: Node | None = None
     listing: Node | None = None  # the levels, where the formula gives their order
 
-    def labels(self, block: Block, recurrences: Recurrences) -> pl.Series:
+    def labels(self, block: Block, recurrences: Recurrences) -> Values:
         with np.errstate(all="ignore"):
             return self.evaluate(block, recurrences)
 
-    def order(self, numbering: Numbering) -> np.ndarray:
+    def order(self, numbering: Numbering) -> list[int]:
         """The codes in the order of the levels, of which the first is the baseline."""
         order = numbering.order()
         if self.baseline is None and self.listing is None:
             return order
-        codes = dict(zip(numbering.labels().gather(order), order, strict=True))
+        labels = numbering.labels()
+        codes = {labels[code]: code for code in order}
         if self.listing is not None:
             wanted = dict.fromkeys(self._level(part) for part in self.listing.parts)
             if unlisted := [level for level in codes if level not in wanted]:
@@ -50,7 +53,7 @@ class Category(NamedTuple):
                 hint = suggestion(level, codes) or f" The levels are {listed(list(codes))}."
                 raise self.baseline.error(f"No row used has the level {level!r}.{hint}")
             codes = {level: codes[level]} | codes
-        return np.array(list(codes.values()))
+        return list(codes.values())
 
     def _level(self, node: Node) -> str:
         return spell_constant(_literal(node), self.kind)
@@ -69,7 +72,7 @@ def compile_variable(node: Node, compiler: Compiler) -> Variable:
     if node.form == "name" and compiler.label_column(node) in ("text", "boolean"):
         return _category(node, node, compiler)
     expression = compiler.varying(node, numeric=False)
-    if expression.kind != "number":
+    if expression.kind in ("text", "boolean"):
         return _category(node, node, compiler)
     return Numeric(node, lambda block, learnt: [expression.evaluate(block, learnt)], ("",))
 
@@ -77,14 +80,14 @@ def compile_variable(node: Node, compiler: Compiler) -> Variable:
 def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
     if subject.form == "name":
         kind = compiler.label_column(subject)
-        return Category(node, lambda block, _: block.labels(subject.value), kind, subject.value)
+        return Category(node, lambda block, _: block.columns[subject.value], kind, subject.value)
     expression = compiler.varying(subject, numeric=False)
 
-    def evaluate(block: Block, recurrences: Recurrences) -> pl.Series:
-        labels = pl.Series(expression.evaluate(block, recurrences))
-        return labels.cast(pl.Boolean) if expression.kind == "boolean" else labels
+    def evaluate(block: Block, recurrences: Recurrences) -> Values:
+        labels = expression.evaluate(block, recurrences)
+        return labels.astype(bool) if expression.kind == "boolean" else labels
 
-    return Category(node, evaluate, expression.kind)
+    return Category(node, evaluate, "number" if expression.kind == "date" else expression.kind)
 
 
 def _factor(call: Node, compiler: Compiler) -> Category:
@@ -112,8 +115,6 @@ def _factor(call: Node, compiler: Compiler) -> Category:
 
 
 def _literal(node: Node) -> Any:
-    if node.form == "unary" and node.value == "-" and node.parts[0].text[0].isdigit():
-        return -_literal(node.parts[0])
-    if node.form != "constant":
+    if (value := literal(node)) is None:
         raise node.error("A level is needed here: quoted text, a number, TRUE or FALSE.")
-    return node.value
+    return value

@@ -16,7 +16,7 @@ from truefit.tables.names import require_columns
 from truefit.tables.numerals import EXACT_IN_FLOAT
 from truefit.tables.options import Options
 from truefit.tables.records import Records
-from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, add_note
 
 LOOKAHEAD_BLOCKS = 16
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale?|totaal|合计|总计|合計):?")
@@ -79,7 +79,7 @@ class CellTable(ABC):
                 reader.decimal, reader.doubtful_marks = None, ".,"
 
     def _note(self, note: str) -> None:
-        self.notes.extend({note}.difference(self.notes))
+        add_note(self.notes, note)
 
     def _note_equal_labels(self, name: str, labels: pl.Series) -> None:
         """Codes such as 3.1 and 3.10 may be meant to differ."""

@@ -99,7 +99,7 @@ class CellReader:
         respelt = raw.str.replace(",", ".", literal=True) if self.decimal == "," else raw
         numbers = numerals.to_numbers(respelt)
         if numbers.null_count() > raw.null_count():
-            return numbers if _are_missing(raw.filter(numbers.is_null())).all() else None
+            return numbers if are_missing(raw.filter(numbers.is_null())).all() else None
         return numbers
 
     def _labels(self, raw: pl.Series) -> pl.Series:
@@ -107,13 +107,13 @@ class CellReader:
         cells = raw.str.strip_chars(_PADDING).str.normalize("NFC")
         if self.kind == "text" or self.is_empty:
             return cells.set(cells.is_in(list(MISSING_TEXT)).fill_null(True), None)
-        cells = cells.set(_are_missing(cells), None)
+        cells = cells.set(are_missing(cells), None)
         if self.kind == "number" and (decimal := self._decimal_for(cells)):
             return numerals.respell(cells, decimal).fill_null(cells)
         return cells
 
     def _refuse_strays(self, cells: pl.Series, unread: pl.Series) -> None:
-        strays = unread.filter(~_are_missing(cells.gather(unread)))
+        strays = unread.filter(~are_missing(cells.gather(unread)))
         if strays.is_empty():
             return
         value, advice = cells[strays[0]], ""
@@ -170,5 +170,5 @@ def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
     return CellReader("boolean" if all(v.lower() in _BOOLEANS for v in values) else "text")
 
 
-def _are_missing(cells: pl.Series) -> pl.Series:
+def are_missing(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(list(MISSING_VALUE)).fill_null(True)

@@ -39,6 +39,10 @@ _CLOCKS = [
 
 is_date = re.compile(f"(?:{'|'.join(_SHAPES)}){_TIME}").fullmatch
 
+_ISO_SHAPE = next(iter(_SHAPES))
+is_iso_date = re.compile(_ISO_SHAPE + _TIME).fullmatch
+_NANOSECONDS = r":[0-9]{2}\.[0-9]{7}"
+
 
 class DateStyle(NamedTuple):
     """How one column writes its dates."""
@@ -84,6 +88,16 @@ def _likely_clock(value: str) -> str:
     return f"{time[1]}%H:%M{':%S%.f' if time[2] else ''}{'%#z' if time[3] else ''}"
 
 
+def parse_iso(cells: pl.Series) -> pl.Series:
+    """ISO text, the one spelling that is never in doubt, with null for anything else."""
+    cells = cells.str.strip_chars()
+    timed = cells.filter(cells.str.contains(":", literal=True))
+    if timed.is_empty():
+        return DateStyle("%Y-%m-%d", "day", _ISO_SHAPE).parse(cells)
+    unit: Literal["us", "ns"] = "ns" if timed.str.contains(_NANOSECONDS).any() else "us"
+    return DateStyle("%Y-%m-%d", unit, _ISO_SHAPE, _likely_clock(timed[0])).parse(cells)
+
+
 def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     """The style of a column's distinct values, if at least half of them are dates."""
     dates = [value for value in values if is_date(value)]
@@ -92,7 +106,7 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
         return None
     cells = pl.Series(list(values), dtype=pl.String)
     joined = "\n".join(values)
-    unit: Literal["us", "ns"] = "ns" if re.search(r":[0-9]{2}\.[0-9]{7}", joined) else "us"
+    unit: Literal["us", "ns"] = "ns" if re.search(_NANOSECONDS, joined) else "us"
     shape = max(_SHAPES, key=lambda s: len(re.findall(f"(?m)^{s}{_TIME}$", joined)))
     clock = _likely_clock(dates[0]) if dates else ""
     found = [DateStyle(f, unit if ":" in joined else "day", shape, clock) for f in _SHAPES[shape]]

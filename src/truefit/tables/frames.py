@@ -12,10 +12,21 @@ from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.sources.numbers import require_one_index
 from truefit.tables.names import name_columns, require_columns
-from truefit.tables.series import ObjectColumn, column_of, is_from, kind_of
-from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, reading
+from truefit.tables.series import ObjectColumn, column_of, is_from
+from truefit.tables.table import (
+    FAILURES,
+    SAMPLE_ROWS,
+    Batch,
+    Kind,
+    StrayValue,
+    add_note,
+    reading,
+    unreadable,
+)
+from truefit.tables.values import Slice, Values, as_series, kind_of, with_usual_dtype
 
 BATCH_ROWS = 2**18
+_MOST_CONVERTED_ROWS = 2**21
 BATCH_CELLS = 2**22
 
 
@@ -47,7 +58,7 @@ class MemoryTable:
     def _conform(self, name: str, kind: Kind) -> None:
         if self.kinds[name] == kind:
             return
-        values = self._columns[name].read(0, self._height)
+        values = as_series(self._columns[name].read(0, self._height))
         if (values.fill_nan(None) if values.dtype.is_float() else values).count():
             raise DataError(
                 f"Column {name!r} is of kind {kind} in the data as a whole, "
@@ -56,28 +67,48 @@ class MemoryTable:
         self._columns[name] = blank = ObjectColumn([None] * self._height)
         self.kinds[name] = blank.kind = kind
 
+    def head(self, name: str) -> pl.Series:
+        """One column of the sample."""
+        with reading(f"column {name!r}{self._suffix}"):
+            return as_series(self._columns[name].read(0, SAMPLE_ROWS, lenient=True))
+
     def sample(self) -> pl.DataFrame:
-        with reading(self.name):
-            head = {n: c.read(0, SAMPLE_ROWS, lenient=True) for n, c in self._columns.items()}
-        return _with_usual_dtypes(pl.DataFrame(head))
+        return pl.DataFrame({name: self.head(name) for name in self.kinds})
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        for part in self.slices(columns, labels, _batch_rows(len(columns))):
+            series = {name: as_series(values) for name, values in part.columns.items()}
+            yield Batch(pl.DataFrame(series or None, height=part.height), part.locate)
+
+    def slices(
+        self, columns: Sequence[str], labels: Collection[str], step: int | None = None
+    ) -> Iterator[Slice]:
+        """As `batches`, without the cost of frames. By default they are as long as is safe."""
         require_columns(columns, self.kinds, self.name)
-        step = _batch_rows(len(columns))
+        if step is None:
+            copied = sum([not self._columns[name].is_view for name in columns])
+            step = _batch_rows(copied, _MOST_CONVERTED_ROWS) if copied else max(self._height, 1)
         for start in range(0, self._height, step):
             stop = min(start + step, self._height)
             locate = partial(_locate, self._suffix, start)
-            parts = {}
-            for name in columns:
-                try:
-                    with reading(f"column {name!r}{self._suffix}"):
-                        parts[name] = self._columns[name].read(start, stop, name in labels)
-                except StrayValue as stray:
-                    raise stray.error(name, locate) from None
-            frame = _with_usual_dtypes(pl.DataFrame(parts or None, height=stop - start))
+            parts = self._read(columns, labels, start, stop)
             if start == 0:
-                _note_numbers_held_as_text(frame, labels, self.notes)
-            yield Batch(frame, locate)
+                texts = {n: as_series(parts[n]) for n in columns if self.kinds[n] == "text"}
+                _note_numbers_held_as_text(texts, labels, self.notes)
+            yield Slice(parts, stop - start, locate, step >= self._height)
+
+    def _read(
+        self, columns: Sequence[str], labels: Collection[str], start: int, stop: int
+    ) -> dict[str, Values]:
+        parts = {}
+        for name in columns:
+            try:
+                parts[name] = self._columns[name].read(start, stop, name in labels)
+            except StrayValue as stray:
+                raise stray.error(name, partial(_locate, self._suffix, start)) from None
+            except FAILURES as error:
+                raise unreadable(f"column {name!r}{self._suffix}", error) from error
+        return parts
 
 
 class LazyTable:
@@ -126,7 +157,7 @@ class LazyTable:
                 for frame in self._frames(query, _batch_rows(len(columns))):
                     frame = frame if columns else pl.DataFrame(height=frame.height)
                     if start == 0:
-                        _note_numbers_held_as_text(frame, labels, self.notes)
+                        _note_numbers_held_as_text(frame.to_dict(), labels, self.notes)
                     suffix = f" of {self._file}" if self._file else ""
                     yield Batch(_with_usual_dtypes(frame), partial(_locate, suffix, start))
                     start += frame.height
@@ -140,12 +171,19 @@ def open_frame(data: Any) -> MemoryTable | LazyTable | None:
     if isinstance(data, pl.DataFrame):
         return MemoryTable(zip(data.columns, data.get_columns(), strict=True), data.height)
     if is_from("pandas", data) and hasattr(data, "columns"):
-        return MemoryTable(data.items(), len(data))
+        return MemoryTable(_pandas_columns(data), len(data))
     if is_from("pyarrow", data) and hasattr(data, "column_names"):
         return MemoryTable(zip(data.column_names, data.columns, strict=True), data.num_rows)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _open_dict({name: data[name] for name in data.dtype.names})
     return _open_dict(data) if isinstance(data, Mapping) else None
+
+
+def _pandas_columns(frame: Any) -> Iterable[tuple[object, Any]]:
+    # The public way makes a Series of each column, which takes longer than a small fit.
+    if arrays := getattr(type(frame), "_iter_column_arrays", None):
+        return zip(frame.columns.tolist(), arrays(frame), strict=True)
+    return frame.items()
 
 
 def _open_dict(data: Mapping[Any, Any]) -> MemoryTable:
@@ -159,12 +197,22 @@ def _open_dict(data: Mapping[Any, Any]) -> MemoryTable:
                 f"Column {name!r} has {length:,} values, but column {first!r} has {height:,}."
             )
     for name in columns.keys() - lengths.keys():
-        columns[name] = np.broadcast_to(data[name], height)
+        columns[name] = _repeated(data[name], height)
     return MemoryTable(columns.items(), height)
+
+
+def _repeated(value: Any, height: int) -> Any:
+    if height != 1:
+        return np.broadcast_to(value, height)
+    return [value] if isinstance(value, str) else np.array([value])
 
 
 def _as_sequence(name: object, values: Any) -> Any:
     """A dict's column as something that can be sliced, or None if it is a single value."""
+    if type(values) in (float, int, str):
+        return None
+    if type(values) is list or (type(values) is np.ndarray and values.ndim == 1):
+        return values
     if isinstance(values, Mapping | Set | Iterator):
         raise DataError(f"Column {name!r} is a {type(values).__name__}. Give a list or an array.")
     shape = getattr(values, "shape", None)
@@ -177,8 +225,8 @@ def _as_sequence(name: object, values: Any) -> Any:
     return values if hasattr(values, "__array__") or isinstance(values, list) else list(values)
 
 
-def _batch_rows(width: int) -> int:
-    return max(1, min(BATCH_ROWS, BATCH_CELLS // max(width, 1)))
+def _batch_rows(width: int, most: int | None = None) -> int:
+    return max(1, min(most or BATCH_ROWS, BATCH_CELLS // max(width, 1)))
 
 
 def _locate(suffix: str, start: int, row: int) -> str:
@@ -187,25 +235,18 @@ def _locate(suffix: str, start: int, row: int) -> str:
 
 
 def _with_usual_dtypes(frame: pl.DataFrame) -> pl.DataFrame:
-    """Make floats of the numbers that NumPy has no dtype for."""
-    unusual = (pl.Decimal, pl.Null, pl.Int128, pl.UInt128)
-    floats = [
-        frame.to_series(j).cast(pl.Float64)
-        for j, dtype in enumerate(frame.dtypes)
-        if isinstance(dtype, unusual)
-    ]
+    floats = [usual for column in frame if (usual := with_usual_dtype(column)) is not column]
     return frame.with_columns(floats) if floats else frame
 
 
 def _note_numbers_held_as_text(
-    frame: pl.DataFrame, labels: Collection[str], notes: list[str]
+    columns: Mapping[str, pl.Series], labels: Collection[str], notes: list[str]
 ) -> None:
     """One stray word makes other readers load a whole column as text, which is easy to miss."""
-    for position, dtype in enumerate(frame.dtypes):
-        if (
-            isinstance(dtype, pl.String)
-            and (column := frame.to_series(position).head(200)).name not in labels
-        ):
-            note = f"Column {column.name!r} holds numbers as text, so it counts as categories."
-            if 2 * column.cast(pl.Float64, strict=False).count() > column.count():
-                notes.extend({note}.difference(notes))
+    for name, column in columns.items():
+        if name not in labels and isinstance(column.dtype, pl.String):
+            head = column.head(200)
+            if 2 * head.cast(pl.Float64, strict=False).count() > head.count():
+                add_note(
+                    notes, f"Column {name!r} holds numbers as text, so it counts as categories."
+                )

@@ -9,6 +9,8 @@ def name_columns(headings: Iterable[object], notes: list[str]) -> list[str]:
     """Names for the columns. As in R, a blank one is V and its position, and a repeat ends .1."""
     given = [str(heading).strip() for heading in headings]
     reserved = set(given)
+    if len(reserved) == len(given) and "" not in reserved:
+        return given
     names: dict[str, None] = {}
     repeats = []
     for position, heading in enumerate(given, 1):

@@ -1,58 +1,93 @@
-"""Columns held by NumPy, pandas, PyArrow or plain Python, as Polars series."""
+"""Columns held by NumPy, Polars, pandas, PyArrow or plain Python, read a slice at a time."""
 
 import datetime
 import decimal
+import math
 import numbers
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from truefit.tables.table import SAMPLE_ROWS, Kind, StrayValue
+from truefit.tables.values import Values, is_plain_array, kind_of, plain
+
+_NONE = type(None)
+_ARROW_NUMBERS = {"double", "float", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))}
+_ARROW_KINDS: dict[str, Kind] = {"string": "text", "large_string": "text", "bool": "boolean"}
 
 
-def kind_of(dtype: pl.DataType) -> Kind:
-    if dtype.is_numeric() or dtype == pl.Null:
-        return "number"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return "text"
-    if dtype in (pl.Date, pl.Datetime):
-        return "date"
-    return "boolean" if dtype == pl.Boolean else "other"
+@cache
+def _libraries(cls: type) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in cls.__mro__}
 
 
 def is_from(library: str, value: object) -> bool:
     """Whether a library defines the value's type, found without importing the library."""
-    return any(base.__module__.partition(".")[0] == library for base in type(value).__mro__)
+    cls: Any = type(value)
+    return library in _libraries(cls)
+
+
+class ArrayColumn:
+    """Numbers or Booleans that kernels can read where they lie."""
+
+    is_view = True
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._values = values
+        self.kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
+
+    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
+        return self._values[start:stop]
+
+
+class SeriesColumn:
+    """A Polars series."""
+
+    def __init__(self, values: pl.Series) -> None:
+        self._values, self.kind = values, kind_of(values.dtype)
+        self.is_view = self.kind == "number" and values.n_chunks() == 1
+
+    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
+        values = self._values
+        return plain(values.slice(start, stop - start) if start or stop < len(values) else values)
 
 
 class TypedColumn:
-    """A column whose dtype says what it holds."""
+    """Any other column whose dtype says what it holds."""
 
     def __init__(self, values: Any) -> None:
-        self._values = values
+        self._values, self._is_arrow = values, is_from("pyarrow", values)
+        self._is_arrow_number = self._is_arrow and str(values.type) in _ARROW_NUMBERS
+        self.is_view = self._is_arrow_number and getattr(values, "num_chunks", 1) == 1
 
     @cached_property
     def kind(self) -> Kind:
-        values = self._values if isinstance(self._values, pl.Series) else self.read(0, 0)
-        return kind_of(values.dtype)
+        if self._is_arrow_number:
+            return "number"
+        if self._is_arrow:
+            return _ARROW_KINDS.get(str(self._values.type)) or kind_of(self._series(0, 0).dtype)
+        is_category = self._values.dtype.name == "category"
+        return "text" if is_category else kind_of(self._series(0, 0).dtype)
 
-    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> pl.Series:
-        if isinstance(self._values, pl.Series):
-            return self._values.slice(start, stop - start)
+    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
+        if self._is_arrow_number and not self._values.null_count:
+            return self._values.slice(start, stop - start).to_numpy()
+        return plain(self._series(start, stop))
+
+    def _series(self, start: int, stop: int) -> pl.Series:
         part = self._values[start:stop]
         if isinstance(part, np.ndarray):
             return _from_numpy(part)
-        if is_from("pyarrow", part):
+        if self._is_arrow:
             return _from_arrow(part)
         if part.dtype.name == "category":
-            codes = pl.Series(part.codes)
-            return self._levels.gather(codes.set(codes < 0, None))
+            # A missing value has the code -1, which finds the null at the end.
+            return self._levels[pl.Series(part.codes)]
         if getattr(part.dtype, "tz", None):
             return _from_numpy(part.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
         filled = part.to_numpy(part.dtype.numpy_dtype, na_value=part.dtype.type(0))
@@ -60,46 +95,47 @@ class TypedColumn:
 
     @cached_property
     def _levels(self) -> pl.Series:
-        levels = [str(level) for level in self._values.categories]
-        return pl.Series(levels, dtype=pl.Enum(list(dict.fromkeys(levels))))
+        levels = [str(level) for level in self._values.categories.tolist()]
+        return pl.Series([*levels, None], dtype=pl.String).cast(
+            pl.Enum(list(dict.fromkeys(levels)))
+        )
 
 
 class ObjectColumn:
     """A column of Python objects, which is of the kind that most of them are."""
 
+    is_view = False
+
     def __init__(self, values: Any) -> None:
         self._values = values
-
-    @cached_property
-    def _first_values(self) -> list[Any]:
-        def present() -> Iterator[Any]:
-            for start in range(0, len(self._values), SAMPLE_ROWS):
-                part = self._objects(start, start + SAMPLE_ROWS)
-                yield from (value for value in part if value is not None)
-
-        return list(islice(present(), SAMPLE_ROWS))
 
     @cached_property
     def kind(self) -> Kind:
         return commonest_kind(self.first_kinds())
 
     def first_kinds(self) -> Counter[Kind]:
-        return Counter(_kind_of_type(cls) for cls in map(type, self._first_values))
+        """Of the first values that are not missing."""
+        kinds, start = Counter[Kind](), 0
+        while start < len(self._values) and (wanted := SAMPLE_ROWS - kinds.total()) > 0:
+            stop = start + max(wanted, 256)
+            values, types = _present(self._list(start, stop))
+            if len(types) == 1 and _NONE not in types:
+                kinds[_kind_of_type(*types)] += len(values)
+            else:
+                kinds.update(_kind_of_type(cls) for cls in map(type, values) if cls is not _NONE)
+            start = stop
+        return kinds
 
-    def _objects(self, start: int, stop: int) -> list[Any]:
+    def _list(self, start: int, stop: int) -> list[Any]:
         part = self._values[start:stop]
-        values = part.tolist() if hasattr(part, "tolist") else list(part)
-        if set(map(type, values)) <= {str, int, bool, type(None)}:
-            return values
-        return [None if _is_missing(value) else value for value in values]
+        return part.tolist() if hasattr(part, "tolist") else list(part)
 
-    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> pl.Series:
-        values = self._objects(start, stop)
-        types = set(map(type, values)) - {type(None)}
+    def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
+        values = self._list(start, stop)
         if self.kind in ("text", "other") or (label and self._is_mixed):
-            if types != {str}:
-                values = [None if value is None else str(value) for value in values]
-            return pl.Series(values, dtype=pl.String)
+            return _as_text(values)
+        values, types = _present(values)
+        types -= {_NONE}
         if strays := {cls for cls in types if _kind_of_type(cls) != self.kind}:
             if not lenient:
                 row = next(row for row, value in enumerate(values) if type(value) in strays)
@@ -108,14 +144,16 @@ class ObjectColumn:
         if self.kind == "number":
             return _from_numbers(values, types - strays)
         if self.kind == "boolean":
-            return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
+            return plain(
+                pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
+            )
         moments = np.array([_in_utc(value) for value in values], dtype="datetime64[us]")
         return pl.Series(moments).cast(self._date_dtype)
 
     @cached_property
     def _is_mixed(self) -> bool:
-        kinds = {_kind_of_type(cls) for cls in set(map(type, self._objects(0, len(self._values))))}
-        return len(kinds - {"other"}) > 1
+        _, types = _present(self._list(0, len(self._values)))
+        return len({_kind_of_type(cls) for cls in types} - {"other"}) > 1
 
     @cached_property
     def _date_dtype(self) -> pl.DataType:
@@ -124,7 +162,7 @@ class ObjectColumn:
         return pl.Datetime("us") if has_times else pl.Date()
 
 
-Column = TypedColumn | ObjectColumn
+Column = ArrayColumn | SeriesColumn | TypedColumn | ObjectColumn
 
 
 def commonest_kind(counts: Counter[Kind]) -> Kind:
@@ -133,6 +171,10 @@ def commonest_kind(counts: Counter[Kind]) -> Kind:
 
 def column_of(values: Any) -> Column:
     """Wrap a one-dimensional sequence without copying it."""
+    if is_plain_array(values):
+        return ArrayColumn(values)
+    if isinstance(values, pl.Series):
+        return SeriesColumn(values)
     if is_from("pandas", values):
         values = getattr(values, "array", values)
         dtype = values.dtype
@@ -141,12 +183,10 @@ def column_of(values: Any) -> Column:
         is_nullable = hasattr(dtype, "numpy_dtype") and hasattr(values, "__arrow_array__")
         if is_nullable or dtype.name == "category" or getattr(dtype, "tz", None):
             return TypedColumn(values)
-        values = np.asarray(values)
+        return column_of(np.asarray(values))
     if isinstance(values, np.ndarray):
         return TypedColumn(values) if values.dtype.kind in "biufmMUS" else ObjectColumn(values)
-    if isinstance(values, pl.Series) or is_from("pyarrow", values):
-        return TypedColumn(values)
-    return ObjectColumn(values)
+    return TypedColumn(values) if is_from("pyarrow", values) else ObjectColumn(values)
 
 
 def _from_numpy(values: np.ndarray) -> pl.Series:
@@ -159,8 +199,8 @@ def _from_numpy(values: np.ndarray) -> pl.Series:
         dtype = np.dtype("M8[D]" if is_date else f"{dtype.kind}8[us]")
     elif dtype.kind == "S":
         dtype = np.dtype(f"U{dtype.itemsize}")
-    plain = np.ascontiguousarray(values, dtype=dtype)
-    series = pl.Series(plain, dtype=pl.String if dtype.kind == "U" else None)
+    native = np.ascontiguousarray(values, dtype=dtype)
+    series = pl.Series(native, dtype=pl.String if dtype.kind == "U" else None)
     if np.ma.is_masked(values):
         return series.set(pl.Series(np.ma.getmaskarray(values)), None)
     return series
@@ -176,12 +216,30 @@ def _from_arrow(values: Any) -> pl.Series:
     return series
 
 
-def _from_numbers(values: list[Any], types: set[type]) -> pl.Series:
+def _as_text(values: list[Any]) -> pl.Series:
+    with suppress(TypeError, ValueError):  # unless all are strings or None, as they mostly are
+        return pl.Series(values, dtype=pl.String)
+    text = [v if type(v) is str else None if _is_missing(v) else str(v) for v in values]
+    return pl.Series(text, dtype=pl.String)
+
+
+def _from_numbers(values: list[Any], types: set[type]) -> Values:
     if types and all(issubclass(cls, numbers.Integral) for cls in types):
         whole = pl.Series(values, dtype=pl.Int64, strict=False)
-        if whole.null_count() == values.count(None):
-            return whole
-    return pl.Series(np.array(values, dtype=np.float64), nan_to_null=True)
+        if not whole.has_nulls() or whole.null_count() == values.count(None):
+            return plain(whole)
+    return np.array(values, dtype=np.float64)
+
+
+def _present(values: list[Any]) -> tuple[list[Any], set[type]]:
+    """The values with None for those that are missing, and their types."""
+    types = set(map(type, values))
+    if types <= {str, int, bool, _NONE}:
+        return values, types
+    if types == {float} and not math.isnan(sum(values)):
+        return values, types
+    values = [None if type(value) is not str and _is_missing(value) else value for value in values]
+    return values, set(map(type, values))
 
 
 def _in_utc(moment: Any) -> Any:
@@ -193,7 +251,8 @@ def _in_utc(moment: Any) -> Any:
 def _is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | datetime.datetime):
         return value != value  # NaN and NaT
-    return value is np.ma.masked or value is getattr(sys.modules.get("pandas"), "NA", None)
+    blank = getattr(sys.modules.get("pandas"), "NA", None)
+    return value is None or value is blank or value is np.ma.masked
 
 
 @cache

@@ -9,6 +9,14 @@ import polars as pl
 from truefit.errors import DataError
 
 SAMPLE_ROWS = 4000
+FAILURES: tuple[type[BaseException], ...] = (
+    OSError,
+    EOFError,
+    OverflowError,
+    UnicodeEncodeError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
 
 Kind = Literal["number", "text", "boolean", "date", "other"]
 
@@ -61,20 +69,22 @@ class StrayValue(Exception):
         return DataError(f"In column {column!r}, {value} at {locate(self.row)} {self.complaint}")
 
 
+def add_note(notes: list[str], note: str) -> None:
+    """Once, however many passes come upon it."""
+    if note not in notes:
+        notes.append(note)
+
+
 @contextmanager
 def reading(name: str, *others: type[Exception]) -> Iterator[None]:
     """Report a failure of the system or a library as a short error that names the data."""
-    polars_errors = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
-    failures: tuple[type[BaseException], ...] = (
-        OSError,
-        EOFError,
-        OverflowError,
-        *polars_errors,
-        *others,
-    )
     try:
         yield
-    except failures as error:
-        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
-        cause = cause if cause.isprintable() else repr(cause)
-        raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error
+    except FAILURES + others as error:
+        raise unreadable(name, error) from error
+
+
+def unreadable(name: str, error: BaseException) -> DataError:
+    cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
+    cause = cause if cause.isprintable() else repr(cause)
+    return DataError(f"Cannot read {name}: {cause.rstrip('.')}.")

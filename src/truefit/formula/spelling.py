@@ -1,0 +1,57 @@
+"""How a level is written, so that it matches however it is stored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from truefit.errors import listed
+from truefit.tables.table import Kind
+
+_TRUTHS = {"true": "True", "1": "True", "false": "False", "0": "False"}
+
+
+def spell(values: pl.Series, kind: Kind) -> pl.Series:
+    """One spelling for each value of `kind`, however it is stored. Other text stays as it is."""
+    values = values.alias("")  # Polars takes names such as "*" for patterns
+    if kind == "date":
+        return _spell_dates(values)
+    text = values.cast(pl.String)
+    if kind == "boolean":
+        if values.dtype == pl.Boolean:  # only distinct values come this way
+            return pl.Series([str(value) for value in values.to_list()], dtype=pl.String)
+        return text.str.to_lowercase().replace_strict(_TRUTHS, default=text)
+    if kind != "number" or values.dtype.is_integer():
+        return text
+    stripped = pl.first().str.strip_chars()
+    number = stripped.cast(pl.Float64, strict=False)
+    whole = pl.when(number == number.floor()).then(number.cast(pl.Int128, strict=False))
+    choices = [stripped.cast(pl.Int128, strict=False), whole, number, pl.first()]
+    return text.to_frame().select(pl.coalesce(c.cast(pl.String) for c in choices)).to_series()
+
+
+def spell_constant(value: Any, kind: Kind) -> str:
+    """A level as a formula names it."""
+    return str(value) if kind == "text" else spell(pl.Series([str(value)]), kind)[0]
+
+
+def near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
+    keys = ["".join(level.split()).casefold() for level in levels]
+    if len(set(keys)) == len(keys):
+        return []
+    groups: dict[str, list[str]] = {}
+    for key, level in zip(keys, levels, strict=True):
+        groups.setdefault(key, []).append(level)
+    alike = [level for group in groups.values() if len(group) > 1 for level in group]
+    return [f"Levels of {name!r} differ only in case or spacing: {listed(alike)}."]
+
+
+def _spell_dates(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
+        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return (
+        values.cast(pl.String)
+        .str.replace(r"^(\d{4}-\d\d-\d\d)T", "${1} ")
+        .str.replace(r"(:\d\d)\.0+$|(:\d\d\.\d*[1-9])0+$", "${1}${2}")
+        .str.strip_suffix(" 00:00:00")
+    )
