@@ -7,12 +7,14 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from oracle import Exact, conditioned
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import truefit
 from truefit import schedules
 from truefit import sklearn as ours
 
@@ -168,3 +170,17 @@ def test_sparse_frames_and_exact_timestamps():
     assert ours.LinearRegression().fit(frame, np.arange(50) + X[:, 0]).coef_ == pytest.approx(
         [1, 1]
     )
+
+
+def test_partial_fit_keeps_ten_digits_when_the_ridge_is_dropped():
+    rng = np.random.default_rng(0)
+    X = conditioned(rng, 3000, 5, 1e6)
+    y = X @ rng.normal(size=5) + rng.normal(size=3000)
+    model = (
+        ours.Ridge(alpha=100).fit(X[:-2], y[:-2]).set_params(alpha=0).partial_fit(X[-2:], y[-2:])
+    )
+    assert Exact(X, y).error(model.coef_) < 1e-10
+    resumed = truefit.Accumulator.resume(truefit.fit(X, y, ridge=100.0))
+    assert Exact(X, y, ridge=200).error(resumed.fit(ridge=200.0).slopes) < 1e-10
+    with pytest.raises(truefit.DataError, match="more precise sums"):
+        resumed.fit()

@@ -2,11 +2,12 @@
 
 import threading
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
+from truefit.moments.factor import is_accurate_in_every_direction
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem
 from truefit.result import Fit
@@ -25,6 +26,7 @@ class Accumulator:
         self._design: ArrayDesign | None = None
         self._responses: tuple[str, ...] = ()
         self._moments: Moments | None = None
+        self._is_resumed = False  # from a fit, which checked its summary only for its own use
         self._lock = threading.Lock()
 
     @classmethod
@@ -44,6 +46,7 @@ class Accumulator:
             range(predictors), [each.solution.target - 1 - predictors for each in fits]
         )
         accumulator._absorb(fit.design, tuple(each.design.response for each in fits), moments)
+        accumulator._is_resumed = not (moments.is_exact or is_accurate_in_every_direction(moments))
         return accumulator
 
     @property
@@ -70,6 +73,7 @@ class Accumulator:
         with other._lock:
             design, responses, moments = other._design, other._responses, other._moments
         if design and moments:
+            self._is_resumed |= other._is_resumed
             self._absorb(design, responses, moments)
         return self
 
@@ -108,7 +112,8 @@ class Accumulator:
                 "There are no rows to fit: none with a weight above zero has been added."
             )
         designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
-        return fit_problem(Problem(designs, moments.centred()), options)
+        finer = _refuse_coarse if self._is_resumed else None
+        return fit_problem(Problem(designs, moments.centred(), None, finer), options)
 
     def _absorb(self, design: ArrayDesign, responses: tuple[str, ...], moments: Moments) -> None:
         with self._lock:
@@ -139,6 +144,13 @@ class Accumulator:
     def __repr__(self) -> str:
         predictors = len(self._design.predictors) if self._design else 0
         return f"<Accumulator: {self.nobs:,} observations of {predictors} predictors>"
+
+
+def _refuse_coarse() -> NoReturn:
+    raise DataError(
+        "This fit needs more precise sums than were kept by the fit that it goes on from, whose "
+        "columns are nearly collinear. Give all the rows to a new Accumulator."
+    )
 
 
 def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:

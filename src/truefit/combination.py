@@ -1,5 +1,6 @@
 """Linear combinations of a design's columns, applied to blocks of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from truefit.errors import DataError
 from truefit.kernels import combine
 from truefit.kernels.columns import TILE, Columns, aligned
 from truefit.kernels.fast_sums import tile_size
+from truefit.kernels.lanes import LANES
 from truefit.kernels.survey import SCRATCH
 from truefit.kernels.triangle import SLACK
 from truefit.rows import Rows
@@ -17,6 +19,7 @@ from truefit.sources.checks import refuse_non_finite
 
 _PAIR_COST = 10  # of a product in double-double, in fast multiply-adds
 _SPAN_VALUES = 1 << 19  # bounds what a task converts or holds
+BLAS_ALONE = 1 << 18  # multiply-adds, up to which BLAS starts no threads
 
 
 @dataclass(frozen=True)
@@ -44,58 +47,49 @@ class Combinations:
         return Combinations(matrix, self.exponents, self.shifts * np.logical_not(which))
 
     def above(self, other: "Combinations") -> "Combinations":
-        """These and then the other's, which may take the response as well."""
-        missing = len(other.shifts) - len(self.shifts)
-        matrix = np.concatenate(
-            [np.pad(self.matrix, ((0, 0), (0, 0), (0, missing))), other.matrix], axis=1
-        )
-        is_plain = self.is_plain and (other.is_plain or not other.matrix.size)
-        return Combinations(matrix, other.exponents, other.shifts, is_plain)
+        """These and then the other's. Either may take the response as well."""
+        if not other.matrix.size:
+            return self
+        wider, count = max(self, other, key=lambda each: len(each.shifts)), len(self.matrix[0])
+        matrix = np.zeros((2, count + len(other.matrix[0]), len(wider.shifts)))
+        matrix[:, :count, : len(self.shifts)] = self.matrix
+        matrix[:, count:, : len(other.shifts)] = other.matrix
+        return Combinations(matrix, wider.exponents, wider.shifts, self.is_plain and other.is_plain)
 
-    def of(self, rows: Rows) -> np.ndarray:
-        """Each combination's value on each row: one row of the result for each combination."""
-        return (
-            self._apply_plainly(rows)
-            if self.is_plain and rows.sparse is None
-            else self._apply(rows, 1)[0]
-        )
+    def of(self, rows: Rows, squared: int = 0) -> np.ndarray:
+        """Each combination's value on each row: one row of the result for each combination,
+        except that the first `squared` give only one, the sum of their squares."""
+        if self.is_plain and rows.sparse is None:
+            return self._apply_plainly(rows, squared)
+        values = self._apply(rows, 1)[0]
+        if squared:
+            values[squared - 1] = np.einsum("ij,ij->j", values[:squared], values[:squared])
+        return values[max(squared - 1, 0) :]
 
     def pairs_of(self, rows: Rows) -> np.ndarray:
         """Like `of`, with the high and low parts on a first axis."""
         return self._apply(rows, 2)
 
+    @property
+    def row_work(self) -> int:
+        _, count, width = self.matrix.shape
+        return width * (count + 8) * (1 if self.is_plain else _PAIR_COST)
+
     def _arrays(self, rows: Rows) -> list[np.ndarray | None]:
         return [None, None, *rows.dense, *rows.responses[: len(self.shifts) - 1 - len(rows.names)]]
 
-    @cached_property
-    def _plain(self) -> tuple[np.ndarray, ...]:
-        matrix = np.pad(self.matrix[0], ((0, 0), (0, SLACK)))
-        return (
-            self.scales,
-            self.shifts,
-            matrix,
-            matrix.shape[1] - SLACK - (self.matrix[0, :, ::-1] != 0).argmax(axis=1),
-        )
-
-    def _apply_plainly(self, rows: Rows) -> np.ndarray:
-        (_, count, width), arrays, arguments = self.matrix.shape, self._arrays(rows), self._plain
-        out = np.empty((count, rows.count + combine.RUN))
+    def _apply_plainly(self, rows: Rows, squared: int) -> np.ndarray:
+        (_, count, width), arrays = self.matrix.shape, self._arrays(rows)
+        terms = self.scales, self.shifts, self.matrix[0], squared
+        out = np.empty((count - max(squared - 1, 0), rows.count + combine.RUN))
 
         def task(start: int, stop: int) -> None:
             columns, scratch = Columns(arrays, start, stop), aligned(SCRATCH + tile_size(width))
-            if (
-                bad := combine.combine_plainly(
-                    columns.table, columns.count, *arguments, scratch, out, start
-                )
-            ) >= 0:
+            bad = combine.combine_plainly(columns.table, columns.count, *terms, scratch, out, start)
+            if bad >= 0:
                 _refuse(rows, start + bad)
 
-        threads.run(
-            task,
-            threads.spans(
-                rows.count, width * (count + 8), most=max(4 * _SPAN_VALUES // width, TILE)
-            ),
-        )
+        threads.run(task, _spans(rows, self.row_work))
         return out[:, : rows.count]
 
     def _apply(self, rows: Rows, parts: int) -> np.ndarray:
@@ -128,6 +122,17 @@ class Combinations:
         return out
 
 
+def plain_product(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """matrix @ columns, without the threads of BLAS, which would compete with ours."""
+    if matrix.size * columns.shape[1] <= BLAS_ALONE:
+        return matrix @ columns
+    width = 1 + len(columns)
+    pairs = np.zeros((2, len(matrix), width))
+    pairs[0, :, 1:] = matrix
+    product = Combinations(pairs, np.zeros(width, np.int64), np.zeros(width), is_plain=True)
+    return product.of(Rows(columns.shape[1], [""] * len(columns), [columns.T]))
+
+
 @dataclass
 class Line:
     """A fitted line, as coefficients on [1, predictors, response] that give minus the residual."""
@@ -151,37 +156,48 @@ class Line:
     @cached_property
     def fitted(self) -> Combinations:
         """The fitted value, less the response's shift, on the response's scale."""
-        return Combinations(
-            self.coefficients[:, None, :-1].copy(), self.exponents[:-1], self.shifts[:-1]
-        )
+        matrix = self.coefficients[:, None, :-1].copy()
+        return Combinations(matrix, self.exponents[:-1], self.shifts[:-1])
 
     @cached_property
-    def _arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
-        fitted = self.fitted
-        level = float(fitted.matrix[0, 0, 0] + self.shifts[-1])
-        return fitted.scales, fitted.shifts, fitted.matrix[0, 0], level, self.unit
+    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.fitted.scales, self.fitted.shifts, self.fitted.matrix[0, 0]
+
+    @cached_property
+    def _terms_by_rows(self) -> np.ndarray:
+        return combine.terms_by_rows(*(each[1:] for each in self._terms))
 
     def predict(self, rows: Rows) -> np.ndarray:
-        arguments, arrays = self._arguments, [None, None, *rows.dense]
         if rows.sparse is not None or self.cancels:
             out = (self.fitted.of(rows)[0] + self.shifts[-1]) * self.unit
         else:
-            out = np.empty(rows.count)
-
-            def task(start: int, stop: int) -> None:
-                columns = Columns(arrays, start, stop)
-                bad = combine.predict(
-                    columns.table, columns.count, *arguments, np.empty(SCRATCH), out[start:stop]
-                )
-                if bad >= 0:
-                    _refuse(rows, start + bad)
-
-            width = len(self.shifts)
-            threads.run(
-                task,
-                threads.spans(rows.count, 6 * width, most=max(4 * _SPAN_VALUES // width, TILE)),
-            )
+            out = self._predict_plainly(rows)
         return out if rows.offset is None else out + rows.offset
+
+    def _predict_plainly(self, rows: Rows) -> np.ndarray:
+        out, arrays = np.empty(rows.count), [None, None, *rows.dense]
+        level, unit = self.coefficients.item(0) + self.shifts.item(-1), self.unit
+
+        def by_columns(start: int, stop: int) -> None:
+            columns, scratch = Columns(arrays, start, stop), np.empty(SCRATCH)
+            bad = combine.predict(
+                columns.table, columns.count, *self._terms, level, unit, scratch, out[start:stop]
+            )
+            if bad >= 0:
+                _refuse(rows, start + bad)
+
+        def by_rows(start: int, stop: int) -> None:
+            X = rows.dense[0]
+            layout = X.ctypes.data + start * X.strides[0], *X.strides, X.shape[1]
+            bad = combine.predict_by_rows(
+                *layout, self._terms_by_rows, level, unit, out[start:stop]
+            )
+            if bad >= 0:
+                _refuse(rows, start + bad)
+
+        task = by_rows if _lie_in_rows(rows) else by_columns
+        threads.run(task, _spans(rows, 6 * len(self.shifts)))
+        return out
 
     @cached_property
     def residual(self) -> Combinations:
@@ -197,6 +213,35 @@ class Line:
 
     def residuals(self, rows: Rows) -> np.ndarray:
         return self.residual.of(rows)[0] * self.unit
+
+
+def predict_together(lines: Sequence[Line], rows: Rows) -> np.ndarray:
+    """A row of predictions for each line, in one pass if they read their columns alike."""
+    exponents = np.array([line.exponents for line in lines])
+    shifts = np.array([line.shifts for line in lines])
+    are_alike = all((each[:, :-1] == each[0, :-1]).all() for each in (exponents, shifts))
+    is_tame = np.abs(exponents[:, -1]).max() < 500 and not any(each.cancels for each in lines)
+    if not (are_alike and is_tame) or rows.sparse is not None or rows.offset is not None:
+        return np.array([line.predict(rows) for line in lines])
+    matrix = np.stack([line.coefficients[:, :-1] for line in lines], axis=1)
+    matrix[0, :, 0] += shifts[:, -1]
+    matrix = np.ldexp(matrix, exponents[:, -1:])
+    return Combinations(matrix, exponents[0, :-1], shifts[0, :-1], is_plain=True).of(rows)
+
+
+def _lie_in_rows(rows: Rows) -> bool:
+    """Whether the predictors are one large array, with vectors of adjacent floats in each row."""
+    if rows.count < TILE or len(rows.dense) != 1 or (X := rows.dense[0]).ndim != 2:
+        return False
+    return (
+        X.dtype in (np.float64, np.float32) and X.strides[1] == X.itemsize and X.shape[1] >= LANES
+    )
+
+
+def _spans(rows: Rows, row_work: int) -> list[threads.Span]:
+    """Tasks that each convert a bounded number of values."""
+    most = max(4 * _SPAN_VALUES // (len(rows.names) + 2), TILE)
+    return threads.spans(rows.count, row_work, most=most)
 
 
 def _refuse(rows: Rows, start: int) -> None:

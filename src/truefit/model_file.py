@@ -212,6 +212,7 @@ def _read(model: dict[str, Any]) -> Fit:
                 clusters,
                 unknown,
                 record["axes"] and _floats(record["axes"], rank, rank),
+                record.get("swings") and _floats(record["swings"], 2, -1, width - 1),
             )
     _require(list(solution.aliased) == aliased, "its aliased columns do not match its summary")
     _require(solution.factor or solution.without_inference, "it has no summary")

@@ -301,13 +301,9 @@ class Fit:
     @fork_safe
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
         """Columns `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and `rstudent`."""
-        import polars as pl
+        from truefit.inference.influence import diagnostics
 
-        from truefit.inference.influence import COLUMNS, influence_function
-
-        blocks = self.design.read(data, observed=True, **options)
-        values = _over(blocks, influence_function(self), (0, len(COLUMNS)))
-        return pl.DataFrame(dict(zip(COLUMNS, values.T, strict=True)))
+        return diagnostics(self, data, options)
 
     # Output
 

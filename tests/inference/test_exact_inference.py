@@ -227,3 +227,16 @@ def test_joint_tests_do_not_depend_on_units(unit):
     X, y = rng.normal(size=(N, 2)), rng.normal(size=N)
     found = truefit.fit(X * [unit, 1], y).test("x0 + x1 = 0, x0 - x1 = 0")
     close(found.value, Exact(X, y).wald(np.eye(3)[1:], [0, 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", [4, 9, 19])
+def test_predictions_on_many_rows_in_either_order(width, dtype):
+    rng = np.random.default_rng(width)
+    X, y = (rng.normal(size=(1303, width)) + 5).astype(dtype), rng.normal(size=1303) + 9
+    fit = truefit.fit(X, y)
+    for layout in X, np.asfortranarray(X):
+        close(fit.predict(layout), X.astype(float) @ fit.slopes + fit.intercept)
+    X[1302, 2] = np.inf
+    with pytest.raises(truefit.DataError, match="'x2' is infinite at row 1302"):
+        fit.predict(X)

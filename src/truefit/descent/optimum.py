@@ -1,11 +1,11 @@
 """How progress is judged: against the exact solution, which never enters a step."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from truefit.descent.objective import Objective
+from truefit.inference.statistics import residual_noise
 from truefit.moments import Moments
 from truefit.options import Ridge
 from truefit.problem import Problem
@@ -34,18 +34,13 @@ class Optimum(NamedTuple):
         self, solver: str, objective: Objective, position: np.ndarray, why: str, **facts: Any
     ) -> Solution:
         """What any method reached, with its distance from the exact slopes as its error."""
-        line, exact = objective.line(position), self.exact.line
-        shift = (line.exponents - line.exponents[-1]) - (exact.exponents - exact.exponents[-1])
-        wanted, spreads = np.ldexp(exact.coefficients[0], shift)[1:-1], objective.spreads
-        distance = math.hypot(*(spreads[1:-1] * (line.coefficients[0, 1:-1] - wanted)))
-        size = max(math.hypot(*(spreads[1:-1] * wanted)), spreads[-1] / 1000)
-        error = distance / size if size else float(distance > 0)
+        line = objective.line(position)
         return Solution(
             solver,
             line,
             objective.sums(position),
             ridge=objective.ridge,
-            error=error * (1 + 1e-6) + self.exact.error + 2.0**-51,
+            error=self.exact.distance_to(line),
             without_inference=why,
             **facts,
         )
@@ -69,7 +64,5 @@ def _is_good_enough(solution: Solution) -> bool:
     """Short of ten digits, the fast tier may still know the least loss as well as it needs to."""
     if solution.is_precise or solution.aliased or not solution.factor:
         return solution.is_precise
-    noise = solution.factor.moments.noise
-    columns = np.r_[: len(solution.line.shifts) - 1, solution.target]
-    doubt = noise[columns] @ solution.line.coefficients[0] ** 2
+    doubt = residual_noise(solution)
     return solution.error <= _ENOUGH and doubt <= _ENOUGH * solution.sums.residual

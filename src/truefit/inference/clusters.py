@@ -58,12 +58,16 @@ class _Way:
         slots, have = keys if self._keys_are_slots else self._look_up(keys), len(self.seen)
         if (needed := slots.max(initial=-1) + 1) > have:
             more = max(needed - have, have // 2)
-            self.sums = np.pad(self.sums, ((0, more), (0, 0)))
-            self.seen = np.pad(self.seen, (0, more))
+            sums, self.sums = self.sums, np.zeros((have + more, self.sums.shape[1]))
+            self.sums[:have] = sums
+            self.seen = np.concatenate([self.seen, np.zeros(more, bool)])
         return slots
 
     def _look_up(self, keys: np.ndarray) -> np.ndarray:
         distinct, which = np.unique(keys, return_inverse=True)
+        if not len(self._keys):
+            self._keys, self._slots = distinct, np.arange(len(distinct))
+            return which
         places = np.searchsorted(self._keys, distinct)
         new = np.append(self._keys, -1)[places] != distinct
         slots = np.append(self._slots, -1)[places]

@@ -3,19 +3,19 @@
 Every variance is a sum of squares there, so only the step into them needs extra precision.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from truefit.combination import Combinations
+from truefit.kernels.combine import absorb_shifts
 from truefit.moments.factor import Factor
 from truefit.rows import Rows
 
 
 def whitening(factor: Factor) -> Combinations:
     """The map from a row of predictors to its coordinates."""
-    return replace(_on_all_columns(factor, factor.inverse), is_plain=factor.is_well_conditioned)
+    return _on_all_columns(factor, factor.inverse, factor.is_well_conditioned)
 
 
 def departures(factor: Factor, which: Any = slice(None)) -> Combinations:
@@ -39,23 +39,25 @@ def of_parameters(mapping: Combinations, weights: np.ndarray) -> tuple[np.ndarra
 def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
     """pairs @ other.T, as pairs."""
     width = 1 + other.shape[1]
-    plain = Combinations(
-        np.pad(pairs, ((0, 0), (0, 0), (1, 0))), np.zeros(width, np.int64), np.zeros(width)
-    )
+    matrix = np.concatenate([np.zeros((*pairs.shape[:2], 1)), pairs], axis=2)
+    plain = Combinations(matrix, np.zeros(width, np.int64), np.zeros(width))
     return plain.pairs_of(Rows(len(other), [""] * (width - 1), [other]))
 
 
 def parameter_coordinates(factor: Factor) -> np.ndarray:
     """Column k holds the coordinates of the k-th kept parameter, on the summary's scales."""
-    coordinates = factor.inverse[0]
-    if factor.intercept:
-        coordinates = coordinates.copy()
-        coordinates[:, 0] = whitening(factor).unshifted().matrix[0, :, 0]
-    return coordinates
+    if not factor.intercept:
+        return factor.inverse[0]
+    pairs = factor.inverse.copy()
+    absorb_shifts(pairs, factor.moments.shifts[factor.kept])
+    return pairs[0]
 
 
-def _on_all_columns(factor: Factor, on_kept: np.ndarray) -> Combinations:
+def _on_all_columns(factor: Factor, on_kept: np.ndarray, is_plain: bool = False) -> Combinations:
     moments, width = factor.moments, 1 + factor.moments.predictors
-    matrix = np.zeros((2, on_kept.shape[1], width))
-    matrix[:, :, factor.kept] = on_kept
-    return Combinations(matrix, moments.exponents[:width], moments.shifts[:width])
+    if factor.kept.tolist() == list(range(width)):
+        matrix = on_kept.copy()
+    else:
+        matrix = np.zeros((2, on_kept.shape[1], width))
+        matrix[:, :, factor.kept] = on_kept
+    return Combinations(matrix, moments.exponents[:width], moments.shifts[:width], is_plain)

@@ -1,13 +1,14 @@
 """Confidence and prediction intervals at new rows."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from truefit.inference.coordinates import departures, whitening
-from truefit.inference.influence import by_parts
+from truefit.inference.leverage import in_parts
 from truefit.inference.statistics import sigma
 from truefit.options import check_choice, check_level
 from truefit.rows import Rows
@@ -22,19 +23,38 @@ def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], n
     check_level(level)
     covariance, line, sums = fit.covariance, fit.solution.line, fit.solution.sums
     factor, reach = covariance.factor, covariance.quantile(level)
-    scatter = sigma(sums, covariance.df_resid) if kind == "prediction" else 0.0
+    scatter = sigma(sums, covariance.df_resid) / line.unit if kind == "prediction" else 0.0
+    rank, mapping, slack = len(factor.kept), whitening(factor), np.zeros(0)
     # Under min_norm, a row that breaks a relation among the columns has no determined mean.
-    related = factor.is_varying(factor.aliased) & (fit.solution.if_aliased != "drop")
-    rank, mapping = len(factor.kept), whitening(factor).above(departures(factor, related))
+    if len(factor.aliased) and fit.solution.if_aliased != "drop":
+        related = factor.is_varying(factor.aliased)
+        mapping, slack = mapping.above(departures(factor, related)), factor.slack[related, None]
+
+    def variances(rows: Rows) -> np.ndarray:
+        """Of the rows' means."""
+        if covariance.meat or not rank:
+            coordinates, strays = np.split(mapping.of(rows), [rank])
+            swings = covariance.swings.of(rows) if covariance.swings else None
+            out = covariance.variances(coordinates, swings)
+            lengths = np.einsum("ij,ij->j", coordinates, coordinates)
+        else:
+            values = mapping.of(rows, rank)
+            lengths, strays, out = values[0], values[1:], covariance.variance * values[0]
+        if len(strays):
+            distance = np.sqrt(lengths) + 1 / math.sqrt(sums.weight)
+            out[(np.abs(strays) > 16 * slack * distance).any(axis=0)] = np.nan
+        return out
 
     def limits(rows: Rows) -> np.ndarray:
-        coordinates, strays = np.split(mapping.of(rows), [rank])
-        half = reach * np.hypot(covariance.deviations(coordinates) * line.unit, scatter)
-        if len(strays):
-            distance = np.linalg.norm(coordinates, axis=0) + 1 / math.sqrt(sums.weight)
-            half[(np.abs(strays) > 16 * factor.slack[related, None] * distance).any(axis=0)] = (
-                np.nan
-            )
-        return line.predict(rows)[:, None] + np.outer(half, [-1, 1])
+        out = np.empty((rows.count, 2))
 
-    return lambda rows: by_parts(rows, rank + len(factor.aliased), limits)
+        def fill(part: Rows, span: slice) -> None:
+            half = np.sqrt(variances(part) + scatter * scatter) * (reach * line.unit)
+            middle = line.predict(part)
+            np.subtract(middle, half, out=out[span, 0])
+            np.add(middle, half, out=out[span, 1])
+
+        deque(in_parts(rows, mapping, fill, rank if covariance.meat else 0), maxlen=0)
+        return out
+
+    return limits

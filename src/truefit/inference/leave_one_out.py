@@ -1,82 +1,75 @@
-"""Exact leave-one-out residuals of ridge regression, for many penalties in one pass."""
+"""Exact leave-one-out residuals of ridge regression, for many penalties in one pass.
+
+Each is the ordinary residual over one minus the leverage. Both are the unpenalised figure plus what
+the ridge takes from each principal direction, so neither is a difference of near equals.
+"""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from truefit import threads
-from truefit.api import array_source
-from truefit.combination import Combinations
-from truefit.errors import Error, require_observations
-from truefit.fitting import solve_directly
+from truefit.combination import plain_product
 from truefit.inference.coordinates import whitening
-from truefit.inference.influence import leverages, row_spans
-from truefit.options import Options
-from truefit.routing import choose_solver
+from truefit.inference.deletion import Deletion, deletions
+from truefit.inference.leverage import Gauge, in_parts
+from truefit.moments.factor import Factor
+from truefit.partitions import Local
 from truefit.rows import Rows
-from truefit.solvers.dual import rotated
 from truefit.solvers.penalised import Spectrum
-from truefit.sources.arrays import read_responses
+from truefit.solvers.solution import Solution
 
 
 def leave_one_out(
-    X: Any, Y: Any, ridges: np.ndarray, intercept: bool, weights: Any
+    unpenalised: Sequence[Solution], rows: Rows, ridges: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """For consecutive runs of rows, residuals indexed by response, ridge and row.
+    """For consecutive runs of the fits' rows, residuals indexed by response, ridge and row."""
+    gauges = [Gauge(each) for each in unpenalised]
+    gauge, factor = gauges[0], gauges[0].factor
+    spectrum, first, rank = Spectrum.of(factor), int(factor.intercept), gauge.rank
+    rotation, shrinkage = np.eye(rank), np.zeros((len(ridges), rank))
+    rotation[first:, first:] = spectrum.directions.T
+    shrinkage[:, first:] = spectrum.shrinkage(np.ldexp(ridges, -spectrum.exponent)).T
+    pulls = [
+        shrinkage * (rotation @ factor.effects(each.target)) @ rotation for each in unpenalised
+    ]
+    turn = _after_whitening(factor, np.vstack([rotation, *pulls]))
+    shares, units = np.vstack([np.ones(rank), shrinkage]), [each.line.unit for each in gauges]
 
-    Each is the ordinary residual over one minus the leverage. Both are the unpenalised figure plus
-    what the ridge takes from each principal direction, so neither is a difference of near equals.
-    """
-    source = array_source(X, read_responses(Y), intercept, weights)
-    try:
-        is_short = choose_solver(source, Options(ridge="auto")) == "dual"
-    except Error:
-        raise Error("There are too many columns for leave-one-out validation. Give cv=5.") from None
-    problem = rotated(source, float(ridges.min()))[0] if is_short else source.problem()
-    require_observations(problem.moments.nobs)
-    solutions = solve_directly(problem, Options(collinear="drop"))
-    factor, first = solutions[0].factor, int(intercept)
-    assert factor is not None and problem.blocks is not None
-    spectrum = Spectrum.of(factor)
-    shrinkage = spectrum.shrinkage(np.ldexp(ridges, -spectrum.exponent)).T
-    effects = [factor.effects(each.target)[first:] @ spectrum.directions for each in solutions]
-    # Each response's shrunken effects, then the shrinkage, as combinations of principal columns.
-    pulls = _plain(np.concatenate([shrinkage * each for each in effects]))
-    rotation, shrinking, mapping = (
-        _plain(spectrum.directions.T),
-        _plain(shrinkage),
-        whitening(factor),
-    )
+    @functools.cache
+    def refitted(which: int) -> dict[int, Deletion]:
+        found = deletions(gauges[which], Local(lambda: [rows]), which)
+        return {each.position: each for each in found}
 
-    def residuals(block: Rows, start: int, stop: int) -> np.ndarray:
-        rows = block.part(start, stop)
-        coordinates, weights = (
-            mapping.of(rows),
-            rows.scaled_weights(factor.moments.weight_exponent)[0],
-        )
-        room, principal = (
-            1 - leverages(factor, coordinates, weights),
-            _of(rotation, coordinates[first:]),
-        )
-        out = _of(pulls, principal).reshape(len(solutions), len(ridges), -1)
-        for which, line in enumerate(each.line for each in solutions):
-            out[which] = (
-                out[which] + line.residual.of(rows.response(which)) * (room > 0)
-            ) * line.unit
-        return out / (room + weights * _of(shrinking, np.square(principal, out=principal)))
+    def of_part(part: Rows, span: slice) -> np.ndarray:
+        values, (weights, counts) = turn(part), gauge.weights(part)
+        sums = plain_product(shares, np.square(values[:rank], out=values[:rank]))
+        sums *= weights
+        out, regained = values[rank:].reshape(len(gauges), len(ridges), -1), sums[1:]
+        for which, own in enumerate(gauges):
+            one = part if len(gauges) == 1 else part.response(which)
+            room, residuals = 1 - sums[0], own.line.residual.of(one)[0]
+            extremes = own.extremes(one, room, residuals, weights, counts)
+            is_pinned = room <= gauge.doubt
+            room[is_pinned] = residuals[is_pinned] = 0.0
+            for at in extremes:
+                if deletion := refitted(which).get(span.start + at):
+                    room[at] = deletion.room
+                    residuals[at] = deletion.room and deletion.room * deletion.error
+            out[which] += residuals
+            out[which] /= regained + room
+            out[which] *= units[which]
+        return out
 
-    for block in problem.blocks():
-        spans = row_spans(block, len(factor.kept) + len(ridges) * len(solutions))
-        yield from threads.in_order(functools.partial(residuals, block), spans)
+    return in_parts(rows, gauge.mapping, of_part, rank + len(ridges) * (1 + len(gauges)))
 
 
-def _plain(matrix: np.ndarray) -> Combinations:
-    """A matrix product by truefit's kernels, since BLAS's threads would compete with the tasks."""
-    pairs, width = np.pad(matrix[None], ((0, 1), (0, 0), (1, 0))), 1 + matrix.shape[1]
-    return Combinations(pairs, np.zeros(width, np.int64), np.zeros(width), is_plain=True)
-
-
-def _of(product: Combinations, columns: np.ndarray) -> np.ndarray:
-    return product.of(Rows(columns.shape[1], [""] * len(columns), [columns.T]))
+def _after_whitening(factor: Factor, matrix: np.ndarray) -> Callable[[Rows], np.ndarray]:
+    """From rows to a matrix times their coordinates, in one step where float64 allows."""
+    mapping = whitening(factor)
+    if not mapping.is_plain:
+        return lambda rows: plain_product(matrix, mapping.of(rows))
+    product = np.zeros((2, len(matrix), len(mapping.shifts)))
+    product[0] = plain_product(matrix, mapping.matrix[0])
+    return replace(mapping, matrix=product).of

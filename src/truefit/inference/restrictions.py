@@ -19,8 +19,11 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
     if np.ptp(line.exponents[:-1][weights.any(axis=0)]) > 40:
         weights, values = _eliminated(weights, values, line.exponents[:-1])
-    pairs, sizes = of_parameters(whitening(factor).above(line.fitted), weights)
-    if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, :-1]):
+    rank, mapping = len(factor.kept), whitening(factor).above(line.fitted).unshifted()
+    swings = covariance.swings
+    pairs, sizes = of_parameters(swings.above(mapping) if swings else mapping, weights)
+    coordinates = slice(-1 - rank, -1)
+    if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, coordinates]):
         return f_test(math.nan, count, covariance.df)
     # The last row becomes each estimate's gap from its value. `fitted` leaves out y's shift.
     for term in (
@@ -31,9 +34,10 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         pairs[:, -1] = two_sum(high, low + pairs[1, -1])
     # Restrictions on collinear columns are nearly parallel, so they are made orthonormal exactly.
     for _ in range(2):
-        upper = np.linalg.qr(pairs[0, :-1], mode="r")
+        upper = np.linalg.qr(pairs[0, coordinates], mode="r")
         pairs = exact_product(pairs, scipy.linalg.solve_triangular(upper, np.eye(count)).T)
-    return covariance.wald(pairs[0, :-1], pairs[0, -1])
+    moves = pairs[0, : -1 - rank] if swings else None
+    return covariance.wald(pairs[0, coordinates], moves, pairs[0, -1])
 
 
 def _eliminated(

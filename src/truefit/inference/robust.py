@@ -3,48 +3,68 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from truefit import threads
+from truefit.combination import BLAS_ALONE, plain_product
 from truefit.errors import DataError
 from truefit.inference.clusters import Clusters, ClusterSums
-from truefit.inference.coordinates import parameter_coordinates, whitening
+from truefit.inference.coordinates import parameter_coordinates
 from truefit.inference.covariance import Meat
-from truefit.inference.influence import leverages, row_spans
+from truefit.inference.deletion import deletions
+from truefit.inference.leverage import Gauge, in_parts
 from truefit.moments.summing import sum_rows
+from truefit.partitions import Local
 from truefit.problem import Problem
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
 
+_POWERS = {"HC2": 1, "HC3": 2}  # of 1 - leverage, by which a squared score is divided
+
 
 def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -> list[Meat]:
-    """One pass over the rows for each response."""
+    """One pass over the rows for each response, and one more each for very uneven noise and for
+    extreme rows."""
     meats = []
     for which, solution in enumerate(solutions):
-        response = which if len(solutions) > 1 else None
-        meat = _meat(_Scorer(solution, kind, response), solution, problem)
-        assert solution.factor is not None
-        coordinates = parameter_coordinates(solution.factor)
-        variances = np.abs(np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates))
-        if (
-            variances < 1e-5 * np.abs(meat.matrix).max(initial=0) * (coordinates**2).sum(axis=0)
-        ).any():
+        gauge, response = Gauge(solution), which if len(solutions) > 1 else None
+        meat, extremes = _Scorer(gauge, kind, response).meat(problem)
+        coordinates = parameter_coordinates(gauge.factor)
+        variances = np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates)
+        scales = np.einsum("ij,ij->j", coordinates, coordinates)
+        if (np.abs(variances) < 1e-5 * np.abs(meat.matrix).max(initial=0) * scales).any():
             # Very uneven noise buries the small variances in the large ones' roundings. Summing
             # again along the meat's own axes keeps them apart.
             axes = np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T)
-            meat = _meat(_Scorer(solution, kind, response, axes), solution, problem)
-        meats.append(meat)
+            meat, extremes = _Scorer(gauge, kind, response, axes).meat(problem)
+        meats.append(_with_extremes(meat, gauge, problem, response) if extremes else meat)
     return meats
 
 
-def _meat(scorer: "_Scorer", solution: Solution, problem: Problem) -> Meat:
-    if problem.blocks:
-        return scorer.meat(scorer.of_blocks(problem.blocks(), are_all=True))
-    assert problem.partitions
-    merge = functools.partial(_merged, solution.sums.nobs)
-    return scorer.meat(problem.partitions.fold(scorer.of_block, merge))
+def _with_extremes(meat: Meat, gauge: Gauge, problem: Problem, response: int | None) -> Meat:
+    partitions = Local(problem.blocks) if problem.blocks else problem.partitions
+    assert partitions
+    if not (found := deletions(gauge, partitions, response)):
+        _refuse_change("its rows were different")
+    pinned = [gauge.coordinates(each.row)[0][:, 0] for each in found if each.swing is None]
+    swings = [
+        each.swing * each.room ** (1 - _POWERS[meat.kind] / 2)
+        for each in found
+        if each.swing is not None
+    ]
+    return replace(
+        meat,
+        unknown=np.array([row / np.linalg.norm(row) for row in pinned]).reshape(-1, gauge.rank),
+        swings=np.stack(swings, axis=1) if swings else None,
+    )
+
+
+def _refuse_change(how: str) -> NoReturn:
+    raise DataError(
+        f"The data changed during the fit: {how} when it was read again for the standard errors."
+    )
 
 
 class _Scores(NamedTuple):
@@ -52,7 +72,7 @@ class _Scores(NamedTuple):
 
     nobs: int
     matrix: np.ndarray
-    unknown: np.ndarray
+    extremes: int = 0  # rows that are left out of `matrix`
     open_clusters: Sequence[ClusterSums] = ()  # to which other rows may still add
     cluster_counts: tuple[int, ...] = ()  # once the clusters are in `matrix`
 
@@ -69,7 +89,7 @@ class _Scores(NamedTuple):
             sign * count / (count - 1) * _cross_products(way.sums, None)
             for sign, count, way in zip((1, 1, -1), counts, self.open_clusters, strict=False)
         )
-        return _Scores(nobs, np.asarray(matrix), self.unknown, (), tuple(counts[:2]))
+        return _Scores(nobs, np.asarray(matrix), 0, (), tuple(counts[:2]))
 
 
 def _are_all(counted: int, nobs: int) -> bool:
@@ -84,92 +104,90 @@ def _merged(nobs: int, first: _Scores, second: _Scores) -> _Scores:
     return _Scores(
         first.nobs + second.nobs,
         first.matrix + second.matrix,
-        np.concatenate([first.unknown, second.unknown]),
+        first.extremes + second.extremes,
         [mine.merge(theirs) for mine, theirs in ways],
     ).closed_at(nobs)
 
 
 class _Scorer:
     def __init__(
-        self, solution: Solution, kind: str, response: int | None, axes: np.ndarray | None = None
+        self, gauge: Gauge, kind: str, response: int | None, axes: np.ndarray | None = None
     ) -> None:
-        assert solution.factor is not None
-        self._factor, self._sums, self._kind = solution.factor, solution.sums, kind
-        self._rank, self._response = len(solution.factor.kept), response
-        self._axes = axes
-        self._mapping = whitening(solution.factor).above(solution.line.residual)
+        self._gauge, self._kind, self._response, self._axes = gauge, kind, response, axes
 
-    def of_block(self, rows: Rows) -> _Scores:
-        return self.of_blocks([rows], are_all=False)
-
-    def of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Scores:
-        rank, nobs, clusters = self._rank, 0, None
-        matrix, unknown = np.zeros((rank, rank)), [np.zeros((0, rank))]
-        for rows in blocks:
-            if not rows.count:
-                continue
-            rows = rows if self._response is None else rows.response(self._response)
-            spans = row_spans(rows, rank)
-            if not rows.clusters:
-                task = functools.partial(self._independent, rows)
-                for count, products, directions in threads.in_order(task, spans):
-                    nobs += count
-                    matrix += products
-                    unknown.append(directions)
-                continue
-            clusters = clusters or Clusters(len(rows.clusters), rank, meets_all=are_all)
-            slots = clusters.slots(rows.clusters)
-            parts = threads.in_order(functools.partial(self._scores, rows), spans)
-            for span, (count, coordinates, pulls, weights, counts) in zip(
-                spans, parts, strict=True
-            ):
-                own = [each[slice(*span)] for each in slots]
-                clusters.add(own, coordinates, pulls * counts, weights * counts > 0)
-                nobs += count
-        scores = _Scores(nobs, matrix, np.concatenate(unknown), clusters.sums() if clusters else ())
-        return scores.closed_at(self._sums.nobs)
-
-    def meat(self, scores: _Scores) -> Meat:
-        nobs, kind = self._sums.nobs, self._kind
+    def meat(self, problem: Problem) -> tuple[Meat, int]:
+        """The meat, and the number of extreme rows that it leaves out."""
+        nobs, kind, rank = self._gauge.sums.nobs, self._kind, self._gauge.rank
+        if problem.blocks:
+            scores = self._of_blocks(problem.blocks(), are_all=True)
+        else:
+            assert problem.partitions
+            scores = problem.partitions.fold(self.of_block, functools.partial(_merged, nobs))
         if not _are_all(scores.nobs, nobs):
-            raise DataError(
-                f"The data changed during the fit: it had {nobs:,} observations, "
-                f"and {scores.nobs:,} when it was read again for the standard errors."
-            )
-        spare = max(nobs - self._rank, 1)
+            _refuse_change(f"it had {nobs:,} observations, and {scores.nobs:,}")
+        spare = max(nobs - rank, 1)
         if scores.cluster_counts:
             kind, scale = ("HC0", 1.0) if kind == "HC0" else ("HC1", (nobs - 1) / spare)
         else:
             scale = nobs / spare if kind == "HC1" else 1.0
-        unknown = scores.unknown if self._axes is None else scores.unknown @ self._axes
-        return Meat(kind, scores.matrix * scale, scores.cluster_counts, unknown, self._axes)
+        matrix, unknown = scores.matrix * scale, np.zeros((0, rank))
+        return Meat(kind, matrix, scores.cluster_counts, unknown, self._axes), scores.extremes
 
-    def _scores(self, rows: Rows, start: int, stop: int) -> tuple[Any, ...]:
-        """The observations; and each row's coordinates, weighted residual, weight and count."""
-        part = rows.part(start, stop)
-        values = self._mapping.of(part)
-        weights, counts = part.scaled_weights(self._sums.weight_exponent)
-        observed = True if part.weights is None else np.asarray(part.weights[:]) > 0
-        nobs = int(np.sum(counts * observed)) if part.weighting else part.count
-        coordinates = values[:-1] if self._axes is None else self._axes @ values[:-1]
-        return nobs, coordinates, weights * values[-1], weights, counts
+    def of_block(self, rows: Rows) -> _Scores:
+        return self._of_blocks([rows], are_all=False)
 
-    def _independent(self, rows: Rows, start: int, stop: int) -> tuple[int, np.ndarray, np.ndarray]:
-        nobs, coordinates, pulls, weights, counts = self._scores(rows, start, stop)
-        squares, alone = counts * pulls**2, np.zeros(len(pulls), bool)
-        if self._kind in ("HC2", "HC3"):
-            room = 1 - leverages(self._factor, coordinates, weights * (counts > 0))
-            alone = room == 0
-            divisor = room if self._kind == "HC2" else room**2
-            squares = np.divide(squares, divisor, out=np.zeros_like(room), where=~alone)
-        directions = coordinates[:, alone].T
-        directions = directions / np.linalg.norm(directions, axis=1)[:, None]
-        return nobs, _cross_products(coordinates.T, squares), directions
+    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Scores:
+        mapping, rank = self._gauge.mapping, self._gauge.rank
+        nobs, matrix, extremes, clusters = 0, np.zeros((rank, rank)), 0, None
+        for rows in blocks:
+            if not rows.count:
+                continue
+            rows = rows if self._response is None else rows.response(self._response)
+            if not rows.clusters:
+                for part in in_parts(rows, mapping, self._independent, rank):
+                    nobs, extremes = nobs + part.nobs, extremes + part.extremes
+                    matrix += part.matrix
+                continue
+            clusters = clusters or Clusters(len(rows.clusters), rank, meets_all=are_all)
+            slots = clusters.slots(rows.clusters)
+            for count, span, *pulls in in_parts(rows, mapping, self._clustered, rank):
+                clusters.add([each[span] for each in slots], *pulls)
+                nobs += count
+        scores = _Scores(nobs, matrix, extremes, clusters.sums() if clusters else ())
+        return scores.closed_at(self._gauge.sums.nobs)
+
+    def _measure(self, rows: Rows) -> tuple[Any, ...]:
+        """The observations; and each row's coordinates, residual, weight and count."""
+        (coordinates, residuals), (weights, counts) = (
+            self._gauge.coordinates(rows),
+            self._gauge.weights(rows),
+        )
+        observed = True if rows.weights is None else np.asarray(rows.weights[:]) > 0
+        nobs = int(np.sum(counts * observed)) if rows.weighting else rows.count
+        if self._axes is not None:
+            coordinates = plain_product(self._axes, coordinates)
+        return nobs, coordinates, residuals, weights, counts
+
+    def _clustered(self, rows: Rows, span: slice) -> tuple[Any, ...]:
+        nobs, coordinates, residuals, weights, counts = self._measure(rows)
+        return nobs, span, coordinates, residuals * (weights * counts), weights > 0
+
+    def _independent(self, rows: Rows, _: slice) -> _Scores:
+        nobs, coordinates, residuals, weights, counts = self._measure(rows)
+        squares, extremes = counts * (weights * residuals) ** 2, np.zeros(0, np.intp)
+        if self._kind in _POWERS and self._gauge.df:
+            room = 1 - weights * np.einsum("ij,ij->j", coordinates, coordinates)
+            extremes = self._gauge.extremes(rows, room, residuals, weights, counts)
+            room[extremes] = np.inf
+            squares /= room ** _POWERS[self._kind]
+        return _Scores(nobs, _cross_products(coordinates.T, squares), len(extremes))
 
 
 def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Σ weight·v·vᵀ over rows, by the summary's kernels, which start no threads of BLAS's."""
+    """Σ weight·v·vᵀ over rows, without the threads of BLAS, which would compete with ours."""
     count, width = vectors.shape
+    if count * width**2 <= BLAS_ALONE:
+        return (vectors.T if weights is None else vectors.T * weights) @ vectors
     moments = sum_rows(Rows(count, (), (), [vectors], [""] * width, weights), exact=False)
     exponents = moments.exponents[1:]
     products = moments.about(np.zeros(moments.width)).matrix()[1:, 1:]

@@ -5,12 +5,20 @@ import math
 import numpy as np
 
 from truefit.moments.factor import Factor
-from truefit.solvers.solution import Sums, times_power_of_two
+from truefit.solvers.solution import Solution, Sums, times_power_of_two
 
 
 def residual_variance(sums: Sums, df_resid: float | None) -> float:
     """σ², in the frame of the sums."""
     return sums.residual / df_resid if df_resid else math.nan
+
+
+def residual_noise(solution: Solution) -> float:
+    """A bound on what the summary's roundings do to a direct fit's residual sum of squares."""
+    assert solution.factor
+    noise, squares = solution.factor.moments.noise, solution.line.coefficients[0, :-1] ** 2
+    blur = noise[0] / solution.sums.weight * solution.sums.residual
+    return float(noise[: len(squares)] @ squares + noise[solution.target] + blur)
 
 
 def sigma(sums: Sums, df_resid: float | None) -> float:

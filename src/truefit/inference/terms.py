@@ -25,22 +25,19 @@ def variance_inflation(fit: "Fit") -> dict[str, float]:
         )
     if not factor.intercept or fit.ridge:
         factor = factorise(factor.moments.centred(), True)
-    related = {*factor.aliased[factor.is_varying(factor.aliased)]}
+    related = {*factor.aliased[factor.is_varying(factor.aliased)]} if len(factor.aliased) else set()
     if related:
         related.update(factor.kept[involvement(factor).any(axis=0)])
-    place_of = {column: place for place, column in enumerate(factor.kept)}
+    place_of = {column: place for place, column in enumerate(factor.kept.tolist())}
+    singly = (factor.covariance.diagonal() * factor.spreads[factor.kept] ** 2).tolist()
     inflation = {}
     for term, positions in fit.design.terms.items():
         columns = [position + 1 for position in positions if position + 1 in place_of]
         places = [place_of[column] for column in columns]
-        if related.intersection(np.add(positions, 1)):
+        if related and related.intersection(position + 1 for position in positions):
             inflation[term] = math.inf
-        elif not columns:
-            inflation[term] = math.nan
-        elif len(columns) == 1:
-            inflation[term] = float(
-                factor.covariance[places[0], places[0]] * factor.spreads[columns[0]] ** 2
-            )
+        elif len(columns) < 2:
+            inflation[term] = singly[places[0]] if places else math.nan
         else:
             # The volume of the term's joint confidence region, over what it would be alone.
             alone = (
@@ -55,18 +52,32 @@ def variance_inflation(fit: "Fit") -> dict[str, float]:
 def sequential_anova(fit: "Fit") -> "pl.DataFrame":
     """Each term's fall in the sum of squares, after those before it. An aliased term has no row."""
     import polars as pl
+    from scipy import special
+
+    from truefit.inference.covariance import ratio
 
     covariance, sums = fit.covariance, fit.solution.sums
-    factor = covariance.factor
-    effects, basis = factor.effects(fit.solution.target), np.eye(len(factor.kept))
-    rows = []
-    for term, positions in fit.design.terms.items():
-        if (own := np.isin(factor.kept, np.add(positions, 1))).any():
-            test, squares = (
-                covariance.wald(basis[:, own], effects[own]),
-                sums.in_user_units(effects[own] @ effects[own]),
-            )
-            rows.append((term, test.df1, squares, squares / test.df1, test.value, test.p))
-    squares, variance = sums.in_user_units(sums.residual), sums.in_user_units(covariance.variance)
-    rows.append(("Residuals", covariance.df_resid, squares, variance, math.nan, math.nan))
-    return pl.DataFrame(rows, ["term", "df", "sum_sq", "mean_sq", "f", "p"], orient="row")
+    place_of = {column - 1: place for place, column in enumerate(covariance.factor.kept.tolist())}
+    places = {
+        term: own
+        for term, positions in fit.design.terms.items()
+        if (own := [place_of[position] for position in positions if position in place_of])
+    }
+    effects = (covariance.effects**2).tolist()
+    squares = [sum(effects[place] for place in own) for own in places.values()]
+    counts = np.array([len(own) for own in places.values()], int)
+    if covariance.meat:
+        values = [covariance.test_effects(own).value for own in places.values()]
+    else:
+        values = ratio(np.divide(squares, counts), covariance.variance)
+    tails = special.fdtrc(counts, covariance.df or math.nan, values)
+    totals = np.array([sums.in_user_units(each) for each in [*squares, sums.residual]])
+    columns = {
+        "term": [*places, "Residuals"],
+        "df": [*counts.tolist(), covariance.df_resid],
+        "sum_sq": totals,
+        "mean_sq": np.append(totals[:-1] / counts, sums.in_user_units(covariance.variance)),
+        "f": np.append(values, math.nan),
+        "p": np.append(tails, math.nan),
+    }
+    return pl.DataFrame(columns)

@@ -1,6 +1,7 @@
 """Linear combinations of columns, row by row: predictions, residuals and whitened rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from truefit.kernels.columns import (
     upcoming,
     widen,
 )
-from truefit.kernels.compiled import kernel
+from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import pack_pairs
 from truefit.kernels.extended import pair_product, pair_sum
 from truefit.kernels.fast_sums import PANEL_SIZE, column_start, pack, tile_size
@@ -33,6 +34,7 @@ from truefit.kernels.lanes import (
 from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
 
 RUN = 4 * LANES
+_TOGETHER = 3  # combinations, whose sums over a run of rows then fill the registers
 
 
 @kernel
@@ -88,6 +90,58 @@ def predict(
     return -1
 
 
+@helper
+def _add_term(total: Any, address: int, size: int, terms: tuple) -> Any:
+    value = gather(address, 8, np.float64) if size == 8 else gather(address, 4, np.float32)
+    return multiply_add(multiply_add(value, terms[0], terms[1]), terms[2], total)
+
+
+@kernel
+def predict_by_rows(
+    first: int,
+    stride: int,
+    size: int,
+    width: int,
+    terms: np.ndarray,
+    level: float,
+    unit: float,
+    out: np.ndarray,
+) -> int:
+    """`predict` for rows of `width` adjacent floats of `size` bytes, from the address `first`.
+
+    `terms` comes from `terms_by_rows`. Returns a row at or soon before the first result that is
+    not finite, or -1.
+    """
+    last = len(out) - 1
+    for row in range(0, last + 1, 4):
+        rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+        a = b = c = d = zeros(1)
+        for k in range(0, width, LANES):
+            at = first + size * min(k, width - LANES)
+            own = load(terms, 3 * k), load(terms, 3 * k + LANES), load(terms, 3 * k + 2 * LANES)
+            prefetch(at + (row + 16) * stride + 3 * size * k)
+            prefetch(at + (row + 16) * stride + 3 * size * k + 64)
+            a = _add_term(a, at + rows[0] * stride, size, own)
+            b = _add_term(b, at + rows[1] * stride, size, own)
+            c = _add_term(c, at + rows[2] * stride, size, own)
+            d = _add_term(d, at + rows[3] * stride, size, own)
+        sums, poison = (lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)), 0.0
+        for k in range(4):
+            value = out[np.uint64(rows[k])] = (sums[k] + level) * unit
+            poison += value * 0.0
+        if poison != 0.0:
+            return row
+    return -1
+
+
+def terms_by_rows(scales: np.ndarray, shifts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Each vector's scales, negated shifts and slopes. The last vector ends where the row does,
+    so it has zeros where it overlaps the one before."""
+    terms, whole = np.array([scales, -shifts, slopes]), len(slopes) // LANES * LANES
+    terms = np.hstack([terms[:, :whole], np.zeros((3, -len(slopes) % LANES)), terms[:, whole:]])
+    return terms.reshape(3, -1, LANES).swapaxes(0, 1).ravel()
+
+
 @kernel
 def combine_exactly(
     table: np.ndarray,
@@ -124,6 +178,27 @@ def combine_exactly(
                     store(out, low + k, total[1])
 
 
+@helper
+def _add_multiples(sums: tuple, value: Any, factors: tuple) -> tuple:
+    return (
+        multiply_add(value, factors[0], sums[0]),
+        multiply_add(value, factors[1], sums[1]),
+        multiply_add(value, factors[2], sums[2]),
+    )
+
+
+@helper
+def _put(values: tuple, which: int, squared: int, at: int, out: np.ndarray) -> None:
+    """Write a combination's run of rows, or add its squares to the first row of `out`."""
+    if which >= squared:
+        at += (which - max(squared - 1, 0)) * out.shape[1]
+    for k in range(4):
+        value = values[k]
+        if which < squared:
+            value = multiply_add(value, value, load(out, at + k * LANES) if which else zeros(1))
+        store(out, at + k * LANES, value)
+
+
 @kernel
 def combine_plainly(
     table: np.ndarray,
@@ -131,15 +206,17 @@ def combine_plainly(
     scales: np.ndarray,
     shifts: np.ndarray,
     matrix: np.ndarray,
-    lengths: np.ndarray,
+    squared: int,
     scratch: np.ndarray,
     out: np.ndarray,
     first: int,
 ) -> int:
-    """Like `combine_exactly` in float64, for rows of `matrix` that are zero past their `lengths`.
+    """Like `combine_exactly` in float64. The first `squared` combinations share one row of `out`,
+    for the sum of their squares.
 
     Writes whole runs of RUN rows from out[:, first] on. Returns as `predict` does.
     """
+    last, step = len(matrix) - 1, PANEL * LANES
     for start in range(0, rows, TILE):
         count, poison = min(TILE, rows - start), zeros(1)
         weigh(table, start, count, 1.0, scratch)
@@ -148,25 +225,26 @@ def combine_plainly(
             ahead = upcoming(table, j, start + TILE)
             for line in range(0, 8 * TILE, 64):
                 prefetch(ahead + line)
-        for i in range(len(matrix)):
+        for i in range(0, last + 1, _TOGETHER):
+            one, two, three = matrix[i], matrix[min(i + 1, last)], matrix[min(i + 2, last)]
+            length = len(shifts)  # a triangle's zeros are skipped
+            while length > 1 and not (one[length - 1] or two[length - 1] or three[length - 1]):
+                length -= 1
             for k in range(0, count, RUN):
-                a = b = c = d = zeros(1)
-                for panel in range((lengths[i] + PANEL - 1) // PANEL):
-                    for j in range(PANEL):
-                        at = SCRATCH + panel * PANEL_SIZE + j * LANES + k * PANEL
-                        factor = matrix[np.uint64(i), np.uint64(panel * PANEL + j)]
-                        a = multiply_add(load(scratch, at), factor, a)
-                        b = multiply_add(load(scratch, at + PANEL * LANES), factor, b)
-                        c = multiply_add(load(scratch, at + 2 * PANEL * LANES), factor, c)
-                        d = multiply_add(load(scratch, at + 3 * PANEL * LANES), factor, d)
-                at, poison = (
-                    i * out.shape[1] + first + start + k,
-                    poison + ((a + b) + (c + d)) * 0.0,
-                )
-                store(out, at, a)
-                store(out, at + LANES, b)
-                store(out, at + 2 * LANES, c)
-                store(out, at + 3 * LANES, d)
+                a = b = c = d = zeros(1), zeros(1), zeros(1)
+                at, place = SCRATCH + k * PANEL, 0
+                for j in range(np.uint64(length)):
+                    factors = one[j], two[j], three[j]
+                    a = _add_multiples(a, load(scratch, at), factors)
+                    b = _add_multiples(b, load(scratch, at + step), factors)
+                    c = _add_multiples(c, load(scratch, at + 2 * step), factors)
+                    d = _add_multiples(d, load(scratch, at + 3 * step), factors)
+                    at, place = at + LANES, place + 1
+                    if place == PANEL:
+                        at, place = at + PANEL_SIZE - step, 0
+                for m in range(min(_TOGETHER, last + 1 - i)):
+                    poison = poison + ((a[m] + b[m]) + (c[m] + d[m])) * 0.0
+                    _put((a[m], b[m], c[m], d[m]), i + m, squared, first + start + k, out)
         if lane_sum(poison) != 0.0:
             return start
     return -1

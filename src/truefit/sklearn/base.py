@@ -1,13 +1,16 @@
 """What the estimators share: reading arguments, keeping a fit, and predicting."""
 
+import math
 import numbers
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from truefit.combination import predict_together
 from truefit.errors import DataError, Error
 from truefit.options import check_flag
 from truefit.result import Fit
@@ -27,19 +30,29 @@ class Linear(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         if not hasattr(self, "coef_"):  # which is much quicker than the check itself
             check_is_fitted(self)
-        if (
-            type(X) is not np.ndarray
-            or X.shape[1:] != np.shape(self.coef_)[-1:]
-            or hasattr(self, "feature_names_in_")
-        ):
-            X = self._columns(X, reset=False)
+        X, fits = self._columns(X, reset=False), self._fits
         if not self._is_as_fitted():
-            X = np.column_stack(list(X.values())) if isinstance(X, dict) else X
-            return (X if hasattr(X, "tocsr") else np.asarray(X)) @ np.transpose(
-                self.coef_
-            ) + self.intercept_
-        columns = [fit.predict(X) for fit in self._fits]
-        return np.column_stack(columns) if np.ndim(self.coef_) == 2 else columns[0]
+            X = as_matrix(X)
+            X = X if hasattr(X, "tocsr") else np.asarray(X)
+            return X @ np.transpose(self.coef_) + self.intercept_
+        (rows,) = fits[0].design.read((X,), observed=False)
+        if np.ndim(self.coef_) == 1:
+            return fits[0].solution.line.predict(rows)
+        return predict_together([fit.solution.line for fit in fits], rows).T
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        predictions, observed = self.predict(X), _plain_array(y)
+        if sample_weight is None and observed is not None and observed.shape == predictions.shape:
+            with np.errstate(all="ignore"):
+                deviations = np.array(observed.T, float, order="C", ndmin=2)
+                errors = deviations - predictions.T
+                deviations -= deviations.mean(axis=1, keepdims=True)
+                lost, total = (np.einsum("ij,ij->i", each, each) for each in (errors, deviations))
+                if math.isfinite(score := float(np.mean(1 - lost / total))):
+                    return score
+        # Its checks take longer than the sums, but it knows every odd case.
+        return r2_score(y, predictions, sample_weight=sample_weight)
 
     @property
     def _fits(self) -> list[Fit]:
@@ -55,13 +68,29 @@ class Linear(RegressorMixin, BaseEstimator):
     def _columns(self, X: Any, *, reset: bool) -> Any:
         """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
         is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
-        if is_frame and all(map(_is_plain_number, X.dtypes)):
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+        is_array = type(X) is np.ndarray and X.ndim == 2 and _plain_array(X) is not None
+        if is_array or (is_frame and all(map(_is_plain_number, set(X.dtypes)))):
+            if not self._note_columns(X.shape[1], [] if is_array else _labels(X), reset):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            return X
         checked = validate_data(self, X, reset=reset, **_UNCHECKED)
         names = getattr(self, "feature_names_in_", None)
         if is_frame and names is not None and isinstance(checked, np.ndarray):
             return dict(zip(names, checked.T, strict=True))
         return checked
+
+    def _note_columns(self, width: int, names: list[Any], reset: bool) -> bool:
+        """What `validate_data` does, far sooner. False where it may have something to say."""
+        if not reset:
+            fitted = list(getattr(self, "feature_names_in_", ()))
+            return width == getattr(self, "n_features_in_", None) and names == fitted
+        if len({name for name in names if type(name) is str}) < len(names):
+            return False
+        self.n_features_in_ = width
+        self.__dict__.pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, object)
+        return True
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
@@ -72,7 +101,9 @@ class Linear(RegressorMixin, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         X = self._columns(X, reset=reset)
-        y = check_array(y, ensure_2d=False, input_name="y", ensure_all_finite=False)
+        if (plain := _plain_array(y)) is None:
+            plain = check_array(y, ensure_2d=False, input_name="y", ensure_all_finite=False)
+        y = plain
         if isinstance(sample_weight, numbers.Real):
             sample_weight = np.full(len(y), sample_weight)
         elif sample_weight is not None and np.ndim(sample_weight := np.asarray(sample_weight)) != 1:
@@ -99,6 +130,23 @@ class Linear(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def as_matrix(X: Any) -> Any:
+    """From what `Linear._columns` gives, which may be a dict."""
+    return np.column_stack(list(X.values())) if isinstance(X, dict) else X
+
+
+def _labels(frame: Any) -> list[Any]:
+    return frame.columns if isinstance(frame.columns, list) else frame.columns.tolist()
+
+
+def _plain_array(values: Any) -> np.ndarray | None:
+    """An array or a pandas series of numbers, if scikit-learn would take it as it is."""
+    if hasattr(values, "iloc") and isinstance(getattr(values, "dtype", None), np.dtype):
+        values = values.to_numpy()
+    is_plain = type(values) is np.ndarray and values.ndim in (1, 2) and values.dtype.kind in "fiu"
+    return values if is_plain and values.size else None
 
 
 def _is_plain_number(dtype: Any) -> bool:

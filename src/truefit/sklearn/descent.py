@@ -1,5 +1,6 @@
 """`GradientDescentRegressor`."""
 
+import numbers
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ import truefit
 from truefit.descent import GradientDescent
 from truefit.result import Fit
 from truefit.routing import ALWAYS_DIRECT
-from truefit.sklearn.base import Linear
+from truefit.sklearn.base import Linear, as_matrix
 
 _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
 
@@ -52,14 +53,14 @@ class GradientDescentRegressor(Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
         goes_on = self.warm_start and hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y, solver, self._steps = column_or_1d(y, warn=True), self._solver(goes_on), 0
+        y, solver, self._steps = _one_target(y), self._solver(goes_on), 0
         fit = truefit.fit(
             X, y, weights=weights, solver=solver, ridge=self.alpha, intercept=self.fit_intercept
         )
         self._accumulator = (
             truefit.Accumulator().add(X, y, weights) if self._keeps_summary(solver) else None
         )
-        return self._finish(fit, y)
+        return self._finish(fit, y, solver)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
         """Go on from the present coefficients.
@@ -69,14 +70,14 @@ class GradientDescentRegressor(Linear):
         """
         goes_on = hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y, solver = column_or_1d(y, warn=True), self._solver(goes_on)
+        y, solver = _one_target(y), self._solver(goes_on)
         settings: dict[str, Any] = {"ridge": self.alpha, "intercept": self.fit_intercept}
         if self._keeps_summary(solver):
             self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
             fit = self._accumulator.add(X, y, weights).fit(
                 solver=replace(solver, batch_size=None), **settings
             )
-            return self._finish(fit, y)
+            return self._finish(fit, y, solver)
         done, schedule = getattr(self, "_steps", 0), solver.schedule
         if solver.is_automatic:
             # One batch says little about the columns' scales, but no row can overshoot this rate.
@@ -89,11 +90,14 @@ class GradientDescentRegressor(Linear):
         solver = replace(solver, epochs=1, tol=0, seed=solver.seed + done)
         with warnings.catch_warnings():  # a column may well be constant within one batch
             warnings.simplefilter("ignore", truefit.CollinearityWarning)
-            return self._finish(truefit.fit(X, y, weights=weights, solver=solver, **settings), y)
+            fit = truefit.fit(X, y, weights=weights, solver=solver, **settings)
+        return self._finish(fit, y, solver)
 
     def _solver(self, goes_on: bool) -> GradientDescent:
         start = np.r_[[self.intercept_] * self.fit_intercept, self.coef_] if goes_on else None
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
         return GradientDescent(
             start=start, seed=seed, **{name: getattr(self, name) for name in _PASSED_ON.split()}
         )
@@ -101,13 +105,19 @@ class GradientDescentRegressor(Linear):
     def _keeps_summary(self, solver: GradientDescent) -> bool:
         return solver.is_automatic and self.n_features_in_ <= ALWAYS_DIRECT
 
-    def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":
-        self.n_iter_, batch = len(fit.history), self._solver(False).rows_in_batch(len(y))
+    def _finish(
+        self, fit: Fit, y: np.ndarray, solver: GradientDescent
+    ) -> "GradientDescentRegressor":
+        self.n_iter_, batch = len(fit.history), solver.rows_in_batch(len(y))
         self._steps = getattr(self, "_steps", 0) + self.n_iter_ * -(-len(y) // batch)
         return self._keep([fit], y)
 
 
+def _one_target(y: np.ndarray) -> np.ndarray:
+    return y if y.ndim == 1 else column_or_1d(y, warn=True)
+
+
 def _longest_row(X: Any, weights: Any) -> float:
-    rows = np.column_stack(list(X.values())) if isinstance(X, dict) else X
-    lengths = 1 + row_norms(check_array(rows, accept_sparse="csr", dtype=float), squared=True)
+    rows = check_array(as_matrix(X), accept_sparse="csr", dtype=float)
+    lengths = 1 + row_norms(rows, squared=True)
     return float((lengths if weights is None else lengths * weights / np.mean(weights)).max())

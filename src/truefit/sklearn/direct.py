@@ -7,12 +7,38 @@ from sklearn.base import MultiOutputMixin
 
 import truefit
 from truefit.errors import Error
+from truefit.inference.statistics import residual_noise
 from truefit.options import check_choice
 from truefit.result import Fit
 from truefit.sklearn.base import Linear, read_alphas
+from truefit.solvers import direct
 
 # scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
 _RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+def fit_targets(X: Any, y: np.ndarray, ridges: list[float], **settings: Any) -> list[Fit]:
+    """A fit for each target, with its own ridge."""
+    if len(set(ridges)) == 1:
+        return truefit.fit_many(X, y, ridge=ridges[0], **settings)
+    pairs = zip(y.T, ridges, strict=True)
+    return [truefit.fit(X, column, ridge=ridge, **settings) for column, ridge in pairs]
+
+
+def _can_go_on(fits: list[Fit]) -> bool:
+    """Whether their sums are as precise as fits without a penalty need, with room to spare."""
+    solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
+    if not factor or factor.moments.is_exact:
+        return True
+    shrinkage = len(factor.kept) - min(each.df_model or 0 for each in solutions)
+    if shrinkage > 0.1 or any(
+        each.sums.penalty * shrinkage > each.sums.residual / 10 for each in solutions
+    ):
+        solutions = direct.solve(factor.moments, factor.intercept, True)
+    return all(
+        each.is_precise and each.error < 3e-11 and residual_noise(each) < 5e-9 * each.sums.residual
+        for each in solutions
+    )
 
 
 class _Direct(MultiOutputMixin, Linear):
@@ -20,20 +46,14 @@ class _Direct(MultiOutputMixin, Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         X, y, weights = self._read(X, y, sample_weight)
-        self.__dict__.pop("_accumulator", None)
-        ridges, settings = self._ridges(y), self._settings() | {"weights": weights}
-        if len(set(ridges)) == 1:
-            fits = truefit.fit_many(X, y, ridge=ridges[0], **settings)
-        else:
-            fits = [
-                truefit.fit(X, column, ridge=ridge, **settings)
-                for column, ridge in zip(y.T, ridges, strict=True)
-            ]
+        fits = fit_targets(X, y, self._ridges(y), weights=weights, **self._settings())
+        # `partial_fit` may follow, with another alpha, and by then the rows are gone.
+        self._accumulator = None if _can_go_on(fits) else truefit.Accumulator().add(X, y, weights)
         return self._finish(fits, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Add rows to those seen so far, by `fit` too. The result is the exact fit on them all."""
-        is_first = not hasattr(self, "fit_") and not hasattr(self, "_accumulator")
+        is_first = not hasattr(self, "_accumulator")
         X, y, weights = self._read(X, y, sample_weight, reset=is_first)
         ridges, accumulator = self._ridges(y), getattr(self, "_accumulator", None)
         accumulator = accumulator or (

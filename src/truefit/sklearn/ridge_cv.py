@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
-from truefit.errors import Error
-from truefit.options import check_choice
+from truefit.api import array_source
+from truefit.errors import Error, require_observations
+from truefit.fitting import fit_problem, solve_directly
+from truefit.options import Options, check_choice
+from truefit.result import Fit
+from truefit.routing import choose_solver
 from truefit.sklearn.base import Linear, read_alphas
-from truefit.sklearn.direct import Ridge
+from truefit.sklearn.direct import Ridge, fit_targets
+from truefit.sources.arrays import read_responses
 
 
 class RidgeCV(MultiOutputMixin, Linear):
@@ -36,35 +42,57 @@ class RidgeCV(MultiOutputMixin, Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "RidgeCV":
         columns, y, weights = self._read(X, y, sample_weight)
-        alphas, ridge = read_alphas("alphas", self.alphas), Ridge(fit_intercept=self.fit_intercept)
+        alphas, fits = read_alphas("alphas", self.alphas), None
         check_choice("gcv_mode", self.gcv_mode or "auto", ("auto", "svd", "eigen"))
         if self.cv is None:
-            scores = self._leave_one_out_scores(columns, y, weights, alphas)
-            if not (self.alpha_per_target and len(scores) > 1):
-                scores = scores[0]
-            self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
+            fits = self._leave_one_out(columns, y, weights, alphas)
         elif self.store_cv_results or self.alpha_per_target:
             raise Error("store_cv_results and alpha_per_target need cv=None.")
         else:
+            ridge = Ridge(fit_intercept=self.fit_intercept)
             search = GridSearchCV(
                 ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
             )
             search.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
             self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
-        return self._keep(
-            ridge.set_params(alpha=self.alpha_).fit(X, y, weights)._fits, y, flatten=True
-        )
+        if not fits:
+            ridges = np.resize(self.alpha_, y.shape[1:]).ravel().tolist()
+            fits = fit_targets(columns, y, ridges, weights=weights, intercept=self.fit_intercept)
+        return self._keep(fits, y, flatten=True)
 
-    def _leave_one_out_scores(
+    def _leave_one_out(
         self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
-    ) -> np.ndarray:
-        """By target and alpha, or with one row for all the targets together."""
+    ) -> list[Fit] | None:
+        """Choose `alpha_`. Returns the fits with it, if the same summary gives them."""
         from truefit.inference.leave_one_out import leave_one_out
+        from truefit.solvers.dual import rotated
 
         if not alphas.all():
             raise Error("alphas must be above 0 for leave-one-out validation.")
+        source = array_source(X, read_responses(y), self.fit_intercept, weights)
+        try:
+            is_short = choose_solver(source, Options(ridge="auto")) == "dual"
+        except Error:
+            raise Error(
+                "There are too many columns for leave-one-out validation. Give cv=5."
+            ) from None
+        problem = rotated(source, float(alphas.min()))[0] if is_short else source.problem()
+        require_observations(problem.moments.nobs)
+        unpenalised = solve_directly(problem, Options(collinear="drop"))
+        assert problem.blocks and unpenalised[0].factor
+        (rows,), moments = problem.blocks(), unpenalised[0].factor.moments
+        scores = self._scores(leave_one_out(unpenalised, rows, alphas), y, weights)
+        if not (self.alpha_per_target and len(scores) > 1):
+            scores = scores[0]
+        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
+        if is_short or np.ndim(self.alpha_):
+            return None
+        return fit_problem(problem._replace(moments=moments), Options(ridge=self.alpha_))
+
+    def _scores(self, runs: Iterator[np.ndarray], y: np.ndarray, weights: Any) -> np.ndarray:
+        """By target and alpha, or with one row for all the targets together."""
         sums, kept, done = np.zeros(1), [], 0
-        for residuals in leave_one_out(X, y, alphas, self.fit_intercept, weights):
+        for residuals in runs:
             rows = slice(done, done := done + residuals.shape[2])
             squares = residuals**2 if weights is None else residuals**2 * weights[rows]
             sums = sums + squares.sum(axis=2)

@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
 from truefit.errors import DataError, Error
+from truefit.inference.influence import require_weighting
 from truefit.result import Fit
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite, refuse_weight
@@ -102,11 +103,7 @@ class Subject:
     def weighted_blocks(self) -> Iterator[Rows]:
         """For pictures that would be wrong without the fit's weights or frequencies."""
         for rows in self.blocks():
-            for name in getattr(self.fit.design, "needs", ()):
-                if name not in rows.weighting:
-                    raise DataError(
-                        f"This fit has {name}, so give the rows' {name} too: {name}=..."
-                    )
+            require_weighting(self.fit.design, rows, ("weights", "frequencies"))
             yield rows
 
     def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import special
 from truefit.accumulator import Accumulator
 from truefit.errors import DataError
 from truefit.inference import statistics
-from truefit.inference.influence import COLUMNS, influence_function
+from truefit.inference.influence import COLUMNS, Influence, with_influence
 from truefit.result import Fit
 from truefit.views.plots.subject import Part, Subject, parts_of
 from truefit.views.plots.thinning import Cloud, Standouts
@@ -35,14 +36,16 @@ class Unevenness(NamedTuple):
 class Survey:
     def __init__(self, subject: Subject, kinds: Collection[str] = AXES) -> None:
         self.fit = fit = subject.fit
+        self.is_perfect = is_perfect(fit)
+        self.outlier_limit = _outlier_limit(fit)
+        with_influence(fit, subject.weighted_blocks, partial(self._gather, subject, kinds))
+
+    def _gather(self, subject: Subject, kinds: Collection[str], influence: Influence) -> None:
         self.clouds = {kind: Cloud(len(AXES[kind])) for kind in kinds}
         self.outlying, self.influential = Standouts(3), Standouts(5)
         self.nobs = self.outliers = self.influencers = self.pinned = 0
         self.is_weighted = False
-        self.is_perfect = is_perfect(fit)
-        self.outlier_limit = _outlier_limit(fit)
-        self._variance = Accumulator()
-        self._influence = influence_function(fit)
+        self._variance, self._influence = Accumulator(), influence
         for part in parts_of(subject.weighted_blocks()):
             self._add(part)
 
@@ -69,7 +72,9 @@ class Survey:
         self.nobs += int(counts.sum())
         self.outliers += int(counts[np.abs(columns["rstudent"]) > self.outlier_limit].sum())
         self.influencers += int(counts[columns["cooks"] > INFLUENTIAL].sum())
-        self.pinned += int(counts[columns["leverage"] == 1].sum())
+        self.pinned += int(
+            counts[(columns["leverage"] == 1) & np.isnan(columns["rstandard"])].sum()
+        )
         self.is_weighted |= part.rows.weights is not None
         if "scale_location" in self.clouds and (known := np.isfinite(standardised)).any():
             self._variance.add(
@@ -78,7 +83,7 @@ class Survey:
 
     def _columns(self, part: Part) -> dict[str, np.ndarray]:
         fit, weights = self.fit, part.rows.weights
-        columns = dict(zip(COLUMNS, self._influence(part.rows).T, strict=True))
+        columns = dict(zip(COLUMNS, self._influence(part.rows), strict=True))
         root_weights = 1.0 if weights is None else np.sqrt(np.asarray(weights, float))
         columns["weighted"] = columns["residual"] * root_weights
         if self.is_perfect:  # scaling would only blow rounding errors up

@@ -1,0 +1,142 @@
+"""The fit without each extreme row, made from the other rows so that nothing cancels.
+
+The usual shortcuts divide by 1 - leverage, which for a far outlier is all rounding.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.inference.coordinates import exact_product, whitening
+from truefit.inference.leverage import Gauge, in_parts
+from truefit.kernels.combine import absorb_shifts
+from truefit.moments import Moments, summarise
+from truefit.moments.factor import Factor, factorise
+from truefit.partitions import Partitions
+from truefit.rows import Rows, joined
+from truefit.solvers.solution import line_of
+
+_LEAST_ROOM = 1e-250  # below which its products would leave float64's range
+
+
+class Deletion(NamedTuple):
+    """What leaving out one row shows, in the frame of the whole fit."""
+
+    position: int  # among the rows read
+    row: Rows
+    room: float = 0.0  # 1 - leverage, which is 0 if the others cannot determine the fit
+    error: float = math.nan  # of the others' prediction for it
+    squares: float = math.nan  # the others' residual sum of squares
+    swing: np.ndarray | None = None  # what it adds to the coefficients on unshifted columns
+
+
+class _Split(NamedTuple):
+    length: int
+    totals: np.ndarray  # of the observations, their leverages and their squared residuals
+    others: Moments
+    positions: np.ndarray
+    extremes: list[Rows]
+
+    def merge(self, other: "_Split") -> "_Split":
+        return _Split(
+            self.length + other.length,
+            self.totals + other.totals,
+            self.others.merge(other.others),
+            np.concatenate([self.positions, other.positions + self.length]),
+            self.extremes + other.extremes,
+        )
+
+
+def deletions(gauge: Gauge, partitions: Partitions, response: int | None = None) -> list[Deletion]:
+    """One for each extreme row, in one pass. There are none if these are not the fit's own rows."""
+    split = partitions.fold(functools.partial(_split, gauge, response), _Split.merge)
+    sums = gauge.sums
+    slack = np.array([0, 0, 1e-9 * abs(sums.explained) + 1e-28 * sums.weight])
+    expected = [float(sums.nobs), gauge.rank, sums.residual]
+    if not split.extremes or not np.allclose(split.totals, expected, rtol=1e-6, atol=slack):
+        return []
+    return list(_each_left_out(gauge, split.others, joined(split.extremes), split.positions))
+
+
+def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
+    rows = rows if response is None else rows.response(response)
+
+    def of_part(part: Rows, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        (lengths, residuals), (weights, counts) = gauge.lengths(part), gauge.weights(part)
+        observed = np.broadcast_to(counts * (weights > 0), part.count)
+        terms = observed, observed * weights * lengths, observed * weights * residuals**2
+        found = gauge.extremes(part, 1 - weights * lengths, residuals, weights, counts)
+        return span.start + found, np.sum(terms, axis=1)
+
+    found, totals = zip(*in_parts(rows, gauge.mapping, of_part), strict=True)
+    positions, others, extremes = np.concatenate(found), rows, []
+    if len(positions):
+        counts = np.full(rows.count, gauge.weights(rows)[1])
+        counts[positions] = 0
+        others, extremes = replace(rows, frequencies=counts), [_copied(rows, positions)]
+    return _Split(rows.count, np.sum(totals, axis=0), summarise(others), positions, extremes)
+
+
+def _copied(rows: Rows, positions: np.ndarray) -> Rows:
+    """A few rows, with an array for each column, since blocks may differ in which are sparse."""
+
+    def taken(array: np.ndarray) -> np.ndarray:
+        return np.concatenate([array[row : row + 1] for row in positions])
+
+    count = len(positions)
+    columns = [column for array in rows.dense for column in np.atleast_2d(taken(array).T)]
+    if rows.sparse is not None:
+        starts, places, values = rows.sparse
+        filled = np.zeros((len(rows.names), count), values.dtype)
+        for k, row in enumerate(positions):
+            own = slice(starts[row], starts[row + 1])
+            filled[places[own], k] = values[own]
+        dense = dict(zip(() if rows.positions is None else rows.positions, columns, strict=True))
+        columns = [dense.get(j, column) for j, column in enumerate(filled)]
+    response = [taken(rows.responses[0]).ravel()]
+    weights = None if rows.weights is None else taken(rows.weights)
+    return Rows(count, rows.names, columns, response, rows.response_names, weights)
+
+
+def _each_left_out(
+    gauge: Gauge, others: Moments, rows: Rows, positions: np.ndarray
+) -> Iterator[Deletion]:
+    """By halves, so that many rows that each determine a parameter need one factorisation."""
+    factor = _factor(gauge, others) if others.nobs else None
+    if (len(factor.kept) if factor else 0) + rows.count <= gauge.rank:
+        yield from (Deletion(int(at), rows.part(k, k + 1)) for k, at in enumerate(positions))
+    elif factor and rows.count == 1:
+        yield _left_out(gauge.factor, factor, rows, int(positions[0]))
+    else:
+        middle = rows.count // 2
+        first, second = rows.part(0, middle), rows.part(middle, rows.count)
+        yield from _each_left_out(gauge, others.merge(summarise(second)), first, positions[:middle])
+        yield from _each_left_out(gauge, others.merge(summarise(first)), second, positions[middle:])
+
+
+def _factor(gauge: Gauge, moments: Moments) -> Factor:
+    """On the whole fit's columns and scales, but about these rows' own means."""
+    whole, exponents = gauge.factor, gauge.line.exponents
+    shifts = np.ldexp(moments.centred().shifts, moments.exponents - exponents) * whole.intercept
+    return factorise(moments.about(shifts, exponents), whole.intercept, whole.kept)
+
+
+def _left_out(whole: Factor, factor: Factor, row: Rows, position: int) -> Deletion:
+    moments, mapping = factor.moments, whitening(factor)
+    coordinates = mapping.pairs_of(row)[0, :, 0]
+    with np.errstate(over="ignore"):
+        weight = np.ravel(row.scaled_weights(moments.weight_exponent)[0])[0]
+        room = float(1 / (1 + weight * (coordinates @ coordinates)))
+    if not room > _LEAST_ROOM:
+        return Deletion(position, row)
+    regression = factor.solve(target := moments.width - 1)
+    error = float(line_of(moments, target, regression.coefficients).residual.of(row)[0, 0])
+    pull = coordinates * (weight * room * error)
+    swing = exact_product(mapping.matrix.swapaxes(1, 2), pull[None]).swapaxes(1, 2).copy()
+    absorb_shifts(swing, mapping.shifts)
+    scale = 2.0 ** (moments.weight_exponent - whole.moments.weight_exponent)
+    return Deletion(position, row, room, error, regression.residual * scale, swing[:, 0])

@@ -1,0 +1,116 @@
+"""Rows in orthonormal coordinates, beside their residuals: what every pass for inference reads."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from truefit import threads
+from truefit.combination import Combinations, plain_product
+from truefit.inference.coordinates import whitening
+from truefit.inference.statistics import residual_noise
+from truefit.rows import Rows
+from truefit.solvers.solution import Solution
+
+Result = TypeVar("Result")
+
+_ROW_OVERHEAD = 200  # of the arithmetic that follows a mapping, in multiply-adds
+_MARGIN = 1e9  # of a figure over its possible error, to leave eight digits
+_TYPICAL = 0.1  # of the summary's bound on its noise
+# No more than a few rows for each parameter can be this extreme. It is not a simple fraction,
+# which rows could equal, to fall on either side by rounding.
+_WIDEST = 0.3679
+
+
+def in_parts(
+    rows: Rows, mapping: Combinations, task: Callable[[Rows, slice], Result], held: int = 0
+) -> Iterator[Result]:
+    """A task's results on runs of rows, of which `held` values each fit in the cache."""
+    held = max(held, 8 if mapping.is_plain else len(mapping.matrix[0]))
+    work = mapping.row_work + _ROW_OVERHEAD + 4 * held
+    spans = threads.spans(rows.count, work, most=max((1 << 18) // held, 1024))
+    if len(spans) == 1:
+        return iter([task(rows, slice(0, rows.count))])
+    return threads.in_order(lambda *span: task(rows.part(*span), slice(*span)), spans)
+
+
+class Gauge:
+    """Measures rows against a direct fit, and tells those that float64 cannot measure.
+
+    Such an *extreme* row has a leverage near 1, or makes up nearly all of the sum of squares.
+    Either way, what the other rows contribute is lost in a difference. See `deletion`.
+    """
+
+    def __init__(self, solution: Solution, *, minds_squares: bool = False) -> None:
+        assert solution.factor is not None
+        self.factor, self.sums, self._minds_squares = solution.factor, solution.sums, minds_squares
+        self.rank, self.df = len(self.factor.kept), self.sums.nobs - len(self.factor.kept)
+        self._solution, self.line = solution, solution.line
+        self.mapping = whitening(self.factor)
+        # A close fit needs precise residuals, which must not make the coordinates as slow.
+        self._is_joint = self.line.residual.is_plain or not self.mapping.is_plain
+        if self._is_joint:
+            self.mapping = self.mapping.above(self.line.residual)
+
+    def coordinates(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' coordinates, as columns, and their residuals."""
+        values = self.mapping.of(rows)
+        return values[: self.rank], self._residuals(rows, values)
+
+    def lengths(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The squared lengths of the rows' coordinates, and their residuals."""
+        values = self.mapping.of(rows, self.rank)
+        return values[0] if self.rank else np.zeros(rows.count), self._residuals(rows, values)
+
+    def _residuals(self, rows: Rows, values: np.ndarray) -> np.ndarray:
+        return values[-1] if self._is_joint else self.line.residual.of(rows)[0]
+
+    def weights(self, rows: Rows) -> tuple[Any, Any]:
+        """Each row's weight, which is 0 if it is not an observation, and its frequency."""
+        if not rows.weighting:
+            return 2.0**-self.sums.weight_exponent, 1.0
+        weights, counts = rows.scaled_weights(self.sums.weight_exponent)
+        return weights * (counts > 0), counts
+
+    @cached_property
+    def doubt(self) -> float:
+        """A leverage this close to 1 cannot be told from it."""
+        return 4 * self.factor.uncertainty
+
+    def extremes(
+        self, rows: Rows, room: np.ndarray, residuals: np.ndarray, weights: Any, counts: Any
+    ) -> np.ndarray:
+        """The positions of the extreme rows, given 1 - leverage."""
+        sums, factor = self.sums, self.factor
+        if self._minds_squares and self.df > 1 and not sums.is_perfect:
+            unsure = min(_MARGIN * self._residual_noise / sums.residual, _WIDEST)
+            room = room * (1 - unsure) - residuals**2 * (weights / sums.residual)
+        if not self.df or not room.min(initial=1) < self._least_room(self.doubt):
+            return np.zeros(0, np.intp)
+        found = np.flatnonzero((room < self._least_room(self.doubt)) & (counts == 1))
+        # `doubt` is for the worst direction, and would condemn every row of a near-square table.
+        pulls = plain_product(factor.inverse[0].T, self.coordinates(rows)[0][:, found]) ** 2
+        pulls *= np.broadcast_to(weights, rows.count)[found]
+        moments = factor.moments
+        squares, noise = (
+            np.einsum("i,ij->j", each[factor.kept], pulls)
+            for each in (moments.squares, moments.noise * _TYPICAL)
+        )
+        noise += _TYPICAL * moments.noise[0] / moments.gram[0, 0]
+        rounding = 2.0**-52 * (4 + np.sqrt(squares) * self.mapping.is_plain)
+        return found[room[found] < self._least_room(noise + factor.epsilon * squares + rounding)]
+
+    def _least_room(self, doubt: Any) -> Any:
+        """The smallest 1 - leverage that leaves eight digits, given the error of a leverage."""
+        # A residual shrinks with the root of 1 - leverage, and its error does not.
+        error = doubt * self._residual_noise
+        error += 2.0**-104 * abs(self.sums.explained) * self.line.residual.is_plain
+        error *= self.df / (self.sums.residual or math.inf)
+        return np.minimum(_MARGIN * doubt + _MARGIN**2 * error, _WIDEST)
+
+    @cached_property
+    def _residual_noise(self) -> float:
+        """What the summary's roundings do to the residual sum of squares."""
+        return _TYPICAL * residual_noise(self._solution)
