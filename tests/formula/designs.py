@@ -30,9 +30,9 @@ def design_of(formula, data, **roles):
 
 def as_matrix(rows):
     matrix = np.zeros((rows.count, len(rows.names)))
-    positions = range(len(rows.dense)) if rows.sparse is None else rows.positions
-    for position, column in zip(positions, rows.dense, strict=True):
-        matrix[:, position] = column
+    if rows.dense:
+        positions = slice(None) if rows.sparse is None else rows.positions
+        matrix[:, positions] = np.column_stack(rows.dense)
     if rows.sparse is not None:
         starts, columns, values = rows.sparse
         matrix[np.repeat(np.arange(rows.count), np.diff(starts)), columns] = values

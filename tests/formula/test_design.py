@@ -10,7 +10,7 @@ import pytest
 from formula.designs import Rebatched, assert_summarises, design_of, predictors, weighted_rows
 
 from truefit import DataError, Error, FormulaError
-from truefit.formula import FormulaDesign, blocks, learn
+from truefit.formula import FormulaDesign, blocks, learn, sharing
 from truefit.tables import open_table
 
 r = np.random.default_rng(5)
@@ -35,6 +35,19 @@ def test_any_batch_size_gives_the_same_design_and_summary(size):
     np.testing.assert_allclose(predictors(learnt.design, DATA), predictors(whole, DATA), atol=1e-13)
     assert learnt.moments.nobs == len(DATA.drop_nans().filter(pl.col("w") > 0))
     assert_summarises(learnt, DATA)
+
+
+def test_pieces_on_threads_give_the_same_design_and_keep_their_places(monkeypatch):
+    formula = "y ~ poly(x, 2) * log(k) + scale(day)"
+    whole = learn(formula, open_table(DATA), weights="w")
+    monkeypatch.setattr(sharing, "PIECE_ROWS", 32)
+    learnt = learn(formula, open_table(DATA), weights="w")
+    assert learnt.dropped == (DATA["x"].is_nan().sum(), {"x": DATA["x"].is_nan().sum()})
+    found, expected = (predictors(each.design, DATA) for each in (learnt, whole))
+    np.testing.assert_allclose(found, expected, atol=1e-13)
+    assert_summarises(learnt, DATA)
+    with pytest.raises(DataError, match="row 59"):
+        design_of("y ~ log(x)", {"y": np.ones(60), "x": np.arange(59.0, -1, -1)})
 
 
 def test_a_file_gives_what_its_frame_does(tmp_path):

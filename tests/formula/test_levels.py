@@ -199,7 +199,7 @@ def test_names_that_polars_takes_for_patterns():
 
 
 def test_labels_that_first_appear_late_are_numbered(monkeypatch):
-    monkeypatch.setattr("truefit.formula.levels._RUN", 2000)
+    monkeypatch.setattr("truefit.formula.sharing.PIECE_ROWS", 2000)
     keys = np.random.default_rng(6).integers(0, np.geomspace(2, 9000, 30_000).astype(int))
     labels = pl.Series(keys).cast(pl.String) + " and a tail too long to be stored in line"
     np.testing.assert_array_equal(Numbering("text").codes(labels), pd.factorize(keys)[0])

@@ -56,13 +56,19 @@ def complete_rows(columns: Mapping[str, Values]) -> tuple[np.ndarray, dict[str, 
 
 def taken(columns: Mapping[str, Values], mask: np.ndarray, rows: np.ndarray) -> dict[str, Values]:
     """The columns on the `rows` where `mask` is true."""
-    has_series = not all(isinstance(values, np.ndarray) for values in columns.values())
-    chosen = pl.Series(mask if has_series else mask[:0])
+    doubles = [n for n, x in columns.items() if isinstance(x, np.ndarray) and x.dtype == float]
+    # The system clears fresh pages for many middling arrays, but reuses those of one large one.
+    room = dict(zip(doubles, np.empty((len(doubles), len(rows))), strict=True))
+    is_all_arrays = all(isinstance(values, np.ndarray) for values in columns.values())
+    chosen = None if is_all_arrays else pl.Series(mask)
 
-    def take(values: Values) -> Values:
-        return values.take(rows) if isinstance(values, np.ndarray) else plain(values.filter(chosen))
+    def take(name: str) -> Values:
+        if isinstance(values := columns[name], np.ndarray):
+            return values.take(rows, out=room.get(name), mode="clip")
+        assert chosen is not None
+        return plain(values.filter(chosen))
 
-    return dict(zip(columns, _each(take, list(columns.values()), len(mask)), strict=True))
+    return dict(zip(columns, _each(take, list(columns), len(mask)), strict=True))
 
 
 def _has_finite_sum(values: np.ndarray) -> bool:
@@ -78,8 +84,8 @@ def _present(values: Values) -> Values:
     return values.alias("").is_not_null()
 
 
-def _each(function: Callable[[Any], Result], items: Sequence[Values], height: int) -> list[Result]:
-    if height < _LONG or len(items) < 2:
+def _each(function: Callable[[Any], Result], items: Sequence[Any], height: int) -> list[Result]:
+    if height < _LONG or len(items) < 2 or threads.is_alone():
         return list(map(function, items))
     step = -(-len(items) // threads.thread_count())
     spans = [(start, start + step) for start in range(0, len(items), step)]

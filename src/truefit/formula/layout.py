@@ -106,23 +106,23 @@ class Layout:
     def _fill_dense(
         self, rows: Rows, numbers: Mapping[int, list[np.ndarray]], codes: Mapping[int, np.ndarray]
     ) -> None:
-        def columns_of(variable: int, contrasts: bool) -> list[np.ndarray]:
-            if variable in numbers:
-                return numbers[variable]
+        def lines_of(variable: int, contrasts: bool) -> np.ndarray:
+            """The variable's columns, each as a line of a matrix."""
+            if columns := numbers.get(variable):
+                return columns[0][None] if len(columns) == 1 else np.array(columns)
             levels = np.arange(int(contrasts), len(self.levels[variable]), dtype=np.int32)
-            return list(codes[variable] == levels[:, None])
+            return codes[variable] == levels[:, None]
 
         rows.dense = dense = []
         for position, term in enumerate(self.terms):
-            if self.widths[position]:
-                columns = columns_of(*term[0])
+            if len(term) == 1 and term[0].variable in numbers:
+                dense += numbers[term[0].variable]
+            elif self.widths[position]:
+                lines = lines_of(*term[0])
                 for part in term[1:]:
-                    columns = [
-                        self._times(product, column, position, rows)
-                        for column in columns_of(*part)
-                        for product in columns
-                    ]
-                dense += columns
+                    crossed = self._times(lines, lines_of(*part)[:, None], position, rows)
+                    lines = crossed.reshape(math.prod(crossed.shape[:2]), rows.count)
+                dense.append(lines[0] if len(lines) == 1 else lines.T)
 
     def _fill_sparse(
         self, rows: Rows, numbers: Mapping[int, list[np.ndarray]], codes: Mapping[int, np.ndarray]
@@ -169,7 +169,7 @@ class Layout:
             return product * column
         product = as_float(product) * column
         if not np.isfinite(product).all():
-            place = rows.locate(int(np.isfinite(product).argmin()))
+            place = rows.locate(int(np.isfinite(product).argmin()) % rows.count)
             raise DataError(f"The product {self.term_name(term)!r} is too large in {place}.")
         return product
 
@@ -214,10 +214,18 @@ class Layout:
         return {v: f"`{stem}`" if v in clashing else stem for v, stem in stems.items()}
 
 
-@lru_cache(maxsize=32)
-def bare_layout(model: Model) -> Layout:
-    """The layout before any level is known, which is final if there are no categories."""
-    return Layout(model, dict.fromkeys(model.categories, ()))
+def layout_of(
+    model: Model, levels: Mapping[int, tuple[str, ...] | range], *, every_level: bool = False
+) -> Layout:
+    """Small layouts are kept, since making one takes a fair share of a small fit."""
+    if sum(map(len, levels.values())) > 100:
+        return Layout(model, levels, every_level=every_level)
+    return _kept_layout(model, tuple(levels.items()), every_level)
+
+
+@lru_cache(maxsize=64)
+def _kept_layout(model: Model, levels: tuple[Any, ...], every_level: bool) -> Layout:
+    return Layout(model, dict(levels), every_level=every_level)
 
 
 def _compressed(entries: list[tuple[np.ndarray, Any, Any]], count: int) -> Sparse:

@@ -9,11 +9,12 @@ import numpy as np
 
 from truefit.errors import DataError, FormulaError
 from truefit.formula.design import FormulaDesign
-from truefit.formula.layout import Layout, bare_layout
+from truefit.formula.layout import Layout, layout_of
 from truefit.formula.limits import refuse_too_wide
 from truefit.formula.model import Model, Roles, display_name
 from truefit.formula.passes import Census, Pass, Transforms, merged
 from truefit.formula.screening import Screening
+from truefit.formula.sharing import Pieces, suits_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
@@ -53,8 +54,12 @@ def learn(
             model, notes = screening.model(formula, roles)
         except FormulaError as error:
             raise FormulaError(f"{error}{_backtick_hint(formula, table.kinds)}") from None
+        width, shared = len(model.columns) + sum(model.entries), parts
+        # Categories are summed sooner once all their levels are known.
+        if memory and not model.categories and suits_pieces(memory, width):
+            shared = Pieces(memory)
         try:
-            return _Learner(model, parts, date_unit).learn([*notes, *model.notes])
+            return _Learner(model, shared, date_unit).learn([*notes, *model.notes])
         except _StartAgain as found:  # nearly always in the first block
             date_unit = found.census.date_unit
             screening.leave_out(found.census.crowded, found.empty)
@@ -73,7 +78,7 @@ class _Learner:
 
     def learn(self, notes: list[str]) -> Learnt:
         model, step = self.model, self.step
-        refuse_too_wide(bare_layout(model))
+        refuse_too_wide(layout_of(model, dict.fromkeys(model.categories, ())))
         for stage in sorted({x.operand.stage for x in model.transforms.values()}):
             self._learn_transforms(stage)
         census, numberings, moments, _, whole = self.table.fold(
@@ -84,7 +89,7 @@ class _Learner:
         levels = {
             v: tuple(map(numberings[v].labels().__getitem__, order)) for v, order in orders.items()
         }
-        layout = Layout(model, levels) if levels else bare_layout(model)
+        layout = layout_of(model, levels)
         notes = [*notes, *self._notes(layout)]
         design = FormulaDesign(layout, self.recurrences, self.date_unit, tuple(notes))
         if moments and orders:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from truefit.formula.sharing import in_pieces
 from truefit.formula.spelling import spell
 from truefit.tables.table import Kind
 from truefit.tables.values import Values, as_series, kind_of
 
 _FEW = 1500  # labels that Python looks up sooner than Polars can start on them
 _HEAD = 256  # rows that nearly always hold every common label
-_RUN = 2**17  # rows that are guessed before the guesser is told of new labels
 
 
 class Numbering:
@@ -91,18 +91,26 @@ class Numbering:
             return self._look_up(text.to_list())
         text = text.alias("")  # Polars takes names such as "*" for patterns
         self._look_up(text.head(_HEAD).to_list())
-        runs = [self._guessed(text.slice(start, _RUN)) for start in range(0, len(text), _RUN)]
-        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+        codes = np.empty(len(text), np.int32)
+        self._renew_guesser()
 
-    def _guessed(self, text: pl.Series) -> np.ndarray:
-        # A new guesser costs as much as a miss for each label, so it waits until that pays.
+        def guess(start: int, stop: int) -> tuple[np.ndarray, pl.Series, pl.Series]:
+            # Which guesser a thread finds changes the time taken, but not the codes.
+            assert self._guesser
+            own, piece = codes[start:stop], text.slice(start, stop - start)
+            return own, piece, self._guesser.guess(piece, own)
+
+        for own, piece, is_wrong in in_pieces(guess, len(text)):
+            if misses := int(is_wrong.sum()):
+                own[is_wrong.to_numpy()] = self._look_up(piece.filter(is_wrong).to_list())
+                self._misses += misses
+                self._renew_guesser()
+        return codes
+
+    def _renew_guesser(self) -> None:
+        # A new one costs about as much as a miss for each label, so it waits until that pays.
         if not self._guesser or self._guesser.count < self.count <= 2 * self._misses:
             self._guesser, self._misses = _Guesser(self.labels()), 0
-        codes, is_wrong = self._guesser.guess(text)
-        if misses := int(is_wrong.sum()):
-            codes[is_wrong.to_numpy()] = self._look_up(text.filter(is_wrong).to_list())
-            self._misses += misses
-        return codes
 
     def _as_first_written(self, text: pl.Series) -> pl.Series:
         """Lets the number 6 find a level learnt as "6.0", if no other level reads as 6."""
@@ -127,10 +135,10 @@ class _Guesser:
         self._codes = np.zeros(2 ** min(max(self.count.bit_length() + 4, 15), 23), np.int32)
         self._codes[self._slots(self._labels)] = np.arange(self.count)
 
-    def guess(self, text: pl.Series) -> tuple[np.ndarray, pl.Series]:
-        """Codes, and which of them are wrong."""
-        codes = self._codes.take(self._slots(text))
-        return codes, self._labels[pl.Series(codes.view(np.uint32))] != text
+    def guess(self, text: pl.Series, codes: np.ndarray) -> pl.Series:
+        """Fills in `codes`, and returns which of them are wrong."""
+        self._codes.take(self._slots(text), out=codes, mode="clip")
+        return self._labels[pl.Series(codes.view(np.uint32))] != text
 
     def _slots(self, text: pl.Series) -> np.ndarray:
         return text.hash().to_numpy().view(np.int64) & (len(self._codes) - 1)

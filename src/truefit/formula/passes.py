@@ -1,33 +1,27 @@
 """What one pass learns from a part of a table, in forms that merge with other parts'."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from truefit import threads
 from truefit.formula import dates
 from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.expressions import Recurrences
-from truefit.formula.layout import Layout, bare_layout
+from truefit.formula.layout import Layout, layout_of
 from truefit.formula.levels import Numbering
 from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
 from truefit.formula.model import Model
+from truefit.formula.sharing import NARROW, in_pieces
 from truefit.formula.transforms import RecurrenceLearner
 from truefit.moments import MAX_COLUMNS, Moments, summarise
 from truefit.tables.table import Table
 from truefit.tables.values import as_series
 
 _CHEAP_COLUMNS = 1024  # a summary this wide is no great loss if more levels make it useless
-_NARROW = 64  # columns, up to which making them takes about as long as summing them
-_ROW_WORK = 200  # of making a row's columns, as `threads` counts work
-_SHARE_ROWS = 2**17
-
-Result = TypeVar("Result")
-Learners = dict[str, RecurrenceLearner]
 
 
 @dataclass
@@ -54,10 +48,10 @@ class Census:
 
 class Transforms(NamedTuple):
     census: Census
-    learners: Learners
+    learners: dict[str, RecurrenceLearner]
 
     def merge(self, other: "Transforms") -> "Transforms":
-        learners = _merged_learners(self.learners, other.learners)
+        learners = {text: mine.merge(other.learners[text]) for text, mine in self.learners.items()}
         return Transforms(self.census.merge(other.census), learners)
 
 
@@ -79,23 +73,14 @@ class Pass(NamedTuple):
 
     def transforms(self, stage: int, table: Table) -> Transforms:
         due = {text: x for text, x in self.model.transforms.items() if x.operand.stage == stage}
+        learners = {text: RecurrenceLearner(transform.degree) for text, transform in due.items()}
         census = Census(self.date_unit)
-
-        def learnt_from(block: Block, _: slice) -> Learners:
-            learners = {text: RecurrenceLearner(x.degree) for text, x in due.items()}
+        for block in self._blocks(table, census):
             with np.errstate(all="ignore"):
                 for text, transform in due.items():
                     values = transform.operand.evaluate(block, self.recurrences)
                     learners[text].add(values, block.frequencies)
-            return learners
-
-        shares = (
-            share
-            for block in self._blocks(table, census)
-            for share in _shared_out(block, learnt_from)
-        )
-        learners = {text: RecurrenceLearner(x.degree) for text, x in due.items()}
-        return Transforms(census, reduce(_merged_learners, shares, learners))
+        return Transforms(census, learners)
 
     def levels(self, table: Table) -> Levels:
         """Summarises the rows in the same pass, for as long as that looks worth doing."""
@@ -123,13 +108,13 @@ class Pass(NamedTuple):
         return Levels(census, numberings, moments, is_summarised)
 
     def summary(self, layout: Layout, block: Block, codes: Mapping[int, np.ndarray]) -> Moments:
-        def summary_of(part: Block, rows: slice) -> Moments:
-            own = {v: each[rows] for v, each in codes.items()}
+        def summary_of(start: int, stop: int) -> Moments:
+            part, own = block.part(start, stop), {v: x[start:stop] for v, x in codes.items()}
             return summarise(layout.rows(part, self.recurrences, own, observed=True))
 
-        if not self.model.made_columns or layout.width > _NARROW:
-            return summary_of(block, slice(None))  # which has threads of its own
-        return reduce(Moments.merge, _shared_out(block, summary_of))
+        if not self.model.made_columns or layout.width > NARROW:
+            return summary_of(0, block.count)  # which has threads of its own
+        return reduce(Moments.merge, in_pieces(summary_of, block.count))
 
     def merge_levels(self, first: Levels, second: Levels) -> Levels:
         census = first.census.merge(second.census)
@@ -150,11 +135,9 @@ class Pass(NamedTuple):
         return self._sized({v: x.count for v, x in numberings.items()}, every_level)
 
     def _sized(self, counts: Mapping[int, int], every_level: bool) -> Layout:
-        if not any(counts.values()):
-            return bare_layout(self.model)
         # Only the number of levels matters until they are all known and sorted.
         levels = {v: range(count) for v, count in counts.items()}
-        return Layout(self.model, levels, every_level=every_level)
+        return layout_of(self.model, levels, every_level=every_level)
 
     def _admits(self, numberings: Mapping[int, Numbering], census: Census) -> bool:
         """False if `.` must give up a column. A design that is too wide anyway is an error."""
@@ -195,16 +178,6 @@ class Pass(NamedTuple):
                 if census.date_unit != self.date_unit:
                     return
                 yield block
-
-
-def _shared_out(block: Block, function: Callable[[Block, slice], Result]) -> Iterator[Result]:
-    """Applies a function to parts of a block, on threads and in pieces that the cache can hold."""
-    spans = threads.spans(block.count, _ROW_WORK, most=_SHARE_ROWS)
-    return threads.in_order(lambda a, b: function(block.part(a, b), slice(a, b)), spans)
-
-
-def _merged_learners(first: Learners, second: Learners) -> Learners:
-    return {text: learner.merge(second[text]) for text, learner in first.items()}
 
 
 def merged(first: Moments | None, second: Moments | None) -> Moments | None:

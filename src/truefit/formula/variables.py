@@ -74,6 +74,8 @@ def compile_variable(node: Node, compiler: Compiler) -> Variable:
     expression = compiler.varying(node, numeric=False)
     if expression.kind in ("text", "boolean"):
         return _category(node, node, compiler)
+    if node.form == "name":  # the usual term, worth one call fewer
+        return Numeric(node, lambda block, _: [block.numbers(node.value)], ("",))
     return Numeric(node, lambda block, learnt: [expression.evaluate(block, learnt)], ("",))
 
 

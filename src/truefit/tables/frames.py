@@ -46,26 +46,34 @@ class MemoryTable:
         self.notes: list[str] = []
         names = name_columns((heading for heading, _ in pairs), self.notes)
         self._columns = {name: column_of(pair[1]) for name, pair in zip(names, pairs, strict=True)}
-        self._height = height
-        for name, column in self._columns.items():
-            if name in kinds and isinstance(column, ObjectColumn):
-                column.kind = kinds[name]
-        with reading(self.name):
+        self.height, self._first = height, 0
+        for name, kind in kinds.items():
+            if isinstance(column := self._columns.get(name), ObjectColumn):
+                column.kind = kind
+        try:
             self.kinds = {name: column.kind for name, column in self._columns.items()}
             for name in kinds.keys() & self.kinds.keys():
                 self._conform(name, kinds[name])
+        except FAILURES as error:
+            raise unreadable(self.name, error) from error
 
     def _conform(self, name: str, kind: Kind) -> None:
         if self.kinds[name] == kind:
             return
-        values = as_series(self._columns[name].read(0, self._height))
+        values = as_series(self._columns[name].read(0, self.height))
         if (values.fill_nan(None) if values.dtype.is_float() else values).count():
             raise DataError(
                 f"Column {name!r} is of kind {kind} in the data as a whole, "
                 f"but {self.kinds[name]} in {self.name}."
             )
-        self._columns[name] = blank = ObjectColumn([None] * self._height)
+        self._columns[name] = blank = ObjectColumn([None] * self.height)
         self.kinds[name] = blank.kind = kind
+
+    def section(self, start: int, stop: int) -> "MemoryTable":
+        """The same table, with batches from only some of its rows."""
+        part = copy.copy(self)
+        part._first, part.height = self._first + start, stop - start
+        return part
 
     def head(self, name: str) -> pl.Series:
         """One column of the sample."""
@@ -85,17 +93,20 @@ class MemoryTable:
     ) -> Iterator[Slice]:
         """As `batches`, without the cost of frames. By default they are as long as is safe."""
         require_columns(columns, self.kinds, self.name)
+        if step is None and self.height * len(columns) <= BATCH_ROWS:
+            step = BATCH_ROWS
         if step is None:
             copied = sum([not self._columns[name].is_view for name in columns])
-            step = _batch_rows(copied, _MOST_CONVERTED_ROWS) if copied else max(self._height, 1)
-        for start in range(0, self._height, step):
-            stop = min(start + step, self._height)
+            step = _batch_rows(copied, _MOST_CONVERTED_ROWS) if copied else max(self.height, 1)
+        end = self._first + self.height
+        for start in range(self._first, end, step):
+            stop = min(start + step, end)
             locate = partial(_locate, self._suffix, start)
             parts = self._read(columns, labels, start, stop)
             if start == 0:
                 texts = {n: as_series(parts[n]) for n in columns if self.kinds[n] == "text"}
                 _note_numbers_held_as_text(texts, labels, self.notes)
-            yield Slice(parts, stop - start, locate, step >= self._height)
+            yield Slice(parts, stop - start, locate, step >= self.height)
 
     def _read(
         self, columns: Sequence[str], labels: Collection[str], start: int, stop: int

@@ -50,11 +50,14 @@ class SeriesColumn:
 
     def __init__(self, values: pl.Series) -> None:
         self._values, self.kind = values, kind_of(values.dtype)
-        self.is_view = self.kind == "number" and values.n_chunks() == 1
+
+    @property
+    def is_view(self) -> bool:
+        return self.kind == "number" and self._values.n_chunks() == 1
 
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
         values = self._values
-        return plain(values.slice(start, stop - start) if start or stop < len(values) else values)
+        return plain(values.slice(start, stop - start) if start or stop < values.len() else values)
 
 
 class TypedColumn:

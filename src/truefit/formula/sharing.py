@@ -1,0 +1,45 @@
+"""Sharing rows among threads, in pieces that stay in the cache from first step to last."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import reduce
+from typing import TypeVar
+
+from truefit import threads
+from truefit.tables.frames import MemoryTable
+from truefit.tables.parted import OnePart
+from truefit.tables.table import Table
+
+Result = TypeVar("Result")
+
+NARROW = 64  # columns, up to which preparing them takes about as long as summing them
+PIECE_ROWS = 2**18
+
+
+def in_pieces(task: Callable[[int, int], Result], rows: int) -> Iterator[Result]:
+    """Results in order. Few rows stay on this thread, since Python's share of the work is fixed."""
+    if rows <= PIECE_ROWS:
+        return iter([task(0, rows)])
+    return threads.in_order(task, threads.spans(rows, 200, most=PIECE_ROWS))
+
+
+def suits_pieces(table: MemoryTable, width: int) -> bool:
+    return table.height > PIECE_ROWS and width <= NARROW
+
+
+class Pieces(OnePart):
+    """A table in memory, whose pieces are each checked, transformed and summed by one thread."""
+
+    def __init__(self, table: MemoryTable) -> None:
+        super().__init__(table)
+        self._memory = table
+
+    def fold(
+        self,
+        columns: Collection[str],
+        function: Callable[[Table], Result],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result:
+        table = self._memory
+        return reduce(
+            combine, in_pieces(lambda *span: function(table.section(*span)), table.height)
+        )
