@@ -42,10 +42,12 @@ class _Survey(NamedTuple):
     schema: Schema
     plans: list[_Plan]
     notes: dict[str, None]
+    has_decimal_commas: bool
 
     def merge(self, later: "_Survey") -> "_Survey":
         schema = self.schema.merge(later.schema)
-        return _Survey(schema, self.plans + later.plans, self.notes | later.notes)
+        commas = self.has_decimal_commas or later.has_decimal_commas
+        return _Survey(schema, self.plans + later.plans, self.notes | later.notes, commas)
 
 
 class FilesTable(DaskTable):
@@ -57,7 +59,8 @@ class FilesTable(DaskTable):
         threads = max(sum(client.nthreads().values()), 1)
         size = total // (threads * _SECTIONS_A_THREAD)
         size = min(max(size, LEAST_SECTION_BYTES), MOST_SECTION_BYTES)
-        schema, plans, self.notes = DaskPartitions.of(self._paths, client).fold(
+        files = DaskPartitions.of(self._paths, client)
+        schema, plans, self.notes, self.has_decimal_commas = files.fold(
             partial(_survey, options, size), _Survey.merge
         )
         self.kinds, self._open = schema.kinds, partial(_open, options, schema)
@@ -99,7 +102,8 @@ def _survey(options: Options, size: int, path: Path) -> _Survey:
         plan = _Plan(path, line_spans=spans, encoding=table.encoding)
     elif isinstance(table, LazyTable) and source.is_stored_plainly():
         plan = _Plan(path, sections.row_group_sections(source, size))
-    return _Survey(Schema.of(table), [plan], dict.fromkeys(table.notes))
+    commas = getattr(table, "has_decimal_commas", False)
+    return _Survey(Schema.of(table), [plan], dict.fromkeys(table.notes), commas)
 
 
 def _scan(job: tuple[Path, sections.Span, str | None]) -> sections.Scan | None:

@@ -40,7 +40,8 @@ def table_source(
         formula, table, weights=weights, frequencies=frequencies, cluster=clusters
     )
     groups = table.fold(clusters, design.number_clusters, _join) if clusters else {}
-    design = replace(design, notes=(*few_notes(table.notes), *design.notes))
+    notes = *few_notes(table.notes), *design.notes
+    design = replace(design, notes=notes, had_decimal_commas=table.has_decimal_commas)
     return Source(
         [design],
         0,

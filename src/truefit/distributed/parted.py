@@ -18,6 +18,7 @@ Noted = tuple[Any, dict[str, None]]
 class DaskTable(ABC):
     kinds: Mapping[str, Kind]
     notes: dict[str, None]  # in order and once each; every pass may add some
+    has_decimal_commas = False
 
     @abstractmethod
     def parts(self, columns: Collection[str]) -> DaskPartitions:
