@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import dask
 import dask.dataframe as dd
@@ -174,6 +175,17 @@ def test_one_large_text_file_is_shared(client, tmp_path, piece_count, name):
     path.write_bytes(TEXTS[name])
     assert (piece_count(path) > 2) == (name not in ("utf-16", "gzip"))
     assert_same(truefit.lm("y ~ x + g", path, client=client), truefit.lm("y ~ x + g", path))
+
+
+def test_a_zipped_file_is_not_cut_and_decimal_commas_are_remembered(client, tmp_path, piece_count):
+    with zipfile.ZipFile(path := tmp_path / "all.zip", "w") as archive:
+        archive.writestr("all.txt", "x\ty\n" + "0,5\t1\n1,5\t3\n2,5\t5\n" * 50)
+    assert piece_count(path) == 1
+    fit = truefit.lm("y ~ x", path, client=client)
+    assert fit.slopes == pytest.approx([2])
+    (tmp_path / "new.txt").write_text("x\tz\n2.000\t1\n")
+    with pytest.raises(DataError, match="'2.000'.* ambiguous"):
+        fit.predict(tmp_path / "new.txt")
 
 
 def test_a_section_knows_its_line_numbers(client, tmp_path, piece_count):

@@ -7,7 +7,9 @@ from truefit.tables import open_table, text_file
 def _read(data, columns=None, labels=(), **options):
     table = open_table(data, **options)
     columns = list(table.kinds) if columns is None else columns
-    frames = [batch.frame for batch in table.batches(columns, labels)]
+    frames = [
+        batch.frame.cast({pl.Categorical: pl.String}) for batch in table.batches(columns, labels)
+    ]
     if not frames:
         return {name: [] for name in columns}
     return pl.concat(frames, how="vertical_relaxed").to_dict(as_series=False)

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import tempfile
+import zipfile
 from datetime import date, datetime
 
 import numpy as np
@@ -29,12 +30,21 @@ def workbook(**sheets):
     return content.getvalue()
 
 
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
 FORMATS = {
     "text": b"a,b\n1,u\n2,v\n",
     "gzip": gzip.compress(b"a,b\n1,u\n2,v\n"),
     "parquet": parquet(a=[1, 2], b=["u", "v"]),
     "gzipped parquet": gzip.compress(parquet(a=[1, 2], b=["u", "v"])),
     "excel": workbook(only=[["a", "b"], [1, "u"], [2, "v"]]),
+    "zip": zipped({"in/": "", "in/a.csv": "a,b\n1,u\n2,v\n", "__MACOSX/in/._a.csv": "\0"}),
+    "zipped excel": zipped({"a.xlsx": workbook(only=[["a", "b"], [1, "u"], [2, "v"]])}),
 }
 
 
@@ -129,7 +139,9 @@ def test_choosing_a_sheet(read, save):
         (FORMATS["text"], {"encoding": "klingon"}, "encoding must be"),
         (FORMATS["text"], {"header": 0}, "header must be True or False"),
         (FORMATS["parquet"][:-9], {}, "Cannot read"),
-        (FORMATS["excel"][:-99], {}, "Cannot read .* as a spreadsheet"),
+        (FORMATS["excel"][:-99], {}, "spreadsheet or a zip archive, but is damaged"),
+        (zipped({"a.csv": "a", "b.csv": "b"}), {}, "archive of 2 files, so unpack .*'a.csv'"),
+        (zipped({"a.csv": "a\n1\n"}).replace(b"a.csv", b"b.csv", 1), {}, "Cannot read"),
         (bytes(range(256)), {}, "Cannot read .* as a table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import truefit
 from truefit import DataError
 from truefit.tables import open_table, text_file
 from truefit.tables.layout import Layout
@@ -174,6 +175,17 @@ def test_late_thousands_points_in_a_file_of_decimal_commas(read, save):
     ordinary = "0,5;2\n" * 300
     values = read(save(f"a;b\n{ordinary}1.234;1,234\n{ordinary}"))
     assert (values["a"][299:301], values["b"][299:301]) == ([0.5, 1234], [2, 1.234])
+
+
+def test_labels_are_tidied_and_keep_their_meaning_from_block_to_block(save):
+    spellings = {"b": 5, " b ": 5, "caf\u00e9": 9, "cafe\u0301": 9, "NA": 99, '""': 99, "a": 2}
+    rows = [f"{label},{y}\n" for label, y in spellings.items()]
+    text = "".join(rows[n * n // 50 % 7] for n in range(900))
+    fit = truefit.lm("y ~ g", save("g,y\n" + text))
+    assert dict(zip(fit.names, fit.params, strict=True)) == pytest.approx(
+        {"Intercept": 2, "g[b]": 3, "g[caf\u00e9]": 7}
+    )
+    assert fit.n_dropped == text.count(",99")
 
 
 def test_rows_keep_their_lines_between_blank_ones(save):

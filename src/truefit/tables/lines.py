@@ -15,6 +15,7 @@ from truefit.tables.source import Source
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NAME_THE_ENCODING = f"If it is text, name its encoding, such as {spelt('encoding', 'cp1252')}."
 LONGEST_LINE = 2**26
+_STEP = 2**18  # bytes that stay in the cache
 
 
 class Block(NamedTuple):
@@ -25,8 +26,8 @@ class Block(NamedTuple):
 
 def count_byte(text: bytes, byte: str) -> int:
     # Several times as fast as bytes.count, and it lets other threads run.
-    values, step = np.frombuffer(text, np.uint8), 2**18
-    parts = (values[start : start + step] for start in range(0, len(text), step))
+    values = np.frombuffer(text, np.uint8)
+    parts = (values[start : start + _STEP] for start in range(0, len(text), _STEP))
     return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
 
 
@@ -51,14 +52,14 @@ class Lines:
             end = piece.rfind(b"\n") + 1 or piece.rstrip(b"\r").rfind(b"\r") + 1
             if end:
                 text = b"".join((rest, memoryview(piece)[:end])) if rest else piece[:end]
-                block = _block(text, line)
+                block = whole_lines(text, line)
                 yield block
                 line, rest = line + block.line_count, b""
             rest += piece[end:]
             if len(rest) > LONGEST_LINE:
                 raise DataError(f"Line {line} of {self._source.name} is longer than 64 MB.")
         if rest := rest.rstrip(b"\x1a"):  # DOS ends a file with this byte
-            yield _block(rest + b"\n", line)
+            yield whole_lines(rest + b"\n", line)
 
     def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
         decoder = None
@@ -67,7 +68,7 @@ class Lines:
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.
-                if self.encoding is None and (_is_wide(piece) or not piece.isascii()):
+                if self.encoding is None and (_is_wide(piece) or not _is_ascii(piece)):
                     piece += b"" if piece.endswith(b"\n") else stream.readline(size)
                     self.encoding = self._detect(piece)
                 if self.encoding is None:
@@ -80,7 +81,7 @@ class Lines:
 
     def _rest_of_line(self, stream: IO[bytes], size: int) -> int:
         """How far past `size` bytes a line ends. A piece that ends there need not be copied."""
-        if not (isinstance(stream, io.BufferedReader) and stream.seekable()):
+        if not isinstance(stream, io.BufferedReader):  # it is being unpacked
             return 0
         start = stream.tell()
         stream.seek(start + size)
@@ -109,10 +110,22 @@ class Lines:
         )
 
 
+def _is_ascii(piece: bytes) -> bool:
+    # Twice as fast as bytes.isascii, and it lets other threads run.
+    return np.frombuffer(piece, np.uint8).max() < 128
+
+
 def _is_wide(piece: bytes) -> bool:
     return piece.startswith((codecs.BOM_LE, codecs.BOM_BE)) or piece[:64].count(0) * 4 > len(
         piece[:64]
     )
+
+
+def _has_lone_return(text: bytes) -> bool:
+    values = np.frombuffer(text, np.uint8)
+    parts = (values[start : start + _STEP + 1] for start in range(0, len(text), _STEP))
+    lone = ((part[:-1] == ord("\r")) & (part[1:] != ord("\n")) for part in parts)
+    return text.endswith(b"\r") or any(each.any() for each in lone)
 
 
 def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
@@ -129,13 +142,12 @@ def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
     return cells, ["utf_8", "cp1252", *chinese]
 
 
-def _block(text: bytes, first_line: int) -> Block:
+def whole_lines(text: bytes, first_line: int) -> Block:
+    """With a line feed alone at the end of each."""
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)
     if b"\r" in text:
-        values = np.frombuffer(text, np.uint8)
-        following = values.take(np.flatnonzero(values == ord("\r")) + 1, mode="clip")
-        if (following == ord("\n")).all():
+        if not _has_lone_return(text):
             text = text.replace(b"\r", b"")  # far quicker than replacing pairs
         else:
             # Windows turns a program's own CR LF into CR CR LF.

@@ -2,17 +2,18 @@
 
 import glob
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from truefit.errors import DataError
+from truefit.tables.alike import open_together
 from truefit.tables.frames import LazyTable, open_frame
 from truefit.tables.options import Options
 from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
-from truefit.tables.stacked import StackedTable
 from truefit.tables.table import Table, reading
 from truefit.tables.text_file import TextTable
 
@@ -42,8 +43,10 @@ def open_table(
         options.allow_only(data="a table that is already open")
         return data
     if patterns := as_patterns(data):
-        parts = [open_file(Source(path), options) for each in patterns for path in matches(each)]
-        return parts[0] if len(parts) == 1 else StackedTable(parts)
+        sources = [Source(path) for each in patterns for path in matches(each)]
+        if len(sources) == 1:
+            return open_file(sources[0], options)
+        return open_together(sources, partial(open_file, options=options))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
             "The data is on Dask's workers, where only fits and predict work, and this call needs "

@@ -37,6 +37,12 @@ class RowSplitter:
         self.unfinished: Block | None = None
         self.swallowing: int | None = None
 
+    def stripped(self) -> Iterator[Row]:
+        text, marks = self._block.text, {*' \t\0"'} - {self._separator}
+        if text.isascii() and not any(mark.encode() in text for mark in marks):
+            return iter(self)
+        return (Row(line, list(map(strip, cells))) for line, cells in self)
+
     def __iter__(self) -> Iterator[Row]:
         lines = io.StringIO(self._block.text.decode(), newline="\n").readlines()
         first = self._block.first_line
@@ -86,6 +92,7 @@ class RecordSplitter(NamedTuple):
     floats: Sequence[int] = ()  # positions that Polars may parse as it splits
     missing_marks: Sequence[str] = ()
     decimal_comma: bool = False
+    labels: Sequence[int] = ()  # positions of text with few values, which may come as Categorical
 
     def split(self, block: Block) -> Records:
         records = self._split_quickly(block)
@@ -139,13 +146,16 @@ class RecordSplitter(NamedTuple):
         if not quotes and (records := self._split_some(block, floats)):
             return records
         # Every column is read, as Polars overlooks a long row otherwise.
-        if not (columns := list(self._parse(block, floats, None).values())):
+        if not (columns := list(self._parse(block, floats, None, bool(quotes)).values())):
             return None
-        texts = [column for column in columns if column.dtype == pl.String] if quotes else []
-        if any(column.str.contains('^ +"').any() for column in texts):
+        texts = [column for column in columns if not column.dtype.is_float()] if quotes else []
+        if any(spellings(column).str.contains('^ +"').any() for column in texts):
             return None  # Polars sees no quote after a space
         if columns[-1].has_nulls():  # which is how Polars pads a short row
-            inner = sum(c.str.count_matches(self.separator, literal=True).sum() for c in texts)
+            counts = (
+                c.cast(pl.String).str.count_matches(self.separator, literal=True) for c in texts
+            )
+            inner = sum(each.sum() for each in counts)
             if count_byte(text, self.separator) - inner != block.line_count * (width - 1):
                 return None
         if any(column.count() for column in columns[self.layout.filled_width :]):
@@ -163,27 +173,30 @@ class RecordSplitter(NamedTuple):
             return None
         if count_byte(block.text, self.separator) != block.line_count * (width - 1):
             return None
-        columns = self._parse(block, floats, wanted)
+        columns = self._parse(block, floats, wanted, False)
         if not columns or columns[width - 1].has_nulls():
             return None
         return Records({i: columns[i] for i in self.positions}, _lines_of(block))
 
     def _parse(
-        self, block: Block, floats: Sequence[int], wanted: list[int] | None
+        self, block: Block, floats: Sequence[int], wanted: list[int] | None, has_quotes: bool
     ) -> dict[int, pl.Series]:
         """Columns by position, or none unless Polars finds a row for each line, read exactly."""
         positions = range(self.layout.width)
-        schema = dict.fromkeys(map(str, positions), pl.String())
+        schema: dict[str, pl.DataType] = dict.fromkeys(map(str, positions), pl.String())
+        schema |= dict.fromkeys(map(str, floats), pl.Float64())
+        schema |= {str(i): pl.Categorical(pl.Categories.random()) for i in self.labels}
         try:
             frame = pl.read_csv(
                 block.text,
                 has_header=False,
                 separator=self.separator,
+                quote_char='"' if has_quotes else None,
                 columns=wanted,
                 decimal_comma=self.decimal_comma,
-                schema=schema | dict.fromkeys(map(str, floats), pl.Float64()),
+                schema=schema,
                 null_values=list(self.missing_marks) if floats and self.missing_marks else None,
-            )
+            ).rechunk()  # while it is in the cache, and before several readers each do so
         except pl.exceptions.PolarsError:
             return {}
         columns = dict(zip(wanted or positions, frame, strict=True))
@@ -202,6 +215,11 @@ class RecordSplitter(NamedTuple):
                 inner = field.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
                 fields[i] = inner.fill_null(field)
         return Records(fields, _lines_of(block))
+
+
+def spellings(texts: pl.Series) -> pl.Series:
+    """Every value of a field at least once, and for a Categorical in the order of its codes."""
+    return texts.dtype.categories.to_series() if isinstance(texts.dtype, pl.Categorical) else texts
 
 
 def _without_blank_lines(block: Block) -> tuple[Block, list[int]]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import is_missing, is_value, strip
+from truefit.tables.cells import is_missing, is_value
 from truefit.tables.layout import Row, usual_width
 from truefit.tables.lines import Block
 from truefit.tables.options import WHITESPACE
@@ -67,9 +67,9 @@ def _are_values(lines: list[Row]) -> bool:
 def _try(head: Block, separator: str) -> _Trial:
     rows: list[Row] = []
     with suppress(DataError):  # quotes look broken under the wrong separator
-        for line, cells in RowSplitter(head, separator, ""):
-            if any(cells := list(map(strip, cells))):
-                rows.append(Row(line, cells))
+        for row in RowSplitter(head, separator, "").stripped():
+            if any(row.cells):
+                rows.append(row)
             if len(rows) == _JUDGED_ROWS:
                 break
     if not rows:

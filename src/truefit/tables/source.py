@@ -9,18 +9,43 @@ import os
 import tempfile
 import threading
 import weakref
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from truefit.errors import listed
 from truefit.tables.table import reading
+
+
+def _open_archive(stored: IO[bytes]) -> IO[bytes]:
+    """A zip archive's one file, or the archive itself if it is a workbook."""
+    try:
+        archive = zipfile.ZipFile(stored)
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise OSError("it starts as a spreadsheet or a zip archive, but is damaged") from None
+    names = archive.namelist()
+    if {"[Content_Types].xml", "content.xml", "xl/workbook.xml"}.intersection(names):
+        stored.seek(0)
+        return stored
+    # macOS adds a hidden twin of each file.
+    files = [name for name in names if name.rpartition("/")[2][:1] not in ("", ".")]
+    if len(files) != 1:
+        held = f"{len(files):,} files, so unpack the one to read: {listed(files, 3)}"
+        raise OSError(f"it is a zip archive of {held if files else 'no files'}")
+    try:
+        return archive.open(files[0])
+    except RuntimeError as error:  # a password, or an unknown compression
+        raise OSError(error) from None
+
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY&SY": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
+    b"PK\x03\x04": _open_archive,
 }
 
 
@@ -62,7 +87,7 @@ class Source:
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
         """The decompressed bytes, and a function that tells how much of `size` has been read."""
         with (
-            reading(self.name, zlib.error, lzma.LZMAError),
+            reading(self.name, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
             self._raw() as raw,
             io.BufferedReader(raw) as stored,
         ):
@@ -112,12 +137,19 @@ class _Cursor(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(offset + (0, self._position, self._stop)[whence], 0)
+        return self._position
+
     def tell(self) -> int:
         return self._position
 
     def readinto(self, buffer: Any) -> int:
         with self._lock:
             self._file.seek(self._position, os.SEEK_SET)
-            count = self._file.readinto(memoryview(buffer)[: self._stop - self._position])
+            count = self._file.readinto(memoryview(buffer)[: max(self._stop - self._position, 0)])
         self._position += count
         return count

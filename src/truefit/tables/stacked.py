@@ -33,6 +33,7 @@ class StackedTable:
         return any(getattr(part, "has_decimal_commas", False) for part in self._parts)
 
     def doubt_points(self) -> None:
+        self._open_every_file()
         for part in self._parts:
             getattr(part, "doubt_points", lambda: None)()
 
@@ -54,6 +55,8 @@ class StackedTable:
         )
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        if any(self.kinds.get(name) == "date" for name in columns):
+            self._open_every_file()  # any of which may have the finest unit
         for part in self._parts:
             require_columns(columns, part.kinds, part.name)
             for name in columns:
@@ -64,13 +67,19 @@ class StackedTable:
                         f"but {part.kinds[name]} in {part.name}. "
                         "Correct it, or use factor(...) to treat the column as categories."
                     )
-        with progress(f"Reading {len(self._parts):,} files", len(self._parts)) as update:
+        with progress("Reading the files", len(self._parts)) as update:
             for done, part in enumerate(self._parts):
                 texts = [name for name in columns if self.kinds[name] == "text"]
                 own_labels = {*labels, *(name for name in texts if is_empty(part, name))}
                 for frame, locate in part.batches(columns, own_labels):
                     yield Batch(self._aligned(frame, part, labels), locate)
                     update(done)
+
+    def _open_every_file(self) -> None:
+        """In place of the runs of files that are taken to be like the first."""
+        if any(hasattr(part, "files") for part in self._parts):
+            self._parts = [file for part in self._parts for file in getattr(part, "files", [part])]
+            self._schema = reduce(Schema.merge, map(Schema.of, self._parts))
 
     def _agrees(self, part: FileTable, name: str) -> bool:
         return part.kinds[name] == self.kinds[name] or is_empty(part, name)
@@ -98,7 +107,7 @@ def stack_samples(*samples: pl.DataFrame) -> pl.DataFrame:
         sample.with_columns(
             column.cast(pl.String).cast(pl.Categorical)
             for column in sample
-            if column.dtype in (pl.Enum, pl.Categorical)
+            if isinstance(column.dtype, pl.Enum | pl.Categorical)
         )
         for sample in samples
     ]

@@ -16,10 +16,10 @@ from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import MISSING_TEXT, CellReader, strip
-from truefit.tables.layout import Row, find_layout
+from truefit.tables.layout import find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
-from truefit.tables.records import Records, RecordSplitter, RowSplitter, unclosed_quote
+from truefit.tables.records import Records, RecordSplitter, RowSplitter, spellings, unclosed_quote
 from truefit.tables.sections import TextSection
 from truefit.tables.separators import find_separator
 from truefit.tables.source import Source
@@ -29,6 +29,7 @@ HEAD_BYTES = 2**17
 HEAD_LINES = 200
 BLOCK_CELLS = 2**20
 BLOCK_BYTES = 2**23
+_FEW_ROWS = 100  # too few to tell categories from identifiers
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
 
 
@@ -38,6 +39,7 @@ class TextTable(CellTable):
         self._lines = Lines(source, "utf_8" if source.was_text else options.encoding, self.notes)
         self._body_lines, self._reaches_end = self._lines, True
         self._total_line: int | None = None
+        self._labels: dict[int, CellReader] = {}
         head, self._is_short = self._head()
         stated = _SEPARATOR_LINE.match(head.text)
         if stated:
@@ -45,15 +47,24 @@ class TextTable(CellTable):
         given = options.separator or (stated and stated[1].decode())
         self._separator = given or find_separator(head, options.decimal)
         splitter = RowSplitter(head, self._separator, self.name)
-        rows = [Row(line, list(map(strip, cells))) for line, cells in islice(splitter, SAMPLE_ROWS)]
+        rows = list(islice(splitter.stripped(), SAMPLE_ROWS))
         if splitter.unfinished and (self._is_short or not rows):
             raise unclosed_quote(splitter.unfinished.first_line, self.name)
         # With commas, rows one longer than the header more likely hold a decimal comma.
         row_names = self._separator != ","
         self.layout = find_layout(rows, options.header, self.name, self.notes, row_names)
         cell_bytes = len(head.text) / (head.line_count * self.layout.width)
-        self._block_bytes = max(1, min(int(BLOCK_CELLS * cell_bytes), BLOCK_BYTES))
-        self._choose_readers(self._split_head(head), options, self._separator)
+        # Each block's summary is checked, at a cost that only many rows to a column can repay.
+        stretch = min(max(16 * self.layout.width**2 / BLOCK_CELLS, 1), 4)
+        self._block_bytes = max(1, int(stretch * min(BLOCK_CELLS * cell_bytes, BLOCK_BYTES)))
+        first = self._split_head(head)
+        self._choose_readers(first, options, self._separator)
+        self._labels = {
+            i: self._readers[name]
+            for name, i in self.layout.positions.items()
+            if self.kinds[name] == "text"
+            if len(first.lines) < _FEW_ROWS or 4 * first.fields[i].n_unique() < len(first.lines)
+        }
         if self._is_short:
             self._without_total(head)
 
@@ -80,21 +91,35 @@ class TextTable(CellTable):
                 return head, False
         return head, True
 
-    def _split_head(self, head: Block) -> Records:
+    def _split_head(self, head: Block, plain: Mapping[int, CellReader] | None = None) -> Records:
+        """Every column as text, unless `plain` is given."""
         positions = list(self.layout.positions.values())
         splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
         body, _ = self._split_off_blanks(_from_line(head, self.layout.first_line))
-        return splitter.split_carefully(body)
+        if not body.text:
+            return splitter.split_carefully(body)
+        return splitter.split(body) if plain is None else self._splitter(positions, plain)(body)
 
-    def _first_records(self) -> Records:
+    def _first_records(self, plain: Mapping[int, CellReader] | None = None) -> Records:
         head, _ = self._head()
         if self._is_short and self._total_line:
             head = _before_line(head, self._total_line)
-        return self._split_head(head)
+        return self._split_head(head, plain)
 
-    def _records(
+    def sample(self) -> pl.DataFrame:
+        readers = {i: self._readers[name] for name, i in self.layout.positions.items()}
+        fields = self._first_records({i: r for i, r in readers.items() if r.is_plain}).fields
+        columns = {}
+        for name, i in self.layout.positions.items():
+            field = fields[i].head(SAMPLE_ROWS)
+            if isinstance(field.dtype, pl.String):
+                field = readers[i].read(field, lenient=True)
+            columns[name] = field.cast(pl.String) if i in self._labels else field
+        return pl.DataFrame(columns)
+
+    def _splitter(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
-    ) -> Generator[Records, None, None]:
+    ) -> Callable[[Block], Records]:
         # Polars applies the marks to every column, so only those that always mean missing.
         marks = {mark for reader in plain.values() for mark in reader.missing_marks}
         marks = (marks & MISSING_TEXT) - {""}
@@ -102,14 +127,33 @@ class TextTable(CellTable):
         points = [position for position, reader in plain.items() if reader.has_point]
         by_comma = bool(commas) and self._separator != ","
         floats = commas if by_comma else points
+        labels = [position for position in positions if position in self._labels]
         splitter = RecordSplitter(
-            self._separator, self.layout, self.name, positions, floats, sorted(marks), by_comma
+            self._separator,
+            self.layout,
+            self.name,
+            positions,
+            floats,
+            sorted(marks),
+            by_comma,
+            labels,
         )
-        unfinished = None
+
+        def split(block: Block) -> Records:
+            records = splitter.split(block)
+            tidied = {i: _tidied(records.fields[i], self._labels[i]) for i in labels}
+            return records._replace(fields={**records.fields, **tidied})
+
+        return split
+
+    def _records(
+        self, positions: Sequence[int], plain: Mapping[int, CellReader]
+    ) -> Generator[Records, None, None]:
+        split, unfinished = self._splitter(positions, plain), None
         with progress(f"Reading {self.name}", self._source.size) as update:
-            for block, result in _ahead(splitter.split, self._body(update)):
+            for block, result in _ahead(split, self._body(update)):
                 # A block that starts inside a quoted field was split in vain.
-                records = splitter.split(_joined(unfinished, block)) if unfinished else result()
+                records = split(_joined(unfinished, block)) if unfinished else result()
                 unfinished = records.unfinished
                 yield records
         if unfinished:
@@ -146,12 +190,21 @@ class TextTable(CellTable):
         line = block.first_line + block.line_count - 1
         last = Block(block.text[block.text.rfind(b"\n", 0, -1) + 1 :], line, 1)
         with suppress(DataError):  # the line may be the end of a longer record
-            for row in RowSplitter(last, self._separator, self.name):
-                cells = list(map(strip, row.cells))
-                if len(cells) == self.layout.width and self._is_total(cells, line):
+            for row in RowSplitter(last, self._separator, self.name).stripped():
+                if len(row.cells) == self.layout.width and self._is_total(row.cells, line):
                     self._total_line = line
                     return self._split_off_blanks(_before_line(block, line))[0]
         return block
+
+
+def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
+    """A Categorical is read here, once for each spelling. Plain text is read with the rest."""
+    if isinstance(field.dtype, pl.String):
+        return field
+    raw = spellings(field)
+    if all(text.isascii() and text == strip(text) and text not in MISSING_TEXT for text in raw):
+        return field
+    return reader.read(raw).cast(pl.Categorical(pl.Categories.random())).gather(field.to_physical())
 
 
 def _ahead(

@@ -1,11 +1,13 @@
 """One sheet of a spreadsheet, held in memory."""
 
 from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import fastexcel
 import polars as pl
 
+from truefit import threads
 from truefit.errors import DataError, listed
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import CellReader, is_value, strip
@@ -24,9 +26,10 @@ class SheetTable(CellTable):
     def __init__(self, source: Source, options: Options) -> None:
         self.notes = []
         with reading(f"{source.name} as a spreadsheet", fastexcel.FastExcelError):
-            book = fastexcel.read_excel(source.read())
-            sheet, text = _choose_sheet(book, options.sheet, source.name)
-            self._cells = _with_every_digit(book, sheet, text, options.decimal)
+            content = source.read()
+            book = fastexcel.read_excel(content)
+            sheet, text, floats = _choose_sheet(book, content, options.sheet, source.name)
+            self._cells = _with_every_digit(book, sheet, text, floats, options.decimal)
         self.name = f"sheet {sheet!r} of {source.name}"
         if len(book.sheet_names) > 1 and not isinstance(options.sheet, str):
             self.notes.append(f"Of the sheets {listed(book.sheet_names)}, {sheet!r} was read.")
@@ -64,48 +67,73 @@ def _load(book: fastexcel.ExcelReader, sheet: str, dtype: Any) -> pl.DataFrame:
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
+def _load_twice(
+    book: fastexcel.ExcelReader, content: bytes, sheet: str
+) -> tuple[str, pl.DataFrame, pl.DataFrame]:
+    """As text and as floats. Each load parses the whole sheet, so they run side by side."""
+
+    def as_floats() -> pl.DataFrame:
+        return _load(fastexcel.read_excel(content), sheet, "float")
+
+    if threads.thread_count() == 1:
+        return sheet, _load(book, sheet, "string"), as_floats()
+    with ThreadPoolExecutor(1) as pool:
+        floats = pool.submit(as_floats)
+        return sheet, _load(book, sheet, "string"), floats.result()
+
+
 def _choose_sheet(
-    book: fastexcel.ExcelReader, wanted: str | int | None, file: str
-) -> tuple[str, pl.DataFrame]:
+    book: fastexcel.ExcelReader, content: bytes, wanted: str | int | None, file: str
+) -> tuple[str, pl.DataFrame, pl.DataFrame]:
     """The sheet asked for, or else the first that looks like data rather than a cover page."""
     names = book.sheet_names
     if wanted is not None:
         sheet = dict(enumerate(names)).get(wanted) if isinstance(wanted, int) else wanted
         if sheet is None or sheet not in names:
             raise DataError(f"There is no sheet {wanted!r} in {file}, which has {listed(names)}.")
-        return sheet, _load(book, sheet, "string")
+        return _load_twice(book, content, sheet)
     fallback = None
     for sheet in names:
-        text = _load(book, sheet, "string")
+        _, text, _ = loaded = _load_twice(book, content, sheet)
         with_values = [row for row in _rows(text, 0, 200) if any(map(is_value, row.cells))]
         if text.width > 1 and len(with_values) > 2:
-            return sheet, text
+            return loaded
         if fallback is None and not text.is_empty():
-            fallback = sheet, text
+            fallback = loaded
     if fallback is None:
         raise DataError(f"There is no data in {file}.")
     return fallback
 
 
 def _with_every_digit(
-    book: fastexcel.ExcelReader, sheet: str, text: pl.DataFrame, decimal: str | None
+    book: fastexcel.ExcelReader,
+    sheet: str,
+    text: pl.DataFrame,
+    floats: pl.DataFrame,
+    decimal: str | None,
 ) -> pl.DataFrame:
     """The cells as text, with numbers respelt from their floats: fastexcel keeps nine decimals."""
     if text.is_empty():
         return text
-    floats = _load(book, sheet, "float")
-    # Text such as "007" is read as a float too, but only a true number is read as a Boolean.
-    truths = _load(book, sheet, "boolean")
+    # Text such as "1.500" is read as a float too, but only a true number is read as a Boolean.
+    truths = _load(book, sheet, "boolean") if decimal == "," else None
     columns = []
-    for cells, numbers, truth in zip(text, floats, truths, strict=True):
-        is_number = truth.is_not_null() & cells.cast(pl.Float64, strict=False).is_not_null()
-        spelling = numbers.cast(pl.String).str.strip_suffix(".0")
-        spelling = spelling.str.replace(".", decimal or ".", literal=True)
+    for cells, numbers in zip(text, floats, strict=True):
+        as_written = cells.cast(pl.Float64, strict=False)
+        if truths is None:
+            is_respelt = (as_written != numbers).fill_null(False)
+        else:
+            is_respelt = truths[cells.name].is_not_null() & as_written.is_not_null()
         # A spreadsheet has no dates without a time.
-        columns.append(spelling.zip_with(is_number, cells.str.strip_suffix(" 00:00:00")))
+        cells = cells.str.strip_suffix(" 00:00:00")
+        if is_respelt.any():
+            spelling = numbers.cast(pl.String).str.strip_suffix(".0")
+            spelling = spelling.str.replace(".", decimal or ".", literal=True)
+            cells = spelling.zip_with(is_respelt, cells)
+        columns.append(cells)
     frame = pl.DataFrame(columns)
     filled = frame.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
-    return frame.head(max(filled.arg_true(), default=-1) + 1)
+    return frame.head(filled.arg_true()[-1] + 1 if filled.any() else 0)
 
 
 def _rows(cells: pl.DataFrame, start: int, count: int) -> list[Row]:
