@@ -119,6 +119,14 @@ def test_a_failed_prediction_keeps_the_old_output(run, tmp_path):
         ("fit absent.csv", "No file is named 'absent.csv'"),
         ("fit line.csv y~xx", "Did you mean 'x'"),
         ("fit line.csv --ridge much", "ridge must be"),
+        ("fit line.csv --weigths x", "no option '--weigths'. Did you mean --weights?"),
+        ("fit line.csv y ~ x", "in quotes"),
+        ("fit line.csv --epochs many", "--epochs: invalid int value: 'many'"),
+        ("compare line.csv --cov HC1", "no option '--cov'"),
+        ("fit line.csv --json y~xx", "Did you mean 'x'"),
+        ("fit", "required: DATA"),
+        ("fits", "invalid choice"),
+        ("", "predict"),
         ("fit line.csv --epochs 5", "--epochs is for gradient descent"),
         ("fit line.csv --solver bgd --learning-rate 1", "0.125"),
         ("fit line.csv --save ./line.csv", "would overwrite an input"),
@@ -162,6 +170,12 @@ def test_standard_input_and_a_closed_pipe(tmp_path):
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()
         assert b"Error" not in process.stderr.read()
+
+
+def test_help_and_version(run):
+    assert run("--version")[0].startswith("truefit 0.")
+    for command in "fit", "predict", "compare":
+        assert "--no-header" in (out := run(command, "-h")[0]) and "%d/%m/%Y" in out
 
 
 def test_help_loads_no_numerics():

@@ -11,20 +11,21 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import truefit
 from truefit import distributed, threads
-from truefit.cli.commands import app
+from truefit.cli import main
 from truefit.distributed.graphs import DaskPartitions
 
 
-def test_the_command_uses_a_scheduler(client, tmp_path):
+def test_the_command_uses_a_scheduler(client, tmp_path, monkeypatch, capsys):
     (tmp_path / "a.csv").write_text("x;y\n1;3\n2;5\n")
     (tmp_path / "b.csv").write_text("y;x\n7;3\n10;4\n")
     arguments = ["fit", str(tmp_path / "*.csv"), "--json", "--scheduler", client.scheduler.address]
-    result = CliRunner().invoke(app, arguments)
-    assert_allclose(json.loads(result.stdout)["params"], [0.5, 2.3])
+    monkeypatch.setattr("sys.argv", ["truefit", *arguments])
+    with pytest.raises(SystemExit):
+        main()
+    assert_allclose(json.loads(capsys.readouterr().out)["params"], [0.5, 2.3])
 
 
 @pytest.mark.parametrize("is_listening", [False, True])

@@ -1,85 +1,172 @@
-"""The arguments and options that the commands share, with their help."""
+"""The commands' arguments and options, with their help."""
 
+import sys
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument, Option
+from typing import Any, NamedTuple, NoReturn
 
 
-def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+class _Option(NamedTuple):
+    value: str | None  # its name in the help, or None for a switch
+    help: str
+    settings: dict[str, Any] = {}
 
 
-Data = Annotated[
-    str,
-    Argument(
-        metavar="DATA",
-        help="A text, Parquet or Excel file, a quoted glob, or - for standard input.",
+_PATH, _INTEGER, _NUMBER = {"type": Path}, {"type": int}, {"type": float}
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # "auto", or a mistake that the fit's own check will name
+
+
+_POSITIONAL = {
+    "model": _Option("MODEL", "A file from 'truefit fit --save'.", _PATH),
+    "data": _Option(
+        "DATA", "A text, Parquet or Excel file, a quoted glob, or - for standard input."
     ),
-]
-Formula = Annotated[
-    str | None,
-    Argument(
-        metavar="[FORMULA]",
-        help='Such as "log(price) ~ area + city". By default, the last column on the others.',
-        show_default=False,
+    "formula": _Option(
+        "FORMULA",
+        'Such as "log(price) ~ area + city". By default, the last column on the others.',
+        {"nargs": "?"},
     ),
-]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file from 'truefit fit --save'.")]
+}
+GROUPS = {
+    "output": {
+        "json": _Option(None, "Print one JSON object."),
+        "save": _Option("MODEL", "Save the model, for 'truefit predict'.", _PATH),
+        "plot": _Option("IMAGE", "Draw a picture: .png, .svg, .pdf or .gif.", _PATH),
+        "plot_kind": _Option(
+            "KIND", "Which picture, such as loss, path, residuals or qq.", {"default": "auto"}
+        ),
+        "report": _Option("PAGE", "Write a one-page HTML report.", _PATH),
+        "output": _Option("FILE", "Write here, not to standard output.", _PATH),
+        "interval": _Option("KIND", "Add lower and upper: prediction or confidence."),
+        "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
+    },
+    "model": {
+        "weights": _Option("COLUMN", "Precision weights."),
+        "frequencies": _Option("COLUMN", "How many times each row occurred."),
+        "ridge": _Option(
+            "PENALTY", "Penalise the slopes' squares: a number, or auto.", {"type": _number_or_word}
+        ),
+        "positive": _Option(None, "Keep slopes at 0 or above."),
+        "collinear": _Option("MODE", "drop (the default), min_norm or error."),
+        "cov": _Option("KIND", "Standard errors: classical (the default), or HC0 to HC3."),
+        "cluster": _Option(
+            "COLUMN", "Cluster the errors. Give it twice for two ways.", {"action": "append"}
+        ),
+    },
+    "solver": {
+        "solver": _Option(
+            "NAME",
+            "auto (the default), direct, iterative, bgd, sgd or minibatch.",
+            {"default": "auto"},
+        ),
+        "scheduler": _Option("ADDRESS", "Have this Dask scheduler's workers read the files."),
+    },
+    "descent": {
+        "learning_rate": _Option("RATE", "Run textbook descent at this rate.", _NUMBER),
+        "epochs": _Option("N", "The most passes that descent may make.", _INTEGER),
+        "batch_size": _Option("N", "Rows in a mini-batch.", _INTEGER),
+        "tol": _Option("SHARE", "Stop this near the least loss; 0 runs every epoch.", _NUMBER),
+        "seed": _Option("N", "For the order of the rows.", _INTEGER),
+    },
+    "reading": {
+        "separator": _Option("CHARACTER", "What stands between fields."),
+        "decimal": _Option("MARK", "The decimal mark: . or ,"),
+        "encoding": _Option("NAME", "Such as utf-8, cp1252 or gbk."),
+        "header": _Option(
+            None, "Whether the first row holds names.", {"action": BooleanOptionalAction}
+        ),
+        "sheet": _Option("NAME", "A workbook's sheet."),
+        "date_format": _Option("FORMAT", "Such as %%d/%%m/%%Y."),
+    },
+}
+_PRINTING = "json", "plot", "plot_kind"
+# What each command does, its positional arguments, and its options beside those for reading.
+_COMMANDS = {
+    "fit": (
+        "Fit a linear model to a table, and print its coefficients and statistics.",
+        ["data", "formula"],
+        [*_PRINTING, "save", "report", *GROUPS["model"], *GROUPS["solver"], *GROUPS["descent"]],
+    ),
+    "predict": (
+        "Write a saved model's prediction for each row of a table, as CSV.",
+        ["model", "data"],
+        ["output", "interval", "level"],
+    ),
+    "compare": (
+        "Solve one problem directly and by each kind of gradient descent, side by side.",
+        ["data", "formula"],
+        [*_PRINTING, "weights", "ridge", "learning_rate", "epochs"],
+    ),
+}
 
-Json = Annotated[bool, _option("Output", "Print one JSON object.", None, "--json")]
-Save = Annotated[Path | None, _option("Output", "Save the model, for 'truefit predict'.", "MODEL")]
-Plot = Annotated[
-    Path | None, _option("Output", "Draw a picture: .png, .svg, .pdf or .gif.", "IMAGE")
-]
-PlotKind = Annotated[
-    str, _option("Output", "Which picture, such as loss, path, residuals or qq.", "KIND")
-]
-Report = Annotated[Path | None, _option("Output", "Write a one-page HTML report.", "PAGE")]
-Output = Annotated[
-    Path | None, _option("Output", "Write here, not to standard output.", "FILE", "--output", "-o")
-]
-Interval = Annotated[
-    str | None, _option("Output", "Add lower and upper: prediction or confidence.", "KIND")
-]
-Level = Annotated[
-    float | None, _option("Output", "The interval's coverage, by default 0.95.", "LEVEL", "--level")
-]
 
-Weights = Annotated[str | None, _option("Model", "Precision weights.", "COLUMN")]
-Frequencies = Annotated[str | None, _option("Model", "How many times each row occurred.", "COLUMN")]
-Ridge = Annotated[
-    str, _option("Model", "Penalise the slopes' squares: a number, or auto.", "PENALTY")
-]
-Positive = Annotated[bool, _option("Model", "Keep slopes at 0 or above.", None, "--positive")]
-Collinear = Annotated[str, _option("Model", "drop (the default), min_norm or error.", "MODE")]
-Cov = Annotated[
-    str, _option("Model", "Standard errors: classical (the default), or HC0 to HC3.", "KIND")
-]
-Cluster = Annotated[
-    list[str] | None, _option("Model", "Cluster the errors. Give it twice for two ways.", "COLUMN")
-]
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, which would bury it."""
+        self.exit(2, f"error: {message}\nSee '{self.prog} --help'.\n")
 
-Scheduler = Annotated[
-    str | None, _option("Solver", "Have this Dask scheduler's workers read the files.", "ADDRESS")
-]
-Solver = Annotated[
-    str, _option("Solver", "auto (the default), direct, iterative, bgd, sgd or minibatch.", "NAME")
-]
-Rate = Annotated[float | None, _option("Solver", "Run textbook descent at this rate.", "RATE")]
-Epochs = Annotated[int | None, _option("Solver", "The most passes that descent may make.", "N")]
-BatchSize = Annotated[int | None, _option("Solver", "Rows in a mini-batch.", "N")]
-Tol = Annotated[
-    float | None, _option("Solver", "Stop this near the least loss; 0 runs every epoch.", "SHARE")
-]
-Seed = Annotated[int | None, _option("Solver", "For the order of the rows.", "N")]
 
-Separator = Annotated[str | None, _option("Reading", "What stands between fields.", "CHARACTER")]
-Decimal = Annotated[str | None, _option("Reading", "The decimal mark: . or ,", "MARK")]
-Encoding = Annotated[str | None, _option("Reading", "Such as utf-8, cp1252 or gbk.", "NAME")]
-Header = Annotated[
-    bool | None,
-    _option("Reading", "Whether the first row holds names.", None, "--header/--no-header"),
-]
-Sheet = Annotated[str | None, _option("Reading", "A workbook's sheet, by name or number.", "NAME")]
-DateFormat = Annotated[str | None, _option("Reading", "Such as %d/%m/%Y.", "FORMAT")]
+def parse(words: Sequence[str]) -> Namespace:
+    """The arguments, with the name of the command in `command`. Help and mistakes exit."""
+    about = "Fast least squares with ten correct digits and no tuning."
+    root = _Parser("truefit", description=about, allow_abbrev=False)
+    root.add_argument("--version", action="store_true", default=SUPPRESS, help="Show the version.")
+    commands = root.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (about, positional, options) in _COMMANDS.items():
+        parser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        if name in words[:1]:
+            flags = _add_arguments(parser, positional, [*options, *GROUPS["reading"]])
+            # Only a command's own parser lets the formula come after an option.
+            found, others = parser.parse_known_intermixed_args(words[1:], Namespace(command=name))
+            if others:
+                parser.error(_unexpected(others, flags))
+            return found
+    if "version" in root.parse_args(words):
+        return Namespace(command="version")
+    root.print_help(sys.stderr)
+    root.exit(2)
+
+
+def given(arguments: Namespace, group: str) -> dict[str, Any]:
+    """Those of a group's options that were given, by their names in Python."""
+    values = {name: getattr(arguments, name, None) for name in GROUPS[group]}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _add_arguments(
+    parser: ArgumentParser, positional: Sequence[str], options: Sequence[str]
+) -> list[str]:
+    shown = [f"[{name}]" if name == "formula" else name for name in positional]
+    parser.usage = f"{parser.prog} {' '.join(shown).upper()} [options]"
+    for name in positional:
+        value, text, settings = _POSITIONAL[name]
+        parser.add_argument(name, metavar=value, help=text, **settings)
+    for title, members in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for name in filter(options.__contains__, members):
+            value, text, settings = members[name]
+            form: Any = {"metavar": value} if value else {"action": "store_true", "default": None}
+            group.add_argument(
+                *["-o"] * (name == "output"), flag(name), help=text, **form | settings
+            )
+    return list(map(flag, options))
+
+
+def _unexpected(words: Sequence[str], flags: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    if option := next((word for word in words if word.startswith("-")), None):
+        close = get_close_matches(option.partition("=")[0], flags, 1)
+        return f"There is no option {option!r}." + "".join(f" Did you mean {c}?" for c in close)
+    return f"{words[0]!r} is one argument too many. Put a formula or a glob in quotes."
