@@ -14,10 +14,11 @@ from numba.core import event
 
 from truefit.api import array_problem, table_problem
 from truefit.descent.settings import SHORTHANDS, GradientDescent
+from truefit.descent.traces import Trace, runaway
 from truefit.errors import DivergenceError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.forks import fork_safe
-from truefit.options import SOLVERS, Options, Ridge, Solver, check_choice
+from truefit.options import Options, Ridge, Solver, check_choice
 from truefit.problem import Problem
 from truefit.result import Fit
 from truefit.sources.arrays import read_responses
@@ -42,6 +43,7 @@ class Comparison:
     seconds: dict[str, float]  # summarising the rows and solving, without compiling
     failures: dict[str, str]  # why a solver has no fit
     exact: Fit  # the direct solution, whether or not it is among `fits`
+    diverged: dict[str, Trace]  # how far those among the failures got
 
     def __repr__(self) -> str:
         failed = f"; {listed(list(self.failures))} failed" if self.failures else ""
@@ -188,7 +190,7 @@ def compare(
         problem, reading = _timed(read)
     exact, solving = _timed(partial(_fit, problem, "direct", ridge))
 
-    fits, seconds, failures = {}, {}, {}
+    fits, seconds, failures, diverged = {}, {}, {}, {}
     for label, solver in named.items():
         started = time.perf_counter()
         try:
@@ -206,7 +208,9 @@ def compare(
             if solver != _PEER and not isinstance(error, DivergenceError):
                 raise
             failures[label], seconds[label] = str(error), time.perf_counter() - started
-    return Comparison(fits, seconds, failures, exact)
+            if solver != _PEER:
+                diverged[label] = runaway(problem, settings, exact.ridge, error)
+    return Comparison(fits, seconds, failures, exact, diverged)
 
 
 def _labelled(solvers: Any) -> dict[str, Solver]:
@@ -217,7 +221,7 @@ def _labelled(solvers: Any) -> dict[str, Solver]:
         raise Error(f"solvers must be a list of solvers, or a dict by label, not {solvers!r}.")
     for solver in solvers.values() if isinstance(solvers, Mapping) else solvers:
         if not isinstance(solver, GradientDescent):
-            check_choice("solver", solver, (*SOLVERS, _PEER))
+            check_choice("solver", solver, ("auto", "direct", *SHORTHANDS, _PEER))
         if solver == _PEER and not has_peer:
             raise Error("scikit-learn is not installed. Install truefit[sklearn].")
     if isinstance(solvers, Mapping):

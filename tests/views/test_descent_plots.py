@@ -86,10 +86,28 @@ def test_with_more_parameters_contours_are_of_the_least_that_the_others_reach(in
         assert_allclose((squares - least) / (2 * w.sum()), level, rtol=1e-6)
 
 
-def test_a_path_is_not_blamed_on_keep_path_when_the_runs_diverged():
-    runs = truefit.compare(X, Y, ["direct", "bgd"], learning_rate=1, keep_path=True)
-    with pytest.raises(truefit.Error, match="'bgd' failed"):
-        runs.plot(X, Y, kind="path")
+def test_a_diverged_run_is_drawn_in_every_picture_of_a_comparison():
+    runs = truefit.compare(X, Y, ["bgd"], learning_rate=0.14, epochs=200, keep_path=True)
+    path = points(runs.plot(X, Y, kind="path"), "track")
+    assert len(path) > 3
+    assert_allclose(path, by_hand(0.14, len(path) - 1))
+    losses = np.mean((by_hand(0.14, 200) @ DESIGN.T - Y) ** 2, axis=1) / 2
+    for kind, panel in ("loss", 0), ("line", 1), ("rows", 1), ("coefficients", 1):
+        figure = runs.plot(X, Y, kind=kind)
+        *curve, end = points(figure, "track", panel)[:, 1]
+        assert_allclose([*curve, end], [*losses[: len(curve)], 1e4 * losses[0]])
+        assert legend(figure)[-1] == "bgd (diverged)"
+
+
+def test_a_run_that_diverges_within_an_epoch_is_drawn_by_its_steps():
+    x, y = np.tile(X, 200), np.tile(Y, 200)
+    solver = truefit.GradientDescent(1, learning_rate=1, shuffle=False)
+    params, losses = np.zeros(2), []
+    for row, value in zip(DESIGN[:4], Y, strict=False):
+        losses.append(np.mean((DESIGN @ params - Y) ** 2) / 2)
+        params = params - (row @ params - value) * row
+    curve = points(truefit.compare(x, y, [solver]).plot(), "track")
+    assert_allclose(curve[:4], np.c_[np.arange(4) / 1200, losses])
 
 
 def test_contours_need_two_parameters_and_one_lowest_point():

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -26,13 +27,35 @@ _MOST_REPEATS = 1 << 25
 _FEW_VISITS = 4096
 
 
-class Deck:
-    """An array is read where it lies, a small table is copied, and anything else goes into piles.
-
-    In textbook descent a row gets a visit for each of its repeats. In automatic descent it gets
+class Deck(ABC):
+    """In textbook descent a row gets a visit for each of its repeats. In automatic descent it gets
     as many as bring the curvature of each down to `most_curvature`, so that an outlier, a heavy
     weight or a rare category does not force small steps on all the other rows.
     """
+
+    visits: int
+    most_curvature: float
+
+    @abstractmethod
+    def steepest(self) -> float:
+        """The greatest curvature of a visit, with weights as in the summary."""
+
+
+def curvature_limit(objective: Objective, settings: GradientDescent, rows: int) -> float:
+    """`Deck.most_curvature`, for so many rows with any weight."""
+    if settings.is_automatic:
+        total = (objective.hessian.trace() - objective.penalties.sum()) * objective.weight
+        return _HEAVY * max(total, 1e-8 * objective.weight) / rows
+    if (repeats := objective.moments.nobs) > max(_MOST_REPEATS, 8 * rows):
+        raise Error(
+            f"The frequencies add up to {repeats:,} rows, and with a numeric learning_rate an "
+            "epoch visits each. Give them as weights, or use learning_rate='auto'."
+        )
+    return math.inf
+
+
+class RowDeck(Deck):
+    """An array is read where it lies, a small table is copied, and anything else goes into piles."""
 
     def __init__(
         self,
@@ -43,20 +66,19 @@ class Deck:
         cleanup: ExitStack,
     ) -> None:
         self._objective, self._settings, self._random = objective, settings, random
-        self._blocks = blocks
-        self.visits, self.most_curvature = 0, math.inf
+        self._blocks, self.visits = blocks, 0
         self._steepest, self._is_by_runs = 0.0, False
         self._held: tuple[Window, np.ndarray] | None = None
         parts = self._open()
         if isinstance(parts, Window):
-            self._limit_curvature(_count_rows([parts.rows]))
+            self.most_curvature = curvature_limit(objective, settings, _count_rows([parts.rows]))
             self._held = parts, self._order(parts)
             if settings.shuffle and not settings.replace and 2 * self.visits > parts.rows.count:
                 self._is_by_runs = shuffling.suits_runs(*self._held)
             return
         has_repeats = self._like.frequencies is not None
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
-        self._limit_curvature(rows)
+        self.most_curvature = curvature_limit(objective, settings, rows)
         try:
             self._piles = Piles(
                 cleanup.enter_context(tempfile.TemporaryFile()),  # noqa: SIM115
@@ -89,8 +111,12 @@ class Deck:
                 parts = shuffling.in_turn(order, at_once)
             yield from (partial(window.visits, rows, is_textbook) for rows in parts)
 
+    @property
+    def is_gathered(self) -> bool:
+        """Whether the rows are all in memory, but must be copied side by side for each visit."""
+        return bool(self._held and not self._held[0].is_in_place)
+
     def steepest(self) -> float:
-        """The greatest curvature of a visit, with weights as in the summary."""
         if self._held and not self._steepest:
             self._order(self._held[0], must_measure=True)
         return self._steepest
@@ -116,17 +142,6 @@ class Deck:
             step = max(HELD_BYTES // (16 * (rows.dense_count + 3)), 1)
             for start in range(0, rows.count, step):
                 yield Records.of(rows.part(start, start + step), self._objective)
-
-    def _limit_curvature(self, rows: int) -> None:
-        objective, repeats = self._objective, self._objective.moments.nobs
-        if self._settings.is_automatic:
-            total = (objective.hessian.trace() - objective.penalties.sum()) * objective.weight
-            self.most_curvature = _HEAVY * max(total, 1e-8 * objective.weight) / rows
-        elif repeats > max(_MOST_REPEATS, 8 * rows):
-            raise Error(
-                f"The frequencies add up to {repeats:,} rows, and with a numeric learning_rate an "
-                "epoch visits each. Give them as weights, or use learning_rate='auto'."
-            )
 
     def _order(self, window: Window, must_measure: bool = False) -> np.ndarray:
         """Each row's number, once for each visit."""

@@ -4,27 +4,23 @@ import math
 from decimal import ROUND_FLOOR, Context
 
 from truefit.descent.batch import BatchStepper
+from truefit.descent.running import ASTRAY
 from truefit.descent.stepper import Stepper
-from truefit.errors import DivergenceError
-
-RUNAWAY = 1e12  # times the loss at the start: beyond recovery, yet far from overflow
-_ASTRAY = 10.0  # likewise, for the end of a run whose noise alone can raise the loss
 
 
 def ends_astray(stepper: Stepper, first_loss: float) -> bool:
-    """Whether a run that stopped unconverged was diverging, though it had not yet got far."""
     settings = stepper.settings
     if settings.adam or settings.is_automatic:  # these shrink their own steps
         return False
     is_batch = isinstance(stepper, BatchStepper)
     if is_batch and settings.schedule is None:
         return stepper.rate > _stable_rate(stepper, stepper.objective.curvature)
-    if stepper.loss <= first_loss * (1 if is_batch else _ASTRAY):
+    if stepper.loss <= first_loss * (1 if is_batch else ASTRAY):
         return False
     return is_batch or stepper.rate > _stable_rate(stepper, stepper.safe_curvature())
 
 
-def divergence(stepper: Stepper, epoch: int) -> DivergenceError:
+def remedy(stepper: Stepper) -> tuple[float, str]:
     settings, limit = stepper.settings, _stable_rate(stepper, stepper.objective.curvature)
     if settings.is_automatic:
         cause = "Lower the schedule's multiples or the momentum, or leave them out."
@@ -40,12 +36,7 @@ def divergence(stepper: Stepper, epoch: int) -> DivergenceError:
             limit = _stable_rate(stepper, stepper.safe_curvature())
             cause += f" for batch descent; with this batch size, stay below {rounded_down(limit)}"
         cause += ". Use a smaller one, or learning_rate='auto'."
-    error = DivergenceError(
-        f"Gradient descent is diverging at epoch {epoch:,} with "
-        f"learning_rate={settings.learning_rate!r}. {cause}"
-    )
-    vars(error)["stable_rate"] = limit
-    return error
+    return limit, cause
 
 
 def _stable_rate(stepper: Stepper, curvature: float) -> float:

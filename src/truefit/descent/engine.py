@@ -1,7 +1,6 @@
 """Running a descent: where it starts, when it stops, and what it reports."""
 
 import math
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -9,27 +8,22 @@ from functools import partial
 import numpy as np
 
 from truefit.descent.batch import BatchStepper
-from truefit.descent.deck import Deck
-from truefit.descent.divergence import RUNAWAY, divergence, ends_astray
+from truefit.descent.deck import RowDeck
+from truefit.descent.divergence import ends_astray, remedy
 from truefit.descent.objective import Objective
 from truefit.descent.optimum import Optimum, optima
-from truefit.descent.settings import SHORTHANDS, GradientDescent, starting_params
+from truefit.descent.row_stepper import RowStepper
+from truefit.descent.running import RUNAWAY, WITHOUT_INFERENCE, Course, run
+from truefit.descent.settings import GradientDescent, settings_of, starting_params
 from truefit.descent.stepper import Stepper
-from truefit.descent.stochastic import StochasticStepper
 from truefit.design import Design
 from truefit.errors import CollinearityWarning, ConvergenceWarning, Error, listed, warn
 from truefit.options import Options
 from truefit.problem import Blocks, Problem
-from truefit.progress import progress
 from truefit.solvers.solution import Solution
 
 # Without `epochs`, a run gets as many as this much work buys, within these bounds.
 _WORK, _LEAST_CAP, _MOST_CAP = 2e10, 1_000, 100_000
-
-WITHOUT_INFERENCE = (
-    "A gradient descent fit has no standard errors or tests, which assume the exact optimum. "
-    "Use solver='direct' for them."
-)
 
 
 def descend(
@@ -37,10 +31,7 @@ def descend(
 ) -> list[Solution]:
     """A solution for each response. For rows that are not in memory here, `elsewhere` makes the
     stepper from the response's number, the objective, the settings, the start and the generator."""
-    settings, blocks = options.solver, problem.blocks
-    if isinstance(settings, str):
-        settings = SHORTHANDS[settings]
-    assert isinstance(settings, GradientDescent)
+    settings, blocks = settings_of(options.solver), problem.blocks
     if settings.batch_size and blocks is None and elsewhere is None:
         raise Error(
             "Stochastic and mini-batch descent need the rows, which an Accumulator does not keep. "
@@ -83,9 +74,9 @@ def _solve(
         elif blocks is None:
             stepper = BatchStepper(objective, settings, start)
         else:
-            deck = Deck(blocks, objective, settings, random, cleanup)
-            stepper = StochasticStepper(objective, settings, start, deck)
-        record = _run(stepper, goal)
+            deck = RowDeck(blocks, objective, settings, random, cleanup)
+            stepper = RowStepper(objective, settings, start, deck)
+        record = run(_Course(stepper, goal), settings)
     converged = stepper.loss <= goal
     if settings.tol and not converged:
         warn(_shortfall(stepper, len(record["history"]), optimum.least(objective)))
@@ -118,66 +109,53 @@ def _start(
     return position
 
 
-def _run(stepper: Stepper, goal: float) -> dict:
-    """Step until something says stop. Returns the history and whatever else was to be kept."""
-    settings, objective = stepper.settings, stepper.objective
-    cap = settings.epochs or int(min(max(_WORK / stepper.epoch_cost, _LEAST_CAP), _MOST_CAP))
-    if settings.max_steps and not settings.epochs:
-        cap = settings.max_steps
-    first_loss = max(stepper.loss, objective.null_loss, goal)
-    ceiling = math.inf if settings.adam else RUNAWAY * first_loss
-    target = goal if settings.tol else -1.0
-    history, path, epoch = [], [stepper.position[None]], 0
-    with progress("Descending", cap if settings.epochs or not settings.tol else None) as show:
-        while epoch < cap and stepper.steps_left:
-            losses, positions = stepper.advance(
-                1 if settings.callback else cap - epoch, target, ceiling
-            )
-            history.append(losses)
-            if settings.keep_path:
-                path.append(positions)
-            if settings.verbose:
-                print_losses(objective.user_loss(losses), epoch, settings.verbose)
-            epoch += len(losses)
-            show(epoch)
-            if not stepper.loss < ceiling or _is_called_off(stepper, epoch):
-                break
-            if stepper.loss <= target:
-                break
-    record = {"history": objective.user_loss(np.concatenate(history))}
-    if settings.keep_path:
-        path = [path[0], *stepper.step_path] if settings.keep_path == "steps" else path
-        record["path"] = objective.params(np.concatenate(path))
-    if settings.keep_step_losses:
-        record["step_losses"] = objective.user_loss(np.concatenate(stepper.step_losses))
-    if not stepper.loss < ceiling or (stepper.loss > goal and ends_astray(stepper, first_loss)):
-        error = divergence(stepper, epoch)
-        vars(error).update(
-            {"path": None} | {name: _while_finite(values) for name, values in record.items()}
+class _Course(Course):
+    """Judged by the exact loss, against the least that is possible."""
+
+    def __init__(self, stepper: Stepper, goal: float) -> None:
+        self._stepper, self._objective, self._goal = stepper, stepper.objective, goal
+        self._start, self._first_loss = (
+            stepper.position,
+            max(stepper.loss, stepper.objective.null_loss, goal),
         )
-        raise error
-    return record
+        self._ceiling = math.inf if stepper.settings.adam else RUNAWAY * self._first_loss
+        self.most_epochs = int(min(max(_WORK / stepper.epoch_cost, _LEAST_CAP), _MOST_CAP))
 
+    def advance(self, epochs: int) -> tuple[np.ndarray, np.ndarray | None]:
+        settings = self._stepper.settings
+        target = self._goal if settings.tol else -1.0
+        losses, positions = self._stepper.advance(epochs, target, self._ceiling)
+        path = self._objective.params(positions) if settings.keep_path else None
+        return self._objective.user_loss(losses), path
 
-def _is_called_off(stepper: Stepper, epoch: int) -> bool:
-    callback, objective = stepper.settings.callback, stepper.objective
-    if callback is None:
-        return False
-    params, loss = objective.params(stepper.position), float(objective.user_loss(stepper.loss))
-    answer = callback(epoch, params, loss)
-    # Only True stops it: a callback that ends in a call to write or plot returns all sorts.
-    return isinstance(answer, bool | np.bool_) and bool(answer)
+    def params(self) -> np.ndarray:
+        return self._objective.params(self._stepper.position)
 
+    def loss(self) -> float:
+        return float(self._objective.user_loss(self._stepper.loss))
 
-def print_losses(losses: np.ndarray, done: int, every: int) -> None:
-    for epoch, loss in enumerate(losses.tolist(), done + 1):
-        if epoch % every == 0:
-            print(f"epoch {epoch}: loss {loss:.9g}", file=sys.stderr)
+    def has_steps_left(self) -> bool:
+        return self._stepper.steps_left > 0
 
+    def has_converged(self) -> bool:
+        return self._stepper.loss <= self._goal
 
-def _while_finite(values: np.ndarray) -> np.ndarray:
-    is_finite = np.isfinite(values.reshape(len(values), -1)).all(axis=1)
-    return values if is_finite.all() else values[: is_finite.argmin()]
+    def has_run_away(self) -> bool:
+        return not self._stepper.loss < self._ceiling
+
+    def ends_astray(self) -> bool:
+        return not self.has_converged() and ends_astray(self._stepper, self._first_loss)
+
+    def remedy(self) -> tuple[float, str]:
+        return remedy(self._stepper)
+
+    def steps_kept(self) -> dict[str, np.ndarray]:
+        stepper, kept = self._stepper, {}
+        if stepper.settings.keep_path == "steps":
+            kept["path"] = self._objective.params(np.vstack([self._start, *stepper.step_path]))
+        if stepper.settings.keep_step_losses:
+            kept["step_losses"] = self._objective.user_loss(np.concatenate(stepper.step_losses))
+        return kept
 
 
 def _shortfall(stepper: Stepper, epochs: int, least: float) -> ConvergenceWarning:

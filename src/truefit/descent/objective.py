@@ -4,10 +4,11 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.lapack import dsterf
 
 from truefit.combination import Line
 from truefit.kernels import cholesky
+from truefit.kernels.descent_steps import lanczos
 from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.moments import Moments
 from truefit.solvers.penalised import in_frame
@@ -87,9 +88,11 @@ class Objective:
         return (max(residual, 0.0) + penalty) / (2 * self.weight), gradient
 
     def losses(self, positions: np.ndarray) -> np.ndarray:
-        """The loss at each of many positions, found from that at the last."""
-        loss, gradient = self.measure(positions[-1])
-        offsets = positions - positions[-1]
+        """The loss at each of many positions, found from that at the last or, in a run that is
+        diverging, the first."""
+        last, first = self.measure(positions[-1]), self.measure(positions[0])
+        which, (loss, gradient) = (-1, last) if last[0] <= first[0] else (0, first)
+        offsets = positions - positions[which]
         changes = np.einsum("ij,ij->i", offsets, offsets @ self.hessian / 2 + gradient)
         return np.maximum(loss + changes, 0.0)
 
@@ -128,15 +131,7 @@ class Objective:
 
 def _largest_eigenvalue(matrix: np.ndarray) -> float:
     """By Lanczos iteration, for a symmetric matrix whose largest diagonal entry is 1."""
-    vector = np.random.default_rng(0).normal(size=len(matrix))
-    before, vector = 0 * vector, vector / math.sqrt(vector @ vector)
-    diagonal, beside = [], [0.0]
-    for _ in range(_LANCZOS_STEPS):
-        product = np.einsum("ij,j->i", matrix, vector) - beside[-1] * before
-        diagonal.append(product @ vector)
-        product -= diagonal[-1] * vector
-        beside.append(math.sqrt(product @ product))
-        if beside[-1] < 1e-10:
-            break
-        before, vector = vector, product / beside[-1]
-    return float(eigvalsh_tridiagonal(diagonal, beside[1:-1], lapack_driver="sterf")[-1])
+    vectors, (diagonal, beside) = np.zeros((3, len(matrix))), np.empty((2, _LANCZOS_STEPS))
+    vectors[0] = np.random.default_rng(0).normal(size=len(matrix))
+    count = lanczos(matrix, vectors, diagonal[: len(matrix)], beside)
+    return float(dsterf(diagonal[:count], beside[: max(count - 1, 1)])[0][-1])

@@ -51,9 +51,9 @@ def optima(problem: Problem, ridge: Ridge) -> list[Optimum]:
     design, moments = problem.designs[0], problem.moments
     settings = design.intercept, design.formula is not None, ridge
     solutions = direct.solve(moments, *settings)
-    if problem.exact_moments and not all(map(_is_good_enough, solutions)):
-        moments = problem.exact_moments()
-        solutions = direct.solve(moments, *settings)
+    for finer in problem.closer_moments, problem.exact_moments:
+        if finer and not all(map(_is_good_enough, solutions)) and (better := finer()):
+            moments, solutions = better, direct.solve(better, *settings)
     if len(solutions) == 1:
         return [Optimum(moments, solutions[0])]
     predictors = range(moments.predictors)

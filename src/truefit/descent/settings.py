@@ -203,3 +203,8 @@ SHORTHANDS = {
     "sgd": GradientDescent(batch_size=1),
     "minibatch": GradientDescent(batch_size="auto"),
 }
+
+
+def settings_of(solver: Any) -> GradientDescent:
+    """Of a solver that is known to be a descent."""
+    return SHORTHANDS[solver] if isinstance(solver, str) else solver

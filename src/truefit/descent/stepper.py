@@ -16,15 +16,33 @@ _ADAM_MOMENTUM = 0.9
 _ADAM_RATE = 0.1  # of the response's spread, for a whole epoch
 
 
-class Stepper(ABC):
+class Pace:
+    """The count of steps, and the rate of each."""
+
+    def __init__(self, settings: GradientDescent) -> None:
+        self.settings, self.steps, self.steps_left = settings, 0, settings.max_steps or 2**62
+        self.rate = 0.0 if settings.is_automatic else float(settings.learning_rate)
+
+    def rates(self, count: int) -> np.ndarray:
+        """For the next `count` steps."""
+        if self.settings.schedule is None:
+            return np.full(count, self.rate)
+        return self.rate * multiples(self.settings.schedule, self.steps, count)
+
+    def count_steps(self, count: int) -> None:
+        self.steps += count
+        self.steps_left -= count
+
+
+class Stepper(Pace, ABC):
     """Takes steps, and knows nothing of when to stop."""
 
     epoch_cost: float  # in multiply-adds
 
     def __init__(self, objective: Objective, settings: GradientDescent, start: np.ndarray) -> None:
-        self.objective, self.settings = objective, settings
+        super().__init__(settings)
+        self.objective = objective
         self.position, (self.loss, self.gradient) = start, objective.measure(start)
-        self.steps, self.steps_left = 0, settings.max_steps or 2**62
         self.step_losses: list[np.ndarray] = []
         self.step_path: list[np.ndarray] = []
         self.keeps_steps = settings.keep_step_losses or settings.keep_path == "steps"
@@ -40,7 +58,6 @@ class Stepper(ABC):
             # The automatic rate is on the scale of the response, and a given one in its units.
             spread = math.sqrt(2 * (objective.null_loss or self.loss)) or 1.0
             self.rule[steps.ADAM] = spread if settings.is_automatic else 2.0**-objective.exponent
-        self.rate = 0.0 if settings.is_automatic else float(settings.learning_rate)
 
     @abstractmethod
     def advance(self, epochs: int, goal: float, ceiling: float) -> tuple[np.ndarray, np.ndarray]:
@@ -58,16 +75,6 @@ class Stepper(ABC):
             self.rate = _ADAM_RATE / math.sqrt(steps_in_epoch)
         else:
             self.rate = 1 / curvature if curvature else 0.0
-
-    def rates(self, count: int) -> np.ndarray:
-        """For the next `count` steps."""
-        if self.settings.schedule is None:
-            return np.full(count, self.rate)
-        return self.rate * multiples(self.settings.schedule, self.steps, count)
-
-    def count_steps(self, count: int) -> None:
-        self.steps += count
-        self.steps_left -= count
 
 
 def blank_state(size: int) -> np.ndarray:

@@ -6,36 +6,35 @@ the rate need not decay. The epoch ends at the mean of its second half, and the 
 further along the same way, by Nesterov's momentum.
 """
 
-import itertools
-import math
+from abc import abstractmethod
 
 import numpy as np
 
-from truefit import threads
 from truefit.descent.deck import Deck
 from truefit.descent.objective import Objective
 from truefit.descent.settings import GradientDescent
-from truefit.descent.stepper import Stepper, blank_state
-from truefit.descent.windows import Visits
+from truefit.descent.stepper import Stepper
 from truefit.kernels import descent_steps as steps
 from truefit.kernels.descent_steps import ANCHOR_GRADIENT, MEAN, POSITION, VELOCITY
-from truefit.kernels.descent_visits import row_steps
 
 _RECOVERY = 1.2  # of a rate that was cut, after each good epoch
 _MEMORIES_IN_EPOCH = 8  # momentum within an epoch must fade this many times over
-_MANY_STEPS = 4096
-_SHARED_COST = 1e7  # of an epoch, in multiply-adds, past which a second thread pays
+MANY_STEPS = 4096
 _ROW_OVERHEAD = 40  # what fetching a row costs, in multiply-adds
 
 
 class StochasticStepper(Stepper):
+    """Everything but the visits themselves. The state's positions are offsets from the anchor."""
+
+    unaveraged = 2  # one over the share of an automatic epoch that comes before its mean
+
     def __init__(
         self, objective: Objective, settings: GradientDescent, start: np.ndarray, deck: Deck
     ) -> None:
         super().__init__(objective, settings, start)
-        self._deck, self._batch = deck, settings.rows_in_batch(deck.visits)
-        self._steps_in_epoch = -(-deck.visits // self._batch)
-        self._boost = deck.visits / objective.weight  # which gives the weights a mean of 1
+        self._deck, self.batch = deck, settings.rows_in_batch(deck.visits)
+        self.steps_in_epoch = -(-deck.visits // self.batch)
+        self.boost = deck.visits / objective.weight  # which gives the weights a mean of 1
         self._anchor = np.zeros(objective.size)
         self._before, self._streak = (self.position, self.gradient), 0.0
         self.vectors[steps.PENALTY] = objective.penalties
@@ -43,33 +42,29 @@ class StochasticStepper(Stepper):
         if settings.is_automatic:
             self._choose_rule()
         self._full_rate = self.rate
-        # Whatever speaks of single steps needs them to form one sequence.
-        self._is_shared = (
-            not (self.keeps_steps or settings.schedule or settings.max_steps)
-            and settings.shuffle
-            and self._steps_in_epoch > _MANY_STEPS
-            and self.epoch_cost > _SHARED_COST
-            and threads.thread_count() > 1
-        )
+
+    @abstractmethod
+    def visit_rows(self) -> None:
+        """Take an epoch's steps, which leave its result in `vectors[MEAN]`."""
 
     def safe_curvature(self) -> float:
         return self.objective.curvature + self._noise()
 
     def _noise(self) -> float:
         """How much more curvature a batch may have than the whole."""
-        visits, batch = self._deck.visits, self._batch
+        visits, batch = self._deck.visits, self.batch
         unseen = 1.0 if self.settings.replace else (visits - batch) / max(visits - 1, 1)
-        return self._deck.steepest() * self._boost * unseen / batch
+        return self._deck.steepest() * self.boost * unseen / batch
 
     def _choose_rule(self) -> None:
         curvature, noise = self.objective.curvature, self._noise()
         if self.settings.is_accelerated and noise < curvature:
             # Curvature, not noise, is what limits a batch's step, and momentum gets past that.
-            fading = max(noise / curvature, _MEMORIES_IN_EPOCH / self._steps_in_epoch)
+            fading = max(noise / curvature, _MEMORIES_IN_EPOCH / self.steps_in_epoch)
             self.rule[steps.MOMENTUM], self.rule[steps.NESTEROV] = max(1 - fading, 0.0), True
-        if self.settings.is_accelerated and self._steps_in_epoch > _MANY_STEPS:
+        if self.settings.is_accelerated and self.steps_in_epoch > MANY_STEPS:
             self.rule[steps.AVERAGE_EVERY] = 16  # neighbouring positions are nearly the same
-        self.choose_rate(curvature + noise / (1 - self.rule[steps.MOMENTUM]), self._steps_in_epoch)
+        self.choose_rate(curvature + noise / (1 - self.rule[steps.MOMENTUM]), self.steps_in_epoch)
 
     def advance(self, epochs: int, goal: float, ceiling: float) -> tuple[np.ndarray, np.ndarray]:
         if self.settings.is_accelerated:
@@ -86,9 +81,9 @@ class StochasticStepper(Stepper):
         self._anchor = self.position + momentum * (self.position - position)
         self.vectors[ANCHOR_GRADIENT] = self.gradient + momentum * (self.gradient - gradient)
         self.vectors[POSITION] = self.vectors[MEAN] = self.vectors[VELOCITY] = 0.0
-        count = min(self._steps_in_epoch, self.steps_left)
-        self.rule[steps.AVERAGE_FROM] = self.steps + count // (4 if self._is_shared else 2)
-        position = self._shared_epoch() if self._is_shared else self._epoch()
+        count = min(self.steps_in_epoch, self.steps_left)
+        self.rule[steps.AVERAGE_FROM] = self.steps + count // self.unaveraged
+        position = self._epoch()
         loss, gradient = self.objective.measure(position)
         if loss <= self.loss:
             self._before, self._streak = (self.position, self.gradient), self._streak + 1
@@ -115,63 +110,12 @@ class StochasticStepper(Stepper):
         self.rate = min(self.rate * (_RECOVERY if self.loss <= before else 0.5), self._full_rate)
 
     def _epoch(self) -> np.ndarray:
-        seen = 0
-        for fetch in self._deck.epoch():
-            visits = fetch()
-            allowed = min(self.steps_left * self._batch - seen % self._batch, self._deck.visits)
-            visits = visits._replace(order=visits.order[:allowed])
-            count, trail = self._visit(visits, self.state, self.steps, seen)
-            seen += len(visits.order)
-            self.count_steps(count)
-            if len(trail):
-                self._keep(trail + self._anchor)
-            if not self.steps_left or not math.isfinite(self.state[POSITION, 0]):
-                break
+        self.visit_rows()
         return self._anchor + self.vectors[MEAN]
 
-    def _shared_epoch(self) -> np.ndarray:
-        """Two threads each descend on half of the rows, and the epoch ends midway between them."""
-        states, seen, parts = (
-            [self.state, blank_state(len(self._anchor))],
-            [0, 0],
-            self._deck.epoch(),
-        )
-        self.state[steps.GRADIENT] = 0.0
-        states[1][:] = self.state
-
-        def task(which: int, _: int) -> None:
-            visits = pair[which]()
-            self._visit(visits, states[which], self.steps + seen[which] // self._batch, seen[which])
-            seen[which] += len(visits.order)
-
-        while pair := list(itertools.islice(parts, 2)):
-            threads.run(task, [(which, which + 1) for which in range(len(pair))])
-        self.count_steps(self._steps_in_epoch)
-        return self._anchor + (states[0][MEAN] + states[1][MEAN])[: len(self._anchor)] / 2
-
-    def _visit(
-        self, visits: Visits, state: np.ndarray, step: int, seen: int
-    ) -> tuple[int, np.ndarray]:
-        """Returns the number of steps taken, and if they are kept the position after each."""
-        batch, ends_epoch = self._batch, seen + len(visits.order) == self._deck.visits
-        count = (seen % batch + len(visits.order) + (batch - 1) * ends_epoch) // batch
-        trail = np.empty((count * self.keeps_steps, self.objective.size))
-        row_steps(
-            *visits[:-1],
-            state,
-            self.rule,
-            self.rates(count),
-            step,
-            batch,
-            seen % batch,
-            ends_epoch,
-            self._boost,
-            self._deck.most_curvature,
-            trail,
-        )
-        return count, trail
-
-    def _keep(self, positions: np.ndarray) -> None:
+    def keep(self, offsets: np.ndarray) -> None:
+        """Record some steps."""
+        positions = offsets + self._anchor
         if self.settings.keep_step_losses:
             self.step_losses.append(self.objective.losses(positions))
         if self.settings.keep_path == "steps":

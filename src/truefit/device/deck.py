@@ -1,12 +1,11 @@
 """The visits that make up an epoch, for rows on a device. They are those of `descent.deck`."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from truefit.descent.deck import Deck
+from truefit.descent.deck import Deck, curvature_limit
 from truefit.descent.objective import Objective
 from truefit.descent.settings import GradientDescent
 from truefit.device.groups import Group
@@ -29,8 +28,7 @@ class DeviceDeck(Deck):
         self.place, self._rows, moments = rows.place, _resident(rows), objective.moments
         self._scaling = Scaling(self.place, np.ldexp(1.0, -moments.exponents), moments.shifts)
         self._factors = self.place.put(np.append(objective.factors, 1.0) * self._scaling.pending)
-        self.most_curvature, self._steepest = math.inf, 0.0
-        self._limit_curvature(self._count_rows())
+        self.most_curvature = curvature_limit(objective, settings, self._count_rows())
         self._starts: Array | None = None  # each row's first visit, and then the number of visits
         self._count_visits()
 

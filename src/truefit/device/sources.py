@@ -102,12 +102,10 @@ def _intercede(source: Source, rows: DeviceRows, options: Options) -> list[Solut
             f"The {options.method} solver does not run on a device: use solver='direct', "
             f"or {on_cpu}."
         )
-    from truefit.descent import SHORTHANDS, GradientDescent
+    from truefit.descent.settings import settings_of
     from truefit.device.stepper import descend_on_device
 
-    solver = options.solver
-    settings = SHORTHANDS[solver] if isinstance(solver, str) else solver
-    assert isinstance(settings, GradientDescent)
+    settings = settings_of(options.solver)
     if settings.batch_size is None:
         return None
     if settings.batch_size == 1:

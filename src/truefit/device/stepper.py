@@ -31,8 +31,6 @@ def descend_on_device(problem: Problem, rows: DeviceRows, options: Options) -> l
 
 
 class DeviceStepper(StochasticStepper):
-    _deck: DeviceDeck
-
     def __init__(
         self,
         rows: DeviceRows,
@@ -47,19 +45,19 @@ class DeviceStepper(StochasticStepper):
             batch = max(settings.rows_in_batch(deck.visits), -(-deck.visits // _AUTOMATIC_STEPS))
             settings = replace(settings, batch_size=batch)
         super().__init__(objective, settings, start, deck)
-        self._is_shared = False
+        self._rows = deck
 
-    def _epoch(self) -> np.ndarray:
-        place, batch = self._deck.place, self._batch
-        visits = min(self._deck.visits, self.steps_left * batch)
+    def visit_rows(self) -> None:
+        place, batch = self._rows.place, self.batch
+        visits = min(self._rows.visits, self.steps_left * batch)
         rates = self.rates(-(-visits // batch)).tolist()
         # Each is replaced and never written to, since it may share the host's memory.
         sent = place.put(self.vectors.copy())
         state = [sent[row, :] for row in range(steps.STATE_ROWS)]
         seen, total, trail = 0, None, []
-        for values, weights in self._deck.blocks(visits, batch):
+        for values, weights in self._rows.blocks(visits, batch):
             columns, responses = values[:, :-1], values[:, -1]
-            scale = float(self._boost) / batch
+            scale = float(self.boost) / batch
             pulls = columns * (scale if weights is None else weights * scale)
             start = 0
             while start < values.shape[0]:
@@ -81,8 +79,7 @@ class DeviceStepper(StochasticStepper):
         self.vectors[:] = fetched[: len(state)]
         self.count_steps(len(rates))
         if trail:
-            self._keep(fetched[len(state) :] + self._anchor)
-        return self._anchor + self.vectors[MEAN]
+            self.keep(fetched[len(state) :])
 
     def _gradient(self, state: list[Array], total: Array, share: float) -> Array:
         """`total` is the rows' part over the rows in a full batch, of which this has a share."""
@@ -105,7 +102,7 @@ class DeviceStepper(StochasticStepper):
             squares = state[steps.SQUARES] = (
                 decay * state[steps.SQUARES] + (1 - decay) * gradient**2
             )
-            spread = self._deck.place.xp.sqrt(squares / (1 - decay ** (step + 1)))
+            spread = self._rows.place.xp.sqrt(squares / (1 - decay ** (step + 1)))
             move = state[VELOCITY] / (spread + steps.ADAM_EPSILON * unit)
             rate *= unit / (1 - momentum ** (step + 1))
         elif momentum:

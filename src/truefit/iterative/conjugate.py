@@ -9,18 +9,18 @@ import numpy as np
 
 from truefit.descent.settings import starting_params
 from truefit.errors import ConvergenceWarning, Error, warn
+from truefit.iterative import accuracy
 from truefit.iterative.quadratic import Quadratic
 from truefit.iterative.settings import Iterative
 from truefit.kernels.sparse_rows import conjugate_step
 from truefit.options import Options
 from truefit.problem import Source
 from truefit.progress import progress
-from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
 _TOL, _POLISHED = 1e-8, 1e-14
 _POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
-_CHECKED_COLUMNS, _CHECKING_WORK = 500, 2e10
+_PROBING_WORK = 3e7  # entries read, in all
 
 _WITHOUT_INFERENCE = (
     "An iterative fit has no standard errors or tests: they need the inverse of XᵀX, which it "
@@ -38,8 +38,20 @@ def solve_iteratively(source: Source, options: Options) -> list[Solution]:
         if settings.start is not None:
             slopes = quadratic.slopes_of(starting_params(settings.start, design))
         solutions.append(_solve(quadratic, slopes, settings, options.ridge))
-    check_against_summary(source, solutions, quadratic.work)
+    if not accuracy.check_against_summary(source, solutions, quadratic.work):
+        least = _least_curvature(quadratic, solutions[0])
+        for solution in solutions:
+            solution.error = solution.error / least if least else math.nan
     return solutions
+
+
+def _least_curvature(quadratic: Quadratic, solution: Solution) -> float:
+    """A probe costs about what the fit did, so only a quick fit without a ridge gets one."""
+    passes, affordable = len(solution.history), int(_PROBING_WORK / quadratic.work)
+    is_determined = np.count_nonzero(quadratic.inverse_diagonal) < solution.sums.nobs
+    if solution.ridge or not is_determined or passes > affordable:
+        return accuracy.least_curvature_by_ridge(quadratic)
+    return accuracy.least_curvature_by_probe(quadratic, min(2 * passes + 50, 2 * affordable))
 
 
 def least_squares_from(quadratic: Quadratic, slopes: np.ndarray) -> float:
@@ -109,7 +121,7 @@ def _solve(
         quadratic.line(slopes),
         sums,
         ridge,
-        error=error_bound(quadratic, slopes, size),
+        error=accuracy.gradient_error(quadratic, slopes, size),  # until the curvature is known
         without_inference=_WITHOUT_INFERENCE,
         converged=size <= goal,
         history=np.maximum(history, sums.loss),
@@ -126,29 +138,3 @@ def _shortfall(
         f"The iterative solver has not converged after {iterations:,} iterations: its gradient is "
         f"{reached:.2g} of that at zero slopes, not {wanted:.2g}. {advice}"
     )
-
-
-def error_bound(quadratic: Quadratic, slopes: np.ndarray, size: float) -> float:
-    """A ridge bounds the least curvature from below. Without one, nothing here does."""
-    varies = quadratic.inverse_diagonal > 0
-    least = (quadratic.penalties * quadratic.inverse_diagonal)[varies].min(initial=1)
-    scale = max(
-        float(np.linalg.norm(quadratic.spreads * slopes)), math.sqrt(quadratic.total) / 1000
-    )
-    return (math.sqrt(size) / scale + 2.0**-50) / least if least > 1e-200 and scale else math.nan
-
-
-def check_against_summary(source: Source, solutions: list[Solution], work: int) -> None:
-    """Where a summary is cheap, measure each solution's error against the exact slopes."""
-    design = source.designs[0]
-    width = len(design.predictors)
-    if not source.summarise or width > _CHECKED_COLUMNS or work * width > _CHECKING_WORK:
-        return
-    exact = direct.solve(
-        source.summarise(), design.intercept, True, solutions[0].ridge, False, source.exact_moments
-    )
-    for solution, best in zip(solutions, exact, strict=True):
-        factor = best.factor
-        assert factor is not None
-        if not factor.is_varying(factor.aliased).any():
-            solution.error = best.distance_to(solution.line)

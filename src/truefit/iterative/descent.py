@@ -1,30 +1,27 @@
 """Gradient descent on many columns. There is no summary, so the gradient guides its stopping."""
 
-import functools
 import math
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from truefit.descent.divergence import RUNAWAY, rounded_down
-from truefit.descent.engine import WITHOUT_INFERENCE, print_losses
-from truefit.descent.settings import SHORTHANDS, GradientDescent, starting_params
+from truefit.descent.divergence import rounded_down
+from truefit.descent.running import ASTRAY, RUNAWAY, WITHOUT_INFERENCE, Course, run
+from truefit.descent.settings import GradientDescent, settings_of, starting_params
 from truefit.design import Design
-from truefit.errors import ConvergenceWarning, DivergenceError, Error, warn
-from truefit.iterative.conjugate import error_bound, least_squares_from
+from truefit.errors import ConvergenceWarning, Error, warn
+from truefit.iterative.accuracy import gradient_error, least_curvature_by_ridge
+from truefit.iterative.conjugate import least_squares_from
 from truefit.iterative.quadratic import Quadratic
 from truefit.iterative.steppers import WideBatch, WideStepper, WideStochastic
 from truefit.options import Options
 from truefit.problem import Source
-from truefit.progress import progress
 from truefit.solvers.solution import Solution
-
-_MOST_EPOCHS = 1000
 
 
 def descend_widely(source: Source, options: Options) -> list[Solution]:
-    settings = SHORTHANDS[options.solver] if isinstance(options.solver, str) else options.solver
-    assert isinstance(settings, GradientDescent) and options.ridge != "auto"
+    settings = settings_of(options.solver)
+    assert options.ridge != "auto"
     if settings.batch_size and not source.blocks:
         raise Error("Stochastic descent needs the rows in this process. Use solver='iterative'.")
     solutions = []
@@ -32,8 +29,8 @@ def descend_widely(source: Source, options: Options) -> list[Solution]:
         quadratic = Quadratic(source, which, options.ridge, not settings.is_automatic)
         with np.errstate(over="ignore", invalid="ignore"):
             kind = WideStochastic if settings.batch_size else WideBatch
-            solution = _run(kind(quadratic, settings, _start(quadratic, settings, design)))
-        solutions.append(replace(solution, ridge=options.ridge))
+            stepper = kind(quadratic, settings, _start(quadratic, settings, design))
+            solutions.append(_solve(stepper, options.ridge))
     return solutions
 
 
@@ -53,79 +50,83 @@ def _start(quadratic: Quadratic, settings: GradientDescent, design: Design) -> n
     return np.append(quadratic.slopes_of(params), constant)
 
 
-def _run(stepper: WideStepper) -> Solution:
-    quadratic, settings = stepper.quadratic, stepper.settings
-    first = quadratic.size(quadratic.measure(np.zeros(len(quadratic.means)))[0])
-    cap = settings.epochs or settings.max_steps or _MOST_EPOCHS
-    began = max(stepper.squares, quadratic.total)
-
-    def params() -> np.ndarray:
-        line = quadratic.line(stepper.position[:-1], stepper.position[-1])
-        return line.params()[1 - quadratic.intercept :]
-
-    @functools.cache
-    def least() -> float:
-        return least_squares_from(quadratic, stepper.position[:-1])
-
-    def is_settled() -> bool:
-        # Correlated columns can leave a small gradient far from the least loss, so that is checked.
-        goal = min(settings.tol**2 * first, settings.tol * stepper.squares / 100)
-        if stepper.size > goal + 1e-14 * quadratic.total:
-            return False
-        return stepper.squares <= (1 + settings.tol) * least() + 1e-12 * quadratic.total
-
-    history, path = list[float](), [params()] if settings.keep_path else []
-    with progress("Descending", cap if settings.epochs or not settings.tol else None) as show:
-        while len(history) < cap and stepper.steps_left:
-            stepper.epoch()
-            history.append(stepper.sums.loss)
-            show(len(history))
-            if not stepper.squares <= RUNAWAY * began:
-                raise _divergence(stepper, len(history))
-            if settings.keep_path:
-                path.append(params())
-            if settings.verbose:
-                print_losses(np.array(history[-1:]), len(history) - 1, settings.verbose)
-            answer = settings.callback and settings.callback(len(history), params(), history[-1])
-            if answer is True or answer is np.True_ or (settings.tol and is_settled()):
-                break
-    if not settings.is_automatic and stepper.squares > began * (10 if settings.batch_size else 1):
-        raise _divergence(stepper, len(history))
-    if settings.tol and not is_settled():
+def _solve(stepper: WideStepper, ridge: float) -> Solution:
+    quadratic, settings, course = stepper.quadratic, stepper.settings, _Course(stepper)
+    record, converged = run(course, settings), course.has_converged()
+    if settings.tol and not converged:
+        epochs, share = len(record["history"]), math.sqrt(stepper.size / (course.first_size or 1))
         warn(
             ConvergenceWarning(
-                f"Gradient descent ({settings.method}) has not converged after {len(history):,} "
-                f"epochs: its gradient is {math.sqrt(stepper.size / (first or 1)):.2g} of that at "
-                "zero slopes. Allow more epochs, add a ridge, or use solver='iterative'."
+                f"Gradient descent ({settings.method}) has not converged after {epochs:,} "
+                f"epochs: its gradient is {share:.2g} of that at zero slopes. "
+                "Allow more epochs, add a ridge, or use solver='iterative'."
             )
         )
-    slopes = stepper.position[:-1]
+    slopes, least = stepper.position[:-1], least_curvature_by_ridge(quadratic)
     return Solution(
         settings.method,
         quadratic.line(slopes, stepper.position[-1]),
         stepper.sums,
-        error=error_bound(quadratic, slopes, stepper.size),
+        ridge,
+        error=gradient_error(quadratic, slopes, stepper.size) / least if least else math.nan,
         without_inference=WITHOUT_INFERENCE,
-        converged=bool(is_settled()),
-        history=np.array(history),
-        path=np.array(path) if settings.keep_path else None,
+        converged=converged,
+        **record,
     )
 
 
-def _divergence(stepper: WideStepper, epoch: int) -> DivergenceError:
-    settings, limit = stepper.settings, 2 / (stepper.curvature() or math.inf)
-    advice = "Lower the schedule's multiples."
-    if not settings.is_automatic:
-        small = ", and a small batch needs less" if settings.batch_size else ""
-        known = (
-            f"Batch descent is stable up to about {rounded_down(limit)}{small}. "
-            if limit > 0
-            else ""
-        )
-        advice = f"{known}Use a smaller rate, or learning_rate='auto'."
-    error = DivergenceError(
-        f"Gradient descent is diverging at epoch {epoch:,} with "
-        f"learning_rate={settings.learning_rate!r}. {advice}"
-    )
-    vars(error).update(stable_rate=limit, path=None)
-    return error
+class _Course(Course):
+    """Judged by its gradient, and then against what conjugate gradients reach."""
+
+    most_epochs = 1000
+
+    def __init__(self, stepper: WideStepper) -> None:
+        self._stepper, self._settings, quadratic = stepper, stepper.settings, stepper.quadratic
+        self.first_size = quadratic.size(quadratic.measure(np.zeros(len(quadratic.means)))[0])
+        self._began = max(stepper.squares, quadratic.total)
+
+    def advance(self, epochs: int) -> tuple[np.ndarray, np.ndarray | None]:
+        self._stepper.epoch()
+        keeps_path = self._settings.keep_path and not self.has_run_away()
+        return np.array([self.loss()]), self.params()[None] if keeps_path else None
+
+    def params(self) -> np.ndarray:
+        quadratic, position = self._stepper.quadratic, self._stepper.position
+        return quadratic.line(position[:-1], position[-1]).params()[1 - quadratic.intercept :]
+
+    def loss(self) -> float:
+        return self._stepper.sums.loss
+
+    def has_steps_left(self) -> bool:
+        return self._stepper.steps_left > 0
+
+    def has_converged(self) -> bool:
+        stepper, tol, total = self._stepper, self._settings.tol, self._stepper.quadratic.total
+        if (
+            stepper.size
+            > min(tol**2 * self.first_size, tol * stepper.squares / 100) + 1e-14 * total
+        ):
+            return False
+        # Correlated columns can leave a small gradient far from the least loss.
+        return bool(stepper.squares <= (1 + tol) * self._least_squares + 1e-12 * total)
+
+    @cached_property
+    def _least_squares(self) -> float:
+        return least_squares_from(self._stepper.quadratic, self._stepper.position[:-1])
+
+    def has_run_away(self) -> bool:
+        return not self._stepper.squares <= RUNAWAY * self._began
+
+    def ends_astray(self) -> bool:
+        most = self._began * (ASTRAY if self._settings.batch_size else 1)
+        return not self._settings.is_automatic and self._stepper.squares > most
+
+    def remedy(self) -> tuple[float, str]:
+        limit = 2 / (self._stepper.curvature() or math.inf)
+        if self._settings.is_automatic:
+            return limit, "Lower the schedule's multiples."
+        advice = "Use a smaller rate, or learning_rate='auto'."
+        if not limit > 0:
+            return limit, advice
+        small = ", and a small batch needs less" if self._settings.batch_size else ""
+        return limit, f"Batch descent is stable up to about {rounded_down(limit)}{small}. {advice}"

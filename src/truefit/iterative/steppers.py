@@ -6,25 +6,25 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from truefit.descent.settings import GradientDescent
+from truefit.descent.stepper import Pace
 from truefit.errors import Error
 from truefit.iterative.quadratic import Quadratic
 from truefit.kernels.descent_steps import look_ahead
 from truefit.kernels.sparse_rows import inner
 from truefit.kernels.sparse_steps import COEFFICIENT, SCALE, STEP, row_reaches, sparse_steps
 from truefit.rows import Rows
-from truefit.schedules import multiples
 
 _ROWS_AT_ONCE = 1 << 20  # between which Ctrl-C is answered
 _FIRMNESS, _MOST_MOMENTUM = 0.3, 0.9
 _MOST_DENSE = 1 << 28  # values, since stochastic steps need a copy of the dense columns
 
 
-class WideStepper(ABC):
+class WideStepper(Pace, ABC):
     def __init__(
         self, quadratic: Quadratic, settings: GradientDescent, position: np.ndarray
     ) -> None:
-        self.quadratic, self.settings, self.steps = quadratic, settings, 0
-        self.steps_left = settings.max_steps or 2**62
+        super().__init__(settings)
+        self.quadratic = quadratic
         # How far a unit of gradient moves each parameter: standardised, or in the user's units.
         if settings.is_automatic:
             self.metric = np.append(
@@ -48,13 +48,6 @@ class WideStepper(ABC):
         self.gradient = np.append(gradient + quadratic.means * total, total)
         self.size = quadratic.size(gradient) + total * total / quadratic.weight
         self.squares = self.sums.residual + self.sums.penalty
-
-    def rates(self, rate: float, count: int) -> np.ndarray:
-        schedule, first = self.settings.schedule, self.steps
-        self.steps, self.steps_left = first + count, self.steps_left - count
-        return (
-            np.full(count, rate) if schedule is None else rate * multiples(schedule, first, count)
-        )
 
     def curvature(self) -> float:
         """The Hessian's largest eigenvalue under the metric, by power iteration, from above."""
@@ -82,11 +75,8 @@ class WideBatch(WideStepper):
         self, quadratic: Quadratic, settings: GradientDescent, position: np.ndarray
     ) -> None:
         super().__init__(quadratic, settings, position)
-        self._rate = (
-            1 / (self.curvature() or math.inf)
-            if settings.is_automatic
-            else float(settings.learning_rate)
-        )
+        if settings.is_automatic:
+            self.rate = 1 / (self.curvature() or math.inf)
         self._before, self._streak = (self.position, self.gradient), 0.0
 
     def epoch(self) -> None:
@@ -95,11 +85,12 @@ class WideBatch(WideStepper):
         position, gradient = (
             a + momentum * (a - b) for a, b in zip(now, self._before, strict=True)
         )
-        self.move_to(position - self.rates(self._rate, 1)[0] * self.metric * gradient)
+        self.move_to(position - self.rates(1)[0] * self.metric * gradient)
+        self.count_steps(1)
         if self.settings.is_automatic:
             self._before, self._streak = now, (self._streak + 1) * (self.squares <= squares)
             if self.squares > squares * (1 + 1e-9) and not momentum:
-                self._rate /= 2
+                self.rate /= 2
 
 
 class WideStochastic(WideStepper):
@@ -148,7 +139,7 @@ class WideStochastic(WideStepper):
         )
 
     def _prepare_automatic(self) -> None:
-        quadratic, count = self.quadratic, len(self._order)
+        quadratic, count, self.rate = self.quadratic, len(self._order), 1.0
         # The anchor pulls as hard as a typical row, so that one epoch settles most of the rest.
         firmness = np.count_nonzero(self.metric) / count * _FIRMNESS
         penalties = np.append(quadratic.penalties, 0.0)
@@ -164,10 +155,10 @@ class WideStochastic(WideStepper):
 
     def epoch(self) -> None:
         if not self.settings.is_automatic:
-            self._pass(float(self.settings.learning_rate), self.quadratic.decay)
+            self._pass(self.quadratic.decay)
             self.move_to(self._table[:, COEFFICIENT].copy())
             return
-        self._pass(1.0, 0.0)
+        self._pass(0.0)
         reached, squares = self._table[:, COEFFICIENT].copy(), self.squares
         before, self._reached = self._reached, reached
         self.move_to(reached)
@@ -176,7 +167,7 @@ class WideStochastic(WideStepper):
         self._table[:, COEFFICIENT] += self._hold * (anchor - self._anchor)
         self._anchor = anchor
 
-    def _pass(self, rate: float, decay: float) -> None:
+    def _pass(self, decay: float) -> None:
         order, batch, settings = self._order, self._batch, self.settings
         if settings.shuffle:
             order = (
@@ -187,7 +178,8 @@ class WideStochastic(WideStepper):
         order, at_once = order[: self.steps_left * batch], -(-_ROWS_AT_ONCE // batch) * batch
         for start in range(0, len(order), at_once):
             part = order[start : start + at_once]
-            rates = self.rates(rate, -(-len(part) // batch))
+            rates = self.rates(-(-len(part) // batch))
+            self.count_steps(len(rates))
             sparse_steps(
                 *self._design,
                 self._response,

@@ -1,10 +1,12 @@
 """Choosing the rows of a stochastic descent, and gathering those that cannot be read in place."""
 
+from typing import Any
+
 import numpy as np
 
 from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, read_value
-from truefit.kernels.compiled import kernel
-from truefit.kernels.lanes import peek
+from truefit.kernels.compiled import helper, kernel
+from truefit.kernels.lanes import peek, prefetch
 
 SCALE, SHIFT, FACTOR = range(3)  # a value enters as (value·SCALE - SHIFT)·FACTOR
 
@@ -29,31 +31,41 @@ def deal(order: np.ndarray, start: int, seed: int, replace: bool, out: np.ndarra
             order[first] = out[i]
 
 
+@helper
+def _copy_floats(column: tuple, dtype: Any, rows: np.ndarray, at: int, step: int) -> None:
+    address, stride, scale, shift, factor, out = column
+    for i in range(np.uint64(len(rows))):
+        value = peek(address + rows[i] * stride, dtype) * scale - shift
+        out.flat[np.uint64(at)] = value * factor
+        at += step
+
+
 @kernel
 def gather_rows(
     table: np.ndarray, places: np.ndarray, frame: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
     """Write some rows of each column to its place in `out`, by that place's column of `frame`."""
+    width = out.shape[1]
     for first in range(0, len(order), _STRIP):
-        last = min(first + _STRIP, len(order))
-        for column in range(len(table)):
-            address, stride, kind = (
-                table[column, ADDRESS],
-                table[column, STRIDE],
-                table[column, KIND],
-            )
-            j = np.uint64(places[column])
+        rows, upcoming = order[first : first + _STRIP], order[first + _STRIP : first + 2 * _STRIP]
+        # In runs of neighbouring rows, one fetch brings several.
+        gap = 8 if len(upcoming) > 7 and upcoming[7] - upcoming[0] == 7 else 1
+        for k in range(len(table)):
+            address, stride, kind = table[k, ADDRESS], table[k, STRIDE], table[k, KIND]
+            for i in range(gap - 1, len(upcoming), gap):
+                prefetch(address + upcoming[np.uint64(i)] * stride)
+                prefetch(address + upcoming[np.uint64(i + 1 - gap)] * stride)
+            j = places[k]
             scale, shift, factor = frame[SCALE, j], frame[SHIFT, j], frame[FACTOR, j]
-            for i in range(np.uint64(first), np.uint64(last)):
-                at = address + order[i] * stride
-                if kind == FLOAT64:
-                    value = peek(at, np.float64) * scale - shift
-                elif kind == FLOAT32:
-                    value = peek(at, np.float32) * scale - shift
-                else:
-                    high, low = read_value(at, kind)
-                    value = (high * scale - shift) + low * scale
-                out[i, j] = value * factor
+            column = address, stride, scale, shift, factor, out
+            if kind == FLOAT64:
+                _copy_floats(column, np.float64, rows, first * width + j, width)
+            elif kind == FLOAT32:
+                _copy_floats(column, np.float32, rows, first * width + j, width)
+            else:
+                for i in range(len(rows)):
+                    high, low = read_value(address + rows[i] * stride, kind)
+                    out[first + i, j] = ((high * scale - shift) + low * scale) * factor
 
 
 @kernel

@@ -144,3 +144,33 @@ def batch_epochs(
         if not (loss > floor or (anchor_loss == 0.0 and goal < 0.0)) or not loss < ceiling:
             return epoch + 1
     return len(rates)
+
+
+@kernel
+def lanczos(
+    matrix: np.ndarray, vectors: np.ndarray, diagonal: np.ndarray, beside: np.ndarray
+) -> int:
+    """Reduce a symmetric matrix to a tridiagonal one, whose size is returned. `vectors` is the
+    start and two rows of zeros."""
+    now, before, product = vectors[0], vectors[1], vectors[2]
+    size = len(now)
+    for step in range(len(diagonal)):
+        squares = 0.0
+        for i in range(size):
+            squares += now[i] * now[i]
+        length = math.sqrt(squares)
+        if step:
+            beside[step - 1] = length
+            if length < 1e-10:
+                return step
+        for i in range(size):
+            now[i], product[i] = now[i] / length, -length * before[i]
+        for i in range(size):
+            for j in range(size):
+                product[j] += matrix[i, j] * now[i]
+        diagonal[step] = 0.0
+        for i in range(size):
+            diagonal[step] += product[i] * now[i]
+        for i in range(size):
+            before[i], now[i] = now[i], product[i] - diagonal[step] * now[i]
+    return len(diagonal)

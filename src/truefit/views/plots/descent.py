@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from truefit.errors import Error, listed
+from truefit.descent.traces import Trace
+from truefit.errors import Error
 from truefit.views.plots.canvas import INK, Picture, Track, describe, line_style, plain_ticks
 from truefit.views.plots.marks import draw_cloud
 from truefit.views.plots.subject import Subject
@@ -17,21 +18,37 @@ from truefit.views.plots.thinning import Cloud
 
 _MOST_STEPS = 2000  # drawn in one line
 _MOST_DOTTED = 80  # steps that can each have a dot
+_ADDED_HEIGHT = 2.6  # inches
+# How many times its first loss a diverging run is followed for, on the contours and as a curve.
+PATH_GROWTH, LOSS_GROWTH = 6, 1e4
 
 
 def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
-    runs = {label: fit for label, fit in subject.fits.items() if len(fit.history)}
-    if not runs and not subject.failures:
+    if not subject.failures and not any(len(fit.history) for fit in subject.fits.values()):
         raise Error("Only gradient descent has a loss curve. Fit with solver='bgd' or 'sgd'.")
     picture = Picture(width, height)
-    axes = picture.panel()
+    marks = _draw_losses(picture, picture.panel(), subject)
+    if len(marks) > 1 or subject.failures:
+        subject.key(picture, marks)
+    return picture
+
+
+def add_losses(picture: Picture, subject: Subject) -> None:
+    """Put the loss curves under a picture's one panel."""
+    height = picture.get_figheight()
+    grid = picture.add_gridspec(2, 1, height_ratios=(max(height - 1.4, 1), _ADDED_HEIGHT - 0.7))
+    picture.set_figheight(height + _ADDED_HEIGHT)
+    picture.axes[0].set_subplotspec(grid[0])
+    _draw_losses(picture, picture.panel(grid[1]), subject)
+    picture.tracks.clear()
+
+
+def _draw_losses(picture: Picture, axes: Axes, subject: Subject) -> dict[str, Artist]:
     marks: dict[str, Artist] = {}
     for position, (label, fit) in enumerate(subject.fits.items()):
-        if label in runs:
-            epochs = np.arange(1, len(fit.history) + 1)
-            marks[label] = draw_track(
-                picture, axes, epochs, np.c_[epochs, fit.history], line_style(position)
-            )
+        if len(epochs := np.arange(1, len(fit.history) + 1)):
+            points = np.c_[epochs, fit.history]
+            marks[label] = draw_track(picture, axes, epochs, points, line_style(position))
         else:
             marks[label] = axes.axhline(fit.loss, **line_style(position, linewidth=1.2))
     if not subject.is_comparison and (by_step := subject.fit.step_losses) is not None:
@@ -39,29 +56,60 @@ def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
         times = np.linspace(0, len(subject.fit.history), count + 1)[1:]
         cloud.add(times, by_step, counts=np.ones(count))
         marks = {"after each epoch": marks[label], "after each step": draw_cloud(axes, cloud)}
+    lengths: list[float] = [len(fit.history) for fit in subject.fits.values() if len(fit.history)]
+    lengths += [_draw_runaway(picture, axes, *each) for each in subject.runaways()]
     scale_losses(axes)
-    lengths = [len(fit.history) for fit in runs.values()] or [1]
-    if max(lengths) > 300 or max(lengths) > 20 * min(lengths):
-        axes.set_xscale("log")
+    shortest, longest = min(lengths, default=1), max(lengths, default=1)
+    if longest <= 300 and longest <= 20 * shortest:
+        is_whole = bool(longest >= 1)
+        axes.xaxis.set_major_locator(
+            MaxNLocator(integer=is_whole, min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
+    elif subject.diverged:  # which are drawn from epoch 0
+        axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(min(shortest, 1))))
+        axes.set_xlim(left=0)
         plain_ticks(axes.xaxis)
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        axes.set_xscale("log")
+        plain_ticks(axes.xaxis)
     describe(axes, "Loss by epoch", "epoch", "loss")
-    if len(marks) > 1 or subject.failures:
-        subject.key(picture, marks)
-    return picture
+    return marks
+
+
+def _draw_runaway(picture: Picture, axes: Axes, trace: Trace, style: dict[str, Any]) -> float:
+    """Up to a cross where it would begin to flatten the other curves. Returns that epoch."""
+    top = LOSS_GROWTH * trace.losses[0]
+    points = np.c_[trace.times, trace.losses][: trace.until(top) + 1]
+    if len(beyond := np.flatnonzero(points[:, 1] > top)) and top > 0:
+        points = points[: beyond[0] + 1]
+        heights = np.log(np.maximum(points[-2:, 1], 1e-300))
+        points[-1] = np.interp(np.log(top), heights, points[-2:, 0]), top
+    draw_track(picture, axes, points[:, 0], points, style)
+    _draw_end(axes, points[-1], style)
+    return float(points[-1, 0]) or 1.0
+
+
+def _draw_end(axes: Axes, point: np.ndarray, style: dict[str, Any]) -> None:
+    axes.plot(*point, "X", color=style["color"], mec="white", mew=0.6, ms=9, zorder=3, gid="lost")
 
 
 def path(subject: Subject) -> Picture:
     paths = {label: fit.path for label, fit in subject.fits.items() if fit.path is not None}
-    if not paths and subject.failures:
-        failed = listed(list(subject.failures))
-        raise Error(f"There is no path to draw: {failed} failed. kind='rates' shows divergence.")
-    if not paths:
+    runaways = [
+        (trace, trace.path[: trace.until(PATH_GROWTH * trace.losses[0])], style)
+        for trace, style in subject.runaways()
+        if trace.path is not None
+    ]
+    if not paths and not runaways:
         raise Error("There is no path to draw. Fit with solver=GradientDescent(keep_path=True).")
+    # A wild first step may leave the view, or it would shrink the other paths to dots.
+    seen = [*paths.values()] + [
+        steps[trace.losses[: len(steps)] <= PATH_GROWTH * trace.losses[0]]
+        for trace, steps, _ in runaways
+    ]
     surface, picture = Surface(subject), Picture(7.2, 5.2)
-    axes, pair = picture.panel(), surface.liveliest(list(paths.values()))
-    surface.explain(picture, surface.draw(axes, pair, np.concatenate([*paths.values()])), axes)
+    axes, pair = picture.panel(), surface.liveliest(seen)
+    surface.explain(picture, surface.draw(axes, pair, np.concatenate(seen)), axes)
     marks: dict[str, Artist] = {}
     for position, (label, fit) in enumerate(subject.fits.items()):
         if label in paths:
@@ -70,10 +118,15 @@ def path(subject: Subject) -> Picture:
             # Earlier methods are the smoother ones, and would vanish under the noisier.
             style["zorder"] = 3 - position / len(subject.fits)
             marks[label] = draw_track(picture, axes, times, paths[label][:, pair], style)
-            start = draw_start(axes, paths[label][0, pair])
+    for trace, steps, style in runaways:
+        draw_track(
+            picture, axes, trace.times[: len(steps)], steps[:, pair], style | {"zorder": 1.95}
+        )
+        _draw_end(axes, steps[-1, pair], style)
+    starts = [draw_start(axes, steps[0, pair]) for steps in seen]
     least = Line2D([], [], marker="*", linestyle="", color=INK, ms=9)
     axes.set_title("The path of descent", loc="left", fontsize=11, color=INK)
-    subject.key(picture, marks | {"start": start, "least loss": least})
+    subject.key(picture, marks | {"start": starts[0], "least loss": least})
     return picture
 
 

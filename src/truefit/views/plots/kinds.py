@@ -74,7 +74,8 @@ def save_plot(
     check_plot(path, kind)
     chosen = subject_of(subject, data, options)
     if kind == "auto" and image_format(path) == "gif":
-        kind = "path" if any(fit.path is not None for fit in chosen.fits.values()) else "rates"
+        runs: list[Any] = [*chosen.fits.values(), *chosen.diverged.values()]
+        kind = "path" if any(run.path is not None for run in runs) else "rates"
     save_figure(_draw(chosen, kind), path)
 
 
@@ -89,9 +90,8 @@ def subject_of(source: "Fit | Comparison", data: tuple[Any, ...], options: dict)
     if isinstance(source, Fit):
         label = source.solver if len(source.history) else "fitted"
         return Subject({label: source}, data, options)
-    if not source.fits:
-        raise Error("Every run diverged, so there is nothing to draw. Use a smaller rate.")
-    return Subject(source.fits, data, options, True, source.failures)
+    fits = source.fits or {"exact": source.exact}
+    return Subject(fits, data, options, True, source.failures, source.diverged)
 
 
 def _draw(subject: Subject, kind: str) -> Figure:
@@ -102,11 +102,16 @@ def _draw(subject: Subject, kind: str) -> Figure:
     settings = {name: subject.options.pop(name) for name in own if name in subject.options}
     if subject.options and not subject.data:
         raise Error(f"{listed(list(subject.options))} can only describe data, and none are given.")
-    return _DRAWINGS[_suited(subject) if kind == "auto" else kind](subject, **settings).finished()
+    kind = _suited(subject) if kind == "auto" else kind
+    picture = _DRAWINGS[kind](subject, **settings)
+    if subject.diverged and kind not in _MOVING:  # such a run has no line or slopes to draw
+        descent.add_losses(picture, subject)
+    return picture.finished()
 
 
 def _suited(subject: Subject) -> str:
-    if not subject.data and any(len(fit.history) for fit in subject.fits.values()):
+    has_losses = subject.diverged or any(len(fit.history) for fit in subject.fits.values())
+    if not subject.data and has_losses:
         return "loss"
     if lone_variable(subject):
         return "line"

@@ -7,33 +7,37 @@ from matplotlib.axes import Axes
 
 from truefit.descent import GradientDescent
 from truefit.descent.objective import Objective
-from truefit.errors import DataError, DivergenceError, Error
-from truefit.fitting import fit_problem
-from truefit.options import Options
+from truefit.descent.traces import Trace, outcome_of
+from truefit.errors import DataError, Error
 from truefit.problem import Problem
 from truefit.views.plots.canvas import BLUE, GREEN, INK, MUTED, RED, Picture, describe, signed
-from truefit.views.plots.descent import draw_start, draw_track, scale_losses
+from truefit.views.plots.descent import (
+    LOSS_GROWTH,
+    PATH_GROWTH,
+    draw_start,
+    draw_track,
+    scale_losses,
+)
 from truefit.views.plots.subject import Subject
 from truefit.views.plots.surface import Surface
 from truefit.views.text import counted
 
 _COLOURS = {"Too small": BLUE, "About right": GREEN, "Too large": RED}
 _MOST_RATES = 5
-# How many times its first loss a diverging run is followed for, on the contours and as a curve.
-_PATH_GROWTH, _LOSS_GROWTH = 6, 1e4
 
 
 class _Run(NamedTuple):
     rate: float
     verdict: str
-    path: np.ndarray
-    losses: np.ndarray  # at the start and after each epoch
+    trace: Trace
 
     def until(self, growth: float) -> int:
-        """How many points come before the loss has grown so much, the first step included."""
-        is_beyond = self.losses > growth * self.losses[0]
-        count = max(int(is_beyond.argmax()), 2) if is_beyond.any() else len(self.losses)
-        return min(count, len(self.path), len(self.losses))
+        return self.trace.until(growth * self.trace.losses[0])
+
+    @property
+    def path(self) -> np.ndarray:
+        assert self.trace.path is not None
+        return self.trace.path
 
 
 def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Picture:
@@ -57,16 +61,12 @@ def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Pic
 
     def run(rate: float) -> _Run:
         solver = GradientDescent(learning_rate=rate, epochs=epochs, tol=0, keep_path=True)
-        try:
-            outcome: Any = fit_problem(problem, Options(solver, fit.ridge))[0]
-        except DivergenceError as error:  # which holds the steps taken before it was raised
-            outcome = error
+        outcome = outcome_of(problem, solver, fit.ridge)
         verdict = (
             "Too large" if rate >= limit else "Too small" if rate < right / 4 else "About right"
         )
-        return _Run(
-            rate, verdict, outcome.path, np.r_[objective.user_loss(first_loss), outcome.history]
-        )
+        first = float(objective.user_loss(first_loss))
+        return _Run(rate, verdict, Trace.of(first, outcome.history, outcome.path))
 
     runs = [run(rate) for rate in ([right / 80, right, 1.04 * limit] if rates is None else rates)]
     picture = Picture(1.2 + 3 * max(len(runs), 2), 6)
@@ -78,10 +78,10 @@ def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Pic
 
 
 def _draw_paths(picture: Picture, panels: list[Axes], surface: Surface, runs: list[_Run]) -> None:
-    paths = [run.path[: run.until(_PATH_GROWTH)] for run in runs]
+    paths = [run.path[: run.until(PATH_GROWTH)] for run in runs]
     # A wild first step may leave the view, or it would shrink the other paths to dots.
     seen = [
-        path[run.losses[: len(path)] <= _PATH_GROWTH * run.losses[0]]
+        path[run.trace.losses[: len(path)] <= PATH_GROWTH * run.trace.losses[0]]
         for run, path in zip(runs, paths, strict=True)
     ]
     pair = surface.liveliest(seen)
@@ -106,9 +106,9 @@ def _draw_losses(
     picture: Picture, axes: Axes, surface: Surface, runs: list[_Run], limit: float
 ) -> None:
     for run in runs:
-        epochs = np.arange(run.until(_LOSS_GROWTH))
+        epochs = np.arange(run.until(LOSS_GROWTH))
         style = {"color": _COLOURS[run.verdict], "linewidth": 1.2}
-        draw_track(picture, axes, epochs, np.c_[epochs, run.losses[epochs]], style)
+        draw_track(picture, axes, epochs, np.c_[epochs, run.trace.losses[epochs]], style)
     axes.axhline(surface.least, color=MUTED, linewidth=1, linestyle="--")
     scale_losses(axes)
     describe(axes, "", "epoch", "loss (dashed: the least)")

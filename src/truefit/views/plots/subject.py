@@ -9,12 +9,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
+from truefit.descent.traces import Trace
 from truefit.errors import DataError, Error
 from truefit.inference.influence import require_weighting
 from truefit.result import Fit
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite, refuse_weight
-from truefit.views.plots.canvas import Picture
+from truefit.views.plots.canvas import Picture, line_style
 
 if TYPE_CHECKING:
     from truefit.tables.table import Table
@@ -66,6 +67,7 @@ class Subject:
     options: dict[str, Any]  # for the reader
     is_comparison: bool = False
     failures: Mapping[str, str] = field(default_factory=dict)
+    diverged: Mapping[str, Trace] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.data) == 1 and isinstance(self.data[0], tuple) and not self.fit.formula:
@@ -106,13 +108,22 @@ class Subject:
             require_weighting(self.fit.design, rows, ("weights", "frequencies"))
             yield rows
 
+    def runaways(self) -> Iterator[tuple[Trace, dict[str, Any]]]:
+        """Each run that diverged, and its style, which no fit has."""
+        for position, trace in enumerate(self.diverged.values(), len(self.fits)):
+            yield trace, line_style(position, linestyle="-", linewidth=1.3)
+
     def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:
-        """A legend, which also owns up to the runs that there is nothing to draw for."""
-        cross = Line2D([], [], marker="x", linestyle="", color="black")
+        """A legend, with the runs that gave no fit last."""
         failed = {
-            f"{label} ({'diverged' if 'diverg' in why else 'failed'})": cross
-            for label, why in self.failures.items()
+            f"{label} (diverged)": Line2D([], [], marker="X", ms=7, **style)
+            for label, (_, style) in zip(self.diverged, self.runaways(), strict=True)
         }
+        for label in self.failures:
+            if label not in self.diverged:
+                failed[f"{label} (failed)"] = Line2D(
+                    [], [], marker="x", linestyle="", color="black"
+                )
         entries = {**marks, **failed}
         picture.key(
             entries, min(len(entries), 3 if sum(sorted(map(len, entries))[-3:]) < 72 else 2)
