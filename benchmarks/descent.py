@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -11,9 +12,15 @@ from sklearn.preprocessing import StandardScaler
 import truefit
 from benchmarks.harness import Target, best_time, digits, race, verdict
 from truefit import GradientDescent
+from truefit.sklearn import GradientDescentRegressor
 
 SHAPES = [(1_000_000, 10), (200_000, 100)]
 UNIT = "% over the least loss"
+LAYOUTS = {
+    "C order": np.ascontiguousarray,
+    "frame": pd.DataFrame,
+    "float32": partial(np.asarray, dtype=np.float32),
+}
 
 
 def make(rows, columns, raw=False, correlation=0.0):
@@ -32,12 +39,13 @@ def excess(X, y):
     return lambda model: 100 * (np.mean((model.predict(X) - y) ** 2) / 2 / least - 1)
 
 
-def five_epochs(rows, columns):
+def five_epochs(rows, columns, layout="C order"):
     X, y = make(rows, columns)
+    X = LAYOUTS[layout](X)
     textbook = GradientDescent(1, learning_rate=1e-4, epochs=5, tol=0)
     for name, solver in ("textbook", textbook), ("automatic", GradientDescent(1, epochs=5, tol=0)):
         race(
-            f"Five {name} SGD epochs, {rows:,}×{columns}",
+            f"Five {name} SGD epochs, {rows:,}×{columns}, {layout}",
             {
                 "truefit": partial(truefit.fit, X, y, solver=solver),
                 "SGDRegressor": lambda: SGDRegressor(max_iter=5, tol=None, random_state=0).fit(
@@ -68,6 +76,29 @@ def to_tolerance(rows, columns, correlation=0.0):
         )
 
 
+def in_batches(rows, columns, batches):
+    X, y = make(rows, columns)
+    parts = list(zip(np.split(X, batches), np.split(y, batches), strict=True))
+
+    def fitted(kind):
+        model = kind(random_state=0)
+        for part in parts:
+            model.partial_fit(*part)
+        return model
+
+    race(
+        f"partial_fit on {batches} batches, {rows:,}×{columns}",
+        {
+            "truefit": partial(fitted, GradientDescentRegressor),
+            "SGDRegressor": partial(fitted, SGDRegressor),
+        },
+        excess(X, y),
+        [Target(2, "SGDRegressor")],
+        passes=lambda percent: percent <= 0.1,
+        unit=UNIT,
+    )
+
+
 def numpy_loop(X, y, rate, epochs):
     intercept, slopes = 0.0, np.zeros(X.shape[1])
     for _ in range(epochs):
@@ -96,6 +127,10 @@ def batch_epochs(rows, columns):
 def run():
     for shape in SHAPES:
         five_epochs(*shape)
+    for layout in "frame", "float32":
+        five_epochs(300_000, 45, layout)
     for shape in [*SHAPES, (200_000, 30, 0.9), (10_000, 10)]:
         to_tolerance(*shape)
     batch_epochs(*SHAPES[0])
+    for rows in 20_000, 1_000_000:
+        in_batches(rows, 17, 10)

@@ -1,10 +1,11 @@
-"""Robust errors, ridge and the estimators."""
+"""Robust errors, figures for rows, penalties and the estimators."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyfixest
+import scipy.optimize
 import statsmodels.api as sm
 from sklearn import linear_model
 
@@ -41,6 +42,98 @@ def robust(n: int, p: int) -> None:
         race(
             f"{title} errors, {n:,} × {p}", entrants, score, targets, unit="digits of statsmodels'"
         )
+
+
+def against_statsmodels(n: int, p: int) -> None:
+    """Each time includes the fit, since statsmodels' keeps an n × p matrix for later calls."""
+    X, y = regression(n, p)
+    A, random = sm.add_constant(X), np.random.default_rng(0)
+    groups = random.integers(0, 50, (n, 2))
+    labels = np.array([f"firm {k}" for k in range(50)], object)[groups[:, 0]]
+
+    def clustered(codes: np.ndarray) -> np.ndarray:
+        return sm.OLS(y, A).fit(cov_type="cluster", cov_kwds={"groups": codes}).cov_params()
+
+    for title, ours, theirs in (
+        ("p-values", lambda: truefit.fit(X, y).p, lambda: sm.OLS(y, A).fit().pvalues),
+        (
+            "HC1 errors",
+            lambda: truefit.fit(X, y, cov="HC1").se,
+            lambda: sm.OLS(y, A).fit(cov_type="HC1").bse,
+        ),
+        (
+            "Clusters by text",
+            lambda: truefit.fit(X, y, cluster=labels).vcov,
+            lambda: clustered(pd.factorize(labels)[0]),
+        ),
+        (
+            "Two-way clusters",
+            lambda: truefit.fit(X, y, cluster=groups).vcov,
+            partial(clustered, groups),
+        ),
+        (
+            "Prediction intervals",
+            lambda: truefit.fit(X, y).predict_interval(X),
+            lambda: sm.OLS(y, A).fit().get_prediction(A).conf_int(obs=True),
+        ),
+        (
+            "Diagnostics",
+            lambda: truefit.fit(X, y).diagnostics(X, y)["rstandard"].to_numpy(),
+            lambda: sm.OLS(y, A).fit().get_influence().resid_studentized_internal,
+        ),
+    ):
+        if title == "p-values" and n > 1000:  # all would underflow
+            continue
+        race(
+            f"{title}, {n:,} × {p}",
+            {"truefit": ours, "statsmodels": theirs},
+            partial(digits, exact=theirs().ravel()),
+            [Target(2, "statsmodels")],
+            passes=lambda agreed: agreed >= 8,
+            unit="digits of statsmodels'",
+        )
+
+
+def positive(n: int, p: int) -> None:
+    X, y = regression(n, p)
+    entrants = {
+        "truefit": lambda: truefit.fit(X, y, intercept=False, positive=True).slopes,
+        "SciPy nnls": lambda: scipy.optimize.nnls(X, y)[0],
+    }
+    score = partial(digits, exact=entrants["SciPy nnls"]())
+    race(f"Positive, {n:,} × {p}", entrants, score, [Target(2, "nnls")], unit="digits of SciPy's")
+
+
+def folds(n: int, p: int) -> None:
+    X, y = regression(n, p, noise=30)
+    entrants = {
+        name: lambda kind=module.RidgeCV: kind(np.logspace(-1, 4, 6), cv=5).fit(X, y).coef_
+        for name, module in (("truefit", truefit.sklearn), ("scikit-learn", linear_model))
+    }
+    score = partial(digits, exact=entrants["scikit-learn"]())
+    race(f"RidgeCV in 5 folds, {n:,} × {p}", entrants, score, [Target(2, "its namesake")])
+
+
+def predictions(n: int, p: int, targets: int, dtype: type) -> None:
+    X, y = regression(n, p)
+    X, Y = X.astype(dtype), np.squeeze(y[:, None] + X[:, :targets]).astype(dtype)
+    kinds = {
+        "truefit": truefit.sklearn.LinearRegression,
+        "scikit-learn": linear_model.LinearRegression,
+    }
+    kinds |= {"sklearnex": IntelRegression} if IntelRegression else {}
+    models = {name: kind().fit(X, Y) for name, kind in kinds.items()}
+    exact = (
+        linear_model.LinearRegression()
+        .fit(X.astype(float), Y.astype(float))
+        .predict(X.astype(float))
+    )
+    race(
+        f"predict, {n:,} × {p}, {np.dtype(dtype)}, {targets} target{'s' * (targets > 1)}",
+        {name: partial(model.predict, X) for name, model in models.items()},
+        partial(digits, exact=exact.ravel()),
+        [Target(2, "its fastest namesake")],
+    )
 
 
 def ridge(n: int, p: int) -> None:
@@ -90,3 +183,9 @@ def run() -> None:
     robust(1_000_000, 10)
     ridge(1_000_000, 30)
     estimator(2_000_000, 10)
+    for shape in (200, 7), (20_000, 45):
+        against_statsmodels(*shape)
+        positive(*shape)
+        folds(*shape)
+    predictions(200_000, 45, 1, np.float32)
+    predictions(500_000, 7, 5, np.float64)

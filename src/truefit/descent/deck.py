@@ -55,7 +55,7 @@ def curvature_limit(objective: Objective, settings: GradientDescent, rows: int) 
 
 
 class RowDeck(Deck):
-    """An array is read where it lies, a small table is copied, and anything else goes into piles."""
+    """An array is read where it lies, a small table is copied, and the rest go into piles."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from scipy import special
 
 from truefit.combination import Combinations, plain_product
 from truefit.inference.aliasing import involvement
-from truefit.inference.coordinates import exact_product, parameter_coordinates
+from truefit.inference.coordinates import exact_product, parameter_coordinates, whitening
 from truefit.inference.statistics import residual_variance
 from truefit.moments.factor import Factor
 from truefit.solvers.solution import Solution
@@ -68,6 +68,10 @@ class Covariance:
     @property
     def variance(self) -> float:
         return residual_variance(self.solution.sums, self.df_resid)
+
+    @cached_property
+    def whitening(self) -> Combinations:
+        return whitening(self.factor)
 
     @cached_property
     def swings(self) -> Combinations | None:

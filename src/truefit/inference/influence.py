@@ -45,7 +45,7 @@ def diagnostics(fit: "Fit", data: Sequence[Any], options: dict[str, Any]) -> "pl
         parts = [rows.aligned(influence(rows).T).T for rows in blocks()]
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((len(COLUMNS), 0)), *parts])
 
-    return pl.DataFrame(dict(zip(COLUMNS, with_influence(fit, blocks, gather), strict=True)))
+    return pl.DataFrame(list(map(pl.Series, COLUMNS, with_influence(fit, blocks, gather))))
 
 
 def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:

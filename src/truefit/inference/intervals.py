@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truefit.inference.coordinates import departures, whitening
+from truefit.inference.coordinates import departures
 from truefit.inference.leverage import in_parts
 from truefit.inference.statistics import sigma
 from truefit.options import check_choice, check_level
@@ -24,7 +24,7 @@ def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], n
     covariance, line, sums = fit.covariance, fit.solution.line, fit.solution.sums
     factor, reach = covariance.factor, covariance.quantile(level)
     scatter = sigma(sums, covariance.df_resid) / line.unit if kind == "prediction" else 0.0
-    rank, mapping, slack = len(factor.kept), whitening(factor), np.zeros(0)
+    rank, mapping, slack = len(factor.kept), covariance.whitening, np.zeros(0)
     # Under min_norm, a row that breaks a relation among the columns has no determined mean.
     if len(factor.aliased) and fit.solution.if_aliased != "drop":
         related = factor.is_varying(factor.aliased)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from truefit.errors import Error
-from truefit.inference.coordinates import departures, exact_product, of_parameters, whitening
+from truefit.inference.coordinates import departures, exact_product, of_parameters
 from truefit.inference.covariance import Covariance, FTest, f_test
 from truefit.kernels.extended import two_sum
 
@@ -19,7 +19,7 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
     if np.ptp(line.exponents[:-1][weights.any(axis=0)]) > 40:
         weights, values = _eliminated(weights, values, line.exponents[:-1])
-    rank, mapping = len(factor.kept), whitening(factor).above(line.fitted).unshifted()
+    rank, mapping = len(factor.kept), covariance.whitening.above(line.fitted).unshifted()
     swings = covariance.swings
     pairs, sizes = of_parameters(swings.above(mapping) if swings else mapping, weights)
     coordinates = slice(-1 - rank, -1)

@@ -1,7 +1,7 @@
 """Figures for whole terms, which may span several columns: variance inflation and ANOVA."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def sequential_anova(fit: "Fit") -> "pl.DataFrame":
         values = ratio(np.divide(squares, counts), covariance.variance)
     tails = special.fdtrc(counts, covariance.df or math.nan, values)
     totals = np.array([sums.in_user_units(each) for each in [*squares, sums.residual]])
-    columns = {
+    columns: dict[str, Any] = {
         "term": [*places, "Residuals"],
         "df": [*counts.tolist(), covariance.df_resid],
         "sum_sq": totals,
@@ -80,4 +80,4 @@ def sequential_anova(fit: "Fit") -> "pl.DataFrame":
         "f": np.append(values, math.nan),
         "p": np.append(tails, math.nan),
     }
-    return pl.DataFrame(columns)
+    return pl.DataFrame([pl.Series(*each) for each in columns.items()])

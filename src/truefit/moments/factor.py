@@ -89,11 +89,13 @@ class Factor:
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
         """The predictors that vary, and a row for each on the orthonormal basis, after centring."""
-        from scipy.linalg import solve_triangular
+        from scipy.linalg.lapack import dtrtri  # unlike a solve, it wakes no threads when small
 
-        first, (aliased, relations) = int(self.intercept), self.clean_relations()
-        inverse = self.inverse[0, first:, first:]
-        basis = solve_triangular(inverse, np.eye(len(inverse)), lower=True)
+        first = int(self.intercept)
+        basis = dtrtri(self.inverse[0, first:, first:], lower=True)[0]
+        if not len(self.aliased):
+            return self.kept[first:], basis
+        aliased, relations = self.clean_relations()
         return np.concatenate([self.kept[first:], aliased]), np.vstack(
             [basis, relations[:, first:] @ basis]
         )

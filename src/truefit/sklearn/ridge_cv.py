@@ -1,21 +1,23 @@
 """`RidgeCV`."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
 
 from truefit.api import array_source
 from truefit.errors import Error, require_observations
-from truefit.fitting import fit_problem, solve_directly
+from truefit.fitting import fit_problem, fit_source, solve_directly
 from truefit.options import Options, check_choice
 from truefit.result import Fit
 from truefit.routing import choose_solver
 from truefit.sklearn.base import Linear, read_alphas
-from truefit.sklearn.direct import Ridge, fit_targets
+from truefit.sklearn.direct import fit_targets
 from truefit.sources.arrays import read_responses
 
 
@@ -49,16 +51,30 @@ class RidgeCV(MultiOutputMixin, Linear):
         elif self.store_cv_results or self.alpha_per_target:
             raise Error("store_cv_results and alpha_per_target need cv=None.")
         else:
-            ridge = Ridge(fit_intercept=self.fit_intercept)
-            search = GridSearchCV(
-                ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
-            )
-            search.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
-            self.alpha_, self.best_score_ = search.best_params_["alpha"], search.best_score_
+            scores = np.mean(list(self._fold_scores(X, y, weights, alphas)), axis=0)
+            self.alpha_, self.best_score_ = alphas[scores.argmax()], scores.max()
         if not fits:
             ridges = np.resize(self.alpha_, y.shape[1:]).ravel().tolist()
             fits = fit_targets(columns, y, ridges, weights=weights, intercept=self.fit_intercept)
         return self._keep(fits, y, flatten=True)
+
+    def _fold_scores(
+        self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
+    ) -> Iterator[list[float]]:
+        """For each fold, by alpha. The alphas share one pass over its rows."""
+        (X,), scorer = indexable(X), check_scoring(self, self.scoring)
+        for train, test in check_cv(self.cv).split(X, y):
+            seen, unseen = (_safe_indexing(X, rows) for rows in (train, test))
+            own, extra = None, {}
+            if weights is not None:
+                own, extra = weights[train], {"sample_weight": weights[test]}
+            columns = self._columns(seen, reset=False)
+            source = array_source(columns, read_responses(y[train]), self.fit_intercept, own)
+            source.summarise = source.summarise and functools.cache(source.summarise)
+            fits = (fit_source(source, Options(ridge=alpha)) for alpha in alphas)
+            yield [
+                scorer(self._keep(each, y, flatten=True), unseen, y[test], **extra) for each in fits
+            ]
 
     def _leave_one_out(
         self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray

@@ -1,7 +1,6 @@
 """Least squares with no negative slope, by Lawson and Hanson's active set on the summary."""
 
 import numpy as np
-import scipy.optimize
 
 from truefit.errors import Error
 from truefit.moments.factor import Factor, Regression, factorise
@@ -17,6 +16,8 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         return factor, factor.solve(target)
 
     columns, slopes = _float64_solution(whole, target)
+    is_candidate = np.zeros(moments.width, bool)
+    is_candidate[columns] = True
     sizes = np.sqrt(whole.spreads**2 + whole.penalties)
     # A slope this small is rounding, and chasing its sign would never end.
     negligible = 1e-13 * max(np.linalg.norm(slopes * sizes), whole.spreads[target] / 1000)
@@ -37,7 +38,9 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         if (slopes[free] == 0).any():  # a column came in and stayed, so the others may now help
             refused.clear()
         slopes = np.maximum(trial, 0)
-        outside = np.setdiff1d(columns, [*free, *refused])
+        is_outside = is_candidate.copy()
+        is_outside[free] = is_outside[list(refused)] = False
+        outside = np.flatnonzero(is_outside)
         gradient = whole.gradient(target, regression.coefficients)[outside]
         if not (-gradient * reach > negligible * sizes[outside]).any():
             return factor, regression
@@ -52,12 +55,15 @@ def _float64_solution(whole: Factor, target: int) -> tuple[np.ndarray, np.ndarra
     slopes = np.zeros(whole.moments.width)
     if len(whole.kept) == whole.intercept:
         return np.zeros(0, np.int64), slopes
+    first = int(whole.intercept)
+    effects = whole.effects(target)[first:]
+    unbounded = effects @ whole.inverse[0, first:, first:]
+    if not len(whole.aliased) and unbounded.min() > 0:
+        slopes[whole.kept[first:]] = unbounded
+        return whole.kept[first:], slopes
+    from scipy.optimize import nnls
+
     columns, coordinates = whole.coordinates()
-    sizes, effects = (
-        np.linalg.norm(coordinates, axis=1),
-        whole.effects(target)[int(whole.intercept) :],
-    )
-    slopes[columns] = (
-        scipy.optimize.nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
-    )
+    sizes = np.sqrt(np.einsum("ij,ij->i", coordinates, coordinates))
+    slopes[columns] = nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
     return columns, slopes

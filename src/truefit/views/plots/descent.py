@@ -77,13 +77,10 @@ def _draw_losses(picture: Picture, axes: Axes, subject: Subject) -> dict[str, Ar
 
 
 def _draw_runaway(picture: Picture, axes: Axes, trace: Trace, style: dict[str, Any]) -> float:
-    """Up to a cross where it would begin to flatten the other curves. Returns that epoch."""
-    top = LOSS_GROWTH * trace.losses[0]
-    points = np.c_[trace.times, trace.losses][: trace.until(top) + 1]
-    if len(beyond := np.flatnonzero(points[:, 1] > top)) and top > 0:
-        points = points[: beyond[0] + 1]
-        heights = np.log(np.maximum(points[-2:, 1], 1e-300))
-        points[-1] = np.interp(np.log(top), heights, points[-2:, 0]), top
+    """Up to a cross, held low enough to leave the other curves readable. Returns its epoch."""
+    top = LOSS_GROWTH * trace.losses[0] or np.inf
+    count = 1 + np.append(trace.losses > top, True).argmax()
+    points = np.c_[trace.times, np.minimum(trace.losses, top)][:count]
     draw_track(picture, axes, points[:, 0], points, style)
     _draw_end(axes, points[-1], style)
     return float(points[-1, 0]) or 1.0
