@@ -1,4 +1,5 @@
 import datetime as dt
+import itertools
 import re
 
 import numpy as np
@@ -198,11 +199,15 @@ def test_names_that_polars_takes_for_patterns():
     assert predictors(design_of("y ~ .", data), data).tolist() == [[0, 18274], [1, 18275]]
 
 
-def test_labels_that_first_appear_late_are_numbered(monkeypatch):
-    monkeypatch.setattr("truefit.formula.sharing.PIECE_ROWS", 2000)
-    keys = np.random.default_rng(6).integers(0, np.geomspace(2, 9000, 30_000).astype(int))
+@pytest.mark.parametrize("sizes", [[60_000], [100, 2000, 57_000, 900], [100, 59_900]])
+def test_labels_that_first_appear_late_are_numbered(sizes, monkeypatch):
+    monkeypatch.setattr("truefit.formula.sharing.PIECE_ROWS", 20_000)
+    keys = np.random.default_rng(6).integers(0, np.geomspace(3, 9000, 60_000).astype(int))
     labels = pl.Series(keys).cast(pl.String) + " and a tail too long to be stored in line"
-    np.testing.assert_array_equal(Numbering("text").codes(labels), pd.factorize(keys)[0])
+    numbering, ends = Numbering("text"), np.cumsum([0, *sizes])
+    codes = [numbering.codes(labels[start:stop]) for start, stop in itertools.pairwise(ends)]
+    np.testing.assert_array_equal(np.concatenate(codes), pd.factorize(keys)[0])
+    assert numbering.labels() == labels.unique(maintain_order=True).to_list()
 
 
 @pytest.mark.parametrize("count", [3, 40])

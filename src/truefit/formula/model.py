@@ -76,6 +76,8 @@ class Model:
         # The values that each term puts in a row, however many levels it has.
         self.entries = [math.prod(widths[part.variable] for part in term) for term in self.terms]
         self.made_columns = self._count_made_columns(widths)
+        alone = sum(len(term) == 1 and term[0].variable in self.categories for term in self.terms)
+        self.makes_numbers = self.made_columns > 2 * alone  # as opposed to dummies alone
         self.date_columns = [  # those read as numbers
             name for name, numeric in self.columns.items() if numeric and kinds[name] == "date"
         ]

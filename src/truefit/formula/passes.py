@@ -112,7 +112,8 @@ class Pass(NamedTuple):
             part, own = block.part(start, stop), {v: x[start:stop] for v, x in codes.items()}
             return summarise(layout.rows(part, self.recurrences, own, observed=True))
 
-        if not self.model.made_columns or layout.width > NARROW:
+        # Dummies take little room, and a piece of sorted rows may make them collinear.
+        if not self.model.makes_numbers or layout.width > NARROW:
             return summary_of(0, block.count)  # which has threads of its own
         return reduce(Moments.merge, in_pieces(summary_of, block.count))
 

@@ -1,0 +1,123 @@
+"""Codes for keys and strings, by first appearance, in the way that suits their number."""
+
+from collections.abc import Sequence
+from itertools import count, filterfalse
+
+import numpy as np
+import polars as pl
+
+from truefit.formula.sharing import in_pieces
+
+FEW = 1500  # strings that Python looks up sooner than Polars can start on them
+_WORTH_THREADS = 50_000
+_MOST_GUESSED = 500  # different strings
+_SLOTS = 2**16  # mostly empty, since of two strings in one slot only one is ever guessed
+
+
+class Strings:
+    """Numbers strings from 0: in a dict until a long run of them comes, and then in Polars."""
+
+    def __init__(self, known: Sequence[str] = ()) -> None:
+        self._codes = dict(zip(known, count()))
+        self._table: _Table | None = None
+
+    def __len__(self) -> int:
+        return self._table.count if self._table else len(self._codes)
+
+    def to_series(self) -> pl.Series:
+        if self._table:
+            return pl.concat(self._table.strings)
+        return pl.Series(list(self._codes), dtype=pl.String)
+
+    def to_list(self) -> list[str]:
+        return self.to_series().to_list() if self._table else list(self._codes)
+
+    def codes(self, text: pl.Series) -> np.ndarray:
+        if len(text) <= FEW or len(self) > _MOST_GUESSED:
+            return self._look_up(text)
+        head = text.head(min(len(text) // 100 + 100, FEW))
+        # Unless the first rows show a few strings again and again, most guesses would be wrong.
+        if not 1 < len(set(self._look_up(head).tolist())) < len(head) // 4:
+            return self._look_up(text)
+        codes, is_wrong = _guess(self.to_series(), text.alias(""))
+        if is_wrong.any():
+            codes[is_wrong.to_numpy()] = self._look_up(text.filter(is_wrong))
+        return codes
+
+    def _look_up(self, text: pl.Series) -> np.ndarray:
+        if self._table is None and len(text) <= FEW:
+            strings, codes = text.to_list(), self._codes
+            new = list(filterfalse(codes.__contains__, dict.fromkeys(strings)))
+            codes.update(zip(new, count(len(codes))))
+            return np.fromiter(map(codes.__getitem__, strings), np.int32, len(strings))
+        if self._table is None:
+            known, self._table = self.to_series(), _Table()
+            self._table.codes(known)
+        return self._table.codes(text.alias("").cast(pl.String))  # "*" would be a pattern
+
+
+class _Table:
+    """A private Categorical is a hash table that lasts between blocks, while a Series has it."""
+
+    def __init__(self) -> None:
+        self.count, self.strings = 0, list[pl.Series]()
+        self._holder = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+        self._code_of_slot = np.empty(0, dtype=np.int32)
+
+    def codes(self, text: pl.Series) -> np.ndarray:
+        slots = self._slots(text)
+        # Threads fill slots in no fixed order, so new ones are renumbered by their first rows.
+        if added := max(int(slots.max(initial=-1)) + 1 - self.count, 0):
+            rows = np.flatnonzero(slots >= self.count)
+            first, _ = first_rows(slots[rows] - self.count)
+            codes = np.empty(added, dtype=np.int32)
+            codes[slots[rows[first]] - self.count] = self.count + np.arange(added)
+            self._code_of_slot = np.concatenate([self._code_of_slot, codes])
+            self.strings.append(text[pl.Series(rows[first].astype(np.uint32))])
+            self.count += added
+        return self._code_of_slot.take(slots)
+
+    def _slots(self, text: pl.Series) -> np.ndarray:
+        if len(text) < _WORTH_THREADS:
+            hashed = text.cast(self._holder.dtype)
+        else:
+            query = text.to_frame().lazy().cast(self._holder.dtype)
+            hashed = query.collect(engine="streaming").to_series()
+        return hashed.to_physical().to_numpy().view(np.int32)
+
+
+def _guess(known: pl.Series, text: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Each row's code from its hash alone, and which of them one comparison shows to be wrong.
+
+    That is twice as fast as a hash table, in which every row waits for its own comparison.
+    """
+
+    def slots(strings: pl.Series) -> np.ndarray:
+        return strings.hash().to_numpy().view(np.int64) & (_SLOTS - 1)
+
+    def guess(start: int, stop: int) -> pl.Series:
+        piece = text.slice(start, stop - start)
+        own = code_of_slot.take(slots(piece), out=codes[start:stop], mode="clip")
+        return known[pl.Series(own.view(np.uint32))] != piece
+
+    code_of_slot, codes = np.zeros(_SLOTS, np.int32), np.empty(len(text), np.int32)
+    code_of_slot[slots(known)] = np.arange(len(known))
+    return codes, pl.concat(list(in_pieces(guess, len(text))))
+
+
+def first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in which a key first appears, and the position among them of each row's."""
+    if keys.dtype.kind in "iu" and keys.min() >= 0 and (top := int(keys.max())) <= 4 * len(keys):
+        index, size = keys.astype(np.intp, copy=False), top + 1
+    else:
+        distinct, index = np.unique(keys, return_inverse=True)
+        size = len(distinct)
+    first = np.full(size, len(keys))
+    for some in index[:4096], index:
+        np.minimum.at(first, some, np.arange(len(some)))
+        if len(some) == len(index) or first.max() < len(keys):
+            break
+    rows = np.sort(first[first < len(keys)])
+    position = np.empty(size, dtype=np.int32)
+    position[index[rows]] = np.arange(len(rows))
+    return rows, position.take(index)
