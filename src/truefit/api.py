@@ -182,7 +182,7 @@ def array_source(
         lambda: [rows],
         summaries.exact,
         is_sparse=rows.sparse is not None,
-        closer_moments=summaries.closer,
+        reread=summaries,
     )
 
 

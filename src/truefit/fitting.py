@@ -74,8 +74,8 @@ def solve_directly(problem: Problem, options: Options) -> list[Solution]:
         drop,
         options.ridge,
         options.positive,
-        problem.closer_moments,
         problem.exact_moments,
+        problem.reread,
     )
 
 

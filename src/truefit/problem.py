@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from truefit.design import Design
+from truefit.moments.relations import RereadRows
 from truefit.moments.state import Moments, check_width
 from truefit.partitions import Partitions
 from truefit.rows import Dropped, Rows
@@ -19,7 +20,7 @@ class Problem(NamedTuple):
     exact_moments: Callable[[], Moments] | None = None  # if `moments` may be too coarse
     dropped: Dropped = Dropped()
     partitions: Partitions | None = None  # the rows, if they can be read only elsewhere
-    closer_moments: Callable[[], Moments | None] | None = None  # to try before the exact ones
+    reread: RereadRows | None = None  # the rows, if they are one block in memory
 
 
 @dataclass(slots=True)
@@ -35,7 +36,7 @@ class Source:
     # Sees the options first. It raises for what this source cannot do, and returns solutions
     # for what it does in its own way, or else None.
     intercede: Callable[[Any], Any] | None = None
-    closer_moments: Callable[[], Moments | None] | None = None
+    reread: RereadRows | None = None
 
     def problem(self) -> Problem:
         check_width(len(self.designs[0].predictors))
@@ -48,5 +49,5 @@ class Source:
             self.exact_moments,
             self.dropped,
             self.partitions,
-            self.closer_moments,
+            self.reread,
         )

@@ -36,7 +36,7 @@ class Objective:
             moments = moments.about(np.zeros(moments.width))
         if is_blank.any():  # zeros have no scale, and one that is not tiny suits any start
             moments = moments.about(moments.shifts, np.where(is_blank, 0, moments.exponents))
-        self._facts, self._work = np.zeros((3, moments.width)), np.empty((3, moments.width))
+        self._facts, self._work = np.zeros((3, moments.width)), cholesky.workspace(moments.width)
         if ridge:
             moments, self._facts[cholesky.PENALTY] = in_frame(moments, ridge)
         cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, self._facts)
@@ -84,7 +84,7 @@ class Objective:
     def measure(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient, with no digits lost however good the fit."""
         residual, _, penalty = self._squares(position)
-        gradient = self._work[0, :-1] * self._gradient_factors
+        gradient = self._work[0, : self.size] * self._gradient_factors
         return (max(residual, 0.0) + penalty) / (2 * self.weight), gradient
 
     def losses(self, positions: np.ndarray) -> np.ndarray:
@@ -125,7 +125,13 @@ class Objective:
     def _squares(self, position: np.ndarray) -> tuple[float, float, float]:
         np.multiply(position, self.factors, out=self._vector[0, :-1])
         return cholesky.measure(
-            self.moments.gram, self._facts, self.size, self.intercept, self._vector, self._work
+            self.moments.gram,
+            self._facts,
+            self.size,
+            self.size,
+            self.intercept,
+            self._vector,
+            self._work,
         )
 
 

@@ -7,14 +7,15 @@ import numpy as np
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import (
     Pair,
+    add_pair,
     add_product,
     pair_product,
     pair_quotient,
     pair_sum,
     tidy,
 )
-from truefit.kernels.lanes import LANES, load, multiply_add, store
-from truefit.kernels.triangle import entry, place, row_start
+from truefit.kernels.lanes import LANES, load, multiply_add, store, zeros
+from truefit.kernels.triangle import SLACK, entries, entry, place, put_entries, row_start
 
 # Rows of the array that `describe` fills, with an entry for each column of the summary.
 SPREAD, TOLERANCE, PENALTY = range(3)
@@ -130,32 +131,47 @@ def normalise(rank: int, lower: np.ndarray, inverse: np.ndarray, covariance: np.
                 store(covariance, at, multiply_add(term, inverse[0, i, j], load(covariance, at)))
 
 
+def workspace(width: int) -> np.ndarray:
+    """For `start`, `measure` and `correct`: three rows for a vector of triples, and two more."""
+    return np.zeros((5, width + SLACK))
+
+
 @routine
-def _multiply(gram: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
-    """out = G·vector, for a vector of pairs, as triples."""
+def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: np.ndarray) -> None:
+    """work[:3] = G·vector for a vector of pairs, on the leading rows and where it is not zero."""
+    size = work.shape[1]
+    for j in range(size):
+        work[3, j] = work[4, j] = 0.0
     for i in range(vector.shape[1]):
+        # Lanes past a row's end meet zeros here, or spoil entries that are yet to be set.
+        own = work[3, i], work[4, i] = vector[0, i], vector[1, i]
+        is_wanted = i < leading or own[0] != 0.0
+        sums = zeros(1), zeros(1), zeros(1)
+        for j in range(0, i + 1 if is_wanted else 0, LANES):
+            values = entries(gram, row_start(i) + j)
+            sums = add_product(sums, values, (load(work, 3 * size + j), load(work, 4 * size + j)))
+            put_entries(work, j, add_product(entries(work, j), values, own))
+        put_entries(work, i, sums)
         total = 0.0, 0.0, 0.0
-        for j in range(i + 1):
-            value = entry(gram, row_start(i) + j)
-            total = add_product(total, value, (vector[0, j], vector[1, j]))
-            if j < i:
-                other = add_product(entry(out, j), value, (vector[0, i], vector[1, i]))
-                out[0, j], out[1, j], out[2, j] = other
-        out[0, i], out[1, i], out[2, i] = total
+        for lane in range(i, i + LANES):
+            total = add_pair(total, (work[0, lane], work[1, lane]))
+            total = total[0], total[1], total[2] + work[2, lane]
+        work[0, i], work[1, i], work[2, i] = total
 
 
 @kernel
 def measure(
     gram: np.ndarray,
     facts: np.ndarray,
+    leading: int,
     target: int,
     intercept: bool,
     vector: np.ndarray,
     work: np.ndarray,
 ) -> tuple[float, float, float]:
     """For coefficients with -1 at the target: the residual and explained sums of squares, and the
-    penalty. Half the penalised sum's gradient is left in work[0]."""
-    _multiply(gram, vector, work)
+    penalty. Half the penalised sum's gradient on the leading columns is left in work[0]."""
+    _multiply(gram, vector, leading, work)
     squares, penalty = (0.0, 0.0), 0.0
     for j in range(vector.shape[1]):
         value = vector[0, j], vector[1, j]

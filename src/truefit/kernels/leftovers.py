@@ -1,4 +1,4 @@
-"""Swapping a column for what a relation leaves of it, and swapping it back in the summary."""
+"""What a linear relation leaves of a column, worked out a tile at a time, and its uses."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from truefit.kernels.columns import (
     widen,
 )
 from truefit.kernels.compiled import helper, kernel, routine
-from truefit.kernels.extended import Triple, add_product, tidy
+from truefit.kernels.extended import Triple, add_product, tidy, two_product, two_sum
 from truefit.kernels.lanes import (
     LANES,
     fused,
@@ -30,6 +30,7 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
+from truefit.kernels.survey import VALUE, WEIGHT, weigh
 from truefit.kernels.triangle import entry, place
 
 # Column j has a slot in the work array, for a tile of high parts and a tile of low ones. Two spare
@@ -104,6 +105,47 @@ def swap_in_leftovers(
                     store(work, out + k, fused(low, multiples[term], load(work, out + k)))
         table[column, ADDRESS] = np.int64(work.ctypes.data) + 8 * (out - start)
         table[column, STRIDE], table[column, KIND], table[column, LEAD] = 8, FLOAT64, 0
+
+
+@kernel
+def project_leftover(
+    table: np.ndarray,
+    rows: int,
+    weight_scale: float,
+    shifts: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+    relation: tuple,
+) -> None:
+    """Add to out[j] the weighted products of one leftover with shifted column j, as a vector of
+    high parts and one of low ones. The last row of `out` gets its products with itself."""
+    scales, work, width = relation[1], relation[-1], len(shifts)
+    leftover = (width + 1) * SLOT
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        weigh(table, start, count, weight_scale, scratch)
+        swap_in_leftovers(table, start, count, *relation)
+        for k in range(0, padded(count), LANES):
+            store(scratch, VALUE + k, load(scratch, WEIGHT + k) * load(work, leftover + k))
+        for j in range(width + 1):
+            slot, scale, shift = leftover, 1.0, zeros(1)
+            if j < width:
+                slot, scale, shift = j * SLOT, scales[j], zeros(1) - shifts[j]
+            ahead = upcoming(relation[0], max(j - 1, 0), start + TILE)
+            high, low = load(out, 2 * j * LANES), zeros(1)
+            for k in range(0, count if scale else 0, LANES):
+                prefetch(ahead + 8 * k)
+                value, rest = two_sum(load(work, slot + k), shift)
+                rest, pull = (
+                    fused(load(work, slot + TILE + k), scale, rest),
+                    load(scratch, VALUE + k),
+                )
+                product, error = two_product(value, pull)
+                high, lost = two_sum(high, product)
+                low = low + (lost + fused(rest, pull, error))
+            high, low = two_sum(high, low + load(out, (2 * j + 1) * LANES))
+            store(out, 2 * j * LANES, high)
+            store(out, (2 * j + 1) * LANES, low)
 
 
 @helper

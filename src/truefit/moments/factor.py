@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from truefit.kernels.triangle import SLACK, unpack
 from truefit.moments.state import Moments
 
 _LAPACK_COLUMNS = 128  # past this, double-double costs enough to try float64 first
-_LAPACK_ERROR = 1e-10  # the most that float64 may cost the covariance
+_LAPACK_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
+_SUSPECT = 1e-8  # a column with no more than this share of its squares left may be aliased
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
 _MOST_REFINEMENTS = 20
 _NO_COLUMNS = np.zeros(0, np.int64)
@@ -26,7 +27,7 @@ class Factor:
     intercept: bool
     facts: np.ndarray  # see kernels.cholesky.describe
     kept: np.ndarray  # columns of the summary, in the order taken
-    _inverse: np.ndarray  # T as pairs, with spare rows and columns
+    padded_inverse: np.ndarray  # T as pairs, with spare rows and columns
     _covariance: np.ndarray  # likewise
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
@@ -36,7 +37,7 @@ class Factor:
     @property
     def inverse(self) -> np.ndarray:
         """T, with its high and low parts on the first axis."""
-        return self._inverse[:, : len(self.kept), : len(self.kept)]
+        return self.padded_inverse[:, : len(self.kept), : len(self.kept)]
 
     @property
     def covariance(self) -> np.ndarray:
@@ -62,6 +63,19 @@ class Factor:
         rounding = 2.0**-52 * self._magnification * self.is_well_conditioned
         blur = 0.0 if self.intercept else noise[0] / self.moments.gram[0, 0]
         return float(self.covariance.diagonal() @ noise[self.kept] + blur) + rounding + 2.0**-50
+
+    @property
+    def variance_error(self) -> float:
+        """The same for the parameters' own variances, which is smaller where they are many."""
+        noise = (self.moments.noise + self.epsilon * self.moments.squares)[self.kept]
+        covariance = self.covariance
+        errors = np.einsum("ij,ij,j->i", covariance, covariance, noise) / covariance.diagonal()
+        return float(errors.max(initial=0))
+
+    @property
+    def reach(self) -> float:
+        """The most that the scaled coefficients can move for a unit change in fitted values."""
+        return math.sqrt(self.covariance.diagonal() @ self.spreads[self.kept] ** 2)
 
     @property
     def is_well_conditioned(self) -> bool:
@@ -100,11 +114,11 @@ class Factor:
             [basis, relations[:, first:] @ basis]
         )
 
-    def gradient(self, target: int, coefficients: np.ndarray) -> np.ndarray:
-        """Half the gradient of the penalised sum of squares, for every column."""
-        work = np.empty((3, self.moments.width))
-        cholesky.measure(self.moments.gram, self.facts, target, self.intercept, coefficients, work)
-        return work[0]
+    def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
+        """Half the penalised gradient for every column, and the residual sum of squares."""
+        work = cholesky.workspace(width := self.moments.width)
+        arguments = self.moments.gram, self.facts, width, target, self.intercept
+        return work[0, :width], cholesky.measure(*arguments, coefficients, work)[0]
 
     @property
     def slack(self) -> np.ndarray:
@@ -112,11 +126,10 @@ class Factor:
         return self.tolerances[self.aliased] + np.abs(self.relations) @ self.tolerances[self.kept]
 
     @property
-    def is_sure_of_aliasing(self) -> bool:
-        """Whether the summary's own errors are too small to have made any relation seem to hold."""
+    def doubts(self) -> np.ndarray:
+        """For each aliased column, the error of the sum of squares that its relation leaves."""
         noise = self.moments.noise
-        doubt = noise[self.aliased] + self.relations**2 @ (noise[self.kept] * (self.kept > 0))
-        return bool((doubt <= 1e-4 * self.slack**2).all())
+        return noise[self.aliased] + self.relations**2 @ (noise[self.kept] * (self.kept > 0))
 
     def is_varying(self, columns: np.ndarray) -> np.ndarray:
         """False for a constant column beside an intercept, and for a column of zeros."""
@@ -125,21 +138,24 @@ class Factor:
     def effects(self, target: int) -> np.ndarray:
         """A column's orthonormal coordinates. Their squares are its sequential sums of squares."""
         out = np.empty(len(self.kept))
-        cholesky.whiten_column(self.moments.gram, self.kept, self._inverse, target, out)
+        cholesky.whiten_column(self.moments.gram, self.kept, self.padded_inverse, target, out)
         return out
 
     def solve(self, target: int) -> "Regression":
         """Regress a column on the kept ones, refining until the summary has no more to give."""
         moments, facts = self.moments, self.facts
-        vector, work = np.zeros((2, moments.width)), np.empty((3, moments.width))
+        vector, work = np.zeros((2, moments.width)), cholesky.workspace(moments.width)
         reach = cholesky.start(
             moments.gram, self.kept, self._covariance, facts, target, vector, work
         )
-        fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)[1]
+        fall = cholesky.correct(self.kept, self.padded_inverse, facts, vector, work)[1]
+        leading = max(1 + moments.predictors, self.kept.item(-1) + 1 if len(self.kept) else 0)
         for _ in range(_MOST_REFINEMENTS):
-            sums = cholesky.measure(moments.gram, facts, target, self.intercept, vector, work)
+            sums = cholesky.measure(
+                moments.gram, facts, leading, target, self.intercept, vector, work
+            )
             before = fall
-            size, fall = cholesky.correct(self.kept, self._inverse, facts, vector, work)
+            size, fall = cholesky.correct(self.kept, self.padded_inverse, facts, vector, work)
             # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
             remaining = reach * math.sqrt(fall * min(fall / before, 1) if before else 0)
             if remaining <= 1e-24 * size or fall > before / 4:
@@ -180,6 +196,7 @@ class Regression:
     residual_error: float
     cancels: bool  # whether its terms are far larger than their sum
     is_close: bool  # and than the residuals
+    is_refined: bool = False  # on the rows, so that it is more precise than the summary
 
 
 def factorise(
@@ -194,15 +211,37 @@ def factorise(
     """
     if columns is None:
         columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
+    facts = _facts(moments, intercept, penalties)
+    if is_wide(len(columns), moments.nobs) and (
+        factor := _by_lapack(moments, intercept, facts, columns, False)
+    ):
+        return factor
+    return _by_pairs(moments, intercept, facts, columns)
+
+
+def factorise_roughly(
+    moments: Moments, intercept: bool, last: int, penalties: np.ndarray | None = None
+) -> Factor | None:
+    """The same up to column `last`, but no more precisely than a fast summary deserves.
+
+    It takes a column to be aliased if the summary cannot tell, so the caller must check.
+    """
+    columns = np.arange(0 if intercept else 1, last + 1)
+    return _by_lapack(moments, intercept, _facts(moments, intercept, penalties), columns, True)
+
+
+def is_wide(columns: int, nobs: int) -> bool:
+    """Whether double-double costs enough to try float64 first."""
+    # After a long pass a few more milliseconds do not show, and LAPACK's threads would spin on.
+    return columns > _LAPACK_COLUMNS * (2 if nobs > 200 * columns else 1)
+
+
+def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> np.ndarray:
     facts = np.zeros((3, moments.width))
     cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, facts)
     if penalties is not None:
         facts[PENALTY] = penalties
-    # After a long pass a few more milliseconds do not show, and LAPACK's threads would spin on.
-    most = _LAPACK_COLUMNS * (2 if moments.nobs > 200 * len(columns) else 1)
-    if len(columns) > most and (factor := _by_lapack(moments, intercept, facts, columns)):
-        return factor
-    return _by_pairs(moments, intercept, facts, columns)
+    return facts
 
 
 def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray) -> Factor:
@@ -238,31 +277,37 @@ def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.
 
 
 def _by_lapack(
-    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray
+    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, roughly: bool
 ) -> Factor | None:
     """The factor in float64, or None where that is too coarse to be sure of."""
     from scipy.linalg import lapack
 
-    diagonal = (moments.squares + facts[PENALTY])[columns]
-    kept, aliased, diagonal = columns[diagonal > 0], columns[diagonal <= 0], diagonal[diagonal > 0]
-    rank = len(kept)
-    if not rank:
+    diagonal, is_penalised = moments.squares + facts[PENALTY], facts[PENALTY].any()
+    is_kept = diagonal[columns] > 0
+    most_suspects = 0 if is_penalised else 2 + len(columns) // 10  # each takes a solve
+    if not 0 < is_kept.sum() <= (len(columns) if is_penalised else moments.nobs + most_suspects):
         return None
-    inverse = np.zeros((2, rank, rank))
-    unpack(moments.gram, kept, True, inverse[0])
-    np.fill_diagonal(inverse[0], diagonal)
-    # LAPACK sees the transpose, so its upper triangle is our lower one, and it works in place.
-    upper, failed = lapack.dpotrf(inverse[0].T, overwrite_a=True, clean=False)
-    if failed:
+    inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
+    if most_suspects and not shares.min() > _SUSPECT:
+        # A slightly heavier diagonal carries the factorisation past every aliased column.
+        is_kept[is_kept] = (
+            _lower_factor(moments, columns[is_kept], diagonal * (1 + 1e-12))[1] > _SUSPECT
+        )
+        if not 0 < is_kept.sum() >= np.count_nonzero(diagonal[columns]) - most_suspects:
+            return None
+        inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
+    if not shares.min() > 0:
         return None
-    upper, _ = lapack.dtrtri(upper, overwrite_c=True)
+    kept, aliased = columns[is_kept], columns[~is_kept]
+    upper, _ = lapack.dtrtri(inverse[0].T, overwrite_c=True)
     covariance = lapack.dlauum(upper)[0].T
-    if not 2.0**-52 * (covariance.diagonal() @ diagonal) <= _LAPACK_ERROR:
+    error = 2.0**-52 * (covariance.diagonal() @ diagonal[kept])
+    if not error <= (_ROUGH_ERROR if roughly else _LAPACK_ERROR):
         return None
     if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
         return None
-    relations = np.zeros((len(aliased), rank))
-    return Factor(
+    relations, leftovers = np.zeros((len(aliased), len(kept))), np.zeros(len(aliased))
+    factor = Factor(
         moments,
         intercept,
         facts,
@@ -271,9 +316,33 @@ def _by_lapack(
         covariance,
         aliased,
         relations,
-        np.zeros(len(aliased)),
+        leftovers,
         2.0**-52,
     )
+    for row, earlier in enumerate(np.cumsum(is_kept)[~is_kept]):
+        if diagonal[aliased[row]] > 0:
+            regression = replace(factor, kept=kept[:earlier]).solve(int(aliased[row]))
+            relations[row] = regression.coefficients[0, kept]
+            leftovers[row] = math.sqrt(regression.residual)
+    allowed = factor.slack**2 + 30 * factor.doubts * roughly
+    return factor if (leftovers**2 <= allowed).all() else None
+
+
+def _lower_factor(
+    moments: Moments, columns: np.ndarray, diagonal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """With room for low parts; and each squared pivot over its diagonal, or 0 past a failure."""
+    from scipy.linalg import lapack
+
+    lower = np.zeros((2, len(columns), len(columns)))
+    unpack(moments.gram, columns, True, lower[0])
+    np.fill_diagonal(lower[0], diagonal[columns])
+    # LAPACK sees the transpose, so its upper triangle is our lower one, and it works in place.
+    _, failed = lapack.dpotrf(lower[0].T, overwrite_a=True, clean=False)
+    shares = lower[0].diagonal() ** 2 / diagonal[columns]
+    if failed:
+        shares[failed - 1 :] = 0.0
+    return lower, shares
 
 
 def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:

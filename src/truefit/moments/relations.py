@@ -13,7 +13,7 @@ import numpy as np
 
 from truefit.errors import DataError
 from truefit.kernels.leftovers import add_to_column
-from truefit.moments.factor import Factor, factorise
+from truefit.moments.factor import Factor, factorise, factorise_roughly
 from truefit.moments.state import Moments
 from truefit.moments.summing import EXACT_COST, Relations, row_work, sum_rows
 from truefit.rows import Rows
@@ -33,33 +33,39 @@ _TRIPLE_EPSILON, _LEAST_FAST_ERROR = 1e-46, 5e-17
 class RereadRows:
     """Ever more precise summaries of rows in memory. The solver checks all but the last."""
 
-    __slots__ = ("_rows", "_is_studied")
+    __slots__ = ("rows",)
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._is_studied = rows, False
+        self.rows = rows
 
     def first(self) -> Moments:
-        glance = _sample_factor(self._rows, _GLANCE, 2)
+        glance = _sample_factor(self.rows, _GLANCE, 2)
         if glance and (
             _shares(glance).min() < _HOPELESS or glance.is_varying(glance.aliased).any()
         ):
-            return self.closer() or sum_rows(self._rows, exact=False)
-        return sum_rows(self._rows, exact=False)
+            moments = self._by_relations(_sample_factor(self.rows, _STUDY, 32))
+            return moments or sum_rows(self.rows, exact=False)
+        return sum_rows(self.rows, exact=False)
 
-    def closer(self) -> Moments | None:
-        """By relations, unless that has been tried or does not work."""
-        was_studied, self._is_studied = self._is_studied, True
-        factor = None if was_studied else _sample_factor(self._rows, _STUDY, 32)
+    def closer(self, coarse: Moments) -> Moments | None:
+        """By the relations that a summary shows, if it shows any and the rows are many."""
+        work = self.rows.count * row_work(coarse.width)
+        if self.rows.sparse is not None or _STUDY * work < _CALL_WORK or coarse.nobs < coarse.width:
+            return None
+        factor = factorise_roughly(coarse.centred(), True, coarse.width - 1)
+        return self._by_relations(factor or _sample_factor(self.rows, _STUDY, 32))
+
+    def exact(self) -> Moments:
+        return sum_rows(self.rows, exact=True)
+
+    def _by_relations(self, factor: Factor | None) -> Moments | None:
         if not factor or not len((relations := _relations(factor)).targets):
             return None
         try:
-            swapped = sum_rows(self._rows, exact=False, relations=relations)
+            swapped = sum_rows(self.rows, exact=False, relations=relations)
         except OverflowError:
             return None
         return _swapped_back(swapped, relations, np.intersect1d(relations.targets, factor.aliased))
-
-    def exact(self) -> Moments:
-        return sum_rows(self._rows, exact=True)
 
 
 def _sample_factor(rows: Rows, share: float, rows_per_column: int) -> Factor | None:
@@ -89,7 +95,9 @@ def _relations(factor: Factor) -> Relations:
     weak = np.flatnonzero(shares < (_SOUND if is_magnified else _WEAK))
     pivots, varies = 1 / factor.inverse[0, weak, weak], factor.is_varying(factor.aliased)
     targets = np.concatenate([kept[weak], factor.aliased[varies]])
-    leftovers = np.concatenate([pivots, factor.leftovers[varies]])
+    # What a fast summary leaves of an aliased column is its own error, and may be far too much.
+    faint = np.minimum(factor.leftovers, 1e-13 * factor.spreads[factor.aliased])
+    leftovers = np.concatenate([pivots, faint[varies]])
     matrix = np.zeros((len(targets), sample.width))
     matrix[:, kept] = np.vstack(
         [factor.inverse[0, weak] * pivots[:, None], -factor.relations[varies]]
@@ -98,30 +106,29 @@ def _relations(factor: Factor) -> Relations:
     matrix[np.abs(matrix) * factor.spreads < leftovers[:, None] / 8] = 0.0
     matrix[np.arange(len(targets)), targets], matrix[:, 0] = 1.0, 0.0
     matrix[:, 0] = -(matrix * sample.means).sum(axis=1)
-    order = np.argsort(targets)
-    return Relations(targets[order], matrix[order], sample.exponents)
+    order, is_used = np.argsort(targets), matrix.any(axis=0) | (np.arange(sample.width) == 0)
+    return Relations(targets[order], matrix[order], sample.exponents, is_used)
 
 
 def _swapped_back(swapped: Moments, relations: Relations, faint: np.ndarray) -> Moments | None:
     """The summary of the columns as given. `faint` leftovers may be mere roundings, or zeros."""
-    targets, matrix, exponents = relations
-    is_used = matrix.any(axis=0) | (np.arange(swapped.width) == 0)
+    targets, matrix, exponents, is_used = relations
     gaps = (swapped.exponents - exponents) * is_used
     if np.abs(gaps).max() > 100:
         return None
     # Relations are between unshifted columns, so what they lose is relative to those.
     unshifted = swapped.about(swapped.shifts * ~is_used)
     squares = unshifted.squares * is_used
-    rounding = 2.0**-104 * np.count_nonzero(matrix, axis=1) * np.abs(matrix).sum(axis=1)
     noise = swapped.noise.copy()
-    noise[targets] += rounding**2 * np.ldexp(squares, 2 * gaps).sum() / _LEAST_FAST_ERROR
+    noise[targets] += relations.losses(np.ldexp(squares, 2 * gaps)) ** 2 / _LEAST_FAST_ERROR
 
     solid = factorise(swapped, True, np.setdiff1d(np.arange(swapped.width), faint))
     if swapped.squares[solid.aliased].any():
         return None
     deviations = np.sqrt(noise[solid.kept])
     errors = solid.covariance * deviations * deviations[:, None]
-    blur = 2 * np.linalg.eigvalsh(errors)[-1]
+    # Its largest eigenvalue, or where that would take long, a bound on it.
+    blur = 2 * np.linalg.norm(errors, 2 if len(errors) < 128 else "fro")
     remaining = _TRIPLE_EPSILON * squares
     remaining[faint] += noise[faint] + blur * len(faint) * swapped.squares[faint]
     remaining[0] = blur * squares[0]

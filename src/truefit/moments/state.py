@@ -14,7 +14,9 @@ MAX_COLUMNS = 4096
 
 @dataclass(slots=True)
 class Moments:
-    """Weighted cross-products of the columns [1, predictors, responses]. Never changed in place.
+    """Weighted cross-products of the columns [1, predictors, responses].
+
+    Only `solvers.refinement` changes one in place, before any fit holds it.
 
     Column j enters as `value·2**-exponents[j] - shifts[j]`, and weights as
     `weight·2**-weight_exponent`, so no units can overflow and no offset costs digits.
@@ -50,6 +52,11 @@ class Moments:
         return self.gram[0, j * (j + 1) // 2]
 
     @property
+    def is_coarse(self) -> bool:
+        """Whether some column's products have only float64's precision."""
+        return bool((self.noise[1:] > 1e-20 * self.squares[1:]).any())
+
+    @property
     def means(self) -> np.ndarray:
         """Of the scaled columns, as shifts: the column of ones has none."""
         means = self.shifts + self.sums / self.gram[0, 0]
@@ -73,11 +80,16 @@ class Moments:
         )
         light = other if heavy is self else self
         shifts = np.ldexp(heavy.shifts, heavy.exponents - exponents)
-        if heavy.weight_exponent == weight_exponent and (heavy.exponents == exponents).all():
-            gram, noise = heavy.gram.copy(), heavy.noise
-        else:
+        if not heavy._has_scales(weight_exponent, exponents):
             gram = triangle.blank(self.width)
             noise = heavy._add_to(gram, weight_exponent, exponents, shifts)
+            more = light._add_to(gram, weight_exponent, exponents, shifts)
+        elif light._has_scales(weight_exponent, exponents) and (light.shifts == shifts).all():
+            gram, noise, more = triangle.blank(self.width), heavy.noise, light.noise
+            triangle.add(heavy.gram, light.gram, gram)
+        else:
+            gram, noise = heavy.gram.copy(), heavy.noise
+            more = light._add_to(gram, weight_exponent, exponents, shifts)
         return Moments(
             self.predictors,
             gram,
@@ -86,9 +98,7 @@ class Moments:
             weight_exponent,
             self.nobs + other.nobs,
             self.log_weights + other.log_weights,
-            (np.hypot if independent else np.add)(
-                noise, light._add_to(gram, weight_exponent, exponents, shifts)
-            ),
+            np.hypot(noise, more) if independent else noise + more,
             self.is_exact and other.is_exact,
             np.maximum(heavy.roundings, light.roundings) if light.nobs else heavy.roundings,
         )
@@ -128,6 +138,9 @@ class Moments:
             noise=self.noise[columns] * known,
             roundings=self.roundings[columns] * known,
         )
+
+    def _has_scales(self, weight_exponent: int, exponents: np.ndarray) -> bool:
+        return self.weight_exponent == weight_exponent and bool((self.exponents == exponents).all())
 
     def _weight_scale(self, weight_exponent: int) -> float:
         return 2.0 ** (self.weight_exponent - weight_exponent)

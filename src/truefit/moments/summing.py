@@ -29,6 +29,9 @@ _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less
 _SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
 _MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
+_SHARED_FRAME_COLUMNS = 32  # below this, merging costs nothing anyway
+
+Frame = tuple[np.ndarray, np.ndarray, np.ndarray]  # each column's exponent, scale and shift
 
 
 class Relations(NamedTuple):
@@ -37,11 +40,17 @@ class Relations(NamedTuple):
     targets: np.ndarray
     matrix: np.ndarray
     exponents: np.ndarray
+    is_used: np.ndarray  # which columns are read
+
+    def losses(self, squares: np.ndarray) -> np.ndarray:
+        """The norm of each leftover's error, given the unshifted columns' sums of squares."""
+        terms, sizes = np.count_nonzero(self.matrix, axis=1), np.abs(self.matrix).sum(axis=1)
+        return 2.0**-104 * terms * sizes * np.sqrt(squares[0] + squares[self.is_used].sum())
 
     def arguments(self, table: np.ndarray) -> tuple[np.ndarray, ...]:
         """For one task's kernel."""
         which, columns = np.nonzero(self.matrix)
-        scales = np.ldexp(1.0, -self.exponents) * self.matrix.any(axis=0)
+        scales = np.ldexp(1.0, -self.exponents) * self.is_used
         starts = np.searchsorted(which, np.arange(len(self.targets) + 1))
         work = aligned((len(scales) + 1 + len(self.targets)) * SLOT)
         terms = starts, columns.copy(), self.matrix[which, columns]
@@ -86,9 +95,10 @@ def sum_rows(rows: Rows, *, exact: bool, relations: Relations | None = None) -> 
     if rows.sparse is not None:
         entries = (rows.sparse.starts[-1] - rows.sparse.starts[0]) / max(rows.count, 1)
         work += (30 if exact else 10) * entries * (entries + width + 4)
-    most = None if all(map(is_native, arrays)) else _CONVERTED_VALUES // width
+    most = most_converted(arrays, width)
     spans = threads.spans(rows.count, work, _MERGE_COST * full_width**2 / work, most)
-    arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact, relations
+    frame = _shared_frame(rows) if len(spans) > 1 and not exact else None
+    arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact, relations, frame
     if len(spans) == 1:
         moments = _sum_span(*arguments, 0, rows.count)
     else:
@@ -105,6 +115,26 @@ def sum_rows(rows: Rows, *, exact: bool, relations: Relations | None = None) -> 
         return moments
     order = np.concatenate([[0], _slots(rows, width), np.arange(1 + rows.dense_count, width)])
     return moments.rearranged(order, len(rows.names)).centred()
+
+
+def most_converted(arrays: Sequence[np.ndarray], width: int) -> int | None:
+    """The most rows for a task, if kernels cannot read some of the arrays in place."""
+    return None if all(map(is_native, arrays)) else _CONVERTED_VALUES // width
+
+
+def _shared_frame(rows: Rows) -> Frame | None:
+    """One for every task, which makes merging a plain sum. None if a sample cannot give it."""
+    if rows.weighting or rows.sparse is not None or rows.dense_count < _SHARED_FRAME_COLUMNS:
+        return None
+    sample = rows.part(0, rows.count, max(rows.count // (4 * _SAMPLE), 1))
+    columns = Columns([None, None, *sample.dense, *sample.responses], 0, sample.count)
+    frame = _blank_frame(width := len(columns.table) - 1)
+    bad, blank = survey(columns.table, columns.count, 1.0, *frame, aligned(SCRATCH + 2 * width))
+    return frame if bad < 0 and not blank else None
+
+
+def _blank_frame(width: int) -> Frame:
+    return np.zeros(width, np.int64), np.empty(width), np.zeros(width)
 
 
 def _least_share(rows: Rows) -> float:
@@ -133,13 +163,18 @@ def _sum_span(
     roundings: np.ndarray,
     exact: bool,
     relations: Relations | None,
+    frame: Frame | None,
     start: int,
     stop: int,
 ) -> Moments:
     columns = Columns(arrays, start, stop)
     table, count, width = columns.table, columns.count, len(roundings)
     scratch = aligned(SCRATCH + tile_size(width) * (TILES if exact else 1))
-    weighting, exponents, scales, shifts = frame_of(rows, columns, start, exact, scratch)
+    weighting, exponents, scales, shifts = (
+        ((0, count, 0.0), frame[0].copy(), frame[1].copy(), frame[2].copy())
+        if frame
+        else frame_of(rows, columns, start, exact, scratch)
+    )
     weight_scale = 2.0 ** -weighting[0]
     full_width = 1 + len(rows.names) + len(rows.response_names)
     gram, noise = triangle.blank(full_width), np.zeros(full_width)
@@ -186,7 +221,7 @@ def _sum_span(
         # The sample missed a huge value, or a NaN, which the full survey will find.
         if relations:
             raise OverflowError
-        return _sum_span(rows, arrays, roundings, True, None, start, stop)
+        return _sum_span(rows, arrays, roundings, True, None, None, start, stop)
     return Moments(
         len(rows.names),
         gram,
@@ -209,7 +244,7 @@ def frame_of(
         bad, weight_exponent, nobs, log_weights = tally(table, count, scratch)
         if bad >= 0:
             refuse_weight(rows, start + bad)
-    exponents, shifts, scales = np.zeros(width, np.int64), np.zeros(width), np.empty(width)
+    exponents, scales, shifts = _blank_frame(width)
     frame = 2.0**-weight_exponent, exponents, scales, shifts, scratch
     if from_every_row or count <= _SAMPLE or not _survey_sample(table, count, frame):
         bad, _ = survey(table, count, *frame)

@@ -3,13 +3,17 @@
 Minimises Σ w·residual² + ridge·‖slopes‖².
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from truefit.moments import Moments
-from truefit.moments.factor import Factor, Regression, factorise
+from truefit.moments.factor import Factor, Regression, factorise, factorise_roughly, is_wide
+from truefit.moments.relations import RereadRows
 from truefit.options import Ridge
+from truefit.rows import Rows
 from truefit.solvers.solution import Solution, Sums, line_of
 
 # The promises, for slopes and for the square of a standard error. The estimates are cautious.
@@ -28,71 +32,111 @@ def solve(
     drop: bool,
     ridge: Ridge = 0.0,
     positive: bool = False,
-    *finer: Callable[[], Moments | None] | None,
+    exact_moments: Callable[[], Moments] | None = None,
+    reread: RereadRows | None = None,
 ) -> list[Solution]:
     """A solution for each response. Aliased columns are dropped, or share the shortest slopes.
 
-    While the summary proves too coarse for the promised digits, the `finer` are asked in turn.
+    If `moments` proves too coarse for the promised digits, `exact_moments` is called, unless
+    `reread` offers a cheaper way.
     """
-
-    def check(factor: Factor, regression: Regression) -> None:
-        if any(finer) and not _is_precise(factor, regression):
-            raise _TooCoarse
-
-    moments = moments if intercept else moments.about(np.zeros(moments.width))
-    targets = range(1 + moments.predictors, moments.width)
-    try:
-        if ridge != "auto":
-            return _solve(moments, intercept, targets, drop, ridge, positive, check)
-        from truefit.solvers.penalised import cross_validated_ridge
-
-        factor, solutions = factorise(moments, intercept), []
-        for target in targets:
-            check(factor, factor.solve(target))
-            chosen = cross_validated_ridge(factor, target)
-            solutions += _solve(moments, intercept, [target], drop, chosen, positive, check)
-        return solutions
-    except _TooCoarse:
-        remaining = iter(finer)
-    moments = next(better for make in remaining if make and (better := make()))
-    return solve(moments, intercept, drop, ridge, positive, *remaining)
+    request = _Request(
+        intercept, drop, positive, bool(exact_moments), reread.rows if reread else None
+    )
+    with contextlib.suppress(_TooCoarse):
+        return request.solve(moments, ridge)
+    if reread and (closer := reread.closer(moments)):
+        with contextlib.suppress(_TooCoarse):
+            return request.solve(closer, ridge)
+    assert exact_moments
+    return request._replace(is_checked=False).solve(exact_moments(), ridge)
 
 
 class _TooCoarse(Exception):
     pass
 
 
-def _solve(
-    moments: Moments,
-    intercept: bool,
-    targets: Sequence[int],
-    drop: bool,
-    ridge: float,
-    positive: bool,
-    check: Callable[..., None],
-) -> list[Solution]:
-    penalties = None
-    if ridge:
-        from truefit.solvers.penalised import in_frame
+class _Request(NamedTuple):
+    intercept: bool
+    drop: bool
+    positive: bool
+    is_checked: bool  # whether to give up on a summary that is too coarse
+    rows: Rows | None  # on which a solution may be refined
 
-        # A constant column gets no penalty, so that it is still found and set aside.
-        varies = factorise(moments, intercept, np.arange(0)).is_varying(np.arange(moments.width))
-        moments, penalties = in_frame(moments, ridge)
-        penalties *= varies
-    factor = factorise(moments, intercept, None, penalties)
-    regressions = [factor.solve(target) for target in targets]
-    for regression in regressions:
-        check(factor, regression)
-    if positive:
-        return [_positive_solution(factor, target, ridge, check) for target in targets]
-    if len(factor.aliased) and not drop:
-        from truefit.solvers.min_norm import shorten
+    def solve(self, moments: Moments, ridge: Ridge) -> list[Solution]:
+        moments = moments if self.intercept else moments.about(np.zeros(moments.width))
+        targets = range(1 + moments.predictors, moments.width)
+        if ridge != "auto":
+            return self._solve(moments, targets, ridge)
+        from truefit.solvers.penalised import cross_validated_ridge
 
-        regressions = shorten(factor, targets, regressions)
-    return [
-        _solution(factor, target, regression, ridge, drop)
-        for target, regression in zip(targets, regressions, strict=True)
-    ]
+        factor, solutions = self._factor(moments, None), []
+        for target in targets:
+            self._regress(factor, target, False)
+            solutions += self._solve(moments, [target], cross_validated_ridge(factor, target))
+        return solutions
+
+    def _solve(self, moments: Moments, targets: Sequence[int], ridge: float) -> list[Solution]:
+        penalties = None
+        if ridge:
+            from truefit.solvers.penalised import in_frame
+
+            # A constant column gets no penalty, so that it is still found and set aside.
+            blank = factorise(moments, self.intercept, np.arange(0))
+            varies = blank.is_varying(np.arange(moments.width))
+            moments, penalties = in_frame(moments, ridge)
+            penalties *= varies
+        factor = self._factor(moments, penalties)
+        may_refine = not self.positive and len(targets) <= 1 + moments.predictors // 16
+        regressions = [self._regress(factor, target, may_refine) for target in targets]
+        if self.positive:
+            return [self._positive_solution(factor, target, ridge) for target in targets]
+        if len(factor.aliased) and not self.drop:
+            from truefit.solvers.min_norm import shorten
+
+            regressions = shorten(factor, targets, regressions)
+        return [
+            _solution(factor, target, regression, ridge, self.drop)
+            for target, regression in zip(targets, regressions, strict=True)
+        ]
+
+    def _factor(self, moments: Moments, penalties: np.ndarray | None) -> Factor:
+        if moments.is_exact or not self.is_checked:
+            return factorise(moments, self.intercept, None, penalties)
+        factor = None
+        if moments.nobs > moments.predictors or penalties is not None:
+            # Double-double takes long on many columns, and is wasted on a plain fast summary.
+            if is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:
+                factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
+            else:
+                factor = factorise(moments, self.intercept, None, penalties)
+        if not factor or not _is_sure_of_aliasing(factor):
+            raise _TooCoarse
+        return factor
+
+    def _regress(self, factor: Factor, target: int, may_refine: bool) -> Regression:
+        regression = factor.solve(target)
+        if not self.is_checked or _is_precise(factor, regression):
+            return regression
+        if may_refine and self.rows:
+            from truefit.solvers.refinement import can_refine, refine
+
+            if can_refine(factor, self.rows):
+                regression = refine(factor, target, regression, self.rows)
+        if not _keeps_promises(regression):
+            raise _TooCoarse
+        return regression
+
+    def _positive_solution(self, whole: Factor, target: int, ridge: float) -> Solution:
+        from truefit.solvers.positive import solve_positive
+
+        free, regression = solve_positive(whole, target)
+        if self.is_checked and not _is_precise(free, regression):
+            raise _TooCoarse
+        solution = _solution(whole, target, regression, ridge, False)
+        solution.df_model = free.effective_rank() if ridge else len(free.kept)
+        solution.if_aliased, solution.without_inference = "any", _BOUNDED
+        return solution
 
 
 def _solution(
@@ -116,26 +160,21 @@ def _solution(
     )
 
 
-def _positive_solution(
-    whole: Factor, target: int, ridge: float, check: Callable[..., None]
-) -> Solution:
-    from truefit.solvers.positive import solve_positive
-
-    free, regression = solve_positive(whole, target)
-    check(free, regression)
-    solution = _solution(whole, target, regression, ridge, False)
-    solution.df_model = free.effective_rank() if ridge else len(free.kept)
-    solution.if_aliased, solution.without_inference = "any", _BOUNDED
-    return solution
-
-
 def _is_precise(factor: Factor, regression: Regression) -> bool:
-    """Whether the exact tier has nothing to add that the promises need."""
-    moments = factor.moments
-    if moments.is_exact:
+    """Whether the exact tier has nothing to add to this summary that the promises need."""
+    if factor.moments.is_exact:
         return True
-    if len(factor.aliased) and not factor.is_sure_of_aliasing:
-        return False
+    return (
+        not regression.is_refined and _is_sure_of_aliasing(factor) and _keeps_promises(regression)
+    )
+
+
+def _is_sure_of_aliasing(factor: Factor) -> bool:
+    """Whether the summary's own errors are too small to have made any relation seem to hold."""
+    return not len(factor.aliased) or bool((factor.doubts <= 1e-4 * factor.slack**2).all())
+
+
+def _keeps_promises(regression: Regression) -> bool:
     allowed = max(
         _SQUARES_ERROR * (regression.residual + regression.penalty),
         _EXACT_SQUARES_ERROR * regression.explained,

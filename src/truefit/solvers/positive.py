@@ -41,7 +41,7 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         is_outside = is_candidate.copy()
         is_outside[free] = is_outside[list(refused)] = False
         outside = np.flatnonzero(is_outside)
-        gradient = whole.gradient(target, regression.coefficients)[outside]
+        gradient = whole.measure(target, regression.coefficients)[0][outside]
         if not (-gradient * reach > negligible * sizes[outside]).any():
             return factor, regression
         entering = outside[np.argmin(gradient / sizes[outside])]

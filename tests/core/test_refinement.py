@@ -1,0 +1,93 @@
+"""Many columns that are correlated, aliased or fitted perfectly, without the exact tier."""
+
+import numpy as np
+import pytest
+from hard_problems import TWISTS, check, problem
+from oracle import Exact
+
+import truefit
+from truefit.solvers import refinement
+
+
+@pytest.fixture
+def refining_is_free(monkeypatch):
+    monkeypatch.setattr(refinement, "_LEAST_WORK", 0)
+
+
+def was_refined(fit):
+    return not fit.solution.is_precise
+
+
+@pytest.mark.parametrize("twist", TWISTS)
+@pytest.mark.parametrize("condition", [1, 3e3])
+def test_ten_digits(refining_is_free, condition, twist):
+    X, y, weights, intercept = problem(3001, 4, condition, twist)
+    fit = truefit.fit(X, y, weights=weights, intercept=intercept)
+    check(fit, Exact(X, y, weights, intercept))
+    assert was_refined(fit) or (condition, twist) not in [(1, "near-perfect"), (3e3, "plain")]
+
+
+def test_ridge_and_timestamps(refining_is_free):
+    rng = np.random.default_rng(0)
+    start, lag = 17 * 10**17 + rng.integers(0, 10**6, 9001), rng.integers(0, 900, 9001)
+    X, y = np.c_[start, start + lag], lag + rng.normal(size=9001)
+    for ridge in 0.0, 1e5:
+        fit = truefit.fit(X, y, ridge=ridge)
+        assert Exact(X, y, ridge=ridge).error(fit.slopes) < 10**-fit.digits < 1e-10
+
+
+def test_what_is_derived_from_the_summary_is_mended_too(refining_is_free, tmp_path):
+    rng = np.random.default_rng(1)
+    X = rng.normal(5, 1, (3001, 4))
+    y = X @ [1, 2, 3, 0] + 1e-8 * rng.normal(size=3001)
+    fit, exact = truefit.fit(X, y), Exact(X, y)
+    fit.save(tmp_path / "model.json")
+    assert was_refined(fit)
+    for each in fit, truefit.load(tmp_path / "model.json"):
+        np.testing.assert_allclose(each.se, exact.se, rtol=1e-8)
+        last = float(Exact(X[:, :3], y).rss - exact.rss)
+        np.testing.assert_allclose(each.anova()["sum_sq"][3], last, rtol=1e-7)
+    covariance = exact.sandwich()
+    expected = np.sqrt([float(covariance[j, j]) for j in range(5)])
+    np.testing.assert_allclose(truefit.fit(X, y, cov="HC0").se, expected, rtol=1e-8)
+
+
+def planted(n, p, seed):
+    """Whole numbers, and residuals that cancel between twin rows, so the slopes are known."""
+    rng = np.random.default_rng(seed)
+    half, noise = rng.integers(-99, 99, (n // 2, p)), rng.integers(-99, 99, n // 2)
+    return np.r_[half, half].astype(float), np.r_[noise, -noise], rng.integers(1, 9, p)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_many_correlated_columns(noise):
+    X, residuals, slopes = planted(3000, 140, 2)
+    X += 100 * X[:, :1]
+    fit = truefit.fit(X, X @ slopes + 7 + noise * residuals)
+    assert np.linalg.norm(fit.slopes - slopes) / np.linalg.norm(slopes) < 10**-fit.digits < 1e-10
+    assert fit.sigma == pytest.approx(noise * (residuals @ residuals / 2859) ** 0.5, abs=1e-9)
+    assert was_refined(fit)
+
+
+@pytest.mark.parametrize("n", [400, 6000])
+@pytest.mark.parametrize("mode", ["drop", "min_norm"])
+def test_aliased_among_many_columns(n, mode):
+    X, residuals, slopes = planted(n, 140, 3)
+    X[:, 70], X[:, 100], X[:, 120] = X[:, 3], X[:, 5] - X[:, 130], 4.0
+    slopes[[70, 120, 130]] = 0
+    with pytest.warns(truefit.CollinearityWarning):
+        fit = truefit.fit(X, X @ slopes + residuals, collinear=mode)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), X @ slopes)[0]
+    if mode == "drop":
+        expected = np.where(slopes, slopes, np.nan)
+    assert fit.aliased == ["x70", "x120", "x130"]
+    np.testing.assert_allclose(fit.slopes, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n", [400, 6000])
+def test_nearly_aliased_among_many_columns(n):
+    X, residuals, slopes = planted(n, 140, 4)
+    X[:, 70] = X[:, 3] + X[:, 70] * 2.0**-30
+    fit = truefit.fit(X, X @ slopes + residuals)
+    assert not fit.aliased
+    assert np.linalg.norm(fit.slopes - slopes) / np.linalg.norm(slopes) < 10**-fit.digits < 1e-10
