@@ -26,6 +26,7 @@ _SOUND = 0.6  # the same, where a nearly aliased predictor will magnify every ot
 # Shares of a fast pass that a sample may cost: on any data, and on data known to need one.
 _GLANCE, _STUDY = 0.04, 0.25
 _CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
+_MOST_TERMS = 30_000  # past this the errors of the leftovers add up, and the pass would be in vain
 _COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
 _TRIPLE_EPSILON, _LEAST_FAST_ERROR = 1e-46, 5e-17
 
@@ -60,6 +61,8 @@ class RereadRows:
 
     def _by_relations(self, factor: Factor | None) -> Moments | None:
         if not factor or not len((relations := _relations(factor)).targets):
+            return None
+        if np.count_nonzero(relations.matrix) > max(_MOST_TERMS, 8 * factor.moments.width):
             return None
         try:
             swapped = sum_rows(self.rows, exact=False, relations=relations)

@@ -22,7 +22,7 @@ from truefit.rows import Rows
 
 _VALUE_WORK = 24  # in fast multiply-adds
 _LEAST_WORK = 2e6  # rows·columns², below which the exact tier is as quick
-_VARIANCE_ERROR = 1e-8
+_VARIANCE_ERROR = 2e-8  # which leaves standard errors eight digits
 
 
 def can_refine(factor: Factor, rows: Rows) -> bool:
