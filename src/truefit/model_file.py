@@ -6,6 +6,8 @@ import json
 import math
 import os
 from dataclasses import fields
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +71,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
     with Path(path).expanduser().open("rb") as file:
         too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
         content = b"" if too_large else file.read(1 << 20)
-        if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(
-            b"{"
-        ):  # or it is some other, long file
-            content += b"".join(file.read(1 << 20) for _ in range(MAX_BYTES >> 20))
+        is_json = content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        if is_json:  # or it is some other file, which may be endless
+            content += b"".join(islice(iter(partial(file.read, 1 << 20), b""), MAX_BYTES >> 20))
     if too_large:
         raise DataError(f"{name} is larger than the limit of {MAX_BYTES:,} bytes for a model file.")
     try:

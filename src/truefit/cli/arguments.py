@@ -1,6 +1,5 @@
 """The commands' arguments and options, with their help."""
 
-import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -128,10 +127,9 @@ def parse(words: Sequence[str]) -> Namespace:
             if others:
                 parser.error(_unexpected(others, flags))
             return found
-    if "version" in root.parse_args(words):
-        return Namespace(command="version")
-    root.print_help(sys.stderr)
-    root.exit(2)
+    if "version" not in root.parse_args(words):
+        root.exit(2, root.format_help())
+    return Namespace(command="version")
 
 
 def given(arguments: Namespace, group: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from truefit.tables.source import Source
 from truefit.tables.table import SAMPLE_ROWS, reading
 
 BATCH_ROWS = 2**17
+HEAD_ROWS = 1000  # about as many as are judged of a text file
 
 
 class SheetTable(CellTable):
@@ -33,11 +34,12 @@ class SheetTable(CellTable):
         self.name = f"sheet {sheet!r} of {source.name}"
         if len(book.sheet_names) > 1 and not isinstance(options.sheet, str):
             self.notes.append(f"Of the sheets {listed(book.sheet_names)}, {sheet!r} was read.")
-        rows = _rows(self._cells, 0, SAMPLE_ROWS)
+        rows = _rows(self._cells, 0, HEAD_ROWS)
         self.layout = find_layout(rows, options.header, self.name, self.notes, row_names=False)
         self._lines = range(self.layout.first_line, self._cells.height + 1)
         self._refuse_cells_beside_the_table()
-        self._choose_readers(self._first_records(), options, separator=None)
+        head = self._slice(self._lines[:HEAD_ROWS], list(self.layout.positions.values()))
+        self._choose_readers(head, options, separator=None)
         for line, cells in _rows(self._cells, self._cells.height - 1, 1):
             if self._is_total(cells, line):
                 self._lines = self._lines[:-1]

@@ -1,6 +1,7 @@
 """Predictions for a table, streamed as CSV with one row for each of its rows."""
 
 import functools
+import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -32,13 +33,11 @@ def write_predictions(
         values = np.column_stack(
             [fit.solution.line.predict(rows), *([limits(rows)] if limits else [])]
         )
-        frame = pl.DataFrame(dict(zip(names, rows.aligned(values).T, strict=True))).fill_nan(None)
+        frame = pl.DataFrame(dict(zip(names, rows.aligned(values).T, strict=True)), nan_to_null=True)
         empty += len(frame) - rows.count
         # Many readers skip a blank line, which would shift every later row.
-        out.write(
-            heading
-            + frame.write_csv(include_header=False, null_value="" if limits else '""').encode()
-        )
+        frame.write_csv(text := io.BytesIO(), include_header=False, null_value="" if limits else '""')
+        out.writelines([heading, text.getbuffer()])
         heading = b""
     out.write(heading)
     return empty
