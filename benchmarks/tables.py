@@ -1,9 +1,12 @@
-"""A CSV of 2M rows with 10 numbers and a 20-level category: from the file, and in memory."""
+"""A table of 10 numbers and a 20-level category: in memory, in files, and through the command."""
 
+import gzip
 import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +64,50 @@ def numeric_slopes(frame: pl.DataFrame) -> np.ndarray:
     return right_slopes(within.select(NUMBERS).to_numpy(), within["y"].to_numpy())
 
 
+def file_race(
+    title: str,
+    path: Path,
+    frame: pl.DataFrame,
+    read: Callable[[Path], pl.DataFrame],
+    ratio: float = 2,
+) -> None:
+    exact = numeric_slopes(frame)
+    entrants = {
+        "truefit.lm": lambda: truefit.lm(FORMULA, path).slopes,
+        "Polars and polars-ds": lambda: by_polars_ds(read(path)),
+    }
+    targets = [Target(ratio, "Polars and polars-ds")]
+    race(title, entrants, lambda found: digits(found[: len(exact)], exact), targets)
+
+
+def other_forms(frame: pl.DataFrame, folder: Path) -> None:
+    frame.write_parquet(path := folder / "table.parquet")
+    file_race("Parquet", path, frame, pl.read_parquet)
+    part, path = frame[:500_000], folder / "part.csv"
+    path.write_bytes(gzip.compress(part.write_csv().encode(), 4))
+    file_race("500k rows, gzipped", path, part, pl.read_csv)
+    part.write_csv(path, quote_style="non_numeric")
+    file_race("500k rows with quoted text", path, part, pl.read_csv)
+    part.write_csv(path, separator=";", decimal_comma=True)
+    read = partial(pl.read_csv, separator=";", decimal_comma=True)
+    file_race("500k rows with decimal commas", path, part, read)
+    gappy = part.with_columns(pl.when(pl.row_index() % 33 > 0).then("x0"))
+    gappy.write_csv(path, null_value="NA")
+    file_race(
+        "500k rows, 3% incomplete",
+        path,
+        gappy.drop_nulls(),
+        lambda path: pl.read_csv(path, null_values="NA").drop_nulls(),
+    )
+    frame[:200].write_csv(path)
+    file_race("200 rows", path, frame[:200], pl.read_csv)
+    frame[:20_000].write_excel(path := folder / "table.xlsx")
+    file_race("20k rows in Excel", path, frame[:20_000], pl.read_excel)
+    for number, rows in enumerate(frame[:150_000].iter_slices(500)):
+        rows.write_csv(folder / f"day{number:03}.csv")
+    file_race("300 files of 500 rows", folder / "day*.csv", frame[:150_000], pl.read_csv)
+
+
 def run() -> None:
     frame = table(2_000_000)
     exact, as_pandas = numeric_slopes(frame), frame.to_pandas()
@@ -81,16 +128,11 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path, longer, small = (Path(folder, f"{name}.csv") for name in ("table", "longer", "small"))
         frame.write_csv(path)
-        entrants = {
-            "truefit.lm": lambda: truefit.lm(FORMULA, path).slopes,
-            "Polars and polars-ds": lambda: by_polars_ds(pl.read_csv(path)),
-        }
-        race(
-            "The file, in a running process", entrants, score, [Target(1.5, "Polars and polars-ds")]
-        )
+        file_race("The file, in a running process", path, frame, pl.read_csv, 1.5)
+        other_forms(frame, Path(folder))
         commands("The whole command", path, exact, 5)
         frame[:200].write_csv(small)
-        commands("The command on 200 rows", small, numeric_slopes(frame[:200]), 1)
+        commands("The command on 200 rows", small, numeric_slopes(frame[:200]), 2)
         with longer.open("wb") as file:
             for copy in range(10):
                 frame.write_csv(file, include_header=not copy)

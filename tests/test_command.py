@@ -144,6 +144,12 @@ def test_mistakes(run, tmp_path, arguments, message):
     assert (tmp_path / "line.csv").read_text() == LINE
 
 
+def test_a_glob_in_a_folder_with_brackets_is_not_overwritten(run, tmp_path):
+    (tmp_path / "[old]").mkdir()
+    (tmp_path / "[old]/a.csv").write_text(LINE)
+    assert "would overwrite" in run("fit", "[old]/*.csv", "--save", "[old]/a.csv", fails=True)[1]
+
+
 def test_names_stay_text(run, tmp_path):
     (tmp_path / "odd.csv").write_text(LINE.replace("x", "[red]<b>$a$\x1b[2Jx"))
     out, err = run("fit", "odd.csv")
@@ -169,7 +175,7 @@ def test_standard_input_and_a_closed_pipe(tmp_path):
     ) as process:
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()
-        assert b"Error" not in process.stderr.read()
+        assert all(b"compiling" in line for line in process.stderr)
 
 
 def test_help_and_version(run):

@@ -1,10 +1,12 @@
 """Interruptions, unusual machines and long runs. Each test uses a process of its own."""
 
+import gzip
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -54,13 +56,37 @@ except KeyboardInterrupt:
     assert output(process) == ["True"]
 
 
+def test_ctrl_c_stops_the_command_quietly_and_keeps_the_old_output(tmp_path):
+    truefit.lm("y ~ x", {"x": [1, 2], "y": [2, 4]}).save(tmp_path / "model.json")
+    (tmp_path / "long.gz").write_bytes(
+        gzip.compress(b"x\n") + gzip.compress(b"1.5\n" * 10**6) * 2000
+    )
+    (tmp_path / "out.csv").write_text("old")
+    process = start(
+        f"""
+import os, signal, sys, truefit.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.chdir({str(tmp_path)!r})
+sys.argv[1:] = "predict model.json long.gz -o out.csv".split()
+truefit.cli.main()
+"""
+    )
+    while process.poll() is None and not any(p.stat().st_size for p in tmp_path.glob(".*")):
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 130
+    assert (tmp_path / "out.csv").read_text() == "old" and not list(tmp_path.glob(".*"))
+
+
 def test_spawned_and_joblib_workers_agree():
     script = """
 import joblib, multiprocessing
 expected = truefit.fit(X, y).params
 with multiprocessing.get_context("spawn").Pool(1) as pool:
     fits = [pool.apply(truefit.fit, (X, y))]
-fits += joblib.Parallel(2)(joblib.delayed(truefit.fit)(X, y) for _ in range(2))
+table = {f"x{j}": column for j, column in enumerate(X.T)} | {"y": y}
+calls = joblib.delayed(truefit.fit)(X, y), joblib.delayed(truefit.lm)("y ~ .", table)
+fits += joblib.Parallel(2)(calls)
 print(*(np.allclose(fit.params, expected, rtol=1e-11, atol=0) for fit in fits))
 """
     assert output(start(START + script)) == ["True"] * 3
@@ -81,8 +107,19 @@ print(after[0] - before[0], after[1] - before[1])
     assert blocks < 200 and pages < 250
 
 
-def test_limits_refuse_before_they_allocate():
-    script = """
+def test_limits_refuse_before_they_allocate(tmp_path):
+    (tmp_path / "line.gz").write_bytes(
+        gzip.compress(b"x,y\n1,2\n") + gzip.compress(b"1" * 2**20) * 4000
+    )
+    with open(tmp_path / "model.json", "wb") as model:
+        model.write(b"{")
+        model.truncate(2**30 + 1)
+    script = (
+        f"""
+import os
+os.chdir({str(tmp_path)!r})
+"""
+        + """
 import resource, scipy.sparse
 truefit.lm("y ~ x", {"x": X[:9, 0], "y": y[:9]})
 wide, tall = scipy.sparse.eye_array(1000, 10**6, format="csr"), np.broadcast_to(1.0, (10**5, 10**5))
@@ -95,6 +132,8 @@ attempts = [
     lambda: truefit.lm("y ~ factor(a):factor(b)", table),
     lambda: truefit.lm("y ~ " + "(" * 10**5 + "a" + ")" * 10**5, table),
     lambda: truefit.load("/dev/zero"),
+    lambda: truefit.load("model.json"),
+    lambda: truefit.lm("y ~ x", "line.gz"),
 ]
 used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 500_000_000,) * 2)
@@ -104,7 +143,8 @@ for attempt in attempts:
     except truefit.Error:
         print("refused")
 """
-    assert output(start(START + script)) == ["refused"] * 7
+    )
+    assert output(start(START + script)) == ["refused"] * 9
 
 
 def test_two_first_runs_at_once_on_a_generic_cpu_and_with_nowhere_to_cache(tmp_path):

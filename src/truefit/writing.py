@@ -1,34 +1,29 @@
 """Writing a file so that a failure leaves the old one as it was."""
 
-import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from truefit.errors import Error
+from truefit.errors import DataError, Error
+from truefit.paths import as_patterns, matches
 
 
 def refuse_overwriting(
     path: str | os.PathLike[str], inputs: Iterable[Any], label: str = "The path"
 ) -> None:
     """`inputs` are as users give data: paths, globs and lists of them count, and "-"."""
-    target, read = Path(path).expanduser(), []
-    for each in (
-        item for given in inputs for item in (given if isinstance(given, list | tuple) else [given])
-    ):
-        if isinstance(each, str | os.PathLike):
-            name = os.path.expanduser(each)
-            read += [
-                os.stat(match)
-                for match in (name, *glob.glob(name, recursive=True))
-                if os.path.isfile(match)
-            ]
-            read += [os.fstat(0)] if name == "-" else []
-    if target.is_file() and any(os.path.samestat(target.stat(), each) for each in read):
+    if not (target := Path(path).expanduser()).is_file():
+        return
+    read: list[os.stat_result] = []
+    for given in inputs:
+        with suppress(DataError):  # the reader will say what is wrong with it
+            for pattern in as_patterns(given):
+                read += [os.fstat(0)] if pattern == "-" else map(os.stat, matches(pattern))
+    if any(os.path.samestat(target.stat(), each) for each in read):
         raise Error(f"{label} {os.fspath(path)!r} would overwrite an input. Choose another name.")
 
 

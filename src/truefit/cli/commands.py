@@ -4,12 +4,11 @@ import atexit
 import gc
 import sys
 from argparse import Namespace
-from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import truefit
 from truefit.cli.arguments import flag, given, parse
-from truefit.cli.console import check_outputs, note, reporting, show, show_json
+from truefit.cli.console import binary_output, check_outputs, note, reporting, show, show_json
 from truefit.views.text import counted
 from truefit.writing import replacing
 
@@ -77,9 +76,8 @@ def _predict(asked: Namespace) -> None:
         raise truefit.Error("--level applies to an interval, so give --interval too.")
     level = 0.95 if asked.level is None else asked.level
     result, table = truefit.load(asked.model), _open(asked)
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as out:
+    with replacing(output) if output else binary_output() as out:
         empty = write_predictions(result, table, out, asked.interval, level)
-        out.flush()
     for remark in table.notes:
         note(remark)
     note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")

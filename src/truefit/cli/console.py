@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from truefit.errors import Error
 from truefit.views.text import printable
@@ -21,6 +21,11 @@ def show(text: str) -> None:
 
 def show_json(record: Any) -> None:
     show(json.dumps(record, allow_nan=False))
+
+
+def binary_output() -> BinaryIO:
+    """Buffered even under `python -u`, where a write may stop short without an error."""
+    return open(1, "wb", closefd=False)
 
 
 def note(text: str) -> None:
@@ -38,13 +43,21 @@ def reporting() -> Iterator[None]:
         _fail(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # the reader has had enough, and Python must not flush to it at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the reader has had enough
         sys.exit(1)
     except OSError as error:
-        _fail(f"{error.strerror}: {error.filename!r}" if error.filename else str(error))
+        _fail(
+            f"{error.strerror}: {error.filename!r}"
+            if error.filename
+            else error.strerror or str(error)
+        )
     except MemoryError:
         _fail("There is not enough memory for this.")
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError:  # Python would try again at exit, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str) -> NoReturn:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.parted import DaskTable
 from truefit.errors import DataError
+from truefit.paths import matches
 from truefit.tables import sections
 from truefit.tables.frames import LazyTable
-from truefit.tables.opening import matches, open_file
+from truefit.tables.opening import open_file
 from truefit.tables.options import Options
 from truefit.tables.schema import Schema
 from truefit.tables.source import Source

@@ -16,9 +16,9 @@ from truefit.distributed.refusals import refuse_row_by_row
 from truefit.errors import DataError, Error
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.levels import Numbering
+from truefit.paths import as_patterns
 from truefit.problem import Source
 from truefit.rows import Rows
-from truefit.tables.opening import as_patterns
 from truefit.tables.options import Options
 from truefit.tables.stacked import few_notes
 from truefit.tables.table import Table

@@ -23,6 +23,20 @@ class Block(NamedTuple):
     first_line: int
     line_count: int
 
+    def followed_by(self, later: "Block") -> "Block":
+        return Block(self.text + later.text, self.first_line, self.line_count + later.line_count)
+
+    def from_line(self, line: int) -> "Block":
+        skipped, start = min(max(line - self.first_line, 0), self.line_count), 0
+        for _ in range(skipped):
+            start = self.text.index(b"\n", start) + 1
+        return Block(self.text[start:], self.first_line + skipped, self.line_count - skipped)
+
+    def before_line(self, line: int) -> "Block":
+        rest = self.from_line(line)
+        text = self.text[: len(self.text) - len(rest.text)]
+        return Block(text, self.first_line, self.line_count - rest.line_count)
+
 
 def count_byte(text: bytes, byte: str) -> int:
     # Several times as fast as bytes.count, and it lets other threads run.
@@ -39,7 +53,7 @@ class Lines:
         self._source, self.encoding, self._notes = source, encoding, notes
 
     def blocks(self, size: int, update: Callable[[float], None] | None = None) -> Iterator[Block]:
-        line, rest = self._first_line, b""
+        line, rest = self._first_line, bytearray()
         pieces = self._decoded(size, update)
         while True:
             try:
@@ -54,12 +68,12 @@ class Lines:
                 text = b"".join((rest, memoryview(piece)[:end])) if rest else piece[:end]
                 block = whole_lines(text, line)
                 yield block
-                line, rest = line + block.line_count, b""
+                line, rest = line + block.line_count, bytearray()
             rest += piece[end:]
             if len(rest) > LONGEST_LINE:
                 raise DataError(f"Line {line} of {self._source.name} is longer than 64 MB.")
         if rest := rest.rstrip(b"\x1a"):  # DOS ends a file with this byte
-            yield whole_lines(rest + b"\n", line)
+            yield whole_lines(bytes(rest) + b"\n", line)
 
     def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
         decoder = None

@@ -43,7 +43,7 @@ class TextTable(CellTable):
         head, self._is_short = self._head()
         stated = _SEPARATOR_LINE.match(head.text)
         if stated:
-            head = _from_line(head, 2)
+            head = head.from_line(2)
         given = options.separator or (stated and stated[1].decode())
         self._separator = given or find_separator(head, options.decimal)
         splitter = RowSplitter(head, self._separator, self.name)
@@ -86,7 +86,7 @@ class TextTable(CellTable):
         for block in self._lines.blocks(HEAD_BYTES):
             if head.line_count >= HEAD_LINES and block.line_count > 1:
                 return head, False
-            head = _joined(head, block)
+            head = head.followed_by(block)
             if len(head.text) > 16 * HEAD_BYTES and head.line_count > 20:
                 return head, False
         return head, True
@@ -95,7 +95,7 @@ class TextTable(CellTable):
         """Every column as text, unless `plain` is given."""
         positions = list(self.layout.positions.values())
         splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
-        body, _ = self._split_off_blanks(_from_line(head, self.layout.first_line))
+        body, _ = self._split_off_blanks(head.from_line(self.layout.first_line))
         if not body.text:
             return splitter.split_carefully(body)
         return splitter.split(body) if plain is None else self._splitter(positions, plain)(body)
@@ -103,7 +103,7 @@ class TextTable(CellTable):
     def _first_records(self, plain: Mapping[int, CellReader] | None = None) -> Records:
         head, _ = self._head()
         if self._is_short and self._total_line:
-            head = _before_line(head, self._total_line)
+            head = head.before_line(self._total_line)
         return self._split_head(head, plain)
 
     def sample(self) -> pl.DataFrame:
@@ -153,7 +153,7 @@ class TextTable(CellTable):
         with progress(f"Reading {self.name}", self._source.size) as update:
             for block, result in _ahead(split, self._body(update)):
                 # A block that starts inside a quoted field was split in vain.
-                records = split(_joined(unfinished, block)) if unfinished else result()
+                records = split(unfinished.followed_by(block)) if unfinished else result()
                 unfinished = records.unfinished
                 yield records
         if unfinished:
@@ -163,11 +163,11 @@ class TextTable(CellTable):
         """The blocks of data, without the blank rows or the totals that may end the file."""
         last, blanks = None, None
         for block in self._body_lines.blocks(self._block_bytes, update):
-            block = _from_line(block, self.layout.first_line)
+            block = block.from_line(self.layout.first_line)
             if not self._reaches_end:
                 yield from [block] if block.text else []
                 continue
-            block, blanks = self._split_off_blanks(_joined(blanks, block) if blanks else block)
+            block, blanks = self._split_off_blanks(blanks.followed_by(block) if blanks else block)
             if block.text:
                 if last:
                     yield last
@@ -183,7 +183,7 @@ class TextTable(CellTable):
             return block, None
         filled = block.text.rstrip(blank)
         line = block.first_line + (filled.count(b"\n") + 1 if filled else 0)
-        return _before_line(block, line), _from_line(block, line)
+        return block.before_line(line), block.from_line(line)
 
     def _without_total(self, block: Block) -> Block:
         block, _ = self._split_off_blanks(block)
@@ -193,7 +193,7 @@ class TextTable(CellTable):
             for row in RowSplitter(last, self._separator, self.name).stripped():
                 if len(row.cells) == self.layout.width and self._is_total(row.cells, line):
                     self._total_line = line
-                    return self._split_off_blanks(_before_line(block, line))[0]
+                    return self._split_off_blanks(block.before_line(line))[0]
         return block
 
 
@@ -227,21 +227,3 @@ def _ahead(
                 yield block, future.result
         for block, future in waiting:
             yield block, future.result
-
-
-def _joined(first: Block, second: Block) -> Block:
-    return Block(first.text + second.text, first.first_line, first.line_count + second.line_count)
-
-
-def _from_line(block: Block, line: int) -> Block:
-    skipped = min(max(line - block.first_line, 0), block.line_count)
-    start = 0
-    for _ in range(skipped):
-        start = block.text.index(b"\n", start) + 1
-    return Block(block.text[start:], block.first_line + skipped, block.line_count - skipped)
-
-
-def _before_line(block: Block, line: int) -> Block:
-    rest = _from_line(block, line)
-    text = block.text[: len(block.text) - len(rest.text)]
-    return Block(text, block.first_line, block.line_count - rest.line_count)

@@ -33,10 +33,14 @@ def write_predictions(
         values = np.column_stack(
             [fit.solution.line.predict(rows), *([limits(rows)] if limits else [])]
         )
-        frame = pl.DataFrame(dict(zip(names, rows.aligned(values).T, strict=True)), nan_to_null=True)
+        frame = pl.DataFrame(
+            dict(zip(names, rows.aligned(values).T, strict=True)), nan_to_null=True
+        )
         empty += len(frame) - rows.count
         # Many readers skip a blank line, which would shift every later row.
-        frame.write_csv(text := io.BytesIO(), include_header=False, null_value="" if limits else '""')
+        frame.write_csv(
+            text := io.BytesIO(), include_header=False, null_value="" if limits else '""'
+        )
         out.writelines([heading, text.getbuffer()])
         heading = b""
     out.write(heading)
