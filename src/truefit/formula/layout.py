@@ -1,11 +1,9 @@
-"""Where each term's columns lie, what they are called, and how a block fills them."""
+"""Where each term's columns lie, and how a block fills them."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,12 @@ from truefit.errors import DataError
 from truefit.formula.arithmetic import as_float
 from truefit.formula.blocks import Block
 from truefit.formula.expressions import Recurrences
-from truefit.formula.model import Model, display_name
+from truefit.formula.model import Model
+from truefit.formula.naming import Naming, distinct_naming
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 from truefit.rows import Rows, Sparse
 
-_TERM_MARKS = re.compile(r"[:(\[]")
 _MOST_DENSE_DUMMIES = 24  # so few are quicker to sum as whole columns than as entries
 
 
@@ -53,10 +51,14 @@ class Layout:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._names(self._stems))
+        return tuple(name for term in self.terms for name in self._naming.of_columns(term))
 
     def term_name(self, position: int) -> str:
-        return ":".join(self._stems[part.variable] for part in self.terms[position])
+        return self._naming.of_term(self.terms[position])
+
+    @cached_property
+    def _naming(self) -> Naming:
+        return distinct_naming(self.model, self.levels)
 
     def positions_in(self, full: "Layout", codes: Mapping[int, np.ndarray]) -> list[int]:
         """Each column's position in a layout with every level, or -1 if that lacks it.
@@ -178,40 +180,6 @@ class Layout:
         if isinstance(variable, Numeric):
             return len(variable.suffixes)
         return max(len(self.levels[part.variable]) - part.contrasts, 0)
-
-    def _names(self, stems: Mapping[int, str]) -> list[str]:
-        return [name for term in self.terms for name in self._names_in(term, stems)]
-
-    def _names_in(self, term: Sequence[Part], stems: Mapping[int, str]) -> list[str]:
-        cells, *others = [self._names_of(v, stems[v])[contrasts:] for v, contrasts in term]
-        for other in others:
-            cells = [f"{cell}:{name}" for name in other for cell in cells]
-        return cells
-
-    def _names_of(self, position: int, stem: str) -> list[str]:
-        variable = self.model.variables[position]
-        if isinstance(variable, Numeric):
-            return [stem + suffix for suffix in variable.suffixes]
-        return [f"{stem}[{level}]" for level in self.levels[position]]
-
-    @cached_property
-    def _stems(self) -> dict[int, str]:
-        """Columns lose their backticks, unless they would then pass for something else."""
-        nodes = {v: variable.node for v, variable in self.model.variables.items()}
-        stems = {v: display_name(node) for v, node in nodes.items()}
-        clashing = {v for v, stem in stems.items() if stem == "Intercept" and self.model.intercept}
-        if bare := {
-            v for v, stem in stems.items() if _TERM_MARKS.search(stem) and stem != nodes[v].text
-        }:
-            labels = [
-                {":".join(stems[v] for v, _ in term), *self._names_in(term, stems)}
-                for term in self.terms
-            ]
-            uses = Counter(chain.from_iterable(labels))
-            for term, own in zip(self.terms, labels, strict=True):
-                if any(uses[label] > 1 for label in own):
-                    clashing |= bare.intersection(v for v, _ in term)
-        return {v: f"`{stem}`" if v in clashing else stem for v, stem in stems.items()}
 
 
 def layout_of(

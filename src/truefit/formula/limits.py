@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from truefit.errors import FormulaError
 from truefit.formula.layout import Layout
-from truefit.formula.model import display_name
+from truefit.formula.naming import plain_naming
 from truefit.moments import MAX_COLUMNS
 
 MAX_DESIGN_COLUMNS = 5_000_000
@@ -22,8 +22,8 @@ def refuse_too_wide(layout: Layout) -> None:
 def _refuse_over(limit: int, unit: str, by_term: Sequence[int], layout: Layout) -> None:
     if sum(by_term) > limit:
         most = max(by_term)
-        term = layout.terms[by_term.index(most)]
-        name = ":".join(display_name(layout.model.variables[v].node) for v, _ in term)
+        naming = plain_naming(layout.model, layout.levels)
+        name = naming.of_term(layout.terms[by_term.index(most)])
         name = name if len(name) <= 60 else f"{name[:60]}..."
         cause = f" The term {name!r} makes {most:,} or more." if most > 1 else ""
         raise FormulaError(f"The formula makes more than the limit of {limit:,} {unit}.{cause}")

@@ -1,7 +1,7 @@
 """Tables whose columns have types already: frames, dicts of columns and Parquet files."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
-from truefit.sources.numbers import require_one_index
+from truefit.tables.dicts import dict_columns
 from truefit.tables.names import name_columns, require_columns
 from truefit.tables.series import ObjectColumn, column_of, is_from
 from truefit.tables.table import (
@@ -186,8 +186,8 @@ def open_frame(data: Any) -> MemoryTable | LazyTable | None:
     if is_from("pyarrow", data) and hasattr(data, "column_names"):
         return MemoryTable(zip(data.column_names, data.columns, strict=True), data.num_rows)
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return _open_dict({name: data[name] for name in data.dtype.names})
-    return _open_dict(data) if isinstance(data, Mapping) else None
+        data = {name: data[name] for name in data.dtype.names}
+    return MemoryTable(*dict_columns(data)) if isinstance(data, Mapping) else None
 
 
 def _pandas_columns(frame: Any) -> Iterable[tuple[object, Any]]:
@@ -195,45 +195,6 @@ def _pandas_columns(frame: Any) -> Iterable[tuple[object, Any]]:
     if arrays := getattr(type(frame), "_iter_column_arrays", None):
         return zip(frame.columns.tolist(), arrays(frame), strict=True)
     return frame.items()
-
-
-def _open_dict(data: Mapping[Any, Any]) -> MemoryTable:
-    columns = {name: _as_sequence(name, values) for name, values in data.items()}
-    require_one_index(data.items())
-    lengths = {name: len(values) for name, values in columns.items() if values is not None}
-    first, height = next(iter(lengths.items()), (None, 1))
-    for name, length in lengths.items():
-        if length != height:
-            raise DataError(
-                f"Column {name!r} has {length:,} values, but column {first!r} has {height:,}."
-            )
-    for name in columns.keys() - lengths.keys():
-        columns[name] = _repeated(data[name], height)
-    return MemoryTable(columns.items(), height)
-
-
-def _repeated(value: Any, height: int) -> Any:
-    if height != 1:
-        return np.broadcast_to(value, height)
-    return [value] if isinstance(value, str) else np.array([value])
-
-
-def _as_sequence(name: object, values: Any) -> Any:
-    """A dict's column as something that can be sliced, or None if it is a single value."""
-    if type(values) in (float, int, str):
-        return None
-    if type(values) is list or (type(values) is np.ndarray and values.ndim == 1):
-        return values
-    if isinstance(values, Mapping | Set | Iterator):
-        raise DataError(f"Column {name!r} is a {type(values).__name__}. Give a list or an array.")
-    shape = getattr(values, "shape", None)
-    if isinstance(values, str | bytes) or shape == () or not hasattr(values, "__len__"):
-        return None
-    if shape is not None and len(shape) > 1:
-        if tuple(shape[1:]) != (1,):
-            raise DataError(f"Column {name!r} must have one dimension, but has shape {shape}.")
-        return np.asanyarray(values).reshape(-1)
-    return values if hasattr(values, "__array__") or isinstance(values, list) else list(values)
 
 
 def _batch_rows(width: int, most: int | None = None) -> int:
