@@ -47,10 +47,11 @@ def leave_one_out(
         sums = plain_product(shares, np.square(values[:rank], out=values[:rank]))
         sums *= weights
         out, regained = values[rank:].reshape(len(gauges), len(ridges), -1), sums[1:]
+        least = regained.min(axis=0)
         for which, own in enumerate(gauges):
             one = part if len(gauges) == 1 else part.response(which)
             room, residuals = 1 - sums[0], own.line.residual.of(one)[0]
-            extremes = own.extremes(one, room, residuals, weights, counts)
+            extremes = own.extremes(one, room + least, residuals, weights, counts)
             is_pinned = room <= gauge.doubt
             room[is_pinned] = residuals[is_pinned] = 0.0
             for at in extremes:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.kernels.adjacent import load_floats
 from truefit.kernels.columns import (
     ADDRESS,
     FIRST_DATA,
@@ -92,7 +93,7 @@ def predict(
 
 @helper
 def _add_term(total: Any, address: int, size: int, terms: tuple) -> Any:
-    value = gather(address, 8, np.float64) if size == 8 else gather(address, 4, np.float32)
+    value = load_floats(address, size)
     return multiply_add(multiply_add(value, terms[0], terms[1]), terms[2], total)
 
 
@@ -188,15 +189,24 @@ def _add_multiples(sums: tuple, value: Any, factors: tuple) -> tuple:
 
 
 @helper
-def _put(values: tuple, which: int, squared: int, at: int, out: np.ndarray) -> None:
-    """Write a combination's run of rows, or add its squares to the first row of `out`."""
+def _put(values: tuple, which: int, squared: int, at: int, out: np.ndarray) -> Any:
+    """Write a combination's run of rows, or add its squares to the first row of `out`. Returns
+    zeros, or NaN if any value is not finite."""
+    a, b, c, d = values
+    poison = ((a + b) + (c + d)) * 0.0
     if which >= squared:
         at += (which - max(squared - 1, 0)) * out.shape[1]
-    for k in range(4):
-        value = values[k]
-        if which < squared:
-            value = multiply_add(value, value, load(out, at + k * LANES) if which else zeros(1))
-        store(out, at + k * LANES, value)
+    elif which:
+        a, b = multiply_add(a, a, load(out, at)), multiply_add(b, b, load(out, at + LANES))
+        c = multiply_add(c, c, load(out, at + 2 * LANES))
+        d = multiply_add(d, d, load(out, at + 3 * LANES))
+    else:
+        a, b, c, d = a * a, b * b, c * c, d * d
+    store(out, at, a)
+    store(out, at + LANES, b)
+    store(out, at + 2 * LANES, c)
+    store(out, at + 3 * LANES, d)
+    return poison
 
 
 @kernel
@@ -242,9 +252,12 @@ def combine_plainly(
                     at, place = at + LANES, place + 1
                     if place == PANEL:
                         at, place = at + PANEL_SIZE - step, 0
-                for m in range(min(_TOGETHER, last + 1 - i)):
-                    poison = poison + ((a[m] + b[m]) + (c[m] + d[m])) * 0.0
-                    _put((a[m], b[m], c[m], d[m]), i + m, squared, first + start + k, out)
+                at = first + start + k
+                poison = poison + _put((a[0], b[0], c[0], d[0]), i, squared, at, out)
+                if i + 1 <= last:
+                    poison = poison + _put((a[1], b[1], c[1], d[1]), i + 1, squared, at, out)
+                if i + 2 <= last:
+                    poison = poison + _put((a[2], b[2], c[2], d[2]), i + 2, squared, at, out)
         if lane_sum(poison) != 0.0:
             return start
     return -1

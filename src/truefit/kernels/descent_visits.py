@@ -9,11 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from truefit.kernels.adjacent import load_floats, load_where
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.descent_steps import (
     ADAM,
@@ -29,47 +26,11 @@ from truefit.kernels.descent_steps import (
     follow,
     take_step,
 )
-from truefit.kernels.lanes import (
-    LANES,
-    Vectors,
-    gather,
-    lane_sum,
-    load,
-    multiply_add,
-    prefetch,
-    store,
-    zeros,
-)
+from truefit.kernels.lanes import LANES, lane_sum, load, multiply_add, prefetch, store, zeros
 
 # What a row does: a step of its own, with or without a shared part, or adding to a batch's.
 _PLAIN, _ANCHORED, _PENALISED, _BATCHED = range(4)
 _BYTES_AHEAD = 2048  # enough fetches under way to hide the wait for memory
-
-_instruction: Any = intrinsic  # whose stubs count the typing context as an argument
-
-
-@_instruction
-def _load_where(_: Any, test: Any, address: Any, dtype: Any) -> Any:
-    """Adjacent floats in the lanes where `test` is above zero. Other lanes read nothing."""
-    bits = dtype.instance_type.bitwidth
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (test,) = cgutils.unpack_tuple(builder, values[0])
-        vector = ir.VectorType(context.get_value_type(dtype.instance_type), LANES)
-        arguments = [
-            builder.inttoptr(values[1], vector.as_pointer()),
-            ir.IntType(32)(1),
-            builder.fcmp_ordered(">", test, test.type(None)),
-            vector(None),
-        ]
-        shape = ir.FunctionType(vector, [argument.type for argument in arguments])
-        name = f"llvm.masked.load.v{LANES}f{bits}.p0"
-        value = builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
-        return cgutils.pack_array(
-            builder, [builder.fpext(value, test.type) if bits < 64 else value]
-        )
-
-    return Vectors(1)(test, types.intp, dtype), generate
 
 
 @helper
@@ -78,12 +39,7 @@ def _vector(
 ) -> Any:
     """Entries k onwards of [1, predictors]."""
     at = address + width * (k - 1)
-    if is_edge and width == 8:
-        value = _load_where(load(frame, k), at, np.float64)
-    elif is_edge:
-        value = _load_where(load(frame, k), at, np.float32)
-    else:
-        value = gather(at, 8, np.float64) if width == 8 else gather(at, 4, np.float32)
+    value = load_where(load(frame, k), at, width) if is_edge else load_floats(at, width)
     if is_raw and not is_edge:
         return value
     return multiply_add(value, load(frame, k), load(frame, frame.shape[1] + k))

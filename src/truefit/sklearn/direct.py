@@ -30,13 +30,16 @@ def _can_go_on(fits: list[Fit]) -> bool:
     solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
     if not factor or factor.moments.is_exact:
         return True
-    shrinkage = len(factor.kept) - min(each.df_model or 0 for each in solutions)
-    if shrinkage > 0.1 or any(
-        each.sums.penalty * shrinkage > each.sums.residual / 10 for each in solutions
+    # Of any effect, the ridge leaves this share or more. If that is large, it hid little.
+    share = 1 - len(factor.kept) + min(each.df_model or 0 for each in solutions)
+    if share < 0.5 or any(
+        each.sums.penalty * (1 - share) > each.sums.residual / 4 for each in solutions
     ):
-        solutions = direct.solve(factor.moments, factor.intercept, True)
+        solutions, share = direct.solve(factor.moments, factor.intercept, True), 1
     return all(
-        each.is_precise and each.error < 3e-11 and residual_noise(each) < 5e-9 * each.sums.residual
+        each.is_precise
+        and each.error < 3e-11 * share**2
+        and residual_noise(each) < 5e-9 * share**2 * each.sums.residual
         for each in solutions
     )
 
