@@ -204,3 +204,11 @@ def test_bad_rows_to_predict():
     with pytest.raises(truefit.DataError, match="'x1' is NaN .* row 1"):
         fit.predict([[1, 2, 3], [1, np.nan, 3]])
     assert fit.predict(np.empty((0, 3))).shape == (0,)
+
+
+@pytest.mark.parametrize("form", [list, lambda rows: np.array(rows, object)])
+def test_python_integers_beside_floats_keep_every_bit(form):
+    ticks, other = [0, 1, 3, 4, 9, 11], [0.5, 2.5, 1.0, 7.0, 3.0, 2.0]
+    rows = [[17 * 10**17 + tick, value] for tick, value in zip(ticks, other, strict=True)]
+    y = [2 * tick - value for tick, value in zip(ticks, other, strict=True)]
+    np.testing.assert_allclose(truefit.fit(form(rows), y).slopes, [2, -1], rtol=1e-13)

@@ -97,7 +97,11 @@ def sum_rows(rows: Rows, *, exact: bool, relations: Relations | None = None) -> 
         work += (30 if exact else 10) * entries * (entries + width + 4)
     most = most_converted(arrays, width)
     spans = threads.spans(rows.count, work, _MERGE_COST * full_width**2 / work, most)
-    frame = _shared_frame(rows) if len(spans) > 1 and not exact else None
+    frame = (
+        _shared_frame(rows)
+        if len(spans) > 1 and width > _SHARED_FRAME_COLUMNS and not exact
+        else None
+    )
     arguments = rows, [rows.weights, rows.frequencies, *arrays], roundings, exact, relations, frame
     if len(spans) == 1:
         moments = _sum_span(*arguments, 0, rows.count)
@@ -124,7 +128,7 @@ def most_converted(arrays: Sequence[np.ndarray], width: int) -> int | None:
 
 def _shared_frame(rows: Rows) -> Frame | None:
     """One for every task, which makes merging a plain sum. None if a sample cannot give it."""
-    if rows.weighting or rows.sparse is not None or rows.dense_count < _SHARED_FRAME_COLUMNS:
+    if rows.weighting or rows.sparse is not None:
         return None
     sample = rows.part(0, rows.count, max(rows.count // (4 * _SAMPLE), 1))
     columns = Columns([None, None, *sample.dense, *sample.responses], 0, sample.count)

@@ -30,7 +30,7 @@ def shorten(
         if len(pivoted.kept) == len(factor.kept):
             factor, regressions = pivoted, [pivoted.solve(target) for target in targets]
             aliased, relations, scaled = _relations(factor, exponents)
-    error = 2.0**-52 * (1 + np.linalg.norm(scaled.clip(-1e9, 1e9), 2) ** 2)
+    error = 2.0**-52 * (1 + np.square(scaled.clip(-1e9, 1e9)).sum())
     if error > 1:
         # The rank is borderline and the units wild. This still fits best, and claims no digits.
         exponents = np.zeros_like(exponents)

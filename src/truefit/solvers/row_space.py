@@ -32,14 +32,19 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     count, step = features.count, max((1 << 19) // features.count, 1024)
     spans = [(start, min(start + step, features.width)) for start in range(0, features.width, step)]
 
-    def products(start: int, stop: int) -> Moments:
-        block = features.read(slice(start, stop))
-        return sum_rows(Rows(stop - start, (), (), [block.T], [""] * count), exact=False)
+    def products(block: np.ndarray) -> Moments:
+        return sum_rows(Rows(block.shape[1], (), (), [block.T], [""] * count), exact=False)
 
     try:
-        moments = functools.reduce(
-            Moments.merge, threads.in_order(products, spans, 2 if count > 500 else None)
-        )
+        if features.as_given is None:
+            parts = threads.in_order(
+                lambda *span: products(features.read(slice(*span))),
+                spans,
+                2 if count > 500 else None,
+            )
+            moments = functools.reduce(Moments.merge, parts)
+        else:
+            moments = products(features.as_given)
     except DataError:
         features.check_finite()  # names the place properly, unless a difference merely overflowed
         return None
@@ -69,9 +74,7 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
         duals = np.zeros((len(on_basis), count))
         duals[:, pivots[:rank]] = np.ldexp(on_basis @ inverse, -top)
         duals -= duals.mean(axis=1, keepdims=True) * features.is_centred
-        parts = threads.in_order(
-            lambda *span: np.einsum("ki,ij->kj", duals, features.read(slice(*span))), spans
-        )
+        parts = threads.in_order(lambda *span: features.combine(duals, slice(*span)), spans)
         return np.hstack(list(parts))
 
     return RowSpace(np.ldexp(lower[np.argsort(pivots)], top), slopes, error)

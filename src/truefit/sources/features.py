@@ -1,5 +1,6 @@
 """A short, wide matrix read a few columns at a time."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from truefit.kernels.columns import TILE
 from truefit.moments.summing import column_roundings
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite
+
+_HARMLESS_OFFSET = 4  # the first row's squared length, over its distance from others
 
 
 class Features:
@@ -47,10 +50,35 @@ class Features:
                 )
         if self.remainder[which].any():
             block -= self.remainder[which]
-        slack = 4 * self.roundings[which] * np.abs(origin)
-        suspects = np.flatnonzero((np.abs(block[-1]) <= slack) & (slack > 0))
-        block[:, suspects[np.abs(block[:, suspects]).max(axis=0) <= slack[suspects]]] = 0.0
+        block[:, self._constants(which, block, 0.0)] = 0.0
         return block
+
+    @cached_property
+    def as_given(self) -> np.ndarray | None:
+        """The whole array, if taking the first row from the others would hardly shrink them."""
+        array = self._rows.dense[0]
+        if array.ndim != 2 or array.dtype != np.float64 or self.count < self._rows.count:
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            gaps = array[self.count // 2] - self.origin, array[-1] - self.origin
+            size, *spreads = (np.einsum("i,i", each, each) for each in (self.origin, *gaps))
+        return array if size <= _HARMLESS_OFFSET * min(spreads) < np.inf else None
+
+    def combine(self, multiples: np.ndarray, which: slice) -> np.ndarray:
+        """Rows of multiples of the rows. Each sums to zero if the features are centred."""
+        if self.as_given is None:
+            return np.einsum("ki,ij->kj", multiples, self.read(which))
+        block = self.as_given[:, which]
+        sums = np.einsum("ki,ij->kj", multiples, block)
+        sums[:, self._constants(which, block, self.origin[which])] = 0.0
+        return sums
+
+    def _constants(self, which: Any, block: np.ndarray, first: Any) -> np.ndarray:
+        """Those of the block's columns that differ from `first` by no more than roundings."""
+        slack = 4 * self.roundings[which] * np.abs(self.origin[which])
+        suspects = np.flatnonzero((np.abs(block[-1] - first) <= slack) & (slack > 0))
+        gaps = block[:, suspects] - np.broadcast_to(first, slack.shape)[suspects]
+        return suspects[np.abs(gaps).max(axis=0) <= slack[suspects]]
 
     def check_finite(self) -> None:
         for start in range(0, self._rows.count, TILE):

@@ -13,6 +13,8 @@ from truefit.errors import DataError
 from truefit.rows import Sparse
 from truefit.sources.backends import backend_for
 
+_FREELY_COPIED = 2**18  # values
+
 
 @dataclass(slots=True)
 class Numbers:
@@ -39,23 +41,33 @@ class Chunked:
 def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
     """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
     if type(data) is not np.ndarray:
-        if hasattr(data, "tocsr") and label == "X":
+        if hasattr(type(data), "tocsr") and label == "X":
             from truefit.sources.sparse import read_sparse
 
             sparse, count, width = read_sparse(data, label)
             return Numbers([], count, width, None, data.ndim == 1, sparse)
-        if hasattr(data, "iloc") and (wide := _read_wide_frame(data, label, wanted)):
-            return wide
+        if hasattr(data, "iloc") and (block := _read_one_block(data, label, wanted)):
+            return block
         if (columns := frame_columns(data)) is not None:
             return _read_frame(columns, label, wanted)
     name = None if type(data) is np.ndarray else getattr(data, "name", None)
     array = _as_array(data, label)
     if array.ndim not in (1, 2):
         raise DataError(f"{label} must have one or two dimensions, but its shape is {array.shape}.")
+    if array is not data and array.ndim == 2 and _may_have_rounded_integers(data, array):
+        return _read_frame(list(enumerate(np.array(data, object).T)), label, None)
     names = (name,) if isinstance(name, str) and name and array.ndim == 1 else None
     return Numbers(
         [array], array.shape[0], array.shape[1] if array.ndim == 2 else 1, names, array.ndim == 1
     )
+
+
+def _may_have_rounded_integers(data: Any, array: np.ndarray) -> bool:
+    """Python's numbers, of which some columns are floats and others may be 64-bit integers."""
+    is_python = (
+        data.dtype.kind == "O" if isinstance(data, np.ndarray) else isinstance(data, Sequence)
+    )
+    return is_python and array.dtype.kind == "f" and np.abs(array).max(initial=0) >= 2.0**53
 
 
 def read_column(data: Any, label: str, count: int) -> np.ndarray:
@@ -99,15 +111,22 @@ def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def _read_wide_frame(frame: Any, label: str, wanted: Sequence[str] | None) -> Numbers | None:
-    """A pandas frame of one dtype, with too many columns to take them one by one."""
-    if frame.ndim != 2 or frame.shape[1] < max(len(frame), 1000) or not frame.columns.is_unique:
+def _read_one_block(frame: Any, label: str, wanted: Sequence[str] | None) -> Numbers | None:
+    """A pandas frame of one dtype as a single array, since each of its columns is slow to take."""
+    if frame.ndim != 2 or not frame.shape[1] or len(dtypes := set(frame.dtypes.tolist())) > 1:
         return None
-    dtype, *others = set(frame.dtypes)
-    names = tuple(map(str, frame.columns)) if frame.columns.dtype.kind not in "iuf" else None
-    if others or not isinstance(dtype, np.dtype) or (wanted and names and names != tuple(wanted)):
+    if not isinstance(dtype := dtypes.pop(), np.dtype) or dtype.kind not in "fiub":
         return None
-    return Numbers([_as_array(frame.to_numpy(), label)], len(frame), frame.shape[1], names, False)
+    headings = frame.columns.tolist()
+    is_named = any(isinstance(heading, str) for heading in headings)
+    names = tuple(map(str, headings)) if is_named else None
+    if names and (len(set(names)) < len(names) or (wanted and names != tuple(wanted))):
+        return None
+    if frame.size > _FREELY_COPIED and len(frame) > frame.shape[1]:
+        top = frame.iloc[:1]  # if it is one block, both of these are views
+        if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
+            return None
+    return Numbers([frame.to_numpy()], len(frame), frame.shape[1], names, False)
 
 
 def _read_frame(
@@ -144,9 +163,8 @@ def _read_frame(
 
 def _as_array(data: Any, label: str) -> Any:
     if type(data) is not np.ndarray:
-        if (chunked := _as_chunked(data)) is not None:
-            return chunked
-        data = _convert(data, label)
+        numbers = _view_series(data)
+        data = _convert(data, label) if numbers is None else numbers
     kind = data.dtype.kind
     if kind in "fiub":
         return data
@@ -165,15 +183,22 @@ def _as_array(data: Any, label: str) -> Any:
     raise DataError(f"{label} has dtype {data.dtype}, which is not a kind of real number.")
 
 
-def _as_chunked(data: Any) -> Chunked | None:
-    if hasattr(data, "n_chunks"):  # Polars
-        is_plain = data.dtype.is_float() or data.dtype.is_integer()
-        is_split = is_plain and data.n_chunks() > 1 and not data.null_count()
-    else:  # PyArrow
-        is_split = getattr(data, "num_chunks", 1) > 1 and not data.null_count
-    if is_split and (dtype := np.asarray(data[:1]).dtype).kind in "fiu":
-        return Chunked(data, dtype)
-    return None
+def _view_series(data: Any) -> Any:
+    """The numbers of a frame's column, or None if it needs a closer look."""
+    kind = type(data)  # pandas is slow to say that a series lacks an attribute
+    if hasattr(kind, "iloc"):
+        is_plain = isinstance(data.dtype, np.dtype) and data.dtype.kind in "fiub"
+        return data.to_numpy() if is_plain else None
+    if hasattr(kind, "n_chunks"):  # Polars
+        dtype = data.dtype
+        if not (dtype.is_float() or dtype.is_integer()) or data.null_count():
+            return None
+        if data.n_chunks() == 1:
+            return data.to_numpy()
+    elif getattr(data, "num_chunks", 1) == 1 or data.null_count:  # PyArrow
+        return None
+    dtype = np.asarray(data[:1]).dtype
+    return Chunked(data, dtype) if dtype.kind in "fiu" else None
 
 
 def _convert(data: Any, label: str) -> np.ndarray:
