@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
-from truefit.moments.factor import is_accurate_in_every_direction
+from truefit.moments.batches import is_accurate_in_every_direction
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem
 from truefit.result import Fit

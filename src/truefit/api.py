@@ -8,7 +8,7 @@ from typing import Any
 from truefit.errors import DataError, Error
 from truefit.fitting import fit_source
 from truefit.forks import fork_safe
-from truefit.moments.relations import RereadRows
+from truefit.moments.rereading import RereadRows
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem, Source
 from truefit.result import Fit

@@ -19,7 +19,8 @@ from truefit.errors import DataError, Error
 from truefit.inference.covariance import Meat
 from truefit.kernels.triangle import SLACK
 from truefit.moments import MAX_COLUMNS, Moments
-from truefit.moments.factor import Factor, factorise
+from truefit.moments.factor import Factor
+from truefit.moments.factorising import factorise
 from truefit.result import Fit
 from truefit.rows import Dropped
 from truefit.solvers.solution import Solution, Sums

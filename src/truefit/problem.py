@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from truefit.design import Design
-from truefit.moments.relations import RereadRows
+from truefit.moments.rereading import RereadRows
 from truefit.moments.state import Moments, check_width
 from truefit.partitions import Partitions
 from truefit.rows import Dropped, Rows

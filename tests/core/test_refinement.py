@@ -91,3 +91,15 @@ def test_nearly_aliased_among_many_columns(n):
     fit = truefit.fit(X, X @ slopes + residuals)
     assert not fit.aliased
     assert np.linalg.norm(fit.slopes - slopes) / np.linalg.norm(slopes) < 10**-fit.digits < 1e-10
+
+
+def test_many_responses():
+    X, residuals, _ = planted(4000, 7, 5)
+    slopes = np.random.default_rng(5).integers(-9, 9, (7, 30))
+    Y = X @ slopes + np.outer(residuals, np.arange(1, 31))
+    fits = truefit.fit_many(X[:3000], Y[:3000])
+    resumed = truefit.Accumulator.resume(*fits).add(X[3000:], Y[3000:])
+    sigmas = np.arange(1, 31) * (residuals @ residuals / 3992) ** 0.5
+    for fits in truefit.fit_many(X, Y), resumed.fit_many():
+        np.testing.assert_allclose([fit.slopes for fit in fits], slopes.T, atol=1e-11)
+        np.testing.assert_allclose([fit.sigma for fit in fits], sigmas, rtol=1e-10)

@@ -6,7 +6,7 @@ from hard_problems import TWISTS, check, problem
 from oracle import Exact
 
 import truefit
-from truefit.moments import relations
+from truefit.moments import rereading
 
 N = 3001
 
@@ -14,9 +14,9 @@ N = 3001
 @pytest.fixture(autouse=True)
 def samples_are_free(monkeypatch):
     """Otherwise the route is taken only on more rows than the oracle can solve quickly."""
-    monkeypatch.setattr(relations, "_CALL_WORK", 0)
-    monkeypatch.setattr(relations, "_GLANCE", 1.0)
-    monkeypatch.setattr(relations, "_STUDY", 2.0)
+    monkeypatch.setattr(rereading, "_CALL_WORK", 0)
+    monkeypatch.setattr(rereading, "_GLANCE", 1.0)
+    monkeypatch.setattr(rereading, "_STUDY", 2.0)
 
 
 def went_by_relations(fit):

@@ -51,13 +51,12 @@ def optima(problem: Problem, ridge: Ridge) -> list[Optimum]:
     design, moments = problem.designs[0], problem.moments
     settings = design.intercept, design.formula is not None, ridge
     solutions = direct.solve(moments, *settings)
-    for finer in problem.closer_moments, problem.exact_moments:
-        if finer and not all(map(_is_good_enough, solutions)) and (better := finer()):
-            moments, solutions = better, direct.solve(better, *settings)
-    if len(solutions) == 1:
-        return [Optimum(moments, solutions[0])]
-    predictors = range(moments.predictors)
-    return [Optimum(moments.take(predictors, [k]), each) for k, each in enumerate(solutions)]
+    if problem.exact_moments and not all(map(_is_good_enough, solutions)):
+        solutions = direct.solve(moments, *settings, False, problem.exact_moments, problem.reread)
+    summaries = [each.factor.moments for each in solutions if each.factor]
+    if len(solutions) > 1:
+        summaries = [each.take(range(each.predictors), [k]) for k, each in enumerate(summaries)]
+    return list(map(Optimum, summaries, solutions))
 
 
 def _is_good_enough(solution: Solution) -> bool:

@@ -11,7 +11,7 @@ from truefit.device.rows import DeviceRows
 from truefit.device.summing import sum_rows
 from truefit.errors import DataError, Error
 from truefit.moments import Moments, summarise
-from truefit.moments.factor import is_accurate_in_every_direction
+from truefit.moments.batches import is_accurate_in_every_direction
 from truefit.options import Options
 from truefit.problem import Source
 from truefit.solvers.solution import Solution

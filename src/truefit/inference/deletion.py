@@ -15,7 +15,8 @@ from truefit.inference.coordinates import exact_product, whitening
 from truefit.inference.leverage import Gauge, in_parts
 from truefit.kernels.combine import absorb_shifts
 from truefit.moments import Moments, summarise
-from truefit.moments.factor import Factor, factorise
+from truefit.moments.factor import Factor
+from truefit.moments.factorising import factorise
 from truefit.partitions import Partitions
 from truefit.rows import Rows, joined
 from truefit.solvers.solution import line_of

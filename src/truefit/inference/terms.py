@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.errors import Error
 from truefit.inference.aliasing import involvement
-from truefit.moments.factor import factorise
+from truefit.moments.factorising import factorise
 
 if TYPE_CHECKING:
     import polars as pl

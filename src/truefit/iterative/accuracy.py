@@ -69,8 +69,8 @@ def check_against_summary(source: Source, solutions: list[Solution], work: int) 
         True,
         solutions[0].ridge,
         False,
-        source.closer_moments,
         source.exact_moments,
+        source.reread,
     )
     factor = exact[0].factor
     assert factor is not None

@@ -8,7 +8,7 @@ import numpy as np
 from truefit import threads
 from truefit.kernels.columns import TILE, Columns
 from truefit.kernels.survey import SCRATCH
-from truefit.moments.summing import column_roundings, frame_of, sparse_extents
+from truefit.moments.framing import column_roundings, frame_of, sparse_extents
 from truefit.rows import Rows
 
 

@@ -157,10 +157,11 @@ def _multiply_panels(i: int, j: int, count: int, one: int, two: int, scratch: np
 def fast_sums(
     table: np.ndarray,
     rows: int,
-    seed: int,
     weight_scale: float,
     scales: np.ndarray,
     shifts: np.ndarray,
+    seed: int,
+    paired: int,
     scratch: np.ndarray,
     gram: np.ndarray,
     bulk: np.ndarray,
@@ -168,11 +169,13 @@ def fast_sums(
 ) -> None:
     """Add the cross-products of [1, columns] to `gram`. `scratch` has room for one tile.
 
-    `bulk`, which starts as zeros, gets the root sum of squares of the tiles' diagonals. `relations`
-    holds the last arguments of `swap_in_leftovers`.
+    Two columns that are both past the first `paired` may be skipped. `bulk`, which starts as
+    zeros, gets the root sum of squares of the tiles' diagonals. `relations` holds the last
+    arguments of `swap_in_leftovers`.
     """
     width, size = len(shifts), gram.shape[1]
-    panels = (width + PANEL - 1) // PANEL
+    panels, leading = (width + PANEL - 1) // PANEL, (paired + PANEL - 1) // PANEL
+    blocks = (panels * (panels + 1) - (panels - leading) * (panels - leading - 1)) // 2
     for start in range(0, rows, TILE):
         count, dither = min(TILE, rows - start), _dither(seed + start)
         weigh(table, start, count, weight_scale, scratch)
@@ -180,10 +183,12 @@ def fast_sums(
             swap_in_leftovers(table, start, count, *relations)
         pack(table, start, count, dither, scales, shifts, scratch)
         # The last blocks of products each fetch two columns of the next tile, hiding the wait.
-        fetched, undo = min(width - panels * (panels + 1), 0), 1.0 / (dither[0] * dither[1]) ** 2
+        fetched, undo = min(width - 2 * blocks, 0), 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):
             for i in range(group, panels):
                 for j in range(group, min(group + CACHED_PANELS, i + 1)):
+                    if leading <= j < i:
+                        continue
                     one = two = np.int64(scratch.ctypes.data)
                     if fetched >= -1:
                         one = upcoming(table, max(fetched, 0), start + TILE)

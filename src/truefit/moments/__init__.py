@@ -1,6 +1,6 @@
 """The small, mergeable summary of rows that every route to a fit produces."""
 
+from truefit.moments.batches import summarise
 from truefit.moments.state import MAX_COLUMNS, Moments
-from truefit.moments.summing import summarise
 
 __all__ = ["MAX_COLUMNS", "Moments", "summarise"]

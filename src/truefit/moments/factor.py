@@ -1,22 +1,15 @@
-"""The Cholesky factor of a summary, which also decides which columns are aliased."""
+"""The Cholesky factor of a summary, and the regressions and error bounds that it gives."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from truefit.kernels import cholesky
 from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
-from truefit.kernels.triangle import SLACK, unpack
 from truefit.moments.state import Moments
 
-_LAPACK_COLUMNS = 128  # past this, double-double costs enough to try float64 first
-_LAPACK_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
-_SUSPECT = 1e-8  # a column with no more than this share of its squares left may be aliased
-_COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
 _MOST_REFINEMENTS = 20
-_NO_COLUMNS = np.zeros(0, np.int64)
 
 
 @dataclass(slots=True)
@@ -71,6 +64,11 @@ class Factor:
         covariance = self.covariance
         errors = np.einsum("ij,ij,j->i", covariance, covariance, noise) / covariance.diagonal()
         return float(errors.max(initial=0))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Of each kept column's spread, what those before it leave over."""
+        return 1 / (self.inverse[0].diagonal() * self.spreads[self.kept])
 
     @property
     def reach(self) -> float:
@@ -197,170 +195,3 @@ class Regression:
     cancels: bool  # whether its terms are far larger than their sum
     is_close: bool  # and than the residuals
     is_refined: bool = False  # on the rows, so that it is more precise than the summary
-
-
-def factorise(
-    moments: Moments,
-    intercept: bool,
-    columns: np.ndarray | None = None,
-    penalties: np.ndarray | None = None,
-) -> Factor:
-    """Factorise on `columns`, by default the intercept's and all the predictors, in order.
-
-    Without an intercept, the summary must be about zero.
-    """
-    if columns is None:
-        columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
-    facts = _facts(moments, intercept, penalties)
-    if is_wide(len(columns), moments.nobs) and (
-        factor := _by_lapack(moments, intercept, facts, columns, False)
-    ):
-        return factor
-    return _by_pairs(moments, intercept, facts, columns)
-
-
-def factorise_roughly(
-    moments: Moments, intercept: bool, last: int, penalties: np.ndarray | None = None
-) -> Factor | None:
-    """The same up to column `last`, but no more precisely than a fast summary deserves.
-
-    It takes a column to be aliased if the summary cannot tell, so the caller must check.
-    """
-    columns = np.arange(0 if intercept else 1, last + 1)
-    return _by_lapack(moments, intercept, _facts(moments, intercept, penalties), columns, True)
-
-
-def is_wide(columns: int, nobs: int) -> bool:
-    """Whether double-double costs enough to try float64 first."""
-    # After a long pass a few more milliseconds do not show, and LAPACK's threads would spin on.
-    return columns > _LAPACK_COLUMNS * (2 if nobs > 200 * columns else 1)
-
-
-def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> np.ndarray:
-    facts = np.zeros((3, moments.width))
-    cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, facts)
-    if penalties is not None:
-        facts[PENALTY] = penalties
-    return facts
-
-
-def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray) -> Factor:
-    count = len(columns)
-    lower, inverse = np.zeros((2, count + 2, count + SLACK)), np.zeros((2, count, count + SLACK))
-    kept, relations, rank = np.empty(count, np.int64), np.zeros((count, count)), 0
-    for first in range(0, count, _COLUMNS_AT_ONCE):
-        last = min(first + _COLUMNS_AT_ONCE, count)
-        rank = cholesky.factorise(
-            moments.gram, facts, columns, first, last, rank, kept, lower, inverse, relations
-        )
-    covariance = np.zeros((rank, rank + SLACK))
-    cholesky.normalise(rank, lower, inverse, covariance)
-    if rank == count:
-        return Factor(
-            moments,
-            intercept,
-            facts,
-            kept,
-            inverse,
-            covariance,
-            _NO_COLUMNS,
-            relations[:0],
-            _NO_COLUMNS,
-        )
-    leftovers = relations[: count - rank, -1].copy()
-    kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
-    aliased = columns[~np.isin(columns, kept)]
-    inverse = inverse[:, :rank, :rank].copy()
-    return Factor(
-        moments, intercept, facts, kept, inverse, covariance, aliased, relations, leftovers
-    )
-
-
-def _by_lapack(
-    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, roughly: bool
-) -> Factor | None:
-    """The factor in float64, or None where that is too coarse to be sure of."""
-    from scipy.linalg import lapack
-
-    diagonal, is_penalised = moments.squares + facts[PENALTY], facts[PENALTY].any()
-    is_kept = diagonal[columns] > 0
-    most_suspects = 0 if is_penalised else 2 + len(columns) // 10  # each takes a solve
-    if not 0 < is_kept.sum() <= (len(columns) if is_penalised else moments.nobs + most_suspects):
-        return None
-    inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
-    if most_suspects and not shares.min() > _SUSPECT:
-        # A slightly heavier diagonal carries the factorisation past every aliased column.
-        is_kept[is_kept] = (
-            _lower_factor(moments, columns[is_kept], diagonal * (1 + 1e-12))[1] > _SUSPECT
-        )
-        if not 0 < is_kept.sum() >= np.count_nonzero(diagonal[columns]) - most_suspects:
-            return None
-        inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
-    if not shares.min() > 0:
-        return None
-    kept, aliased = columns[is_kept], columns[~is_kept]
-    upper, _ = lapack.dtrtri(inverse[0].T, overwrite_c=True)
-    covariance = lapack.dlauum(upper)[0].T
-    error = 2.0**-52 * (covariance.diagonal() @ diagonal[kept])
-    if not error <= (_ROUGH_ERROR if roughly else _LAPACK_ERROR):
-        return None
-    if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
-        return None
-    relations, leftovers = np.zeros((len(aliased), len(kept))), np.zeros(len(aliased))
-    factor = Factor(
-        moments,
-        intercept,
-        facts,
-        kept,
-        inverse,
-        covariance,
-        aliased,
-        relations,
-        leftovers,
-        2.0**-52,
-    )
-    for row, earlier in enumerate(np.cumsum(is_kept)[~is_kept]):
-        if diagonal[aliased[row]] > 0:
-            regression = replace(factor, kept=kept[:earlier]).solve(int(aliased[row]))
-            relations[row] = regression.coefficients[0, kept]
-            leftovers[row] = math.sqrt(regression.residual)
-    allowed = factor.slack**2 + 30 * factor.doubts * roughly
-    return factor if (leftovers**2 <= allowed).all() else None
-
-
-def _lower_factor(
-    moments: Moments, columns: np.ndarray, diagonal: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """With room for low parts; and each squared pivot over its diagonal, or 0 past a failure."""
-    from scipy.linalg import lapack
-
-    lower = np.zeros((2, len(columns), len(columns)))
-    unpack(moments.gram, columns, True, lower[0])
-    np.fill_diagonal(lower[0], diagonal[columns])
-    # LAPACK sees the transpose, so its upper triangle is our lower one, and it works in place.
-    _, failed = lapack.dpotrf(lower[0].T, overwrite_a=True, clean=False)
-    shares = lower[0].diagonal() ** 2 / diagonal[columns]
-    if failed:
-        shares[failed - 1 :] = 0.0
-    return lower, shares
-
-
-def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:
-    """Whether a block's roundings are negligible beside its own variation in every combination
-    of its columns. If so they stay negligible, whatever it is merged with.
-
-    The `whole` columns have exact products among themselves, so they alone may be collinear.
-    """
-    order = np.arange(moments.width)
-    if len(whole):
-        order = np.concatenate([[0], whole, np.setdiff1d(order[1:], whole)])
-    factor = factorise(moments, True, order)
-    if len(factor.aliased) and moments.squares[np.setdiff1d(factor.aliased, whole)].any():
-        return False
-    noise = np.sqrt(moments.noise[factor.kept])
-    predictors = np.count_nonzero(factor.kept <= moments.predictors)
-    responses = factor.inverse[0, predictors:] * noise
-    every = factor.covariance * noise * noise[:, None]
-    # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
-    alone = every - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(every) <= 5e-12)

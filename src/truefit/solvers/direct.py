@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.moments import Moments
-from truefit.moments.factor import Factor, Regression, factorise, factorise_roughly, is_wide
-from truefit.moments.relations import RereadRows
+from truefit.moments.factor import Factor, Regression
+from truefit.moments.factorising import factorise, factorise_roughly, is_wide
+from truefit.moments.rereading import RereadRows
 from truefit.options import Ridge
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution, Sums, line_of

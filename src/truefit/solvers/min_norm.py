@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from truefit.moments.factor import Factor, Regression, factorise
+from truefit.moments.factor import Factor, Regression
+from truefit.moments.factorising import factorise
 
 
 def shorten(

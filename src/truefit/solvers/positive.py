@@ -3,7 +3,8 @@
 import numpy as np
 
 from truefit.errors import Error
-from truefit.moments.factor import Factor, Regression, factorise
+from truefit.moments.factor import Factor, Regression
+from truefit.moments.factorising import factorise
 
 
 def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:

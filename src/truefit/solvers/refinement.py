@@ -17,7 +17,8 @@ from truefit.kernels.leftovers import project_leftover
 from truefit.kernels.survey import SCRATCH
 from truefit.kernels.triangle import row_start
 from truefit.moments.factor import Factor, Regression
-from truefit.moments.summing import Relations, most_converted
+from truefit.moments.relations import Relations
+from truefit.moments.summing import most_converted
 from truefit.rows import Rows
 
 _VALUE_WORK = 24  # in fast multiply-adds

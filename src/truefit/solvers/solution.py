@@ -98,7 +98,8 @@ def line_of(moments: Moments, target: int, coefficients: np.ndarray, *cancellati
     """The line for coefficients on a summary's columns, which may include other responses."""
     if moments.width == moments.predictors + 2:
         return Line(coefficients, moments.exponents, moments.shifts, *cancellation)
-    own = np.r_[: 1 + moments.predictors, target]
+    own = np.arange(2 + moments.predictors)
+    own[-1] = target
     return Line(
         coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], *cancellation
     )

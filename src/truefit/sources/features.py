@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from truefit.kernels.columns import TILE
-from truefit.moments.summing import column_roundings
+from truefit.moments.framing import column_roundings
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite
 

@@ -1,0 +1,78 @@
+"""Rows in memory, which can be sampled and read again until their summary is good enough."""
+
+import math
+
+import numpy as np
+
+from truefit.errors import DataError
+from truefit.moments.factor import Factor
+from truefit.moments.factorising import factorise, factorise_roughly
+from truefit.moments.relations import find_relations, swapped_back
+from truefit.moments.state import Moments
+from truefit.moments.summing import EXACT_COST, row_work, sum_rows
+from truefit.rows import Rows
+
+_HOPELESS = 2e-4  # a column with no more of its spread left over defeats the plain fast tier
+# Shares of a fast pass that a sample may cost: on any data, and on data known to need one.
+_GLANCE, _STUDY = 0.04, 0.25
+_CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
+_MOST_TERMS = 30_000  # past this the errors of the leftovers add up, and the pass would be in vain
+_COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
+
+
+class RereadRows:
+    """Ever more precise summaries of rows in memory. The solver checks all but the last."""
+
+    __slots__ = ("rows",)
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def first(self) -> Moments:
+        glance = _sample_factor(self.rows, _GLANCE, 2)
+        if glance and (glance.shares.min() < _HOPELESS or glance.is_varying(glance.aliased).any()):
+            moments = self._by_relations(_sample_factor(self.rows, _STUDY, 32))
+            return moments or self._fast()
+        return self._fast()
+
+    def closer(self, coarse: Moments) -> Moments | None:
+        """By the relations that a summary shows, if it shows any and the rows are many."""
+        work = self.rows.count * row_work(coarse.width)
+        if self.rows.sparse is not None or _STUDY * work < _CALL_WORK or coarse.nobs < coarse.width:
+            return None
+        factor = factorise_roughly(coarse.centred(), True, coarse.predictors + 1)
+        return self._by_relations(factor or _sample_factor(self.rows, _STUDY, 32))
+
+    def exact(self) -> Moments:
+        return sum_rows(self.rows, exact=True)
+
+    def _fast(self) -> Moments:
+        return sum_rows(self.rows, exact=False, pair_responses=False)
+
+    def _by_relations(self, factor: Factor | None) -> Moments | None:
+        if not factor or not len((relations := find_relations(factor)).targets):
+            return None
+        if np.count_nonzero(relations.matrix) > max(_MOST_TERMS, 8 * factor.moments.width):
+            return None
+        try:
+            swapped = sum_rows(self.rows, exact=False, relations=relations)
+        except OverflowError:
+            return None
+        return swapped_back(swapped, relations, np.intersect1d(relations.targets, factor.aliased))
+
+
+def _sample_factor(rows: Rows, share: float, rows_per_column: int) -> Factor | None:
+    """Of every column on evenly spaced rows, if that costs no more than a share of a pass."""
+    width = 1 + len(rows.names) + len(rows.response_names)
+    spare = share * rows.count * row_work(width) - _CALL_WORK - 20 * width**3
+    size = min(spare / (2 * EXACT_COST * row_work(width)), rows_per_column * (width + 32))
+    if size < 2 * width + 32 or rows.sparse is not None:
+        return None
+    step = int(rows.count / size)
+    while math.gcd(step, _COMMON_PERIODS) > 1:
+        step -= 1
+    try:
+        sample = sum_rows(rows.part(0, rows.count, step), exact=True)
+    except DataError:
+        return None  # the whole pass names the first bad row
+    return factorise(sample, True, np.arange(width)) if sample.nobs > 1.5 * width else None
