@@ -8,7 +8,7 @@ import numpy as np
 
 from truefit import threads
 from truefit.errors import DataError
-from truefit.kernels import combine
+from truefit.kernels import combine, prediction
 from truefit.kernels.columns import TILE, Columns, aligned
 from truefit.kernels.fast_sums import tile_size
 from truefit.kernels.lanes import LANES
@@ -165,7 +165,7 @@ class Line:
 
     @cached_property
     def _terms_by_rows(self) -> np.ndarray:
-        return combine.terms_by_rows(*(each[1:] for each in self._terms))
+        return prediction.terms_by_rows(*(each[1:] for each in self._terms))
 
     def predict(self, rows: Rows) -> np.ndarray:
         if rows.sparse is not None or self.cancels:
@@ -180,7 +180,7 @@ class Line:
 
         def by_columns(start: int, stop: int) -> None:
             columns, scratch = Columns(arrays, start, stop), np.empty(SCRATCH)
-            bad = combine.predict(
+            bad = prediction.predict(
                 columns.table, columns.count, *self._terms, level, unit, scratch, out[start:stop]
             )
             if bad >= 0:
@@ -189,7 +189,7 @@ class Line:
         def by_rows(start: int, stop: int) -> None:
             X = rows.dense[0]
             layout = X.ctypes.data + start * X.strides[0], *X.strides, X.shape[1]
-            bad = combine.predict_by_rows(
+            bad = prediction.predict_by_rows(
                 *layout, self._terms_by_rows, level, unit, out[start:stop]
             )
             if bad >= 0:

@@ -2,7 +2,6 @@
 
 import importlib.util
 import math
-import textwrap
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _PEER = "scikit-learn"
-_MOST_ROWS, _WIDTH = 60, 100  # of the table
 _QUICK_SECONDS = 1.0
 
 
@@ -85,51 +83,9 @@ class Comparison:
 
     def summary(self) -> "Summary":
         """A column for each solver: coefficients, loss, distance, epochs and time."""
-        from truefit.views.summary import title
-        from truefit.views.text import compose, counted
+        from truefit.views.comparison import summarise_comparison
 
-        names = [
-            name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in self.exact.names
-        ]
-        if len(names) > _MOST_ROWS:
-            names[_MOST_ROWS:] = [f"… and {len(names) - _MOST_ROWS:,} more"]
-        stubs = ["", *names, "", "loss", "distance", "epochs", "converged", "time (ms)"]
-        columns = [self._column(label, len(names)) for label in self.seconds]
-        heading = [
-            *textwrap.wrap(title(self.exact)[0], _WIDTH),
-            counted(self.exact.nobs, "observation"),
-        ]
-        if self.exact.n_dropped:
-            heading[-1] += f", after dropping {self.exact.n_dropped:,} with missing values"
-        notes = ["Distance is from the exact slopes, relative to them, on standardised columns."]
-        notes += self.exact.design.notes
-        if self.exact.aliased:
-            notes.append("Columns are collinear, so slopes far apart can have the same loss.")
-        failures = [
-            line
-            for each in self.failures.items()
-            for line in textwrap.wrap(": ".join(each), _WIDTH)
-        ]
-        return compose(heading, list(zip(stubs, *columns, strict=True)), [notes, failures])
-
-    def _column(self, label: str, rows: int) -> list[str]:
-        from truefit.views.text import number
-
-        fit = self.fits.get(label)
-        if fit is None:
-            return [label, *["-"] * rows, "", "-", "-", "-", "failed", "-"]
-        params = [number(value) for value in fit.params[:_MOST_ROWS]]
-        epochs, milliseconds = len(fit.history), self.seconds[label] * 1e3
-        return [
-            label,
-            *params,
-            *[""] * (rows + 1 - len(params)),
-            number(fit.loss, 7),
-            number(self.distances[label], 2),
-            f"{epochs:,}" if epochs else "-",
-            ("yes" if fit.converged else "no") if epochs else "-",
-            number(milliseconds, 3) if milliseconds < 999 else f"{milliseconds:,.0f}",
-        ]
+        return summarise_comparison(self)
 
     @fork_safe
     def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":

@@ -6,7 +6,7 @@ import numpy as np
 
 from truefit import threads
 from truefit.iterative.extent import dense_columns, dense_spans
-from truefit.kernels import combine, sparse_rows
+from truefit.kernels import combine, prediction, sparse_rows
 from truefit.kernels.columns import Columns
 from truefit.kernels.survey import SCRATCH
 from truefit.rows import Rows, Sparse
@@ -75,7 +75,7 @@ class Block:
         observed = np.where(self.weights > 0, np.ravel(column[:]), np.zeros((), column.dtype))
         columns, out = Columns([None, None, observed], 0, len(observed)), np.empty(len(observed))
         frame = np.array([1.0, scale]), np.array([0.0, shift]), np.ones(2)
-        combine.predict(columns.table, columns.count, *frame, 0.0, 1.0, np.empty(SCRATCH), out)
+        prediction.predict(columns.table, columns.count, *frame, 0.0, 1.0, np.empty(SCRATCH), out)
         return out
 
     def column_sums(self) -> np.ndarray:
@@ -112,7 +112,7 @@ class Block:
                 fitted = np.full(stop - start, constant)
                 if len(self.dense_slots):
                     columns = self._columns(start, stop)
-                    combine.predict(
+                    prediction.predict(
                         columns.table,
                         columns.count,
                         *self._dense,
