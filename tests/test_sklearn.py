@@ -184,3 +184,14 @@ def test_partial_fit_keeps_ten_digits_when_the_ridge_is_dropped():
     assert Exact(X, y, ridge=200).error(resumed.fit(ridge=200.0).slopes) < 1e-10
     with pytest.raises(truefit.DataError, match="more precise sums"):
         resumed.fit()
+
+
+@pytest.mark.parametrize("gap", [1e-4, 1e-7])
+def test_partial_fit_goes_on_from_many_nearly_collinear_rows(gap):
+    rng = np.random.default_rng(1)
+    X, counts = rng.normal(size=(60, 8)), np.full(60, 5000)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    y, counts[-1] = rng.normal(size=60), 1
+    model = ours.Ridge(alpha=1e4).fit(np.tile(X[:-1], (5000, 1)), np.tile(y[:-1], 5000))
+    model.set_params(alpha=0).partial_fit(X[-1:], y[-1:])
+    assert Exact(X, y, counts).error(model.coef_) < 1e-10

@@ -2,8 +2,9 @@
 
 import threading
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
+from truefit.api import array_source
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
@@ -11,8 +12,12 @@ from truefit.moments.batches import is_accurate_in_every_direction
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem
 from truefit.result import Fit
+from truefit.solvers import direct
+from truefit.solvers.solution import Solution
 from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
 from truefit.sources.backends import backend_for
+
+_MARGIN = 0.5  # of the promised error, to leave room for further rows
 
 
 class Accumulator:
@@ -112,8 +117,14 @@ class Accumulator:
                 "There are no rows to fit: none with a weight above zero has been added."
             )
         designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
-        finer = _refuse_coarse if self._is_resumed else None
-        return fit_problem(Problem(designs, moments.centred(), None, finer), options)
+        fits = fit_problem(Problem(designs, moments.centred()), options)
+        is_doubted = self._is_resumed and options.is_direct
+        if is_doubted and not all(_has_ten_digits(fit.solution) for fit in fits):
+            raise DataError(
+                "This fit needs more precise sums than were kept by the fit that it goes on from, "
+                "whose columns are nearly collinear. Give all the rows to a new Accumulator."
+            )
+        return fits
 
     def _absorb(self, design: ArrayDesign, responses: tuple[str, ...], moments: Moments) -> None:
         with self._lock:
@@ -146,11 +157,43 @@ class Accumulator:
         return f"<Accumulator: {self.nobs:,} observations of {predictors} predictors>"
 
 
-def _refuse_coarse() -> NoReturn:
-    raise DataError(
-        "This fit needs more precise sums than were kept by the fit that it goes on from, whose "
-        "columns are nearly collinear. Give all the rows to a new Accumulator."
+def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumulator | None:
+    """Of these fits' rows, if resuming them might not give ten digits without a penalty."""
+    solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
+    if not factor or factor.moments.is_exact or solutions[-1].factor is not factor:
+        return None
+
+    def suffices(moments: Moments) -> bool:
+        unpenalised = direct.solve(moments, factor.intercept, True)
+        return all(_has_ten_digits(each, _MARGIN) for each in unpenalised)
+
+    # Of any effect, the ridge leaves this share or more. If that is large, it hid little.
+    share = 1 - len(factor.kept) + min(each.df_model or 0 for each in solutions)
+    is_safe = share > 0.5 and all(
+        each.is_precise and _has_ten_digits(each, _MARGIN * share**2) for each in solutions
     )
+    if is_safe or suffices(factor.moments):
+        return None
+    source, accumulator = (
+        array_source(X, read_responses(y), factor.intercept, weights),
+        Accumulator(),
+    )
+    design = source.designs[0]
+    assert source.reread and isinstance(design, ArrayDesign)
+    moments = source.reread.closer(factor.moments)
+    if not moments or not suffices(moments):
+        moments = source.reread.exact()
+    accumulator._absorb(design, tuple(each.response for each in source.designs), moments)
+    accumulator._is_resumed = not moments.is_exact
+    return accumulator
+
+
+def _has_ten_digits(solution: Solution, margin: float = 1.0) -> bool:
+    """Of a direct solution from a summary that may be coarse."""
+    factor = solution.factor
+    assert factor is not None
+    is_rank_sure = solution.is_precise or not factor.is_varying(factor.aliased).any()
+    return is_rank_sure and solution.error <= 1e-10 * margin
 
 
 def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:

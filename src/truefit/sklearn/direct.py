@@ -6,12 +6,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 import truefit
+from truefit.accumulator import finer_accumulator
 from truefit.errors import Error
-from truefit.inference.statistics import residual_noise
 from truefit.options import check_choice
 from truefit.result import Fit
 from truefit.sklearn.base import Linear, read_alphas
-from truefit.solvers import direct
 
 # scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
 _RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
@@ -25,25 +24,6 @@ def fit_targets(X: Any, y: np.ndarray, ridges: list[float], **settings: Any) -> 
     return [truefit.fit(X, column, ridge=ridge, **settings) for column, ridge in pairs]
 
 
-def _can_go_on(fits: list[Fit]) -> bool:
-    """Whether their sums are as precise as fits without a penalty need, with room to spare."""
-    solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
-    if not factor or factor.moments.is_exact:
-        return True
-    # Of any effect, the ridge leaves this share or more. If that is large, it hid little.
-    share = 1 - len(factor.kept) + min(each.df_model or 0 for each in solutions)
-    if share < 0.5 or any(
-        each.sums.penalty * (1 - share) > each.sums.residual / 4 for each in solutions
-    ):
-        solutions, share = direct.solve(factor.moments, factor.intercept, True), 1
-    return all(
-        each.is_precise
-        and each.error < 3e-11 * share**2
-        and residual_noise(each) < 5e-9 * share**2 * each.sums.residual
-        for each in solutions
-    )
-
-
 class _Direct(MultiOutputMixin, Linear):
     positive: bool
 
@@ -51,7 +31,7 @@ class _Direct(MultiOutputMixin, Linear):
         X, y, weights = self._read(X, y, sample_weight)
         fits = fit_targets(X, y, self._ridges(y), weights=weights, **self._settings())
         # `partial_fit` may follow, with another alpha, and by then the rows are gone.
-        self._accumulator = None if _can_go_on(fits) else truefit.Accumulator().add(X, y, weights)
+        self._accumulator = finer_accumulator(fits, X, y, weights)
         return self._finish(fits, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
