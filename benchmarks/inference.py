@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import polars_ds
 import pyfixest
 import scipy.optimize
 import statsmodels.api as sm
@@ -92,6 +94,18 @@ def against_statsmodels(n: int, p: int) -> None:
             passes=lambda agreed: agreed >= 8,
             unit="digits of statsmodels'",
         )
+
+
+def against_polars_ds(n: int, p: int) -> None:
+    X, y = regression(n, p)
+    frame = pl.DataFrame(X).with_columns(y=y)
+    report = polars_ds.lin_reg_report(*frame.columns[:-1], target="y", add_bias=True, std_err="hc3")
+    entrants = {
+        "truefit": lambda: truefit.fit(X, y, cov="HC3").se[1:],
+        "polars-ds": lambda: frame.select(r=report).unnest("r")[:-1, 2].to_numpy(),
+    }
+    score, targets = partial(digits, exact=entrants["polars-ds"]()), [Target(2, "polars-ds")]
+    race(f"HC3 errors, {n:,} × {p}", entrants, score, targets, unit="digits of polars-ds'")
 
 
 def positive(n: int, p: int) -> None:
@@ -185,6 +199,7 @@ def run() -> None:
     estimator(2_000_000, 10)
     for shape in (200, 7), (20_000, 45):
         against_statsmodels(*shape)
+        against_polars_ds(*shape)
         positive(*shape)
         folds(*shape)
     predictions(200_000, 45, 1, np.float32)

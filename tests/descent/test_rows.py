@@ -75,10 +75,10 @@ def test_large_arrays_are_not_copied(layout, monkeypatch):
         tracemalloc.stop()
 
 
-@given(st.integers(16, 3000), st.integers(1, 1000))
-def test_every_order_visits_each_row_once(rows, at_once):
+@given(st.integers(64, 3000), st.integers(1, 1000), st.sampled_from([16, 64]))
+def test_every_order_visits_each_row_once(rows, at_once, run):
     order, random = np.arange(rows, dtype=np.int32), np.random.default_rng(rows)
-    runs = [part[mixing] for part, mixing in shuffling.by_runs(order, at_once, random)]
+    runs = [part[mixing] for part, mixing in shuffling.by_runs(order, run, at_once, random)]
     for parts in runs, list(shuffling.singly(order.copy(), at_once, random, False)):
         assert (np.sort(np.concatenate(parts)) == order).all()
 

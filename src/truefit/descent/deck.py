@@ -67,14 +67,14 @@ class RowDeck(Deck):
     ) -> None:
         self._objective, self._settings, self._random = objective, settings, random
         self._blocks, self.visits = blocks, 0
-        self._steepest, self._is_by_runs = 0.0, False
+        self._steepest, self._run = 0.0, 1
         self._held: tuple[Window, np.ndarray] | None = None
         parts = self._open()
         if isinstance(parts, Window):
             self.most_curvature = curvature_limit(objective, settings, _count_rows([parts.rows]))
             self._held = parts, self._order(parts)
             if settings.shuffle and not settings.replace and 2 * self.visits > parts.rows.count:
-                self._is_by_runs = shuffling.suits_runs(*self._held)
+                self._run = shuffling.run_length(*self._held)
             return
         has_repeats = self._like.frequencies is not None
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
@@ -101,8 +101,8 @@ class RowDeck(Deck):
             at_once = len(order)
             if at_once > min(window.at_once, _FEW_VISITS):  # an even number of parts, to share
                 at_once = math.ceil(len(order) / (2 * math.ceil(len(order) / (2 * window.at_once))))
-            if self._is_by_runs:
-                for rows, mixing in shuffling.by_runs(order, at_once, self._random):
+            if self._run > 1:
+                for rows, mixing in shuffling.by_runs(order, self._run, at_once, self._random):
                     yield partial(window.visits, rows, is_textbook, mixing)
                 continue
             if settings.shuffle:
