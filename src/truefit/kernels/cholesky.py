@@ -22,6 +22,7 @@ SPREAD, TOLERANCE, PENALTY = range(3)
 
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
+_MOST_REFINEMENTS = 20
 
 
 @helper
@@ -132,7 +133,7 @@ def normalise(rank: int, lower: np.ndarray, inverse: np.ndarray, covariance: np.
 
 
 def workspace(width: int) -> np.ndarray:
-    """For `start`, `measure` and `correct`: three rows for a vector of triples, and two more."""
+    """For `measure` and `regress`: three rows for a vector of triples, and two more."""
     return np.zeros((5, width + SLACK))
 
 
@@ -159,8 +160,8 @@ def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: np.ndarr
         work[0, i], work[1, i], work[2, i] = total
 
 
-@kernel
-def measure(
+@routine
+def _measure(
     gram: np.ndarray,
     facts: np.ndarray,
     leading: int,
@@ -183,8 +184,11 @@ def measure(
     return squares[0], explained[0], penalty
 
 
-@kernel
-def correct(
+measure = kernel(_measure.py_func)
+
+
+@routine
+def _correct(
     kept: np.ndarray, inverse: np.ndarray, facts: np.ndarray, vector: np.ndarray, work: np.ndarray
 ) -> tuple[float, float]:
     """Take G⁻¹·work[0] from the coefficients. Returns their scaled size, and the fall in the sum
@@ -206,27 +210,8 @@ def correct(
     return math.sqrt(size), fall
 
 
-@kernel
-def start(
-    gram: np.ndarray,
-    kept: np.ndarray,
-    covariance: np.ndarray,
-    facts: np.ndarray,
-    target: int,
-    vector: np.ndarray,
-    work: np.ndarray,
-) -> float:
-    """Set zero coefficients, and their gradient. Returns the most that the scaled coefficients
-    can move for a unit change in the fitted values."""
-    vector[0, target], reach = -1.0, 0.0
-    for k in range(len(kept)):
-        work[0, kept[k]] = -gram[0, place(kept[k], target)]
-        reach += covariance[k, k] * facts[SPREAD, kept[k]] ** 2
-    return math.sqrt(reach)
-
-
-@kernel
-def assess(
+@helper
+def _assess(
     kept: np.ndarray,
     covariance: np.ndarray,
     facts: np.ndarray,
@@ -250,6 +235,46 @@ def assess(
             row += covariance[i, k] ** 2 * noise[kept[k]] if kept[k] else 0.0
         reach += row * facts[SPREAD, column] ** 2
     return math.sqrt(reach * push), max(math.sqrt(size), facts[SPREAD, target] / 1000), push
+
+
+@kernel
+def regress(
+    gram: np.ndarray,
+    noise: np.ndarray,
+    facts: np.ndarray,
+    kept: np.ndarray,
+    inverse: np.ndarray,
+    covariance: np.ndarray,
+    leading: int,
+    target: int,
+    intercept: bool,
+    vector: np.ndarray,
+    work: np.ndarray,
+) -> tuple[float, float, float, float, float, float]:
+    """Fill `vector`, which starts as zeros, refining until the summary has no more to give.
+
+    Returns what `measure` does, and then what `_assess` does.
+    """
+    vector[0, target], reach = -1.0, 0.0
+    for k in range(len(kept)):
+        work[0, kept[k]] = -gram[0, place(kept[k], target)]
+        reach += covariance[k, k] * facts[SPREAD, kept[k]] ** 2
+    fall = _correct(kept, inverse, facts, vector, work)[1]
+    for _ in range(_MOST_REFINEMENTS):
+        residual, explained, penalty = _measure(
+            gram, facts, leading, target, intercept, vector, work
+        )
+        before = fall
+        size, fall = _correct(kept, inverse, facts, vector, work)
+        # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
+        remaining = math.sqrt(reach * fall * min(fall / before, 1.0)) if before else 0.0
+        if remaining <= 1e-24 * size or fall > before / 4:
+            break
+    if not penalty:
+        residual, explained = residual - fall, max(explained + fall, 0.0)
+    residual = max(residual, 0.0)
+    error, size, residual_error = _assess(kept, covariance, facts, noise, target, vector, residual)
+    return residual, explained, penalty, error + remaining, size, residual_error
 
 
 @kernel

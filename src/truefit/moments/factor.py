@@ -9,8 +9,6 @@ from truefit.kernels import cholesky
 from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
 from truefit.moments.state import Moments
 
-_MOST_REFINEMENTS = 20
-
 
 @dataclass(slots=True)
 class Factor:
@@ -140,38 +138,24 @@ class Factor:
         return out
 
     def solve(self, target: int) -> "Regression":
-        """Regress a column on the kept ones, refining until the summary has no more to give."""
-        moments, facts = self.moments, self.facts
-        vector, work = np.zeros((2, moments.width)), cholesky.workspace(moments.width)
-        reach = cholesky.start(
-            moments.gram, self.kept, self._covariance, facts, target, vector, work
-        )
-        fall = cholesky.correct(self.kept, self.padded_inverse, facts, vector, work)[1]
-        leading = max(1 + moments.predictors, self.kept.item(-1) + 1 if len(self.kept) else 0)
-        for _ in range(_MOST_REFINEMENTS):
-            sums = cholesky.measure(
-                moments.gram, facts, leading, target, self.intercept, vector, work
-            )
-            before = fall
-            size, fall = cholesky.correct(self.kept, self.padded_inverse, facts, vector, work)
-            # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
-            remaining = reach * math.sqrt(fall * min(fall / before, 1) if before else 0)
-            if remaining <= 1e-24 * size or fall > before / 4:
-                break
-        residual, explained, penalty = sums
-        if not penalty:
-            residual, explained = residual - fall, max(explained + fall, 0.0)
-        residual = max(residual, 0.0)
-        error, size, residual_error = cholesky.assess(
-            self.kept,
-            self._covariance,
-            facts,
+        """Regress a column on the kept ones."""
+        moments, facts, kept = self.moments, self.facts, self.kept
+        vector, work = np.zeros((2, width := moments.width)), cholesky.workspace(width)
+        leading = max(moments.predictors, kept.item(-1) if len(kept) else 0) + 1
+        residual, explained, penalty, error, size, residual_error = cholesky.regress(
+            moments.gram,
             moments.noise,
+            facts,
+            kept,
+            self.padded_inverse,
+            self._covariance,
+            leading,
             target,
+            self.intercept,
             vector,
-            residual,
+            work,
         )
-        error = (error + remaining) / size if size else 0.0
+        error = error / size if size else 0.0
         if error > 1e-8 and moments.is_exact:  # the factor behind the estimate is itself coarse
             error *= 20
         spread = facts.item(SPREAD, target)

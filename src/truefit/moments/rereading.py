@@ -15,6 +15,7 @@ from truefit.rows import Rows
 _HOPELESS = 2e-4  # a column with no more of its spread left over defeats the plain fast tier
 # Shares of a fast pass that a sample may cost: on any data, and on data known to need one.
 _GLANCE, _STUDY = 0.04, 0.25
+_FEW_ROWS = 2000
 _CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
 _MOST_TERMS = 30_000  # past this the errors of the leftovers add up, and the pass would be in vain
 _COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
@@ -29,7 +30,7 @@ class RereadRows:
         self.rows = rows
 
     def first(self) -> Moments:
-        glance = _sample_factor(self.rows, _GLANCE, 2)
+        glance = self.rows.count > _FEW_ROWS and _sample_factor(self.rows, _GLANCE, 2)
         if glance and (glance.shares.min() < _HOPELESS or glance.is_varying(glance.aliased).any()):
             moments = self._by_relations(_sample_factor(self.rows, _STUDY, 32))
             return moments or self._fast()
