@@ -27,7 +27,7 @@ from truefit.kernels.columns import (
     widen,
 )
 from truefit.kernels.compiled import helper, kernel, routine
-from truefit.kernels.extended import two_product
+from truefit.kernels.extended import Triple, two_product
 from truefit.kernels.lanes import (
     HAS_FMA,
     LANES,
@@ -36,6 +36,7 @@ from truefit.kernels.lanes import (
     add_products,
     fused,
     gather,
+    gather_neighbours,
     load,
     load_panel,
     multiply_add,
@@ -95,6 +96,41 @@ def _pack_floats(
             store(scratch, out + (k + half) * PANEL, value * load(scratch, factors + k + half))
 
 
+@helper
+def _pack_neighbours(
+    address: int,
+    stride: int,
+    rows: int,
+    frames: tuple[Triple, Triple],
+    factors: int,
+    scratch: np.ndarray,
+    outs: tuple[int, int],
+) -> None:
+    for k in range(0, rows, STEP):
+        for half in range(0, STEP, LANES):
+            values = gather_neighbours(address + (k + half) * stride, stride)
+            factor, at = load(scratch, factors + k + half), (k + half) * PANEL
+            store(scratch, outs[0] + at, fused(values[0], frames[0][0], frames[0][1]) * factor)
+            store(scratch, outs[1] + at, fused(values[1], frames[1][0], frames[1][1]) * factor)
+
+
+@helper
+def _has_neighbour(table: np.ndarray, column: int, width: int) -> bool:
+    return (
+        column + 2 < FIRST_DATA + width
+        and table[column + 1, ADDRESS] == table[column, ADDRESS] + 8
+        and table[column + 1, STRIDE] == table[column, STRIDE]
+        and table[column + 1, KIND] == FLOAT64
+    )
+
+
+@helper
+def _dithered(scale: float, shift: float, dither: float) -> Triple:
+    """The scale, minus the shift, and what rounding took from that."""
+    product, inexact = two_product(-shift, dither)
+    return scale * dither, product, inexact
+
+
 @routine
 def pack(
     table: np.ndarray,
@@ -114,13 +150,25 @@ def pack(
     strip = _STRIP if table[min(FIRST_DATA, len(table) - 1), STRIDE] > 128 else TILE
     for first in range(0, count, strip):
         rows, factors = min(strip, count - first), _FACTORS + first
+        is_packed = False
         for j in range(1, len(shifts)):
+            if is_packed:
+                is_packed = False
+                continue
             column, out = FIRST_DATA + j - 1, SCRATCH + column_start(j) + first * PANEL
             stride, kind = table[column, STRIDE], table[column, KIND]
             address = table[column, ADDRESS] + (start + first) * stride
-            scale, (shift, inexact) = scales[j] * dither[0], two_product(-shifts[j], dither[0])
+            frame = scale, shift, inexact = _dithered(scales[j], shifts[j], dither[0])
             is_plain = HAS_FMA and rows % STEP == 0 and inexact == 0.0
-            if is_plain and kind == FLOAT64:
+            if is_plain and kind == FLOAT64 and _has_neighbour(table, column, len(shifts)):
+                frames = frame, _dithered(scales[j + 1], shifts[j + 1], dither[0])
+                is_packed = frames[1][2] == 0.0
+            if is_packed:
+                outs = out, SCRATCH + column_start(j + 1) + first * PANEL
+                _pack_neighbours(address, stride, rows, frames, factors, scratch, outs)
+            elif is_plain and kind == FLOAT64 and stride == 8:  # as a constant, for whole loads
+                _pack_floats(address, 8, np.float64, rows, scale, shift, factors, scratch, out)
+            elif is_plain and kind == FLOAT64:
                 _pack_floats(address, stride, np.float64, rows, scale, shift, factors, scratch, out)
             elif is_plain and kind == FLOAT32:
                 _pack_floats(address, stride, np.float32, rows, scale, shift, factors, scratch, out)

@@ -212,6 +212,28 @@ def gather(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def gather_neighbours(_: Any, address: Any, stride: Any) -> Any:
+    """The same for two float64 columns that lie side by side, in half the loads."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, step = builder.inttoptr(values[0], ir.IntType(8).as_pointer()), values[1]
+        places = [builder.gep(first, [builder.mul(step, step.type(row))]) for row in range(LANES)]
+        pointer = ir.VectorType(_FLOAT, 2).as_pointer()
+        rows = [builder.load(builder.bitcast(place, pointer), align=1) for place in places]
+        rows = rows[::2] + rows[1::2]
+        while len(rows) > 2:
+            both = range(2 * rows[0].type.count)
+            rows = [_shuffle(builder, rows[k], rows[k + 1], both) for k in range(0, len(rows), 2)]
+        lanes = [row - row % 2 + row % 2 * LANES for row in range(LANES)]
+        columns = [
+            _shuffle(builder, rows[0], rows[1], [lane + j for lane in lanes]) for j in range(2)
+        ]
+        return _join(builder, [_join(builder, [column]) for column in columns])
+
+    return types.UniTuple(_ONE, 2)(types.intp, types.intp), generate
+
+
+@intrinsic
 def gather_short(_: Any, address: Any, stride: Any, which: Any) -> Any:
     """The same for int32, uint32, int16, uint16, int8 or uint8, chosen by number at run time."""
 
