@@ -187,3 +187,10 @@ def test_bad_requests_are_named(data, options, message):
 def test_residual_plots_are_of_one_fit():
     with pytest.raises(truefit.Error, match="picture of one fit"):
         truefit.compare(X, Y, ["direct"]).plot(X, Y, kind="qq")
+
+
+def test_dates_held_as_text_are_drawn_as_dates():
+    data = {"day": [f"1970-01-{day:02}" for day in range(2, 9)], "y": [1.0, 3, 2, 5, 4, 7, 6]}
+    (axes,) = truefit.lm("y ~ day", data).plot(data).axes
+    (fitted,) = (line for line in axes.lines if line.get_gid() == "fitted")
+    assert fitted.get_xdata()[[0, -1]].tolist() == [1, 7]

@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib import dates
 
 from truefit.rows import Rows
+from truefit.tables.dates import parse_iso
 from truefit.tables.table import Batch
 from truefit.views.plots.subject import Part, Subject, parts_of
 
@@ -25,11 +26,13 @@ class Variable:
 
     @property
     def is_date(self) -> bool:
-        return self.kinds[self.name] == "date"
+        return self.name in getattr(self._design, "date_columns", ())
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for batch in self._table.batches(columns, labels):
             self._batch = batch.frame[self.name]
+            if self.is_date and self._batch.dtype == pl.String:
+                self._batch = parse_iso(self._batch)
             self._first, self._end = self._end, self._end + batch.frame.height
             yield batch
 
