@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from truefit.errors import DataError, Error
@@ -12,6 +13,7 @@ from truefit.moments.rereading import RereadRows
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem, Source
 from truefit.result import Fit
+from truefit.rows import Rows
 from truefit.sources.arrays import observations, read_design, read_responses, response_groups
 from truefit.sources.backends import backend_for
 from truefit.sources.numbers import Numbers
@@ -196,18 +198,16 @@ def table_source(
     from truefit.formula import learn
 
     design, moments, dropped = learn(
-        formula, table, weights=weights, frequencies=frequencies, cluster=clusters
+        formula, table, weights=weights, frequencies=frequencies, cluster=clusters, takes_rows=True
     )
     # Some of the reader's notes arise only during the pass.
     commas = getattr(table, "has_decimal_commas", False)
     design = replace(design, notes=(*table.notes, *design.notes), had_decimal_commas=commas)
-    return Source(
-        [design],
-        0,
-        moments.centred if moments else None,
-        lambda: design.read((table,), observed=True, clusters=bool(clusters)),
-        dropped=dropped,
-    )
+    blocks = partial(design.read, (table,), observed=True, clusters=bool(clusters))
+    if not isinstance(moments, Rows):
+        return Source([design], 0, moments.centred if moments else None, blocks, dropped=dropped)
+    again = RereadRows(moments)
+    return Source([design], 0, again.first, blocks, again.exact, dropped, reread=again)
 
 
 def array_problem(*arguments: Any) -> Problem:

@@ -16,6 +16,7 @@ from truefit.distributed.refusals import refuse_row_by_row
 from truefit.errors import DataError, Error
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.levels import Numbering
+from truefit.moments import Moments
 from truefit.paths import as_patterns
 from truefit.problem import Source
 from truefit.rows import Rows
@@ -45,7 +46,7 @@ def table_source(
     return Source(
         [design],
         0,
-        moments.centred if moments else None,
+        moments.centred if isinstance(moments, Moments) else None,
         dropped=dropped,
         partitions=table.parts(design.columns).expanded(partial(_rows, design, groups)),
         intercede=refuse_row_by_row,

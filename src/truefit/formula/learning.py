@@ -14,12 +14,12 @@ from truefit.formula.limits import refuse_too_wide
 from truefit.formula.model import Model, Roles, display_name
 from truefit.formula.passes import Census, Pass, Transforms, merged
 from truefit.formula.screening import Screening
-from truefit.formula.sharing import Pieces, suits_pieces
+from truefit.formula.sharing import PIECE_ROWS, Pieces, suits_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
 from truefit.moments import MAX_COLUMNS, Moments, summarise
-from truefit.rows import Dropped
+from truefit.rows import Dropped, Rows
 from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
@@ -27,7 +27,7 @@ from truefit.tables.table import Table
 
 class Learnt(NamedTuple):
     design: FormulaDesign
-    moments: Moments | None  # None if the design is too wide for a summary
+    moments: Moments | Rows | None  # None if the design is too wide for a summary
     dropped: Dropped
 
 
@@ -38,8 +38,12 @@ def learn(
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: Sequence[str] = (),
+    takes_rows: bool = False,
 ) -> Learnt:
-    """Learn a formula from a table. With no formula, the last column is fitted on the others."""
+    """Learn a formula from a table. With no formula, the last column is fitted on the others.
+
+    A caller that `takes_rows` gets them in place of their summary, if they take little room.
+    """
     # Checking against a protocol would take a noticeable share of a small fit.
     parts = cast(PartedTable, table) if hasattr(table, "fold") else OnePart(table)
     memory = table if isinstance(table, MemoryTable) else None
@@ -54,12 +58,16 @@ def learn(
             model, notes = screening.model(formula, roles)
         except FormulaError as error:
             raise FormulaError(f"{error}{_backtick_hint(formula, table.kinds)}") from None
-        width, shared = len(model.columns) + sum(model.entries), parts
+        shared = parts
         # Categories are summed sooner once all their levels are known.
-        if memory and not model.categories and suits_pieces(memory, width):
+        if (
+            memory
+            and not model.categories
+            and suits_pieces(memory, model.columns, model.made_columns)
+        ):
             shared = Pieces(memory)
         try:
-            return _Learner(model, shared, date_unit).learn([*notes, *model.notes])
+            return _Learner(model, shared, date_unit).learn([*notes, *model.notes], takes_rows)
         except _StartAgain as found:  # nearly always in the first block
             date_unit = found.census.date_unit
             screening.leave_out(found.census.crowded, found.empty)
@@ -76,7 +84,7 @@ class _Learner:
         self.recurrences: dict[str, Recurrence] = {}
         self.step = Pass(model, date_unit, self.recurrences, isinstance(table, OnePart))
 
-    def learn(self, notes: list[str]) -> Learnt:
+    def learn(self, notes: list[str], takes_rows: bool) -> Learnt:
         model, step = self.model, self.step
         refuse_too_wide(layout_of(model, dict.fromkeys(model.categories, ())))
         for stage in sorted({x.operand.stage for x in model.transforms.values()}):
@@ -92,19 +100,25 @@ class _Learner:
         layout = layout_of(model, levels)
         notes = [*notes, *self._notes(layout)]
         design = FormulaDesign(layout, self.recurrences, self.date_unit, tuple(notes))
+        found: Moments | Rows | None = moments
         if moments and orders:
             places = {v: np.array(order) for v, order in orders.items()}
-            moments = moments.take(layout.positions_in(step.layout(numberings), places))
+            found = moments.take(layout.positions_in(step.layout(numberings), places))
         elif whole and layout.width <= MAX_COLUMNS:
             block, codes = whole
             ranks = {v: np.argsort(order).astype(np.int32) for v, order in orders.items()}
-            moments = step.summary(layout, block, {v: ranks[v].take(codes[v]) for v in codes})
+            codes = {v: ranks[v].take(codes[v]) for v in codes}
+            is_small = block.count <= PIECE_ROWS or not model.makes_numbers
+            if takes_rows and is_small and not layout.is_sparse:
+                found = layout.rows(block, self.recurrences, codes, observed=True)
+            else:
+                found = step.summary(layout, block, codes)
         elif not moments and layout.width <= MAX_COLUMNS:
-            moments = self.table.fold(model.columns, partial(_summary, design), merged)
+            found = self.table.fold(model.columns, partial(_summary, design), merged)
         missing = {
             name: census.missing[name] for name in self.table.kinds if name in census.missing
         }
-        return Learnt(design, moments, Dropped(census.incomplete, missing))
+        return Learnt(design, found, Dropped(census.incomplete, missing))
 
     def _check(self, census: Census) -> None:
         if census.date_unit != self.date_unit or census.crowded:

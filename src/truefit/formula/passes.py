@@ -93,9 +93,10 @@ class Pass(NamedTuple):
                 v: numberings[v].codes(category.labels(block, self.recurrences))
                 for v, category in categories.items()
             }
-            if categories and block.is_whole and self.is_only_part:
+            if block.is_whole and self.is_only_part:
                 # All the levels are known, so the summary can wait for their order.
-                self._admits(numberings, census)
+                if categories:
+                    self._admits(numberings, census)
                 return Levels(census, numberings, None, False, (block, codes))
             if any(x.count > len(full.levels[v]) for v, x in numberings.items()):
                 if not self._admits(numberings, census):

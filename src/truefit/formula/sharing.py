@@ -22,16 +22,18 @@ def in_pieces(task: Callable[[int, int], Result], rows: int) -> Iterator[Result]
     return threads.in_order(task, threads.spans(rows, 200, most=PIECE_ROWS))
 
 
-def suits_pieces(table: MemoryTable, width: int) -> bool:
-    return table.height > PIECE_ROWS and width <= NARROW
+def suits_pieces(table: MemoryTable, columns: Collection[str], made: int) -> bool:
+    """Whether a long and narrow table will be copied, to make columns or to drop rows."""
+    if table.height <= PIECE_ROWS or len(columns) + made > NARROW:
+        return False
+    return bool(made) or any(table.head(name).has_nulls() for name in columns)
 
 
-class Pieces(OnePart):
+class Pieces:
     """A table in memory, whose pieces are each checked, transformed and summed by one thread."""
 
     def __init__(self, table: MemoryTable) -> None:
-        super().__init__(table)
-        self._memory = table
+        self._memory, self.kinds, self.glance = table, table.kinds, OnePart(table).glance
 
     def fold(
         self,
