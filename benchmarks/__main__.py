@@ -9,6 +9,7 @@ SUITES = [
     "accuracy",
     "descent",
     "tables",
+    "formulas",
     "inference",
     "wide",
     "interfaces",

@@ -77,7 +77,9 @@ class Fit:
 
     @property
     def names(self) -> list[str]:
-        return ["Intercept"] * self.design.intercept + list(self.design.predictors)
+        if not self.design.intercept:
+            return list(self.design.predictors)
+        return ["Intercept", *(f"`{x}`" if x == "Intercept" else x for x in self.design.predictors)]
 
     @property
     def intercept(self) -> float:

@@ -212,3 +212,10 @@ def test_python_integers_beside_floats_keep_every_bit(form):
     rows = [[17 * 10**17 + tick, value] for tick, value in zip(ticks, other, strict=True)]
     y = [2 * tick - value for tick, value in zip(ticks, other, strict=True)]
     np.testing.assert_allclose(truefit.fit(form(rows), y).slopes, [2, -1], rtol=1e-13)
+
+
+def test_a_column_named_intercept_keeps_a_name_of_its_own():
+    fit = truefit.fit({"Intercept": [1.0, 2, 3, 5]}, [3, 5, 7, 11.5])
+    assert fit.names == ["Intercept", "`Intercept`"]
+    assert fit.test("`Intercept` = 0").value == pytest.approx(fit.t[1] ** 2)
+    assert fit.predict({"Intercept": [0.0]}) == pytest.approx(fit.intercept)

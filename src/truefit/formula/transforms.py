@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.formula.arithmetic import as_float, subtract
-from truefit.formula.lanczos import lanczos
+from truefit.kernels.lanczos import lanczos
 from truefit.kernels.lanes import LANES
 
 MAX_DEGREE = 30

@@ -10,10 +10,20 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 
 # A kernel never allocates, so it needs no reference counts, and it compiles much sooner.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Cache(FunctionCache):
+    """Numba readies its whole compiler before loading any code, which takes a quarter of a second.
+    Kernels call nothing in its runtime, so they can do without."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,7 +32,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

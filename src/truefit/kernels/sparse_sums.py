@@ -4,11 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from truefit.kernels.columns import FIRST_DATA, TILE, aligned, widen
+from truefit.kernels.columns import (
+    ADDRESS,
+    FIRST_DATA,
+    FLOAT64,
+    KIND,
+    STRIDE,
+    TILE,
+    aligned,
+    upcoming,
+    widen,
+)
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import framed
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
-from truefit.kernels.lanes import LANES, load, store
+from truefit.kernels.lanes import LANES, load, peek, prefetch, store
 from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
 from truefit.kernels.triangle import entries, entry, put_entries, row_start
 
@@ -63,9 +73,21 @@ def sparse_sums(
         count = min(TILE, rows - first)
         weigh(table, first, count, weight_scale, scratch)
         for j in range(1, width):
-            widen(table, FIRST_DATA + j - 1, first, count, scratch, VALUE)
+            column, scale, shift = FIRST_DATA + j - 1, scales[j], shifts[j]
+            if not exact and table[column, KIND] == FLOAT64:
+                step = table[column, STRIDE]
+                address, ahead = (
+                    table[column, ADDRESS] + first * step,
+                    upcoming(table, j - 1, first + TILE),
+                )
+                for k in range(count):
+                    prefetch(ahead + 8 * k)
+                    value = peek(address + k * step, np.float64) * scale - shift
+                    scratch[_at(by_row + 2 * stride * k + j)] = value
+                continue
+            widen(table, column, first, count, scratch, VALUE)
             for k in range(0, count, LANES):
-                high, low = framed(scratch, k, scales[j], shifts[j])
+                high, low = framed(scratch, k, scale, shift)
                 store(scratch, VALUE + k, high)
                 store(scratch, VALUE + TILE + k, low)
             for part in range(1 + exact):
@@ -79,8 +101,8 @@ def sparse_sums(
                 starts[first + k + 1] - begin if weight[0] else 0,
             )
             for one in range(length):
-                column = _at(columns[_at(begin + one)])
-                value, row = values[_at(begin + one)] * sparse_scales[column], slots[column]
+                sparse = _at(columns[_at(begin + one)])
+                value, row = values[_at(begin + one)] * sparse_scales[sparse], slots[sparse]
                 seen_values[_at(one)], seen_rows[_at(one)], own = value, row, row_start(row)
                 left = pair_product(weight, (value, 0.0)) if exact else (weight[0] * value, 0.0)
                 for j in range(0, width, LANES):
