@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-import polars_ds
 from sklearn.linear_model import LinearRegression, SGDRegressor
 from threadpoolctl import threadpool_limits
 
@@ -62,6 +61,8 @@ def widths() -> None:
         (100_000, 45),
         (250_000, 70),
         (60_000, 250),
+        (1000, 100),
+        (2000, 500),
     ):
         fit(f"{n:,} × {p}", *regression(n, p))
 
@@ -92,7 +93,22 @@ def hard_data(n: int = 700_000, p: int = 17) -> None:
     X, y = regression(n, p)
     dummies = np.eye(30)[np.random.default_rng(0).integers(0, 30, n)]
     fit("29 dummies", np.c_[X[:, :5], dummies[:, 1:]], y)
-    X[:, -1] = X[:, 0] + X[:, 1]
+    fit("No noise at all", *regression(n, p, noise=0))
+    for condition in 1e3, 1e5:
+        fit(
+            f"Condition {condition:g}, 10,000 × 600",
+            *regression(10_000, 600, condition),
+            if_right=True,
+        )
+    for rows, width in (n, p), (20_000, 200):
+        X, y = regression(rows, width)
+        X[:, -1] = X[:, 0] + X[:, 1]
+        shortest(f"An aliased column, {rows:,} × {width}", X, y)
+    for rows, width in (20, 100), (100, 450), (300, 1000):
+        shortest(f"More columns than rows, {rows} × {width:,}", *regression(rows, width))
+
+
+def shortest(title: str, X: np.ndarray, y: np.ndarray) -> None:
     entrants = {
         "truefit": lambda: truefit.fit(X, y).slopes,
         "scikit-learn": lambda: LinearRegression().fit(X, y).coef_,
@@ -100,30 +116,28 @@ def hard_data(n: int = 700_000, p: int = 17) -> None:
     if IntelRegression:
         entrants["scikit-learn-intelex"] = lambda: IntelRegression().fit(X, y).coef_
     score = partial(digits, exact=np.linalg.lstsq(X - X.mean(axis=0), y, rcond=1e-10)[0])
-    race(
-        "Exact collinearity",
-        entrants,
-        score,
-        [Target(2, "the fastest library with 10 digits", if_right=True)],
-    )
+    race(title, entrants, score, [Target(2, "the fastest library with 10 digits", if_right=True)])
+
+
+def responses() -> None:
+    for n, count in (300_000, 3), (300_000, 40), (20_000, 400):
+        X, y = regression(n, 12)
+        Y = y[:, None] + np.random.default_rng(0).standard_normal((n, count))
+        entrants = {
+            "truefit": lambda X=X, Y=Y: truefit.fit_many(X, Y)[-1].slopes,
+            "scikit-learn": lambda X=X, Y=Y: LinearRegression().fit(X, Y).coef_[-1],
+        }
+        if IntelRegression:
+            entrants["scikit-learn-intelex"] = lambda X=X, Y=Y: (
+                IntelRegression().fit(X, Y).coef_[-1]
+            )
+        score = partial(digits, exact=right_slopes(X, Y[:, -1]))
+        race(f"{count} responses, {n:,} × 12", entrants, score, [Target(2, "the fastest library")])
 
 
 def other_doors(n: int = 700_000, p: int = 17) -> None:
     X, y = regression(n, p)
-    score, frame = partial(digits, exact=right_slopes(X, y)), pl.DataFrame(X).with_columns(y=y)
-    expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
-    for part in frame, frame[:200]:
-        entrants = {
-            "truefit.lm": lambda part=part: truefit.lm("y ~ .", part).slopes,
-            "polars-ds": lambda part=part: part.select(expression).item().to_numpy()[:-1],
-        }
-        exact = right_slopes(X[: len(part)], y[: len(part)])
-        race(
-            f"lm on {len(part):,} rows in a frame",
-            entrants,
-            partial(digits, exact=exact),
-            [Target(2, "polars-ds")],
-        )
+    exact = right_slopes(X[:200], y[:200])
     entrants = {
         "truefit": lambda: truefit.sklearn.LinearRegression().fit(X[:200], y[:200]).coef_,
         "scikit-learn": lambda: LinearRegression().fit(X[:200], y[:200]).coef_,
@@ -215,5 +229,5 @@ def scaling() -> None:
 
 def run() -> None:
     warnings.simplefilter("ignore", truefit.CollinearityWarning)
-    for part in widths, forms, hard_data, other_doors, predictions, starting, scaling:
+    for part in widths, forms, hard_data, responses, other_doors, predictions, starting, scaling:
         part()
