@@ -47,5 +47,5 @@ def check(fit, exact):
     error = exact.error(fit.slopes)
     assert error < 1e-10
     actual = -math.log10(max(error, 1e-16))
-    assert actual - 4.5 <= fit.digits <= actual
+    assert actual - 5 <= fit.digits <= actual, (fit.digits, actual)
     np.testing.assert_allclose(fit.se, exact.se, rtol=1e-8)

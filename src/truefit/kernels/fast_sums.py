@@ -159,7 +159,7 @@ def pack(
             stride, kind = table[column, STRIDE], table[column, KIND]
             address = table[column, ADDRESS] + (start + first) * stride
             frame = scale, shift, inexact = _dithered(scales[j], shifts[j], dither[0])
-            is_plain = HAS_FMA and rows % STEP == 0 and inexact == 0.0
+            is_plain, frames = HAS_FMA and rows % STEP == 0 and inexact == 0.0, (frame, frame)
             if is_plain and kind == FLOAT64 and _has_neighbour(table, column, len(shifts)):
                 frames = frame, _dithered(scales[j + 1], shifts[j + 1], dither[0])
                 is_packed = frames[1][2] == 0.0

@@ -86,7 +86,7 @@ def swapped_back(swapped: Moments, relations: Relations, faint: np.ndarray) -> M
     deviations = np.sqrt(noise[solid.kept])
     errors = solid.covariance * deviations * deviations[:, None]
     # Its largest eigenvalue, or where that would take long, a bound on it.
-    blur = 2 * np.linalg.norm(errors, 2 if len(errors) < 128 else "fro")
+    blur = np.linalg.norm(errors, 2 if len(errors) < 128 else "fro") * (2 if len(faint) else 1)
     remaining = _TRIPLE_EPSILON * squares
     remaining[faint] += noise[faint] + blur * len(faint) * swapped.squares[faint]
     remaining[0] = blur * squares[0]
