@@ -172,26 +172,28 @@ def test_sparse_frames_and_exact_timestamps():
     )
 
 
-def test_partial_fit_keeps_ten_digits_when_the_ridge_is_dropped():
+def test_dropping_a_ridge_gives_ten_digits_or_an_error():
     rng = np.random.default_rng(0)
     X = conditioned(rng, 3000, 5, 1e6)
     y = X @ rng.normal(size=5) + rng.normal(size=3000)
-    model = (
-        ours.Ridge(alpha=100).fit(X[:-2], y[:-2]).set_params(alpha=0).partial_fit(X[-2:], y[-2:])
-    )
+    model = ours.Ridge(alpha=100).partial_fit(X[:-2], y[:-2])
+    model.set_params(alpha=0).partial_fit(X[-2:], y[-2:])
     assert Exact(X, y).error(model.coef_) < 1e-10
+    close = rng.normal(size=(3000, 5))
+    with pytest.raises(truefit.DataError, match="more precise sums"):
+        truefit.Accumulator.resume(truefit.fit(close, close[:, 0] + 1e-9 * y, ridge=100.0)).fit()
     resumed = truefit.Accumulator.resume(truefit.fit(X, y, ridge=100.0))
     assert Exact(X, y, ridge=200).error(resumed.fit(ridge=200.0).slopes) < 1e-10
     with pytest.raises(truefit.DataError, match="more precise sums"):
         resumed.fit()
 
 
-@pytest.mark.parametrize("gap", [1e-4, 1e-7])
+@pytest.mark.parametrize("gap", [1e-3, 1e-4, 1e-7])
 def test_partial_fit_goes_on_from_many_nearly_collinear_rows(gap):
     rng = np.random.default_rng(1)
     X, counts = rng.normal(size=(60, 8)), np.full(60, 5000)
     X[:, 1] = X[:, 0] + gap * X[:, 1]
     y, counts[-1] = rng.normal(size=60), 1
-    model = ours.Ridge(alpha=1e4).fit(np.tile(X[:-1], (5000, 1)), np.tile(y[:-1], 5000))
-    model.set_params(alpha=0).partial_fit(X[-1:], y[-1:])
+    model = ours.LinearRegression().fit(np.tile(X[:-1], (5000, 1)), np.tile(y[:-1], 5000))
+    model.partial_fit(X[-1:], y[-1:])
     assert Exact(X, y, counts).error(model.coef_) < 1e-10

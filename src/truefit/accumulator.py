@@ -4,7 +4,6 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from truefit.api import array_source
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
@@ -31,7 +30,8 @@ class Accumulator:
         self._design: ArrayDesign | None = None
         self._responses: tuple[str, ...] = ()
         self._moments: Moments | None = None
-        self._is_resumed = False  # from a fit, which checked its summary only for its own use
+        # A fit that is resumed checked its summary only for its own use, which leaves these open.
+        self._doubts: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
     @classmethod
@@ -51,7 +51,10 @@ class Accumulator:
             range(predictors), [each.solution.target - 1 - predictors for each in fits]
         )
         accumulator._absorb(fit.design, tuple(each.design.response for each in fits), moments)
-        accumulator._is_resumed = not (moments.is_exact or is_accurate_in_every_direction(moments))
+        if not (moments.is_exact or is_accurate_in_every_direction(moments)):
+            # Residuals can shrink below those checked only if something held that fit back.
+            was_free = fit.has_inference and fit.design.intercept
+            accumulator._doubts = frozenset(["slopes"] if was_free else ["slopes", "residuals"])
         return accumulator
 
     @property
@@ -78,7 +81,7 @@ class Accumulator:
         with other._lock:
             design, responses, moments = other._design, other._responses, other._moments
         if design and moments:
-            self._is_resumed |= other._is_resumed
+            self._doubts |= other._doubts
             self._absorb(design, responses, moments)
         return self
 
@@ -118,11 +121,11 @@ class Accumulator:
             )
         designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
         fits = fit_problem(Problem(designs, moments.centred()), options)
-        is_doubted = self._is_resumed and options.is_direct
-        if is_doubted and not all(_has_ten_digits(fit.solution) for fit in fits):
+        if options.is_direct and not all(_settles(fit.solution, self._doubts) for fit in fits):
             raise DataError(
                 "This fit needs more precise sums than were kept by the fit that it goes on from, "
-                "whose columns are nearly collinear. Give all the rows to a new Accumulator."
+                "whose columns are nearly collinear or fit almost perfectly. Give all the rows to "
+                "a new Accumulator, or to partial_fit from the start."
             )
         return fits
 
@@ -158,42 +161,26 @@ class Accumulator:
 
 
 def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumulator | None:
-    """Of these fits' rows, if resuming them might not give ten digits without a penalty."""
+    """Of these fits' rows, if their own summary is too coarse to go on from with like options."""
     solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
     if not factor or factor.moments.is_exact or solutions[-1].factor is not factor:
         return None
-
-    def suffices(moments: Moments) -> bool:
-        unpenalised = direct.solve(moments, factor.intercept, True)
-        return all(_has_ten_digits(each, _MARGIN) for each in unpenalised)
-
-    # Of any effect, the ridge leaves this share or more. If that is large, it hid little.
-    share = 1 - len(factor.kept) + min(each.df_model or 0 for each in solutions)
-    is_safe = share > 0.5 and all(
-        each.is_precise and _has_ten_digits(each, _MARGIN * share**2) for each in solutions
-    )
-    if is_safe or suffices(factor.moments):
+    doubts: frozenset[str] = frozenset()
+    if not all(each.is_precise for each in solutions):  # they were refined on the rows
+        doubts = Accumulator.resume(*fits)._doubts
+        solutions = direct.solve(factor.moments, factor.intercept, True, solutions[0].ridge)
+    if all(_settles(each, doubts) and each.error <= _MARGIN * 1e-10 for each in solutions):
         return None
-    source, accumulator = (
-        array_source(X, read_responses(y), factor.intercept, weights),
-        Accumulator(),
-    )
-    design = source.designs[0]
-    assert source.reread and isinstance(design, ArrayDesign)
-    moments = source.reread.closer(factor.moments)
-    if not moments or not suffices(moments):
-        moments = source.reread.exact()
-    accumulator._absorb(design, tuple(each.response for each in source.designs), moments)
-    accumulator._is_resumed = not moments.is_exact
-    return accumulator
+    return Accumulator().add(X, y, weights)
 
 
-def _has_ten_digits(solution: Solution, margin: float = 1.0) -> bool:
-    """Of a direct solution from a summary that may be coarse."""
+def _settles(solution: Solution, doubts: frozenset[str]) -> bool:
+    """Whether a direct solution from a summary that may be coarse has the promised digits."""
     factor = solution.factor
-    assert factor is not None
-    is_rank_sure = solution.is_precise or not factor.is_varying(factor.aliased).any()
-    return is_rank_sure and solution.error <= 1e-10 * margin
+    if not doubts or solution.is_precise or not factor:
+        return True
+    is_rank_sure = not factor.is_varying(factor.aliased).any()
+    return "residuals" not in doubts and is_rank_sure and solution.error <= 1e-10
 
 
 def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:

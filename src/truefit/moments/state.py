@@ -1,5 +1,6 @@
 """The summary itself, and the ways to combine and rearrange one."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -42,14 +43,12 @@ class Moments:
     @property
     def squares(self) -> np.ndarray:
         """The diagonal of `gram`."""
-        j = np.arange(self.width)
-        return self.gram[0, j * (j + 3) // 2]
+        return self.gram[0].take(_places(self.width)[1])
 
     @property
     def sums(self) -> np.ndarray:
         """The first column of `gram`."""
-        j = np.arange(self.width)
-        return self.gram[0, j * (j + 1) // 2]
+        return self.gram[0].take(_places(self.width)[0])
 
     @property
     def is_coarse(self) -> bool:
@@ -156,6 +155,13 @@ class Moments:
         work = np.zeros((6, self.width + triangle.SLACK))
         triangle.add_reframed(gram, self.gram, weight_scale, scales, self.shifts, shifts, work)
         return self.noise * scales * scales * weight_scale
+
+
+@functools.lru_cache(maxsize=8)
+def _places(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row's first and last entry in a triangle."""
+    rows = np.arange(width)
+    return rows * (rows + 1) // 2, rows * (rows + 3) // 2
 
 
 def check_width(predictors: int) -> None:

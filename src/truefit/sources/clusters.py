@@ -1,5 +1,6 @@
 """Cluster labels for arrays, as codes from zero."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any
 
@@ -49,10 +50,9 @@ def _codes(labels: np.ndarray, count: int) -> np.ndarray:
     if labels.dtype.kind in "iu" and count and int(labels.max()) - int(labels.min()) <= count:
         return np.subtract(labels, labels.min(), dtype=np.int64, casting="unsafe")
     if labels.dtype.kind in "OUST":
-        seen: dict[Any, int] = {}
-        codes = np.fromiter(
-            (seen.setdefault(label, len(seen)) for label in labels.tolist()), np.int64, count
-        )
+        values = labels.tolist()
+        seen = dict(zip(dict.fromkeys(values), itertools.count()))
+        codes = np.fromiter(map(seen.__getitem__, values), np.int64, count)
         missing = np.array([_is_missing(label) for label in seen])[codes]
     else:
         codes, missing = np.unique(labels, return_inverse=True)[1], labels != labels
