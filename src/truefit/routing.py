@@ -5,7 +5,8 @@ from truefit.moments import MAX_COLUMNS
 from truefit.options import Options
 from truefit.problem import Source
 
-ALWAYS_DIRECT = 500  # columns
+ALWAYS_DIRECT = 100  # columns; past this, fewer rows than columns are far quicker by the dual
+CHEAP_SUMMARY = 500
 SPARSE_DIRECT = 2000  # past this, a sparse summary's p³ solve outweighs iterating
 
 
@@ -44,7 +45,7 @@ def choose_solver(source: Source, options: Options) -> str:
 
 def _choose_descent(source: Source, options: Options, width: int) -> str:
     """Descent works from a summary, unless that would cost far more than the steps."""
-    if width <= (ALWAYS_DIRECT if source.is_sparse else MAX_COLUMNS):
+    if width <= (CHEAP_SUMMARY if source.is_sparse else MAX_COLUMNS):
         return "descent"
     settings = options.solver
     needs = [

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import row_norms
 import truefit
 from truefit.descent import GradientDescent
 from truefit.result import Fit
-from truefit.routing import ALWAYS_DIRECT
+from truefit.routing import CHEAP_SUMMARY
 from truefit.sklearn.base import Linear, as_matrix
 
 _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
@@ -103,7 +103,7 @@ class GradientDescentRegressor(Linear):
         )
 
     def _keeps_summary(self, solver: GradientDescent) -> bool:
-        return solver.is_automatic and self.n_features_in_ <= ALWAYS_DIRECT
+        return solver.is_automatic and self.n_features_in_ <= CHEAP_SUMMARY
 
     def _finish(
         self, fit: Fit, y: np.ndarray, solver: GradientDescent

@@ -65,14 +65,17 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     rank = count - features.is_centred
     lower, pivots = np.tril(factor[:, :rank]), pivots - 1
     inverse = lapack.dtrtri(lower[:rank], lower=True)[0]
-    reach = np.linalg.norm(inverse.T @ inverse)
-    error = float(4 * noise * min(reach, 8 * count**0.5 / ridge if ridge else np.inf))
+    # The trace of the kernel's inverse is quick. Its norm is smaller, and is found only at need.
+    reach = min(np.einsum("ij,ij", inverse, inverse), 8 * count**0.5 / ridge if ridge else np.inf)
+    if 4 * noise * reach > 1e-12:
+        reach = min(reach, np.linalg.norm(inverse.T @ inverse))
+    error = float(4 * noise * reach)
     if not error <= 1e-10:
         return None
 
     def slopes(on_basis: np.ndarray) -> np.ndarray:
         duals = np.zeros((len(on_basis), count))
-        duals[:, pivots[:rank]] = np.ldexp(on_basis @ inverse, -top)
+        duals[:, pivots[:rank]] = np.ldexp(np.einsum("ki,ij->kj", on_basis, inverse), -top)
         duals -= duals.mean(axis=1, keepdims=True) * features.is_centred
         parts = threads.in_order(lambda *span: features.combine(duals, slice(*span)), spans)
         return np.hstack(list(parts))
