@@ -2,7 +2,6 @@
 
 import bz2
 import copy
-import gzip
 import io
 import lzma
 import os
@@ -15,6 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from truefit.errors import listed
 from truefit.tables.table import reading
@@ -42,11 +43,12 @@ def _open_archive(stored: IO[bytes]) -> IO[bytes]:
 
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": gzip_ng.open,
     b"BZh91AY&SY": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
     b"PK\x03\x04": _open_archive,
 }
+_DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, lzma.LZMAError, zipfile.BadZipFile
 
 
 class Source:
@@ -87,7 +89,7 @@ class Source:
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
         """The decompressed bytes, and a function that tells how much of `size` has been read."""
         with (
-            reading(self.name, zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+            reading(self.name, *_DAMAGE),
             self._raw() as raw,
             io.BufferedReader(raw) as stored,
         ):
