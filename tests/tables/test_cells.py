@@ -111,3 +111,7 @@ def test_a_stray_word_matters_only_in_a_column_that_is_read(read, save):
 def test_nanoseconds_are_kept(save):
     table = open_table(save("t,y\n1970-01-01 00:00:01.000000001,1\n"))
     assert next(table.batches(["t"])).frame["t"].dt.epoch("ns").to_list() == [10**9 + 1]
+
+
+def test_numbers_on_two_lines_of_one_cell_are_not_a_number(save):
+    assert open_table(save('a,b\n"1\n2",1\n"3\n4",2\n5,3\n')).kinds == {"a": "text", "b": "number"}

@@ -193,3 +193,20 @@ def test_rows_keep_their_lines_between_blank_ones(save):
     for frame, locate in table.batches(["line"]):
         for row, line in enumerate(frame["line"]):
             assert locate(row).startswith(f"line {line:.0f} ")
+
+
+def test_a_wide_table_has_several_blocks_in_a_batch(save, read, small_blocks, monkeypatch):
+    monkeypatch.setattr(text_file, "BLOCK_CELLS", 128)  # so three columns are many
+    x = [str(row) for row in range(600)]
+    x[300], x[301] = "-", "1 000"  # which make one block come as text
+    lines = [f"{cell}, g{row % 3},{row}.5\n" for row, cell in enumerate(x)]
+    path = save("x,g,y\n" + "".join(lines))
+    assert read(path) == {
+        "x": [*range(300), None, 1000, *range(302, 600)],
+        "g": ["g0", "g1", "g2"] * 200,
+        "y": [row + 0.5 for row in range(600)],
+    }
+    assert max(batch.frame.height for batch in open_table(path).batches(["y"])) > 128
+    lines[500] = "\n" + "oops,g0,1\n"
+    with pytest.raises(DataError, match="'oops' at line 503 "):
+        read(save("x,g,y\n" + "".join(lines)))

@@ -10,7 +10,7 @@ from itertools import islice
 import polars as pl
 
 from truefit.errors import DataError, listed
-from truefit.tables.cells import CellReader, choose_readers, is_missing, strip
+from truefit.tables.cells import CellReader, choose_readers, is_missing, stripped
 from truefit.tables.layout import Layout
 from truefit.tables.names import require_columns
 from truefit.tables.numerals import EXACT_IN_FLOAT
@@ -42,9 +42,7 @@ class CellTable(ABC):
 
     def _choose_readers(self, first: Records, options: Options, separator: str | None) -> None:
         positions = self.layout.positions
-        cells = {
-            name: _stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()
-        }
+        cells = {name: stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()}
 
         def choose() -> list[str]:
             readers = choose_readers(cells.values(), options, separator)
@@ -170,9 +168,5 @@ class CellTable(ABC):
 def _spread(cells: pl.Series) -> list[str]:
     """Some of the values, from all along the column."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    picked = _stripped(distinct.gather_every(len(distinct) // 500 + 1))
+    picked = stripped(distinct.gather_every(len(distinct) // 500 + 1))
     return [cell for cell in picked if not is_missing(cell)]
-
-
-def _stripped(cells: pl.Series) -> list[str]:
-    return [strip(cell or "") for cell in cells.to_list()]

@@ -1,8 +1,9 @@
 """What a column of text cells holds, and its conversion to that."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import polars as pl
 
@@ -27,6 +28,13 @@ def strip(cell: str) -> str:
     return cell.strip(_PADDING)
 
 
+def stripped(cells: pl.Series) -> list[str]:
+    texts = cells.to_list()
+    texts = [text or "" for text in texts] if cells.has_nulls() else texts
+    joined = "".join(texts)
+    return list(map(strip, texts)) if any(map(joined.__contains__, _PADDING)) else texts
+
+
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING_VALUE
 
@@ -36,6 +44,14 @@ def is_value(cell: str) -> bool:
     if numerals.is_number(cell):
         return not cell.isalpha()  # "inf" is as likely to be a column's name
     return bool(cell.lower() in _BOOLEANS or is_date(cell) or numerals.is_amount(cell))
+
+
+def count_values(cells: Collection[str]) -> tuple[int, int]:
+    """How many stripped cells are values, and how many are not missing."""
+    others = numerals.others_than(numerals.is_plain_number, cells)
+    present = list(filterfalse(is_missing, others))
+    plain = len(cells) - len(others)
+    return plain + sum(map(is_value, present)), plain + len(present)
 
 
 @dataclass
@@ -59,9 +75,7 @@ class CellReader:
     def read(self, raw: pl.Series, label: bool = False, lenient: bool = False) -> pl.Series:
         """The cells' values. A stray one is null if `lenient`, and otherwise raises."""
         if label or self.kind == "text":
-            # Most such columns repeat a few tidy values, and that is quick to check.
-            is_tidy = len(raw) > 10_000 and self._labels(distinct := raw.unique()).equals(distinct)
-            return raw if is_tidy else self._labels(raw)
+            return raw if self._is_tidy(raw) else self._labels(raw)
         if self.kind == "number" and (numbers := self._plain_numbers(raw)) is not None:
             return numbers
         cells = raw.str.strip_chars(_PADDING)
@@ -99,8 +113,18 @@ class CellReader:
         respelt = raw.str.replace(",", ".", literal=True) if self.decimal == "," else raw
         numbers = numerals.to_numbers(respelt)
         if numbers.null_count() > raw.null_count():
-            return numbers if are_missing(raw.filter(numbers.is_null())).all() else None
+            unread = set(raw.filter(numbers.is_null()).to_list()) - {None}
+            return numbers if all(map(is_missing, unread)) else None
         return numbers
+
+    def _is_tidy(self, raw: pl.Series) -> bool:
+        """Whether labels need no change. Most repeat a few values, which are quick to check."""
+        if len(raw) > 10_000:
+            return self._labels(distinct := raw.unique()).equals(distinct)
+        return self.kind == "text" and all(
+            text is None or (text.isascii() and text == strip(text) and text not in MISSING_TEXT)
+            for text in set(raw.to_list())
+        )
 
     def _labels(self, raw: pl.Series) -> pl.Series:
         # With accents composed, text that looks the same is the same.
@@ -152,20 +176,19 @@ def _has_only_doubtful_points(text: str) -> bool:
 
 
 def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
-    distinct = set(cells)
-    unusual = {cell for cell in distinct if not numerals.is_plain_number(cell)}
+    unusual = set(numerals.others_than(numerals.is_plain_number, cells))
     marks = set(filter(is_missing, unusual))
-    values, unusual = distinct - marks, unusual - marks
+    values, unusual = [c for c in cells if c not in marks] if marks else cells, unusual - marks
     if not values:
         return CellReader("number", is_empty=True, is_plain=True, missing_marks=marks)
-    if (unusual or date_format) and (dates := date_style(values, date_format)):
+    unnumbered = numerals.others_than(numerals.is_number, unusual)
+    if (unnumbered or date_format) and (dates := date_style(set(values), date_format)):
         return CellReader("date", dates=dates)
-    words = {c for c in unusual if not (numerals.is_number(c) or numerals.is_amount(c))}
-    present = [cell for cell in cells if cell not in marks]
-    if 2 * sum(cell in words for cell in present) <= len(present):
-        decimal = numerals.decimal_shown_by(values - words)
-        respelt = (cell.replace(",", ".") if decimal == "," else cell for cell in unusual)
-        is_plain = all(map(numerals.is_plain_number, respelt))
+    words = set(filterfalse(numerals.is_amount, unnumbered))
+    if not words or 2 * sum(value in words for value in values) <= len(values):
+        decimal = numerals.decimal_shown_by(set(values) - words if words else values)
+        respelt = [cell.replace(",", ".") for cell in unusual] if decimal == "," else unusual
+        is_plain = not numerals.others_than(numerals.is_plain_number, respelt)
         return CellReader("number", decimal, is_plain=is_plain, missing_marks=marks)
     return CellReader("boolean" if all(v.lower() in _BOOLEANS for v in values) else "text")
 

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import is_missing, is_value
+from truefit.tables.cells import count_values, is_missing, is_value
 from truefit.tables.names import name_columns
 
 _UNIT = re.compile(r"\(\D.*\)|\[.*\]")
@@ -84,16 +84,10 @@ class _Shape:
         self._rows = rows
         self.width = usual_width(rows)
         body = [row.cells for row in rows[len(rows) // 3 :] if len(row.cells) == self.width]
-        self._columns = [
-            [cell for cell in column if not is_missing(cell)]
-            for column in zip(*body[-40:], strict=True)
-        ]
-        self._used = sum(map(bool, self._columns))
-        self.valued = [
-            position
-            for position, cells in enumerate(self._columns)
-            if cells and 2 * sum(map(is_value, cells)) >= len(cells)
-        ]
+        self._columns = list(zip(*body[-40:], strict=True))
+        counts = list(map(count_values, self._columns))
+        self._used = sum(present > 0 for _, present in counts)
+        self.valued = [i for i, (values, present) in enumerate(counts) if 0 < present <= 2 * values]
 
     def find_top(self, header: bool | None, name: str) -> tuple[int, bool]:
         """The index of the table's first row, and whether that is a header."""
@@ -185,7 +179,8 @@ class _Shape:
             return False
         if any(int(after) != int(before) + 1 for before, after in pairwise(cells)):
             return False
-        below = [self._columns[i][-1] for i in self.valued if row.cells[i : i + 1] != [""]]
+        named = (self._columns[i] for i in self.valued if row.cells[i : i + 1] != [""])
+        below = [next(filterfalse(is_missing, reversed(column))) for column in named]
         if _are_years(cells):
             return not _are_years(below)
         return cells[0] == "0" and not any(map(_INTEGER.fullmatch, below))

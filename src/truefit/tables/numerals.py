@@ -1,7 +1,9 @@
 """Numbers as people write them."""
 
+import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import compress, filterfalse
 
 import polars as pl
 
@@ -31,11 +33,25 @@ is_number = re.compile("|".join(_PATTERNS.values())).fullmatch
 is_plain_number = re.compile(
     r"[-+]?(?:[0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 ).fullmatch
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _AMOUNT = "[0-9][0-9., ]*"
 # Not read, since the unit may vary, but a column of them is no set of categories either.
 is_amount = re.compile(
     rf"-?[$€£¥₹] ?-?{_AMOUNT}|-?{_AMOUNT}\s?[$€£¥₹%]|\([$€£]?{_AMOUNT}\)|{_AMOUNT}-"
 ).fullmatch
+
+
+def others_than(is_numeral: Callable[[str], object], cells: Collection[str]) -> list[str]:
+    """The cells that one of the patterns above does not match.
+
+    What matches with zeros for its digits matches with any, and a column has few such shapes.
+    """
+    shapes = "\n".join(cells).encode().translate(_DIGITS_TO_ZERO).split(b"\n")
+    if len(shapes) != len(cells):  # a cell has several lines
+        return list(filterfalse(is_numeral, cells))
+    if not (odd := {shape for shape in set(shapes) if not is_numeral(shape.decode())}):
+        return []
+    return list(filterfalse(is_numeral, compress(cells, map(odd.__contains__, shapes))))
 
 
 def decimal_shown_by(values: Collection[str]) -> str | None:
@@ -45,6 +61,8 @@ def decimal_shown_by(values: Collection[str]) -> str | None:
             return None
         if any(is_plain_number(value) and not _has_comma(value) for value in values):
             return "."
+    elif not ("." in joined or others_than(_has_comma, values) or all(map(_has_point, values))):
+        return ","
     with_point, with_comma = set(filter(_has_point, values)), set(filter(_has_comma, values))
     only = {".": with_point - with_comma, ",": with_comma - with_point}
     decimal = max(only, key=lambda mark: len(only[mark]))
@@ -84,7 +102,9 @@ def may_be_rounded(floats: pl.Series) -> bool:
 
 def to_numbers(respelt: pl.Series) -> pl.Series:
     """Floats, unless they would round whole numbers that fit in 64 bits."""
-    floats = respelt.cast(pl.Float64, strict=False).fill_nan(None)
+    floats = respelt.cast(pl.Float64, strict=False)
+    if math.isnan(floats.sum()):  # which is far quicker than any expression
+        floats = floats.fill_nan(None)
     if may_be_rounded(floats):
         whole = respelt.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
         if whole.null_count() == floats.null_count():

@@ -43,7 +43,7 @@ def open_table(
     if patterns := as_patterns(data):
         sources = [Source(path) for each in patterns for path in matches(each)]
         if len(sources) == 1:
-            return open_file(sources[0], options)
+            return open_file(sources[0], options, is_only=True)
         return open_together(sources, partial(open_file, options=options))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
@@ -51,14 +51,14 @@ def open_table(
             "it here. Give it a sample, such as data.sample(frac=0.01).compute()."
         )
     if hasattr(data, "read"):
-        return open_file(Source(data), options)
+        return open_file(Source(data), options, is_only=True)
     raise DataError(
         "data must be a frame, a dict of columns, a path, a list of paths or a stream, "
         f"not {type(data).__name__}."
     )
 
 
-def open_file(source: Source, options: Options) -> FileTable:
+def open_file(source: Source, options: Options, is_only: bool = False) -> FileTable:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
     start = source.read(5)
     if start == b"PAR1\x15":
@@ -78,4 +78,4 @@ def open_file(source: Source, options: Options) -> FileTable:
     if source.was_text:
         options.allow_only(*usable, data="a stream of text")
     options.allow_only(*usable, "encoding", data=f"the text file {source.name}")
-    return TextTable(source, options)
+    return TextTable(source, options, keeps_head=is_only)

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -112,20 +114,24 @@ class RecordSplitter(NamedTuple):
 
     def split_carefully(self, block: Block) -> Records:
         splitter = RowSplitter(block, self.separator, self.name)
+        records = self.gather(splitter)
+        return records._replace(unfinished=splitter.unfinished, swallowing=splitter.swallowing)
+
+    def gather(self, rows: Iterable[Row]) -> Records:
         width, filled = self.layout.width, self.layout.filled_width
         cells: list[str] = []
         lines = []
-        for row in splitter:
-            if len(row.cells) != width or any(map(strip, row.cells[filled:])):
-                if any(map(strip, row.cells)):
-                    raise self._wrong_length(row)
+        for line, row in rows:
+            if len(row) != width or (filled < width and any(map(strip, row[filled:]))):
+                if any(map(strip, row)):
+                    raise self._wrong_length(Row(line, row))
                 if width > 1:
                     continue
-                row = Row(row.line, [""])  # with one column, a blank line is a missing value
-            cells += row.cells
-            lines.append(row.line)
+                row = [""]  # with one column, a blank line is a missing value
+            cells += row
+            lines.append(line)
         fields = {i: pl.Series(cells[i::width], dtype=pl.String) for i in self.positions}
-        return Records(fields, lines, splitter.unfinished, splitter.swallowing)
+        return Records(fields, lines)
 
     def _wrong_length(self, row: Row) -> DataError:
         count = len(row.cells)
@@ -215,6 +221,30 @@ class RecordSplitter(NamedTuple):
                 inner = field.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
                 fields[i] = inner.fill_null(field)
         return Records(fields, _lines_of(block))
+
+
+def joined(blocks: Iterable[Records], count: int) -> Iterator[Records]:
+    """`count` blocks' records at a time, or fewer where a field changes between floats and text."""
+
+    def group(numbered: tuple[int, Records]) -> tuple[int, list[bool]]:
+        number, records = numbered
+        return number // count, [field.dtype.is_float() for field in records.fields.values()]
+
+    for _, run in groupby(enumerate(blocks), group):
+        yield _join(records for _, records in run)
+
+
+def _join(parts: Iterable[Records]) -> Records:
+    pieces, lines, swallowing = defaultdict(list), list[int](), None
+    for part in parts:
+        for position, field in part.fields.items():
+            # Each block has categories of its own.
+            pieces[position].append(field if field.dtype.is_float() else field.cast(pl.String))
+        lines += part.lines
+        swallowing = swallowing or part.swallowing
+    # Pieces are let go as they are copied, so the batch is never held twice.
+    fields = {position: pl.concat(pieces.pop(position), rechunk=True) for position in list(pieces)}
+    return Records(fields, lines, None, swallowing)
 
 
 def spellings(texts: pl.Series) -> pl.Series:

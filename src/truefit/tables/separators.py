@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import is_missing, is_value
+from truefit.tables.cells import count_values, is_missing, is_value
 from truefit.tables.layout import Row, usual_width
 from truefit.tables.lines import Block
 from truefit.tables.options import WHITESPACE
@@ -76,6 +76,5 @@ def _try(head: Block, separator: str) -> _Trial:
         return _Trial(separator, rows, 1, 0, 0)
     width, lower = usual_width(rows), rows[len(rows) // 3 :]
     even = [row.cells for row in lower if len(row.cells) == width]
-    present = [cell for cells in even[-10:] for cell in cells if not is_missing(cell)]
-    values = sum(map(is_value, present)) / max(len(present), 1)
-    return _Trial(separator, rows, width, len(even) / len(lower), values)
+    values, present = count_values([cell for cells in even[-10:] for cell in cells])
+    return _Trial(separator, rows, width, len(even) / len(lower), values / max(present, 1))

@@ -5,9 +5,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 import polars as pl
 
@@ -15,11 +15,18 @@ from truefit import threads
 from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
-from truefit.tables.cells import MISSING_TEXT, CellReader, strip
-from truefit.tables.layout import find_layout
+from truefit.tables.cells import MISSING_TEXT, CellReader
+from truefit.tables.layout import Row, find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
-from truefit.tables.records import Records, RecordSplitter, RowSplitter, spellings, unclosed_quote
+from truefit.tables.records import (
+    Records,
+    RecordSplitter,
+    RowSplitter,
+    joined,
+    spellings,
+    unclosed_quote,
+)
 from truefit.tables.sections import TextSection
 from truefit.tables.separators import find_separator
 from truefit.tables.source import Source
@@ -29,17 +36,21 @@ HEAD_BYTES = 2**17
 HEAD_LINES = 200
 BLOCK_CELLS = 2**20
 BLOCK_BYTES = 2**23
+_MOST_JOINED_BLOCKS = 12
+_WORTH_POLARS = 2**15  # bytes, below which waking its threads takes longer than gathering rows
 _FEW_ROWS = 100  # too few to tell categories from identifiers
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
 
 
 class TextTable(CellTable):
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, keeps_head: bool = False) -> None:
+        """A table that `keeps_head` parses it once. One of thousands has no room for that."""
         self.name, self.notes, self._source = source.name, [], source
         self._lines = Lines(source, "utf_8" if source.was_text else options.encoding, self.notes)
         self._body_lines, self._reaches_end = self._lines, True
         self._total_line: int | None = None
         self._labels: dict[int, CellReader] = {}
+        self._kept: Records | None = None
         head, self._is_short = self._head()
         stated = _SEPARATOR_LINE.match(head.text)
         if stated:
@@ -54,10 +65,8 @@ class TextTable(CellTable):
         row_names = self._separator != ","
         self.layout = find_layout(rows, options.header, self.name, self.notes, row_names)
         cell_bytes = len(head.text) / (head.line_count * self.layout.width)
-        # Each block's summary is checked, at a cost that only many rows to a column can repay.
-        stretch = min(max(16 * self.layout.width**2 / BLOCK_CELLS, 1), 4)
-        self._block_bytes = max(1, int(stretch * min(BLOCK_CELLS * cell_bytes, BLOCK_BYTES)))
-        first = self._split_head(head)
+        self._block_bytes = max(1, int(min(BLOCK_CELLS * cell_bytes, BLOCK_BYTES)))
+        first = self._split_head(head, rows)
         self._choose_readers(first, options, self._separator)
         self._labels = {
             i: self._readers[name]
@@ -67,6 +76,8 @@ class TextTable(CellTable):
         }
         if self._is_short:
             self._without_total(head)
+        if keeps_head and not self._total_line:
+            self._kept = first
 
     @property
     def encoding(self) -> str | None:
@@ -77,7 +88,7 @@ class TextTable(CellTable):
         """The same table, with batches from only some of its lines."""
         part, text = copy.copy(self), self._source.section(*section.span)
         part._body_lines = Lines(text, section.encoding, self.notes, section.first_line)
-        part._reaches_end = section.span[1] == self._source.size
+        part._reaches_end, part._kept = section.span[1] == self._source.size, None
         return part
 
     def _head(self) -> tuple[Block, bool]:
@@ -91,31 +102,23 @@ class TextTable(CellTable):
                 return head, False
         return head, True
 
-    def _split_head(self, head: Block, plain: Mapping[int, CellReader] | None = None) -> Records:
-        """Every column as text, unless `plain` is given."""
+    def _split_head(self, head: Block, rows: Sequence[Row] = ()) -> Records:
+        """Every column as text. `rows` are those of its rows that have been split already."""
         positions = list(self.layout.positions.values())
         splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
         body, _ = self._split_off_blanks(head.from_line(self.layout.first_line))
-        if not body.text:
-            return splitter.split_carefully(body)
-        return splitter.split(body) if plain is None else self._splitter(positions, plain)(body)
+        if len(rows) == head.line_count and len(body.text) < _WORTH_POLARS:
+            skipped = body.first_line - head.first_line
+            return splitter.gather(rows[skipped : skipped + body.line_count])
+        return splitter.split(body) if body.text else splitter.split_carefully(body)
 
-    def _first_records(self, plain: Mapping[int, CellReader] | None = None) -> Records:
+    def _first_records(self) -> Records:
+        if self._kept:
+            return self._kept
         head, _ = self._head()
         if self._is_short and self._total_line:
             head = head.before_line(self._total_line)
-        return self._split_head(head, plain)
-
-    def sample(self) -> pl.DataFrame:
-        readers = {i: self._readers[name] for name, i in self.layout.positions.items()}
-        fields = self._first_records({i: r for i, r in readers.items() if r.is_plain}).fields
-        columns = {}
-        for name, i in self.layout.positions.items():
-            field = fields[i].head(SAMPLE_ROWS)
-            if isinstance(field.dtype, pl.String):
-                field = readers[i].read(field, lenient=True)
-            columns[name] = field.cast(pl.String) if i in self._labels else field
-        return pl.DataFrame(columns)
+        return self._split_head(head)
 
     def _splitter(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
@@ -147,6 +150,17 @@ class TextTable(CellTable):
         return split
 
     def _records(
+        self, positions: Sequence[int], plain: Mapping[int, CellReader]
+    ) -> Generator[Records, None, None]:
+        if self._is_short and self._kept and not self._kept.unfinished:
+            yield self._kept
+            return
+        # Each batch's summary is checked, at a cost that only many rows to a column can repay.
+        count = min(64 * self.layout.width**2 // BLOCK_CELLS, _MOST_JOINED_BLOCKS)
+        with closing(self._split_blocks(positions, plain)) as blocks:
+            yield from joined(blocks, count) if count > 1 else blocks
+
+    def _split_blocks(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
     ) -> Generator[Records, None, None]:
         split, unfinished = self._splitter(positions, plain), None
@@ -202,25 +216,23 @@ def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
     if isinstance(field.dtype, pl.String):
         return field
     raw = spellings(field)
-    if all(text.isascii() and text == strip(text) and text not in MISSING_TEXT for text in raw):
+    if (tidy := reader.read(raw)) is raw:
         return field
-    return reader.read(raw).cast(pl.Categorical(pl.Categories.random())).gather(field.to_physical())
+    return tidy.cast(pl.Categorical(pl.Categories.random())).gather(field.to_physical())
 
 
 def _ahead(
     split: Callable[[Block], Records], blocks: Iterable[Block]
 ) -> Iterator[tuple[Block, Callable[[], Records]]]:
     """Each block with a function that gives its records, split while the caller is at work."""
-    blocks = iter(blocks)
-    start = list(islice(blocks, 2))
-    if len(start) == 1 or threads.thread_count() == 1:
-        yield from ((block, partial(split, block)) for block in chain(start, blocks))
+    if threads.thread_count() == 1:
+        yield from ((block, partial(split, block)) for block in blocks)
         return
     # Polars spreads a block over the cores, and a second block fills the gaps between calls.
     workers = min(2, pl.thread_pool_size())
     waiting: deque[tuple[Block, Future[Records]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
-        for block in chain(start, blocks):
+        for block in blocks:
             waiting.append((block, pool.submit(split, block)))
             if len(waiting) > workers:
                 block, future = waiting.popleft()
