@@ -26,6 +26,15 @@ fit = smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit()
 fit.summary()
 print(json.dumps({"params": [fit.params.iloc[0], *fit.params.filter(like="x")]}))
 """
+PREDICTION_SCRIPT = """
+import json, sys, polars as pl
+params = json.loads(sys.argv[1])
+terms = [pl.col(name) * slope for name, slope in params.items() if name.startswith("x")]
+levels = {name[2:-1]: effect for name, effect in params.items() if name.startswith("g[")}
+total = pl.sum_horizontal(*terms, pl.col("g").replace_strict(levels, default=0.0))
+total += params["Intercept"]
+pl.scan_csv(sys.argv[2]).select(prediction=total).collect().write_csv(sys.argv[3])
+"""
 
 
 def table(rows: int) -> pl.DataFrame:
@@ -108,6 +117,40 @@ def other_forms(frame: pl.DataFrame, folder: Path) -> None:
     file_race("300 files of 500 rows", folder / "day*.csv", frame[:150_000], pl.read_csv)
 
 
+def wide_file(path: Path) -> None:
+    X, y = (values.round(6) for values in regression(20_000, 499))
+    pl.DataFrame(X).with_columns(y=y).write_csv(path)
+    exact = right_slopes(X, y)
+
+    def by_hand() -> np.ndarray:
+        columns = pl.read_csv(path).with_columns(one=1.0).select(pl.exclude("y"), "y").to_numpy()
+        gram = columns.T @ columns
+        return np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])[:-1]
+
+    entrants = {"truefit.lm": lambda: truefit.lm("y ~ .", path).slopes, "Polars and NumPy": by_hand}
+    targets = [Target(2, "Polars and NumPy")]
+    race("20k rows of 500 columns", entrants, lambda found: digits(found, exact), targets)
+
+
+def prediction(path: Path, folder: Path) -> None:
+    fit, model, output = truefit.lm(FORMULA, path), folder / "model.json", folder / "out.csv"
+    fit.save(model)
+    rows = pl.read_csv(path, n_rows=1000).to_pandas()
+    params = dict(zip(fit.names, fit.params, strict=True))
+    effects = [params.get(f"g[{level}]", 0.0) for level in rows["g"]]
+    exact = fit.intercept + rows[NUMBERS].to_numpy() @ fit.slopes[: len(NUMBERS)] + effects
+
+    def written(*command: str | Path) -> np.ndarray:
+        subprocess.run([sys.executable, *command, output], check=True, capture_output=True)
+        return pl.read_csv(output, n_rows=len(exact))["prediction"].to_numpy()
+
+    entrants = {
+        "truefit predict": lambda: written("-m", "truefit", "predict", model, path, "-o"),
+        "Polars": lambda: written("-c", PREDICTION_SCRIPT, json.dumps(params), path),
+    }
+    race("Predicting 2M rows", entrants, lambda found: digits(found, exact), [Target(1, "Polars")])
+
+
 def run() -> None:
     frame = table(2_000_000)
     exact, as_pandas = numeric_slopes(frame), frame.to_pandas()
@@ -130,6 +173,8 @@ def run() -> None:
         frame.write_csv(path)
         file_race("The file, in a running process", path, frame, pl.read_csv, 1.5)
         other_forms(frame, Path(folder))
+        wide_file(Path(folder, "wide.csv"))
+        prediction(path, Path(folder))
         commands("The whole command", path, exact, 5)
         frame[:200].write_csv(small)
         commands("The command on 200 rows", small, numeric_slopes(frame[:200]), 2)
