@@ -74,11 +74,11 @@ def select(gram: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def add(gram: np.ndarray, other: np.ndarray, out: np.ndarray) -> None:
+def add(gram: np.ndarray, other: np.ndarray) -> None:
     for at in range(0, gram.shape[1] - SLACK, LANES):
         high, middle, low = entries(other, at)
         sums = add_pair(entries(gram, at), (high, middle))
-        put_entries(out, at, tidy((sums[0], sums[1], sums[2] + low)))
+        put_entries(gram, at, tidy((sums[0], sums[1], sums[2] + low)))
 
 
 @kernel

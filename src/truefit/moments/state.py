@@ -17,7 +17,7 @@ MAX_COLUMNS = 4096
 class Moments:
     """Weighted cross-products of the columns [1, predictors, responses].
 
-    Only `solvers.refinement` changes one in place, before any fit holds it.
+    None is changed in place once a fit or an accumulator holds it.
 
     Column j enters as `value·2**-exponents[j] - shifts[j]`, and weights as
     `weight·2**-weight_exponent`, so no units can overflow and no offset costs digits.
@@ -69,8 +69,11 @@ class Moments:
         triangle.unpack(self.gram, columns, False, out)
         return out
 
-    def merge(self, other: "Moments", independent: bool = False) -> "Moments":
-        """The summary of both sets of rows, whose roundings may be known to be `independent`."""
+    def merge(self, other: "Moments", independent: bool = False, spend: bool = False) -> "Moments":
+        """The summary of both sets of rows, whose roundings may be known to be `independent`.
+
+        If nothing else holds the two, it may `spend` their memory.
+        """
         exponents = np.maximum(self.exponents, other.exponents)
         weight_exponent = max(self.weight_exponent, other.weight_exponent)
         # The lighter side moves, which costs no digits however far apart the two are.
@@ -83,12 +86,12 @@ class Moments:
             gram = triangle.blank(self.width)
             noise = heavy._add_to(gram, weight_exponent, exponents, shifts)
             more = light._add_to(gram, weight_exponent, exponents, shifts)
-        elif light._has_scales(weight_exponent, exponents) and (light.shifts == shifts).all():
-            gram, noise, more = triangle.blank(self.width), heavy.noise, light.noise
-            triangle.add(heavy.gram, light.gram, gram)
         else:
-            gram, noise = heavy.gram.copy(), heavy.noise
-            more = light._add_to(gram, weight_exponent, exponents, shifts)
+            gram, noise, more = heavy.gram if spend else heavy.gram.copy(), heavy.noise, light.noise
+            if light._has_scales(weight_exponent, exponents) and (light.shifts == shifts).all():
+                triangle.add(gram, light.gram)
+            else:
+                more = light._add_to(gram, weight_exponent, exponents, shifts)
         return Moments(
             self.predictors,
             gram,

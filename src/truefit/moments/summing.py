@@ -63,7 +63,7 @@ def sum_rows(
             job.frame = shared_frame(rows)
         # Each running task holds a summary, and together they should not outweigh the data.
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
-        merge = functools.partial(Moments.merge, independent=not exact)
+        merge = functools.partial(Moments.merge, independent=not exact, spend=True)
         moments = functools.reduce(merge, threads.in_order(job.sum, spans, at_once))
         if not exact:
             moments.noise = np.maximum(
