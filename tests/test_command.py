@@ -121,6 +121,8 @@ def test_a_failed_prediction_keeps_the_old_output(run, tmp_path):
         ("fit line.csv --ridge much", "ridge must be"),
         ("fit line.csv --weigths x", "no option '--weigths'. Did you mean --weights?"),
         ("fit line.csv y ~ x", "in quotes"),
+        ("fit line.csv y ~ x - 1", "in quotes"),
+        ("fit -- -h.csv y~x", "No file is named '-h.csv'"),
         ("fit line.csv --epochs many", "--epochs: invalid int value: 'many'"),
         ("compare line.csv --cov HC1", "no option '--cov'"),
         ("fit line.csv --json y~xx", "Did you mean 'x'"),

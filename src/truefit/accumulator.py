@@ -179,7 +179,7 @@ def _settles(solution: Solution, doubts: frozenset[str]) -> bool:
     factor = solution.factor
     if not doubts or solution.is_precise or not factor:
         return True
-    is_rank_sure = not factor.is_varying(factor.aliased).any()
+    is_rank_sure = factor.is_sure_of_aliasing and factor.variance_error < 1e-6
     return "residuals" not in doubts and is_rank_sure and solution.error <= 1e-10
 
 

@@ -137,3 +137,21 @@ def test_a_weightless_batch_does_not_coarsen_the_columns():
     x, z, y = rng.normal(size=(3, 30))
     accumulator = truefit.Accumulator().add(np.c_[x, x + 1e-8 * z], y)
     assert accumulator.add(np.ones((1, 2), "f4"), [1], [0]).fit().aliased == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("level", [0.0, 3.0])
+def test_a_constant_response_hides_no_aliased_column(seed, level):
+    X = np.random.default_rng(seed).normal(size=(20_000, 6))
+    X[:, 5] = X[:, 0] + X[:, 1]
+    with pytest.warns(truefit.CollinearityWarning):
+        fit = truefit.fit(X, np.full(len(X), level))
+    assert (fit.rank, fit.aliased) == (6, ["x5"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_vif_of_every_level_without_an_intercept(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=(40_000, 3)), np.eye(3)[rng.integers(3, size=40_000)]]
+    found = list(truefit.fit(X, rng.normal(size=len(X)), intercept=False).vif().values())
+    assert found == pytest.approx([1, 1, 1, np.inf, np.inf, np.inf], abs=0.01)

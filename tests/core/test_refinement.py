@@ -103,3 +103,13 @@ def test_many_responses():
     for fits in truefit.fit_many(X, Y), resumed.fit_many():
         np.testing.assert_allclose([fit.slopes for fit in fits], slopes.T, atol=1e-11)
         np.testing.assert_allclose([fit.sigma for fit in fits], sigmas, rtol=1e-10)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_resuming_with_an_aliased_column(noise):
+    X, residuals, slopes = planted(30_000, 20, 6)
+    X[:, -1], slopes[-1] = X[:, 0], slopes[0]
+    y = X @ slopes + noise * residuals
+    with pytest.warns(truefit.CollinearityWarning):
+        fit = truefit.Accumulator.resume(truefit.fit(X[500:], y[500:])).add(X[:500], y[:500]).fit()
+    np.testing.assert_allclose(fit.slopes, slopes, rtol=1e-11)

@@ -58,3 +58,9 @@ def test_a_later_file_may_have_times_where_the_first_has_days(read, files):
 def test_a_fault_is_placed_in_its_own_file(read, files, later, message):
     with pytest.raises(DataError, match=message):
         read(files(FIRST, later, later))
+
+
+def test_a_doubtful_point_is_refused_as_it_is_alone(files):
+    paths = files("g;x\nu;100.5\nv;200\n", "g;x\nu;1.234\nv;2.000\n")
+    with pytest.raises(DataError, match="ambiguous"):
+        list(open_table(paths).batches(["x"]))

@@ -1,5 +1,6 @@
 """The commands' arguments and options, with their help."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -122,8 +123,10 @@ def parse(words: Sequence[str]) -> Namespace:
         parser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         if name in words[:1]:
             flags = _add_arguments(parser, positional, [*options, *GROUPS["reading"]])
-            # Only a command's own parser lets the formula come after an option.
-            found, others = parser.parse_known_intermixed_args(words[1:], Namespace(command=name))
+            # Only a command's own parser lets the formula come after an option, and that way
+            # of parsing takes no notice of "--".
+            read = parser.parse_known_args if "--" in words else parser.parse_known_intermixed_args
+            found, others = read(words[1:], Namespace(command=name))
             if others:
                 parser.error(_unexpected(others, flags))
             return found
@@ -164,7 +167,7 @@ def _add_arguments(
 def _unexpected(words: Sequence[str], flags: Sequence[str]) -> str:
     from difflib import get_close_matches
 
-    if option := next((word for word in words if word.startswith("-")), None):
+    if option := next((word for word in words if re.match("-[-a-zA-Z]", word)), None):
         close = get_close_matches(option.partition("=")[0], flags, 1)
         return f"There is no option {option!r}." + "".join(f" Did you mean {c}?" for c in close)
     return f"{words[0]!r} is one argument too many. Put a formula or a glob in quotes."

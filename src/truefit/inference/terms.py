@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.errors import Error
 from truefit.inference.aliasing import involvement
-from truefit.moments.factorising import factorise
+from truefit.moments.factorising import factorise, factorise_roughly
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +24,10 @@ def variance_inflation(fit: "Fit") -> dict[str, float]:
             f"vif needs the direct solver's factorisation, and this fit is by {fit.solver}."
         )
     if not factor.intercept or fit.ridge:
-        factor = factorise(factor.moments.centred(), True)
+        # The fit checked no such factor, so what its sums cannot tell from aliased must count so.
+        moments = factor.moments.centred()
+        rough = moments.is_coarse and factorise_roughly(moments, True, moments.predictors)
+        factor = rough or factorise(moments, True)
     related = {*factor.aliased[factor.is_varying(factor.aliased)]} if len(factor.aliased) else set()
     if related:
         related.update(factor.kept[involvement(factor).any(axis=0)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.kernels import cholesky
 from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
-from truefit.moments.state import Moments
+from truefit.moments.state import EXACT_EPSILON, Moments
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ class Factor:
         noise = (self.moments.noise + self.epsilon * self.moments.squares)[self.kept]
         covariance = self.covariance
         errors = np.einsum("ij,ij,j->i", covariance, covariance, noise) / covariance.diagonal()
-        return float(errors.max(initial=0))
+        return float(errors.max(initial=0) + self.moments.noise[0] / self.moments.gram[0, 0])
 
     @property
     def shares(self) -> np.ndarray:
@@ -124,8 +124,18 @@ class Factor:
     @property
     def doubts(self) -> np.ndarray:
         """For each aliased column, the error of the sum of squares that its relation leaves."""
-        noise = self.moments.noise
-        return noise[self.aliased] + self.relations**2 @ (noise[self.kept] * (self.kept > 0))
+        return self._over_relations(self.moments.noise)
+
+    @property
+    def is_sure_of_aliasing(self) -> bool:
+        """Whether the exact tier would not tell any better that each relation holds."""
+        if not len(self.aliased):
+            return True
+        unavoidable = 2 * EXACT_EPSILON * self._over_relations(self.moments.squares)
+        return bool((self.doubts <= 1e-4 * self.slack**2 + unavoidable).all())
+
+    def _over_relations(self, squares: np.ndarray) -> np.ndarray:
+        return squares[self.aliased] + self.relations**2 @ (squares[self.kept] * (self.kept > 0))
 
     def is_varying(self, columns: np.ndarray) -> np.ndarray:
         """False for a constant column beside an intercept, and for a column of zeros."""

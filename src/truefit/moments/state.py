@@ -12,6 +12,10 @@ from truefit.kernels.survey import LEAST_EXPONENT
 
 MAX_COLUMNS = 4096
 
+# The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
+# whose roundings pile up within a tile; on most data the errors are some thirty times smaller.
+FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
+
 
 @dataclass(slots=True)
 class Moments:

@@ -15,12 +15,9 @@ from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
 from truefit.moments.framing import Frame, column_roundings, frame_of, shared_frame, sparse_extents
 from truefit.moments.relations import Relations
-from truefit.moments.state import Moments, check_width
+from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
-# The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
-# whose roundings pile up within a tile; on most data the errors are some thirty times smaller.
-FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
 
 EXACT_COST = 6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does

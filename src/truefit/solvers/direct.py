@@ -19,7 +19,7 @@ from truefit.solvers.solution import Solution, Sums, line_of
 
 # The promises, for slopes and for the square of a standard error. The estimates are cautious.
 _SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
-_EXACT_SQUARES_ERROR = 1e-33  # of the explained sum; the exact tier would do no better
+_EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no better
 
 _SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
 _BOUNDED = (
@@ -111,7 +111,7 @@ class _Request(NamedTuple):
                 factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
             else:
                 factor = factorise(moments, self.intercept, None, penalties)
-        if not factor or not _is_sure_of_aliasing(factor):
+        if not factor or not factor.is_sure_of_aliasing:
             raise _TooCoarse
         return factor
 
@@ -124,7 +124,7 @@ class _Request(NamedTuple):
 
             if can_refine(factor, self.rows):
                 regression = refine(factor, target, regression, self.rows)
-        if not _keeps_promises(regression):
+        if not (regression.is_refined and _keeps_promises(regression)):
             raise _TooCoarse
         return regression
 
@@ -165,14 +165,12 @@ def _is_precise(factor: Factor, regression: Regression) -> bool:
     """Whether the exact tier has nothing to add to this summary that the promises need."""
     if factor.moments.is_exact:
         return True
-    return (
-        not regression.is_refined and _is_sure_of_aliasing(factor) and _keeps_promises(regression)
-    )
-
-
-def _is_sure_of_aliasing(factor: Factor) -> bool:
-    """Whether the summary's own errors are too small to have made any relation seem to hold."""
-    return not len(factor.aliased) or bool((factor.doubts <= 1e-4 * factor.slack**2).all())
+    if regression.is_refined or not factor.is_sure_of_aliasing:
+        return False
+    # A response with next to no residuals is solved well even by a factor that is mere noise.
+    if regression.is_close and not factor.variance_error <= _SQUARES_ERROR:
+        return False
+    return _keeps_promises(regression)
 
 
 def _keeps_promises(regression: Regression) -> bool:

@@ -74,10 +74,12 @@ class _Joined(TextTable):
         self._text = Block(b"".join(body.text for body in bodies), 2, self._starts[-1])
 
     def needs_no_judgement(self) -> bool:
-        """Whether there is no total or blank row at the end, open quote, or comma in a number."""
+        """Whether there is no total or blank row at the end, open quote, or doubtful mark."""
         text, is_csv = self._text.text, self._separator == ","
         quotes = count_byte(text, '"') if b'"' in text else 0
         if quotes % 2 or (quotes or not is_csv) and re.search(rb",\d[\d.,]*" + b'"' * is_csv, text):
+            return False
+        if self._separator == ";" and re.search(rb"\d\.\d{3}\b", text):
             return False
         return self._without_total(self._text) == self._text
 
