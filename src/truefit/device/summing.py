@@ -7,8 +7,7 @@ from truefit.device.fast_sums import fast_sums
 from truefit.device.rows import DeviceRows
 from truefit.device.survey import Frame, Tally, survey, survey_sample, tally
 from truefit.kernels import triangle
-from truefit.moments.state import Moments, check_width
-from truefit.moments.state import EXACT_EPSILON
+from truefit.moments.state import EXACT_EPSILON, Moments, check_width
 
 # Without weights, nothing is rounded to double-double before it is sliced.
 _SLICED_EPSILON = 3e-32

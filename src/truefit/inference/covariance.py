@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load when first used, which a mere prediction never does
 
 from truefit.combination import Combinations, plain_product
 from truefit.inference.aliasing import involvement
@@ -24,7 +24,7 @@ class FTest(NamedTuple):
 
 
 def f_test(value: float, df1: int, df2: int) -> FTest:
-    p = special.fdtrc(df1, df2, value) if df1 and df2 else math.nan
+    p = scipy.special.fdtrc(df1, df2, value) if df1 and df2 else math.nan
     return FTest(float(value), int(df1), int(df2), float(p))
 
 
@@ -146,11 +146,11 @@ class Covariance:
         return out
 
     def p_values(self, t: np.ndarray) -> np.ndarray:
-        return 2 * special.stdtr(self.df or math.nan, -np.abs(t))
+        return 2 * scipy.special.stdtr(self.df or math.nan, -np.abs(t))
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches each way."""
-        return -float(special.stdtrit(self.df or math.nan, (1 - level) / 2))
+        return -float(scipy.special.stdtrit(self.df or math.nan, (1 - level) / 2))
 
     def wald(self, basis: np.ndarray, swings: np.ndarray | None, gaps: np.ndarray) -> FTest:
         """The F test that the combinations in orthonormal `basis` are off by `gaps` by chance."""

@@ -18,7 +18,6 @@ from truefit.moments.relations import Relations
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
-
 EXACT_COST = 6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
