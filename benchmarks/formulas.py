@@ -17,6 +17,7 @@ from benchmarks.harness import Target, digits, race
 from benchmarks.problems import regression, right_slopes
 
 SIZES = (200, 20_000, 1_000_000)
+_LONG = 100_000  # rows, from which the slower peers would take minutes and never win
 _NUMBERS = [f"x{j}" for j in range(8)]
 _SUM = " + ".join(_NUMBERS)
 _CITIES = [f"city {k:02}" for k in range(12)]
@@ -122,7 +123,9 @@ def entrants(case: Case) -> Mapping[str, Callable[[], Any]]:
     }
     if case.weights:  # they fail under Polars 2
         del found["polars-ds"]
-    if "poly" in formula:  # statsmodels' default parser has none
+    elif len(table) >= _LONG:
+        del found["pyfixest"]
+    if "poly" in formula or len(table) >= _LONG:  # statsmodels' default parser has no poly
         del found["statsmodels"]
     return found
 
