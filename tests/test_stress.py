@@ -78,6 +78,22 @@ truefit.cli.main()
     assert (tmp_path / "out.csv").read_text() == "old" and not list(tmp_path.glob(".*"))
 
 
+def test_ctrl_c_in_a_finaliser_still_stops_the_command_quietly():
+    process = start("""
+import signal, time
+from truefit.cli.console import reporting
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Reader:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+with reporting():
+    Reader()
+    for _ in range(2000):
+        time.sleep(0.01)
+""")
+    assert process.communicate(timeout=30)[1] == "" and process.returncode == 130
+
+
 def test_spawned_and_joblib_workers_agree():
     script = """
 import joblib, multiprocessing

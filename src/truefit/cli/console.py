@@ -1,9 +1,12 @@
 """Results go to standard output. Notes and mistakes go to standard error, with no traceback."""
 
+import _thread
 import io
 import json
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,16 +35,28 @@ def note(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
+def _repeat_lost_interrupt(unraisable: Any) -> None:
+    """If Ctrl-C lands in a finaliser, such as a reader's, Python prints it and carries on."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
+        return
+    again = threading.Timer(0.1, _thread.interrupt_main)
+    again.daemon = True
+    again.start()
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         yield
     except Error as error:
         _fail(str(error))
     except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(130)
     except BrokenPipeError:  # the reader has had enough
         sys.exit(1)
