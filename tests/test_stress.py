@@ -78,7 +78,7 @@ truefit.cli.main()
     assert (tmp_path / "out.csv").read_text() == "old" and not list(tmp_path.glob(".*"))
 
 
-def test_ctrl_c_in_a_finaliser_still_stops_the_command_quietly():
+def test_ctrl_c_in_a_finaliser_and_again_in_the_clean_up():
     process = start("""
 import signal, time
 from truefit.cli.console import reporting
@@ -87,11 +87,15 @@ class Reader:
     def __del__(self):
         signal.raise_signal(signal.SIGINT)
 with reporting():
-    Reader()
-    for _ in range(2000):
-        time.sleep(0.01)
+    try:
+        Reader()
+        for _ in range(2000):
+            time.sleep(0.01)
+    finally:
+        signal.raise_signal(signal.SIGINT)
+        print("cleaned")
 """)
-    assert process.communicate(timeout=30)[1] == "" and process.returncode == 130
+    assert process.communicate(timeout=30) == ("cleaned\n", "") and process.returncode == 130
 
 
 def test_spawned_and_joblib_workers_agree():

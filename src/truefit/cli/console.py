@@ -35,6 +35,12 @@ def note(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
+def _interrupt_once(number: int, frame: Any) -> None:
+    """Polars raises for Ctrl-C itself, and the same signal would then cut the clean-up short."""
+    if not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
+
+
 def _repeat_lost_interrupt(unraisable: Any) -> None:
     """If Ctrl-C lands in a finaliser, such as a reader's, Python prints it and carries on."""
     if unraisable.exc_type is not KeyboardInterrupt:
@@ -51,6 +57,8 @@ def reporting() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
     sys.unraisablehook = _repeat_lost_interrupt
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt_once)
     try:
         yield
     except Error as error:
