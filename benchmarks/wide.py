@@ -91,7 +91,7 @@ def tall_sparse(n: int, p: int, density: float) -> None:
         "scikit-learn": lambda: LinearRegression().fit(X, y).coef_,
     }
     race(
-        f"Sparse {n:,} × {p} at {density:.0%}",
+        f"Sparse {n:,} × {p} at {100 * density:g}%",
         entrants,
         lambda slopes: digits(slopes, exact),
         [Target(3, "scikit-learn")],
@@ -101,6 +101,8 @@ def tall_sparse(n: int, p: int, density: float) -> None:
 def run() -> None:
     warnings.simplefilter("ignore", truefit.CollinearityWarning)
     short(100, 500_000)
+    short(300, 1000)
     tall_sparse(2_000_000, 200, 0.02)
+    tall_sparse(50_000, 1500, 0.005)
     sparse_ridge(1_000_000, 1_000_000)
     sparse_ridge(2_000_000, 1_000_000)
