@@ -169,7 +169,9 @@ def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumula
     if not all(each.is_precise for each in solutions):  # they were refined on the rows
         doubts = Accumulator.resume(*fits)._doubts
         solutions = direct.solve(factor.moments, factor.intercept, True, solutions[0].ridge)
-    if all(_settles(each, doubts) and each.error <= _MARGIN * 1e-10 for each in solutions):
+    if all(
+        _settles(each, doubts) and each.error <= _MARGIN * direct.SLOPE_ERROR for each in solutions
+    ):
         return None
     return Accumulator().add(X, y, weights)
 
@@ -180,7 +182,7 @@ def _settles(solution: Solution, doubts: frozenset[str]) -> bool:
     if not doubts or solution.is_precise or not factor:
         return True
     is_rank_sure = factor.is_sure_of_aliasing and factor.variance_error < 1e-6
-    return "residuals" not in doubts and is_rank_sure and solution.error <= 1e-10
+    return "residuals" not in doubts and is_rank_sure and solution.error <= direct.SLOPE_ERROR
 
 
 def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:

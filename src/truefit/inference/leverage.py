@@ -98,7 +98,7 @@ class Gauge:
             np.einsum("i,ij->j", each[factor.kept], pulls)
             for each in (moments.squares, moments.noise * _TYPICAL)
         )
-        noise += _TYPICAL * moments.noise[0] / moments.gram[0, 0]
+        noise += _TYPICAL * moments.blur
         rounding = 2.0**-52 * (4 + np.sqrt(squares) * self.mapping.is_plain)
         return found[room[found] < self._least_room(noise + factor.epsilon * squares + rounding)]
 

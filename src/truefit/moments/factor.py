@@ -61,7 +61,7 @@ class Factor:
         noise = (self.moments.noise + self.epsilon * self.moments.squares)[self.kept]
         covariance = self.covariance
         errors = np.einsum("ij,ij,j->i", covariance, covariance, noise) / covariance.diagonal()
-        return float(errors.max(initial=0) + self.moments.noise[0] / self.moments.gram[0, 0])
+        return float(errors.max(initial=0) + self.moments.blur)
 
     @property
     def shares(self) -> np.ndarray:

@@ -35,7 +35,7 @@ class Moments:
     nobs: int
     log_weights: float  # summed over the observations, for the likelihood
     # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]). Besides, the
-    # product of any two combinations may be off by a share noise[0]/gram[0] of their norms'.
+    # product of any two combinations may be off by a share `blur` of their norms'.
     noise: np.ndarray
     is_exact: bool  # whether the exact tier made all of it
     roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
@@ -53,6 +53,11 @@ class Moments:
     def sums(self) -> np.ndarray:
         """The first column of `gram`."""
         return self.gram[0].take(_places(self.width)[0])
+
+    @property
+    def blur(self) -> float:
+        """The relative error that is alike in every direction. The column of ones carries it."""
+        return self.noise[0] / self.gram[0, 0]
 
     @property
     def is_coarse(self) -> bool:
@@ -168,7 +173,8 @@ class Moments:
 def _places(width: int) -> tuple[np.ndarray, np.ndarray]:
     """Of each row's first and last entry in a triangle."""
     rows = np.arange(width)
-    return rows * (rows + 1) // 2, rows * (rows + 3) // 2
+    starts = triangle.row_start(rows)
+    return starts, starts + rows
 
 
 def check_width(predictors: int) -> None:

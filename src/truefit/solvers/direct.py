@@ -18,7 +18,7 @@ from truefit.rows import Rows
 from truefit.solvers.solution import Solution, Sums, line_of
 
 # The promises, for slopes and for the square of a standard error. The estimates are cautious.
-_SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
+SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
 _EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no better
 
 _SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
@@ -178,4 +178,4 @@ def _keeps_promises(regression: Regression) -> bool:
         _SQUARES_ERROR * (regression.residual + regression.penalty),
         _EXACT_SQUARES_ERROR * regression.explained,
     )
-    return regression.error <= _SLOPE_ERROR and regression.residual_error <= allowed
+    return regression.error <= SLOPE_ERROR and regression.residual_error <= allowed
