@@ -164,3 +164,38 @@ def test_digits_is_honest_without_a_ridge_or_a_summary(gap):
     )
     assert not fit.digits > max(digits, 0)
     assert gap < 1 or fit.digits > digits - 3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_far_start_on_undetermined_slopes(seed):
+    rng = np.random.default_rng(seed)
+    wide, y, start = rng.normal(size=(3, 9)), rng.normal(size=3), 1e6 * rng.normal(size=10)
+    fit = truefit.fit(wide, y, solver=Iterative(start=start))
+    assert fit.converged
+    np.testing.assert_allclose(fit.predict(wide), y, atol=1e-7)
+
+
+def test_a_start_on_a_constant_response():
+    fit = truefit.fit(X[:50, :3], np.full(50, 3.0), solver=Iterative(start=np.ones(4)))
+    assert fit.converged and fit.params.tolist() == [3, 0, 0, 0]
+
+
+@pytest.mark.parametrize("kind", [GradientDescent, Iterative])
+def test_a_start_that_overflows(kind):
+    with pytest.raises(truefit.Error, match="start is so far"):
+        truefit.fit(X, Y, solver=kind(start=np.full(P + 1, 1e200)))
+
+
+@pytest.mark.parametrize("ridge", [0.0, 1e-9])
+@pytest.mark.parametrize("solver", [Iterative(1e-8), "bgd", "sgd"])
+def test_digits_needs_no_strong_ridge(solver, ridge):
+    columns, y = X[:8000, :600], Y[:8000]
+    fit, best = (truefit.fit(columns, y, ridge=ridge, solver=s) for s in (solver, "direct"))
+    spreads = columns.toarray().std(axis=0)
+    error = np.linalg.norm(spreads * (fit.slopes - best.slopes))
+    assert 1e-2 < error / np.linalg.norm(spreads * best.slopes) * 10**fit.digits <= 1
+
+
+def test_large_batches_need_no_more_epochs_than_small_ones():
+    small, large = (truefit.fit(X[:, :600], Y, solver=GradientDescent(k)) for k in (1, 10_000))
+    assert large.converged and len(large.history) < 1.5 * len(small.history)

@@ -14,7 +14,7 @@ from truefit.descent.objective import Objective
 from truefit.descent.optimum import Optimum, optima
 from truefit.descent.row_stepper import RowStepper
 from truefit.descent.running import RUNAWAY, WITHOUT_INFERENCE, Course, run
-from truefit.descent.settings import GradientDescent, settings_of, starting_params
+from truefit.descent.settings import GradientDescent, check_start, settings_of, starting_params
 from truefit.descent.stepper import Stepper
 from truefit.design import Design
 from truefit.errors import CollinearityWarning, ConvergenceWarning, Error, listed, warn
@@ -104,8 +104,7 @@ def _start(
     else:
         params = starting_params(start, design)
     position = objective.position(params)
-    if not objective.measure(position)[0] < 1e280:
-        raise Error("start is so far from the data that its loss overflows.")
+    check_start(objective.measure(position)[0])
     return position
 
 

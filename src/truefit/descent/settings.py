@@ -130,6 +130,9 @@ class GradientDescent:
             return min(_MINIBATCH, max(rows // 4, 2), rows)
         return min(self.batch_size or rows, rows)
 
+    def steps_in_epoch(self, rows: int) -> int:
+        return -(-rows // self.rows_in_batch(rows))
+
 
 def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
@@ -181,6 +184,12 @@ def starting_params(start: Any, design: Design) -> np.ndarray:
     params = _params_of(start, design) if isinstance(start, Fit) else np.array(start)
     check_length("start", params, len(design.predictors), design.intercept)
     return params
+
+
+def check_start(squares: float) -> None:
+    """Given any sum of squares at the start, on scaled columns."""
+    if not squares < 1e280:
+        raise Error("start is so far from the data that its loss overflows.")
 
 
 def _params_of(fit: Fit, design: Design) -> np.ndarray:

@@ -14,6 +14,9 @@ from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
 _CHECKED_COLUMNS, _CHECKING_WORK = 500, 2e10
+_PROBING_WORK = 3e7  # entries read, in all
+_SPARE_PASSES = 100  # since a warm start or a loose tolerance ends a fit sooner than its probe
+_FIRM = 1e-3  # a bound from the ridge that leaves a probe few digits to gain
 _CHANCE = 2e-4  # that a probe misses a flatter direction, if there is one
 
 
@@ -22,17 +25,31 @@ def gradient_error(quadratic: Quadratic, slopes: np.ndarray, size: float) -> flo
     scale = max(
         float(np.linalg.norm(quadratic.spreads * slopes)), math.sqrt(quadratic.total) / 1000
     )
-    return math.sqrt(size) / scale + 2.0**-50 if scale else math.nan
+    rounding = 2.0**-50 * (scale + math.sqrt(quadratic.total))  # by which a gradient may seem 0
+    return (math.sqrt(size) + rounding) / scale if scale else math.nan
 
 
-def least_curvature_by_ridge(quadratic: Quadratic) -> float:
+def allow_for_curvature(quadratic: Quadratic, solutions: list[Solution]) -> None:
+    """Turn each `gradient_error` into a bound. A probe costs about what the fit did, so only a
+    quick fit gets one."""
+    least = _least_curvature_by_ridge(quadratic)
+    passes, affordable = len(solutions[0].history), int(_PROBING_WORK / quadratic.work)
+    unknowns = np.count_nonzero(quadratic.inverse_diagonal) + quadratic.intercept
+    if least < _FIRM and unknowns <= solutions[0].sums.nobs and passes <= affordable:
+        most_passes = min(2 * passes + _SPARE_PASSES, 2 * affordable)
+        least = max(least, _least_curvature_by_probe(quadratic, most_passes))
+    for solution in solutions:
+        solution.error = solution.error / least if least else math.nan
+
+
+def _least_curvature_by_ridge(quadratic: Quadratic) -> float:
     """A lower bound, or 0 if there is none."""
     varies = quadratic.inverse_diagonal > 0
     least = (quadratic.penalties * quadratic.inverse_diagonal)[varies].min(initial=1)
     return least if least > 1e-200 else 0.0
 
 
-def least_curvature_by_probe(quadratic: Quadratic, most_passes: int) -> float:
+def _least_curvature_by_probe(quadratic: Quadratic, most_passes: int) -> float:
     """A lower bound from conjugate gradients on a random gradient, or 0 if they do not finish.
 
     The fit's own iterations cannot give one, since a flat direction hardly shows in its gradient.

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from truefit.descent.settings import starting_params
-from truefit.errors import ConvergenceWarning, Error, warn
+from truefit.descent.settings import check_start, starting_params
+from truefit.errors import ConvergenceWarning, warn
 from truefit.iterative import accuracy
 from truefit.iterative.quadratic import Quadratic
 from truefit.iterative.settings import Iterative
@@ -19,8 +19,8 @@ from truefit.progress import progress
 from truefit.solvers.solution import Solution
 
 _TOL, _POLISHED = 1e-8, 1e-14
+_ROUNDING = 2.0**-100  # of the sum of squares, in each column's squared gradient
 _POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
-_PROBING_WORK = 3e7  # entries read, in all
 
 _WITHOUT_INFERENCE = (
     "An iterative fit has no standard errors or tests: they need the inverse of XᵀX, which it "
@@ -39,19 +39,8 @@ def solve_iteratively(source: Source, options: Options) -> list[Solution]:
             slopes = quadratic.slopes_of(starting_params(settings.start, design))
         solutions.append(_solve(quadratic, slopes, settings, options.ridge))
     if not accuracy.check_against_summary(source, solutions, quadratic.work):
-        least = _least_curvature(quadratic, solutions[0])
-        for solution in solutions:
-            solution.error = solution.error / least if least else math.nan
+        accuracy.allow_for_curvature(quadratic, solutions)
     return solutions
-
-
-def _least_curvature(quadratic: Quadratic, solution: Solution) -> float:
-    """A probe costs about what the fit did, so only a quick fit without a ridge gets one."""
-    passes, affordable = len(solution.history), int(_PROBING_WORK / quadratic.work)
-    is_determined = np.count_nonzero(quadratic.inverse_diagonal) < solution.sums.nobs
-    if solution.ridge or not is_determined or passes > affordable:
-        return accuracy.least_curvature_by_ridge(quadratic)
-    return accuracy.least_curvature_by_probe(quadratic, min(2 * passes + 50, 2 * affordable))
 
 
 def least_squares_from(quadratic: Quadratic, slopes: np.ndarray) -> float:
@@ -69,12 +58,13 @@ def _solve(
 ) -> Solution:
     gradient, sums = quadratic.measure(np.zeros(len(slopes)))
     first = size = quadratic.size(gradient)
-    if slopes.any():
-        gradient, sums = quadratic.measure(slopes)
-        if not (size := quadratic.size(gradient)) < 1e280:
-            raise Error("start is so far from the data that its loss overflows.")
     # If the response is orthogonal to every column, the first gradient is itself only rounding.
-    noise = 2.0**-100 * quadratic.total * len(slopes)
+    noise = _ROUNDING * quadratic.total * len(slopes)
+    if first <= noise:
+        slopes[:] = 0.0
+    elif slopes.any():
+        gradient, sums = quadratic.measure(slopes)
+        check_start(size := quadratic.size(gradient))
     goal = max((_TOL if settings.tol is None else settings.tol) ** 2 * first, noise)
     polishing = _POLISHING_PASSES * (
         settings.tol is None and quadratic.work <= _POLISHING_WORK and size > goal
@@ -89,7 +79,9 @@ def _solve(
         while is_unfinished(size):
             began, squares = size, sums.residual + sums.penalty
             direction = -gradient * quadratic.inverse_diagonal
-            while is_unfinished(size):
+            # Steps after rounding alone is left would chase it along directions with no curvature.
+            floor = _ROUNDING * squares * len(slopes)
+            while is_unfinished(size) and size > floor:
                 product, curvature = quadratic.curvature(direction)
                 if not curvature > 0:
                     break

@@ -7,10 +7,10 @@ import numpy as np
 
 from truefit.descent.divergence import rounded_down
 from truefit.descent.running import ASTRAY, RUNAWAY, WITHOUT_INFERENCE, Course, run
-from truefit.descent.settings import GradientDescent, settings_of, starting_params
+from truefit.descent.settings import GradientDescent, check_start, settings_of, starting_params
 from truefit.design import Design
 from truefit.errors import ConvergenceWarning, Error, warn
-from truefit.iterative.accuracy import gradient_error, least_curvature_by_ridge
+from truefit.iterative.accuracy import allow_for_curvature, gradient_error
 from truefit.iterative.conjugate import least_squares_from
 from truefit.iterative.quadratic import Quadratic
 from truefit.iterative.steppers import WideBatch, WideStepper, WideStochastic
@@ -30,7 +30,9 @@ def descend_widely(source: Source, options: Options) -> list[Solution]:
         with np.errstate(over="ignore", invalid="ignore"):
             kind = WideStochastic if settings.batch_size else WideBatch
             stepper = kind(quadratic, settings, _start(quadratic, settings, design))
+            check_start(stepper.squares)
             solutions.append(_solve(stepper, options.ridge))
+    allow_for_curvature(quadratic, solutions)
     return solutions
 
 
@@ -62,13 +64,13 @@ def _solve(stepper: WideStepper, ridge: float) -> Solution:
                 "Allow more epochs, add a ridge, or use solver='iterative'."
             )
         )
-    slopes, least = stepper.position[:-1], least_curvature_by_ridge(quadratic)
+    slopes = stepper.position[:-1]
     return Solution(
         settings.method,
         quadratic.line(slopes, stepper.position[-1]),
         stepper.sums,
         ridge,
-        error=gradient_error(quadratic, slopes, stepper.size) / least if least else math.nan,
+        error=gradient_error(quadratic, slopes, stepper.size),
         without_inference=WITHOUT_INFERENCE,
         converged=converged,
         **record,

@@ -15,7 +15,7 @@ from truefit.kernels.sparse_steps import COEFFICIENT, SCALE, STEP, row_reaches, 
 from truefit.rows import Rows
 
 _ROWS_AT_ONCE = 1 << 20  # between which Ctrl-C is answered
-_FIRMNESS, _MOST_MOMENTUM = 0.3, 0.9
+_FIRMNESS, _MOST_CROWDING, _MOST_MOMENTUM = 0.3, 3.0, 0.9
 _MOST_DENSE = 1 << 28  # values, since stochastic steps need a copy of the dense columns
 
 
@@ -140,14 +140,16 @@ class WideStochastic(WideStepper):
 
     def _prepare_automatic(self) -> None:
         quadratic, count, self.rate = self.quadratic, len(self._order), 1.0
+        # Rows of one batch that share a column all move it, so each must allow for the others.
+        crowding = 1 + (self._batch - 1) * np.append(np.minimum(quadratic.counts / count, 1), 1)
         # The anchor pulls as hard as a typical row, so that one epoch settles most of the rest.
-        firmness = np.count_nonzero(self.metric) / count * _FIRMNESS
+        # Crowding counts only up to a point, past which the anchor is what holds the descent back.
+        moving = crowding[self.metric > 0] / count
+        firmness = max(len(moving) / count, min(moving.sum(), _MOST_CROWDING)) * _FIRMNESS
         penalties = np.append(quadratic.penalties, 0.0)
         self._hold = firmness / (firmness + penalties * self.metric)
         steps = self.metric * self._hold / firmness
-        # Rows of one batch that share a column all move it, so each must allow for the others.
-        shares = np.append(np.minimum(quadratic.counts / count, 1), 1)
-        self._table[:, STEP] = steps * (1 + (self._batch - 1) * shares)
+        self._table[:, STEP] = steps * crowding
         self._memory, self._reaches = np.zeros((2, len(self._weights)))
         row_reaches(*self._design, self._reaches)
         self._table[:, STEP], self._table[:, COEFFICIENT] = steps, self._hold * self.position
