@@ -246,3 +246,10 @@ def test_a_warm_start_is_matched_by_name():
     assert_allclose(fit.path[0], solver.start.params[[0, 2, 1]], rtol=1e-12)
     with pytest.raises(truefit.Error, match="start is a fit of"):
         truefit.lm("y ~ a + I(a^2)", data, solver=solver)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_an_epoch_that_overflows_is_undone(batch_size):
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    solver = GradientDescent(batch_size, schedule=lambda step: 1e4, epochs=200)
+    check(truefit.fit(x, x + noise, solver=solver), x, x + noise)

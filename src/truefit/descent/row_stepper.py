@@ -13,7 +13,6 @@ from truefit.descent.settings import GradientDescent
 from truefit.descent.stepper import blank_state
 from truefit.descent.stochastic import MANY_STEPS, StochasticStepper
 from truefit.descent.windows import Visits
-from truefit.kernels import descent_steps as steps
 from truefit.kernels.descent_steps import MEAN, POSITION
 from truefit.kernels.descent_visits import row_steps
 
@@ -71,7 +70,6 @@ class RowStepper(StochasticStepper):
         """Two threads each descend on half of the rows, and the epoch ends midway between them."""
         states = [self.state, blank_state(self.objective.size)]
         seen, parts = [0, 0], self._rows.epoch()
-        self.state[steps.GRADIENT] = 0.0
         states[1][:] = self.state
 
         def task(which: int, _: int) -> None:

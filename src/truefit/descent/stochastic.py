@@ -15,7 +15,7 @@ from truefit.descent.objective import Objective
 from truefit.descent.settings import GradientDescent
 from truefit.descent.stepper import Stepper
 from truefit.kernels import descent_steps as steps
-from truefit.kernels.descent_steps import ANCHOR_GRADIENT, MEAN, POSITION, VELOCITY
+from truefit.kernels.descent_steps import ANCHOR_GRADIENT, GRADIENT, MEAN, POSITION, VELOCITY
 
 _RECOVERY = 1.2  # of a rate that was cut, after each good epoch
 _MEMORIES_IN_EPOCH = 8  # momentum within an epoch must fade this many times over
@@ -33,7 +33,7 @@ class StochasticStepper(Stepper):
     ) -> None:
         super().__init__(objective, settings, start)
         self._deck, self.batch = deck, settings.rows_in_batch(deck.visits)
-        self.steps_in_epoch = -(-deck.visits // self.batch)
+        self.steps_in_epoch = settings.steps_in_epoch(deck.visits)
         self.boost = deck.visits / objective.weight  # which gives the weights a mean of 1
         self._anchor = np.zeros(objective.size)
         self._before, self._streak = (self.position, self.gradient), 0.0
@@ -80,7 +80,8 @@ class StochasticStepper(Stepper):
         momentum, (position, gradient) = steps.look_ahead(self._streak), self._before
         self._anchor = self.position + momentum * (self.position - position)
         self.vectors[ANCHOR_GRADIENT] = self.gradient + momentum * (self.gradient - gradient)
-        self.vectors[POSITION] = self.vectors[MEAN] = self.vectors[VELOCITY] = 0.0
+        # The padding too, where an epoch that overflowed has left NaN.
+        self.state[POSITION] = self.state[MEAN] = self.state[VELOCITY] = self.state[GRADIENT] = 0.0
         count = min(self.steps_in_epoch, self.steps_left)
         self.rule[steps.AVERAGE_FROM] = self.steps + count // self.unaveraged
         position = self._epoch()

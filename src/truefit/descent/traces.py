@@ -43,8 +43,7 @@ def outcome_of(problem: Problem, settings: GradientDescent, ridge: float) -> Any
 def runaway(problem: Problem, settings: GradientDescent, ridge: float, error: Any) -> Trace:
     """Of the run that raised `error`. One that blew up too fast to show by epochs is run again,
     keeping every step."""
-    nobs, first = problem.moments.nobs, error.first_loss
-    per_epoch = -(-nobs // settings.rows_in_batch(nobs))
+    per_epoch, first = settings.steps_in_epoch(problem.moments.nobs), error.first_loss
     if per_epoch > 1 and (len(error.history) <= _FEW_EPOCHS or settings.keep_path == "steps"):
         most = min(_MOST_STEPS, _MOST_VALUES // problem.moments.width, settings.max_steps or 2**62)
         quiet = replace(settings, callback=None, verbose=False, tol=0, max_steps=most)
