@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state, column_or_1d
@@ -11,11 +11,29 @@ from sklearn.utils.extmath import row_norms
 
 import truefit
 from truefit.descent import GradientDescent
+from truefit.errors import DataError
 from truefit.result import Fit
 from truefit.routing import CHEAP_SUMMARY
-from truefit.sklearn.base import Linear, as_matrix
+from truefit.sklearn.base import Linear, as_matrix, read_alphas
 
 _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
+
+
+class _Seen(NamedTuple):
+    """What `partial_fit` needs of the calls before it, where it keeps no summary."""
+
+    steps: int = 0
+    rows: int = 0  # with any weight
+    weight: float = 0.0
+    longest: float = 0.0  # of a row's squared length times its weight
+
+    def with_rows(self, count: int, weights: np.ndarray | None) -> "_Seen":
+        if weights is None:
+            return self._replace(rows=self.rows + count, weight=self.weight + count)
+        if len(weights) != count or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError("sample_weight needs a finite number, not negative, for each row.")
+        rows, weight = int(np.count_nonzero(weights)), float(weights.sum(dtype=float))
+        return self._replace(rows=self.rows + rows, weight=self.weight + weight)
 
 
 class GradientDescentRegressor(Linear):
@@ -53,14 +71,15 @@ class GradientDescentRegressor(Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
         goes_on = self.warm_start and hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y, solver, self._steps = _one_target(y), self._solver(goes_on), 0
+        y, solver = _one_target(y), self._solver(goes_on)
         fit = truefit.fit(
             X, y, weights=weights, solver=solver, ridge=self.alpha, intercept=self.fit_intercept
         )
         self._accumulator = (
-            truefit.Accumulator().add(X, y, weights) if self._keeps_summary(solver) else None
+            truefit.Accumulator().add(X, y, weights) if self._keeps_summary() else None
         )
-        return self._finish(fit, y, solver)
+        self._seen = _Seen(_steps(fit, solver)).with_rows(len(y), weights)
+        return self._finish(fit, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
         """Go on from the present coefficients.
@@ -70,47 +89,63 @@ class GradientDescentRegressor(Linear):
         """
         goes_on = hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y, solver = _one_target(y), self._solver(goes_on)
-        settings: dict[str, Any] = {"ridge": self.alpha, "intercept": self.fit_intercept}
-        if self._keeps_summary(solver):
-            self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
-            fit = self._accumulator.add(X, y, weights).fit(
-                solver=replace(solver, batch_size=None), **settings
-            )
-            return self._finish(fit, y, solver)
-        done, schedule = getattr(self, "_steps", 0), solver.schedule
-        if solver.is_automatic:
+        y = _one_target(y)
+        if weights is not None and len(weights) == len(y) and not weights.any():
+            return self
+        if not self._keeps_summary():
+            return self._finish(self._epoch(X, y, weights, self._solver(goes_on)), y)
+        solver = self._solver(goes_on, batch_size=None)
+        self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
+        self._accumulator.add(X, y, weights)
+        fit = self._accumulator.fit(solver=solver, ridge=self.alpha, intercept=self.fit_intercept)
+        return self._finish(fit, y)
+
+    def _epoch(self, X: Any, y: np.ndarray, weights: Any, solver: GradientDescent) -> Fit:
+        """Steps on these rows, toward the least loss on all the rows so far."""
+        before, (alpha,) = getattr(self, "_seen", _Seen()), read_alphas("alpha", self.alpha)
+        batch, seen = _Seen().with_rows(len(y), weights), before.with_rows(len(y), weights)
+        mean_weight, rate, schedule = seen.weight / seen.rows, solver.learning_rate, solver.schedule
+        if rate == "auto":
             # One batch says little about the columns' scales, but no row can overshoot this rate.
-            self._longest = max(
-                getattr(self, "_longest", 0.0), _longest_row(X, weights) + self.alpha / len(y)
-            )
-            solver = replace(solver, learning_rate=1 / (1 + self._longest))
-        if schedule:
-            solver = replace(solver, schedule=lambda step: schedule(done + step))
-        solver = replace(solver, epochs=1, tol=0, seed=solver.seed + done)
+            seen = seen._replace(longest=max(seen.longest, _longest_row(X, weights)))
+            rate = 1 / (1 + seen.longest / mean_weight + alpha / seen.weight)
+        solver = replace(
+            solver,
+            # A fit scales its own weights to a mean of 1, which would make every batch as heavy.
+            learning_rate=rate * (batch.weight / batch.rows / mean_weight),
+            schedule=schedule and (lambda step: schedule(before.steps + step)),
+            epochs=1,
+            tol=0,
+            seed=solver.seed + before.steps,
+        )
+        ridge = alpha * batch.rows / seen.rows
         with warnings.catch_warnings():  # a column may well be constant within one batch
             warnings.simplefilter("ignore", truefit.CollinearityWarning)
-            fit = truefit.fit(X, y, weights=weights, solver=solver, **settings)
-        return self._finish(fit, y, solver)
+            fit = truefit.fit(
+                X, y, weights=weights, solver=solver, ridge=ridge, intercept=self.fit_intercept
+            )
+        self._seen = seen._replace(steps=seen.steps + _steps(fit, solver))
+        return fit
 
-    def _solver(self, goes_on: bool) -> GradientDescent:
-        start = np.r_[[self.intercept_] * self.fit_intercept, self.coef_] if goes_on else None
+    def _solver(self, goes_on: bool, **changes: Any) -> GradientDescent:
+        settings = {name: getattr(self, name) for name in _PASSED_ON.split()}
+        if goes_on:
+            settings["start"] = np.append([self.intercept_] * self.fit_intercept, self.coef_)
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        return GradientDescent(
-            start=start, seed=seed, **{name: getattr(self, name) for name in _PASSED_ON.split()}
-        )
+        return GradientDescent(seed=seed, **settings | changes)
 
-    def _keeps_summary(self, solver: GradientDescent) -> bool:
-        return solver.is_automatic and self.n_features_in_ <= CHEAP_SUMMARY
+    def _keeps_summary(self) -> bool:
+        return self.learning_rate == "auto" and self.n_features_in_ <= CHEAP_SUMMARY
 
-    def _finish(
-        self, fit: Fit, y: np.ndarray, solver: GradientDescent
-    ) -> "GradientDescentRegressor":
-        self.n_iter_, batch = len(fit.history), solver.rows_in_batch(len(y))
-        self._steps = getattr(self, "_steps", 0) + self.n_iter_ * -(-len(y) // batch)
+    def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":
+        self.n_iter_ = len(fit.history)
         return self._keep([fit], y)
+
+
+def _steps(fit: Fit, solver: GradientDescent) -> int:
+    return len(fit.history) * solver.steps_in_epoch(fit.nobs)
 
 
 def _one_target(y: np.ndarray) -> np.ndarray:
@@ -120,4 +155,4 @@ def _one_target(y: np.ndarray) -> np.ndarray:
 def _longest_row(X: Any, weights: Any) -> float:
     rows = check_array(as_matrix(X), accept_sparse="csr", dtype=float)
     lengths = 1 + row_norms(rows, squared=True)
-    return float((lengths if weights is None else lengths * weights / np.mean(weights)).max())
+    return float((lengths if weights is None else lengths * weights).max())
