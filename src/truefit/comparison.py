@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from numba.core import event
 
-from truefit.api import array_problem, table_problem
+from truefit.api import array_source, table_source
 from truefit.descent.settings import SHORTHANDS, GradientDescent
 from truefit.descent.traces import Trace, runaway
 from truefit.errors import DivergenceError, Error, listed
-from truefit.fitting import fit_problem
+from truefit.fitting import fit_problem, fit_source
 from truefit.forks import fork_safe
-from truefit.options import Options, Ridge, Solver, check_choice
-from truefit.problem import Problem
+from truefit.iterative import Iterative
+from truefit.options import SOLVERS, Options, Ridge, Solver, check_choice
+from truefit.problem import Problem, Source
 from truefit.result import Fit
 from truefit.sources.arrays import read_responses
 
@@ -50,8 +51,9 @@ class Comparison:
     @property
     def distances(self) -> dict[str, float]:
         """From the exact slopes, relative to them, with each weighted by its column's spread."""
+        exact = self.exact.solution
         return {
-            label: 0.0 if fit.solver == "direct" else fit.solution.error
+            label: 0.0 if fit.solver == "direct" else exact.distance_to(fit.solution.line)
             for label, fit in self.fits.items()
         }
 
@@ -140,7 +142,14 @@ def compare(
         "sheet": sheet,
         "date_format": date_format,
     }
-    read = _reader(X, y, intercept, weights, frequencies, reader)
+    open_source = _opener(X, y, intercept, weights, frequencies, reader)
+
+    def read() -> Problem:
+        return open_source().problem()
+
+    def from_rows(solver: Solver) -> Fit:
+        return fit_source(open_source(), Options(solver, exact.ridge))[0]
+
     problem, reading = _timed(read)
     if reading < _QUICK_SECONDS:  # most of which may have gone on imports
         problem, reading = _timed(read)
@@ -156,6 +165,8 @@ def compare(
                 from truefit.descent.peer import fit_by_scikit_learn
 
                 fits[label], seconds[label] = fit_by_scikit_learn(problem, exact.ridge)
+            elif Options(solver).method != "descent":
+                fits[label], seconds[label] = _timed(partial(from_rows, solver))
             else:
                 settings = _settled(solver, shared)
                 fits[label], descending = _timed(partial(_fit, problem, settings, ridge))
@@ -176,8 +187,8 @@ def _labelled(solvers: Any) -> dict[str, Solver]:
     if not isinstance(solvers, Mapping | list | tuple) or not solvers:
         raise Error(f"solvers must be a list of solvers, or a dict by label, not {solvers!r}.")
     for solver in solvers.values() if isinstance(solvers, Mapping) else solvers:
-        if not isinstance(solver, GradientDescent):
-            check_choice("solver", solver, ("auto", "direct", *SHORTHANDS, _PEER))
+        if not isinstance(solver, GradientDescent | Iterative):
+            check_choice("solver", solver, (*SOLVERS, _PEER))
         if solver == _PEER and not has_peer:
             raise Error("scikit-learn is not installed. Install truefit[sklearn].")
     if isinstance(solvers, Mapping):
@@ -186,24 +197,24 @@ def _labelled(solvers: Any) -> dict[str, Solver]:
         return dict(solvers)
     named: dict[str, Solver] = {}
     for solver in solvers:
-        name = solver if isinstance(solver, str) else solver.method
+        name = solver if isinstance(solver, str) else getattr(solver, "method", "iterative")
         labels = chain([name], (f"{name} {number}" for number in count(2)))
         named[next(label for label in labels if label not in named)] = solver
     return named
 
 
-def _reader(
+def _opener(
     X: Any, y: Any, intercept: bool, weights: Any, frequencies: Any, reader: dict[str, Any]
-) -> Callable[[], Problem]:
+) -> Callable[[], Source]:
     if X is None or isinstance(X, str):
         from truefit.tables import open_table
 
         if intercept is not True:
             raise Error("With a formula, leave out the intercept by writing '- 1' in it.")
-        return partial(table_problem, X, open_table(y, **reader), weights, frequencies)
+        return partial(table_source, X, open_table(y, **reader), weights, frequencies)
     if given := [name for name, value in reader.items() if value is not None]:
         raise Error(f"{listed(given)} can only go with a formula and a file, not with arrays.")
-    return partial(array_problem, X, read_responses(y, 1), intercept, weights, frequencies)
+    return partial(array_source, X, read_responses(y, 1), intercept, weights, frequencies)
 
 
 def _settled(solver: Solver, shared: GradientDescent) -> GradientDescent:

@@ -67,3 +67,12 @@ def test_a_formula_with_categories_weights_and_gaps(ridge):
 def test_mistakes(options, message):
     with pytest.raises(truefit.Error, match=message):
         compare(X, Y, **options)
+
+
+def test_solvers_that_need_no_summary():
+    random = np.random.default_rng(0)
+    wide, y = random.normal(size=(8, 12)), random.normal(size=8)
+    comparison = compare(wide, y, ["dual", "iterative", truefit.Iterative(0.1)], ridge=2.0)
+    assert [fit.solver for fit in comparison.fits.values()] == ["dual", "iterative", "iterative"]
+    dual, tight, loose = comparison.distances.values()
+    assert max(dual, tight) < 1e-12 < loose and "iterative 2" in comparison.summary()

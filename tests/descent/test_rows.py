@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import truefit
 from truefit import GradientDescent
-from truefit.api import table_problem
+from truefit.api import table_source
 from truefit.descent import deck, descend, shuffling
 from truefit.options import Options
 from truefit.tables import open_table
@@ -116,7 +116,7 @@ def test_categories_take_the_steps_of_their_dummies(sorted_table, is_large, requ
 
 
 def test_a_table_is_read_once_for_all_the_epochs(sorted_table):
-    problem, passes = table_problem("y ~ g + x", open_table(sorted_table)), []
+    problem, passes = table_source("y ~ g + x", open_table(sorted_table)).problem(), []
     counted = problem._replace(blocks=lambda: passes.append(1) or problem.blocks())
     (solution,) = descend(counted, Options(GradientDescent(1, epochs=5, tol=0)))
     assert (len(solution.history), len(passes)) == (5, 1)
