@@ -1,4 +1,4 @@
-"""Formulas in workers that were forked after Polars had run."""
+"""Formulas and frames in workers that were forked after Polars had run."""
 
 import multiprocessing
 import os
@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import truefit
+from truefit import sklearn as ours
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
@@ -70,6 +71,22 @@ def test_arrays_in_a_polars_frame(in_worker):
     frame = pl.concat([pl.DataFrame({"a": x, "b": x % 7, "y": 2 * x + x % 7})] * 2, rechunk=False)
     fit = in_worker(truefit.fit, frame.drop("y"), frame["y"])
     assert fit.slopes == pytest.approx([2, 1])
+
+
+def estimate(frame, targets):
+    flagged = ours.LinearRegression().fit(frame, targets)
+    score = flagged.score(frame, targets)
+    flagged.coef_[:] = 0
+    chosen = ours.RidgeCV(cv=3).fit(frame, targets["y"], sample_weight=targets["z"])
+    return np.r_[score, flagged.predict(frame)[0], chosen.best_score_, chosen.coef_]
+
+
+def test_estimators_on_polars_frames(in_worker):
+    x = np.arange(60.0)
+    frame = pl.DataFrame({"a": x, "b": x % 7, "flag": x % 3 == 0})
+    targets = pl.DataFrame({"y": 2 * x + x % 5, "z": 1 + x % 4})
+    expected = estimate(frame.to_pandas(), targets.to_pandas())
+    assert in_worker(estimate, frame, targets) == pytest.approx(expected)
 
 
 def go_wrong(path):

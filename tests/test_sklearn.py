@@ -167,9 +167,10 @@ def test_sparse_frames_and_exact_timestamps():
         [1, 2, 5, 1, 2]
     )
     frame = pl.DataFrame({"t": 1_700_000_000_000_000_000 + np.arange(50), "a": X[:, 0]})
-    assert ours.LinearRegression().fit(frame, np.arange(50) + X[:, 0]).coef_ == pytest.approx(
-        [1, 1]
-    )
+    frame = frame.with_columns(flag=X[:, 1] > 2)
+    for each in frame, frame.to_pandas().convert_dtypes():
+        model = ours.LinearRegression().fit(each, np.arange(50) + X[:, 0])
+        assert model.coef_ == pytest.approx([1, 1, 0])
 
 
 def test_dropping_a_ridge_gives_ten_digits_or_an_error():

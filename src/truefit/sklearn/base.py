@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from truefit.combination import predict_together
@@ -42,6 +42,7 @@ class Linear(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets."""
+        y = as_matrix(y)
         predictions, observed = self.predict(X), _plain_array(y)
         if sample_weight is None and observed is not None and observed.shape == predictions.shape:
             with np.errstate(all="ignore"):
@@ -69,7 +70,7 @@ class Linear(RegressorMixin, BaseEstimator):
         """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
         is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
         is_array = type(X) is np.ndarray and X.ndim == 2 and _plain_array(X) is not None
-        if is_array or (is_frame and all(map(_is_plain_number, set(X.dtypes)))):
+        if is_array or _is_polars(X) or (is_frame and all(map(_is_plain_number, set(X.dtypes)))):
             if not self._note_columns(X.shape[1], [] if is_array else _labels(X), reset):
                 validate_data(self, X, reset=reset, skip_check_array=True)
             return X
@@ -100,7 +101,7 @@ class Linear(RegressorMixin, BaseEstimator):
             raise DataError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        X = self._columns(X, reset=reset)
+        X, y = self._columns(X, reset=reset), as_matrix(y)
         if (plain := _plain_array(y)) is None:
             plain = check_array(y, ensure_2d=False, input_name="y", ensure_all_finite=False)
         y = plain
@@ -132,9 +133,23 @@ class Linear(RegressorMixin, BaseEstimator):
         return tags
 
 
+def _is_polars(X: Any) -> bool:
+    """Such a frame is only ever read a column at a time. Whatever scikit-learn does with it goes to
+    Polars' threads, and in a forked worker never returns."""
+    return hasattr(type(X), "get_columns") and X.width > 0
+
+
 def as_matrix(X: Any) -> Any:
-    """From what `Linear._columns` gives, which may be a dict."""
+    """One array in place of a Polars frame, or of the dict that `Linear._columns` may give."""
+    if _is_polars(X):
+        return np.column_stack([column.to_numpy() for column in X])
     return np.column_stack(list(X.values())) if isinstance(X, dict) else X
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    if _is_polars(X):
+        return type(X)({column.name: column.to_numpy()[rows] for column in X})
+    return _safe_indexing(X, rows)
 
 
 def _labels(frame: Any) -> list[Any]:
@@ -150,9 +165,8 @@ def _plain_array(values: Any) -> np.ndarray | None:
 
 
 def _is_plain_number(dtype: Any) -> bool:
-    if isinstance(dtype, np.dtype):
-        return dtype.kind in "fiub"
-    return hasattr(dtype, "is_integer") and (dtype.is_integer() or dtype.is_float())  # Polars
+    dtype = getattr(dtype, "numpy_dtype", dtype)  # of pandas' nullable and Arrow columns
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def read_alphas(name: str, given: Any) -> np.ndarray:

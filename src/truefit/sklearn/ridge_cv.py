@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
 from truefit.api import array_source
 from truefit.errors import Error, require_observations
@@ -16,7 +16,7 @@ from truefit.fitting import fit_problem, fit_source, solve_directly
 from truefit.options import Options, check_choice
 from truefit.result import Fit
 from truefit.routing import choose_solver
-from truefit.sklearn.base import Linear, read_alphas
+from truefit.sklearn.base import Linear, read_alphas, take_rows
 from truefit.sklearn.direct import fit_targets
 from truefit.sources.arrays import read_responses
 
@@ -64,7 +64,7 @@ class RidgeCV(MultiOutputMixin, Linear):
         """For each fold, by alpha. The alphas share one pass over its rows."""
         (X,), scorer = indexable(X), check_scoring(self, self.scoring)
         for train, test in check_cv(self.cv).split(X, y):
-            seen, unseen = (_safe_indexing(X, rows) for rows in (train, test))
+            seen, unseen = (take_rows(X, rows) for rows in (train, test))
             own, extra = None, {}
             if weights is not None:
                 own, extra = weights[train], {"sample_weight": weights[test]}
