@@ -5,11 +5,13 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import scipy.sparse
 from oracle import Exact, floats, matrix, root, to_float
 from scipy import stats
 
 import truefit
+from truefit.inference import deletion
 from truefit.sklearn import RidgeCV
 
 N = 30
@@ -98,6 +100,41 @@ def test_sparse_rows_files_and_streams(tmp_path):
     close(fit.se, expected)
     check_diagnostics(fit.diagnostics(tmp_path / "*.csv"), exact)
     check_diagnostics(fit.diagnostics(io.StringIO(frame.to_csv(index=False))), exact)
+
+
+def test_an_interval_under_hc2_beside_a_timestamp():
+    X, y, _ = problem("x", 1e5)
+    X = (X * 10).astype(np.int64) + 1_700_000_000 * 10**9
+    covariance, row = Exact(X, y).sandwich(1), matrix([[1, *X[3]]])
+    half = stats.t.ppf(0.975, N - 4) * root((row * covariance * row.transpose())[0, 0])
+    limits = truefit.fit(X, y, cov="HC2").predict_interval(X[3:4], "confidence")
+    close(np.diff(limits), [[2 * half]])
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("sizes", [[1e4, 1e5, 1e4, 1], [1e4, 1e12, 1e4, 1e4], [1e9] * 4])
+def test_several_extreme_rows(sizes, intercept):
+    rng = np.random.default_rng(3)
+    X, y, weights = rng.normal(size=(12, 4)), rng.normal(size=12), rng.uniform(20, 90, 12)
+    X[range(4), range(4)] *= sizes
+    exact = Exact(X, y, weights, intercept)
+    fit = truefit.fit(X, y, weights=weights, intercept=intercept, cov="HC3")
+    close(fit.vcov, floats(exact.sandwich(2)))
+    check_diagnostics(fit.diagnostics(X, y, weights=weights), exact)
+
+
+def test_a_nearly_square_table_needs_no_fit_for_each_row(monkeypatch):
+    rng = np.random.default_rng(1)
+    X, y = rng.integers(-9, 10, (133, 130)), rng.integers(-9, 10, 133)
+    X[:, 1] += 3 * X[:, 0]
+    monkeypatch.setattr(deletion, "_left_out", lambda *_: pytest.fail("A row was refitted."))
+    table = truefit.fit(X, y).diagnostics(X, y)
+    # What no column reaches gives residuals and 1 - leverage with nothing to cancel.
+    beyond = scipy.linalg.null_space(np.c_[np.ones(133), X].T)
+    residuals, rooms = beyond @ (y @ beyond), np.sum(beyond**2, axis=1)
+    squared = residuals**2 / rooms / (residuals @ residuals / 2)
+    close(table["cooks"], squared * (1 - rooms) / rooms / 131)
+    close(table["rstudent"] ** 2, squared / (2 - squared))
 
 
 def test_a_late_outlier_among_many_rows():

@@ -44,6 +44,11 @@ def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
     return plain.pairs_of(Rows(len(other), [""] * (width - 1), [other]))
 
 
+def scaled_pairs(pairs: np.ndarray, scale: float) -> np.ndarray:
+    """A vector of pairs times a number, without rounding the high parts."""
+    return exact_product(pairs[:, :, None], np.array([[scale]]))[:, :, 0]
+
+
 def parameter_coordinates(factor: Factor) -> np.ndarray:
     """Column k holds the coordinates of the k-th kept parameter, on the summary's scales."""
     if not factor.intercept:

@@ -154,10 +154,11 @@ class Covariance:
 
     def wald(self, basis: np.ndarray, swings: np.ndarray | None, gaps: np.ndarray) -> FTest:
         """The F test that the combinations in orthonormal `basis` are off by `gaps` by chance."""
-        if not self.meat:
-            squares = ratio(gaps @ gaps, self.variance)
-        else:
-            squares = _squared_distance(gaps, self.among(basis), swings)
+        with np.errstate(over="ignore"):  # a hypothesis may be wildly off
+            if not self.meat:
+                squares = ratio(gaps @ gaps, self.variance)
+            else:
+                squares = _squared_distance(gaps, self.among(basis), swings)
         return f_test(squares / len(gaps), len(gaps), self.df)
 
     def test_effects(self, which: Any) -> FTest:

@@ -11,17 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.inference.coordinates import exact_product, whitening
+from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import Gauge, in_parts
 from truefit.kernels.combine import absorb_shifts
 from truefit.moments import Moments, summarise
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
+from truefit.moments.summing import sum_rows
 from truefit.partitions import Partitions
 from truefit.rows import Rows, joined
 from truefit.solvers.solution import line_of
 
 _LEAST_ROOM = 1e-250  # below which its products would leave float64's range
+_FEW = 2  # extreme rows, up to which a fit without each costs no more than one on them all
+_NEAREST, _ERROR = 1e-10, 1e-9  # the least room, and the most error, taken from a fit on them all
 
 
 class Deletion(NamedTuple):
@@ -60,7 +63,8 @@ def deletions(gauge: Gauge, partitions: Partitions, response: int | None = None)
     expected = [float(sums.nobs), gauge.rank, sums.residual]
     if not split.extremes or not np.allclose(split.totals, expected, rtol=1e-6, atol=slack):
         return []
-    return list(_each_left_out(gauge, split.others, joined(split.extremes), split.positions))
+    rows = joined(split.extremes)
+    return list(_each_left_out(gauge, split.others, rows, split.positions, rows.count > _FEW))
 
 
 def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
@@ -76,10 +80,15 @@ def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
     found, totals = zip(*in_parts(rows, gauge.mapping, of_part), strict=True)
     positions, others, extremes = np.concatenate(found), rows, []
     if len(positions):
-        counts = np.full(rows.count, gauge.weights(rows)[1])
-        counts[positions] = 0
-        others, extremes = replace(rows, frequencies=counts), [_copied(rows, positions)]
+        others, extremes = _without(rows, positions), [_copied(rows, positions)]
     return _Split(rows.count, np.sum(totals, axis=0), summarise(others), positions, extremes)
+
+
+def _without(rows: Rows, positions: np.ndarray) -> Rows:
+    """By weight and not by count, since on the others' scale such a row's weight may overflow."""
+    weights = np.ones(rows.count) if rows.weights is None else np.array(rows.weights[:])
+    weights[positions] = 0
+    return replace(rows, weights=weights)
 
 
 def _copied(rows: Rows, positions: np.ndarray) -> Rows:
@@ -104,7 +113,7 @@ def _copied(rows: Rows, positions: np.ndarray) -> Rows:
 
 
 def _each_left_out(
-    gauge: Gauge, others: Moments, rows: Rows, positions: np.ndarray
+    gauge: Gauge, others: Moments, rows: Rows, positions: np.ndarray, tries_all: bool = False
 ) -> Iterator[Deletion]:
     """By halves, so that many rows that each determine a parameter need one factorisation."""
     factor = _factor(gauge, others) if others.nobs else None
@@ -112,6 +121,12 @@ def _each_left_out(
         yield from (Deletion(int(at), rows.part(k, k + 1)) for k, at in enumerate(positions))
     elif factor and rows.count == 1:
         yield _left_out(gauge.factor, factor, rows, int(positions[0]))
+    elif tries_all:
+        found = list(_by_indicators(gauge, others, rows, positions))
+        yield from filter(None, found)
+        if len(rest := np.flatnonzero([each is None for each in found])):
+            others = others.merge(summarise(_without(rows, rest)))
+            yield from _each_left_out(gauge, others, _copied(rows, rest), positions[rest])
     else:
         middle = rows.count // 2
         first, second = rows.part(0, middle), rows.part(middle, rows.count)
@@ -121,9 +136,52 @@ def _each_left_out(
 
 def _factor(gauge: Gauge, moments: Moments) -> Factor:
     """On the whole fit's columns and scales, but about these rows' own means."""
-    whole, exponents = gauge.factor, gauge.line.exponents
+    whole, own = gauge.factor, len(gauge.line.exponents)
+    exponents = np.pad(gauge.line.exponents, (0, moments.width - own))
     shifts = np.ldexp(moments.centred().shifts, moments.exponents - exponents) * whole.intercept
+    shifts[own:] = 0.0  # any indicators stay as they are
     return factorise(moments.about(shifts, exponents), whole.intercept, whole.kept)
+
+
+def _by_indicators(
+    gauge: Gauge, others: Moments, rows: Rows, positions: np.ndarray
+) -> Iterator[Deletion | None]:
+    """From one precise fit on all the rows, or None for a row that is too extreme even for that.
+
+    A row's indicator, regressed on the columns, leaves its weight times 1 - leverage, and has the
+    coefficients by which the row's error moves the fit.
+    """
+    count, target = rows.count, others.width - 1
+    marked = replace(
+        rows, responses=[*rows.responses, np.eye(count)], response_names=[""] * (1 + count)
+    )
+    unmarked = others.rearranged(np.r_[: others.width, [-1] * count], others.predictors)
+    factor = _factor(gauge, unmarked.merge(sum_rows(marked, exact=True, pair_responses=False)))
+    moments, fit = factor.moments, factor.solve(target)
+    is_sure = gauge.sums.is_perfect or fit.residual_error * gauge.df <= _ERROR * fit.residual
+    if not is_sure or len(factor.kept) < gauge.rank:
+        yield from [None] * count
+        return
+    residuals = line_of(moments, target, fit.coefficients).residual.of(rows)[0]
+    weights = rows.row_weights(moments.weight_exponent)
+    for k, (weight, residual) in enumerate(zip(weights, residuals, strict=True)):
+        own = factor.solve(target + 1 + k)
+        pull = own.coefficients[:, :target]
+        slack = 4 * np.abs(pull[0]) @ factor.tolerances[:target]  # within which it may be aliased
+        if not own.residual > max(_NEAREST * weight, own.residual_error / _ERROR, slack**2):
+            yield None
+            continue
+        room = own.residual / weight
+        error = residual / room
+        squares = fit.residual - own.residual * error**2
+        doubt = 2 * (fit.residual_error + own.residual_error * error**2) + 2.0**-51 * fit.residual
+        if gauge.needs_squares and doubt > _ERROR * squares:
+            yield None
+            continue
+        swing = scaled_pairs(pull, error)[:, None].copy()
+        absorb_shifts(swing, moments.shifts[:target])
+        squares = max(squares, 0.0) * _weight_scale(moments, gauge.factor)
+        yield Deletion(int(positions[k]), rows.part(k, k + 1), room, error, squares, swing[:, 0])
 
 
 def _left_out(whole: Factor, factor: Factor, row: Rows, position: int) -> Deletion:
@@ -139,5 +197,9 @@ def _left_out(whole: Factor, factor: Factor, row: Rows, position: int) -> Deleti
     pull = coordinates * (weight * room * error)
     swing = exact_product(mapping.matrix.swapaxes(1, 2), pull[None]).swapaxes(1, 2).copy()
     absorb_shifts(swing, mapping.shifts)
-    scale = 2.0 ** (moments.weight_exponent - whole.moments.weight_exponent)
-    return Deletion(position, row, room, error, regression.residual * scale, swing[:, 0])
+    squares = regression.residual * _weight_scale(moments, whole)
+    return Deletion(position, row, room, error, squares, swing[:, 0])
+
+
+def _weight_scale(moments: Moments, whole: Factor) -> float:
+    return 2.0 ** (moments.weight_exponent - whole.moments.weight_exponent)

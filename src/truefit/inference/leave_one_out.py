@@ -30,7 +30,9 @@ def leave_one_out(
     spectrum, first, rank = Spectrum.of(factor), int(factor.intercept), gauge.rank
     rotation, shrinkage = np.eye(rank), np.zeros((len(ridges), rank))
     rotation[first:, first:] = spectrum.directions.T
-    shrinkage[:, first:] = spectrum.shrinkage(np.ldexp(ridges, -spectrum.exponent)).T
+    with np.errstate(over="ignore"):  # beside columns in extreme units, a ridge is all or nothing
+        scaled = np.ldexp(ridges, -spectrum.exponent).clip(1e-290, 1e290)
+    shrinkage[:, first:] = spectrum.shrinkage(scaled).T
     pulls = [
         shrinkage * (rotation @ factor.effects(each.target)) @ rotation for each in unpenalised
     ]

@@ -45,8 +45,9 @@ class Gauge:
 
     def __init__(self, solution: Solution, *, minds_squares: bool = False) -> None:
         assert solution.factor is not None
-        self.factor, self.sums, self._minds_squares = solution.factor, solution.sums, minds_squares
+        self.factor, self.sums = solution.factor, solution.sums
         self.rank, self.df = len(self.factor.kept), self.sums.nobs - len(self.factor.kept)
+        self.needs_squares = minds_squares and self.df > 1 and not self.sums.is_perfect
         self._solution, self.line = solution, solution.line
         self.mapping = whitening(self.factor)
         # A close fit needs precise residuals, which must not make the coordinates as slow.
@@ -84,7 +85,7 @@ class Gauge:
     ) -> np.ndarray:
         """The positions of the extreme rows, given 1 - leverage."""
         sums, factor = self.sums, self.factor
-        if self._minds_squares and self.df > 1 and not sums.is_perfect:
+        if self.needs_squares:
             unsure = min(_MARGIN * self._residual_noise / sums.residual, _WIDEST)
             room = room * (1 - unsure) - residuals**2 * (weights / sums.residual)
         if not self.df or not room.min(initial=1) < self._least_room(self.doubt):

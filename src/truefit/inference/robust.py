@@ -11,7 +11,7 @@ import numpy as np
 from truefit.combination import BLAS_ALONE, plain_product
 from truefit.errors import DataError
 from truefit.inference.clusters import Clusters, ClusterSums
-from truefit.inference.coordinates import parameter_coordinates
+from truefit.inference.coordinates import parameter_coordinates, scaled_pairs
 from truefit.inference.covariance import Meat
 from truefit.inference.deletion import deletions
 from truefit.inference.leverage import Gauge, in_parts
@@ -50,7 +50,7 @@ def _with_extremes(meat: Meat, gauge: Gauge, problem: Problem, response: int | N
         _refuse_change("its rows were different")
     pinned = [gauge.coordinates(each.row)[0][:, 0] for each in found if each.swing is None]
     swings = [
-        each.swing * each.room ** (1 - _POWERS[meat.kind] / 2)
+        scaled_pairs(each.swing, each.room ** (1 - _POWERS[meat.kind] / 2))
         for each in found
         if each.swing is not None
     ]
