@@ -126,6 +126,28 @@ def test_coefficients_set_by_hand_are_used():
     model = ours.LinearRegression().fit(X, Y[:, 0])
     model.coef_[:] = 0
     np.testing.assert_array_equal(model.predict(X), np.full(50, model.intercept_))
+    restored = ours.Ridge()
+    restored.coef_, restored.intercept_ = np.ones(6), 2.0
+    np.testing.assert_allclose(restored.predict(X), 2 + X.sum(axis=1))
+    with pytest.raises(ValueError, match="NaN"):
+        restored.predict(X * np.nan)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_ridge_cv_passes_over_an_alpha_with_no_score(cv):
+    def scorer(model, X, y):
+        return spread if (spread := np.std(model.predict(X))) > 0.3 else np.nan
+
+    model = ours.RidgeCV([1e9, 30, 1], cv=cv, scoring=scorer).fit(X, Y[:, 0])
+    assert model.alpha_ == 1 and model.best_score_ > 0.3
+
+
+def test_ridge_cv_on_awkward_input():
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        ours.RidgeCV(cv=3).fit(X, Y, WEIGHTS[:5])
+    deviations = (Y[:, 0] - Y[:, 0].mean()) * 50 / 49
+    model = ours.RidgeCV().fit(X * 1e-200, Y[:, 0])
+    assert model.best_score_ == pytest.approx(-np.mean(deviations**2))
 
 
 def test_descent_in_sorted_batches_and_warm():

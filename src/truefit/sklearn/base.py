@@ -30,11 +30,11 @@ class Linear(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         if not hasattr(self, "coef_"):  # which is much quicker than the check itself
             check_is_fitted(self)
-        X, fits = self._columns(X, reset=False), self._fits
+        X = self._columns(X, reset=False)
         if not self._is_as_fitted():
-            X = as_matrix(X)
-            X = X if hasattr(X, "tocsr") else np.asarray(X)
+            X = check_array(as_matrix(X), accept_sparse="csr", input_name="X")
             return X @ np.transpose(self.coef_) + self.intercept_
+        fits = self._fits
         (rows,) = fits[0].design.read((X,), observed=False)
         if np.ndim(self.coef_) == 1:
             return fits[0].solution.line.predict(rows)

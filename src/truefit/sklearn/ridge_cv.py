@@ -52,17 +52,22 @@ class RidgeCV(MultiOutputMixin, Linear):
             raise Error("store_cv_results and alpha_per_target need cv=None.")
         else:
             scores = np.mean(list(self._fold_scores(X, y, weights, alphas)), axis=0)
-            self.alpha_, self.best_score_ = alphas[scores.argmax()], scores.max()
+            self._choose(alphas, scores)
         if not fits:
             ridges = np.resize(self.alpha_, y.shape[1:]).ravel().tolist()
             fits = fit_targets(columns, y, ridges, weights=weights, intercept=self.fit_intercept)
         return self._keep(fits, y, flatten=True)
 
+    def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
+        """An alpha that could not be scored comes last."""
+        self.alpha_ = alphas[np.fmax(scores, -np.inf).argmax(axis=-1)]
+        self.best_score_ = np.fmax.reduce(scores, axis=-1)
+
     def _fold_scores(
         self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
     ) -> Iterator[list[float]]:
         """For each fold, by alpha. The alphas share one pass over its rows."""
-        (X,), scorer = indexable(X), check_scoring(self, self.scoring)
+        (X, y, weights), scorer = indexable(X, y, weights), check_scoring(self, self.scoring)
         for train, test in check_cv(self.cv).split(X, y):
             seen, unseen = (take_rows(X, rows) for rows in (train, test))
             own, extra = None, {}
@@ -100,7 +105,7 @@ class RidgeCV(MultiOutputMixin, Linear):
         scores = self._scores(leave_one_out(unpenalised, rows, alphas), y, weights)
         if not (self.alpha_per_target and len(scores) > 1):
             scores = scores[0]
-        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=-1)], scores.max(axis=-1)
+        self._choose(alphas, scores)
         if is_short or np.ndim(self.alpha_):
             return None
         return fit_problem(problem._replace(moments=moments), Options(ridge=self.alpha_))
