@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from oracle import Exact, conditioned
+from oracle import Exact, conditioned, floats
 
 import truefit
 from truefit import DataError
@@ -88,6 +88,23 @@ def test_clusters_span_partitions(on_cluster):
         expected = truefit.fit(X, y, weights=w, frequencies=counts, cluster=local)
         assert fit.meat.clusters == expected.meat.clusters
         assert_allclose(fit.vcov, expected.vcov, rtol=1e-9)
+
+
+def test_labels_mean_the_same_in_any_dtype():
+    X, y, _ = problem()
+    firm = np.arange(200) % 7
+    expected, days = truefit.fit(X, y, cluster=firm).se, pd.Series(firm.astype("M8[D]"))
+    units = [days[:100].astype("M8[ns]"), days[100:].astype("M8[us]")]
+    mixed = dd.from_map(lambda k: units[k], [0, 1], meta=days[:0], enforce_metadata=False)
+    for cluster in spread(firm.astype("f2")), spread(firm.astype(">i4")), mixed:
+        assert_allclose(truefit.fit(spread(X), y, cluster=cluster).se, expected, rtol=1e-10)
+
+
+def test_a_heavy_outlier_alone_in_its_partition():
+    X, y, _ = problem(30)
+    w = np.where(np.arange(30) == 3, 1e12, 1.0)
+    fit = truefit.fit(spread(X, (3, 1, 26)), y, weights=w, cov="HC3")
+    assert_allclose(fit.vcov, floats(Exact(X, y, w).sandwich(2)), rtol=1e-8)
 
 
 def test_arguments_may_be_cut_anywhere(on_cluster):
@@ -187,6 +204,9 @@ def test_what_cannot_be_done_is_refused():
     for short in y[1:], spread(y)[1:]:
         with pytest.raises(DataError, match="200 rows, but y has 199"):
             truefit.fit(spread(X), short)
+    for other in dask.delayed(y), dd.from_pandas(pd.Series(y), npartitions=2).sum():
+        with pytest.raises(DataError, match="X must be a Dask array or frame"):
+            truefit.fit(other, y)
     with pytest.raises(DataError, match="no rows"):
         truefit.fit(spread(X)[:0], y[:0])
 

@@ -89,6 +89,19 @@ def test_a_partition_of_another_kind_is_named():
         truefit.lm("y ~ x", lazy)
 
 
+def test_partitions_are_read_by_their_headings():
+    data = sales()[["x", "firm", "y"]].dropna()
+    pieces = [data[:100], pd.DataFrame(), data[100:][["firm", "y", "x"]]]
+    lazy = dd.from_map(lambda k: pieces[k], range(3), meta=data[:0], enforce_metadata=False)
+    assert_same(*(truefit.lm("y ~ x + firm", each) for each in (lazy, data)))
+    fit = truefit.lm("w ~ x + firm + y", sales())
+    assert_allclose(fit.predict(lazy).compute(), fit.predict(data))
+    assert_allclose(truefit.fit_many(lazy, lazy)[0].slopes, [1, 0, 0], atol=1e-9)
+    pieces[2] = data[100:][["x", "y"]]
+    with pytest.raises(DataError, match="Partition 2 lacks 'firm'"):
+        truefit.lm("y ~ x + firm", lazy)
+
+
 def test_levels_too_many_for_a_summary(on_cluster):
     codes = np.arange(15_000) % 5000
     data = pd.DataFrame({"g": [f"c{k}" for k in codes], "y": codes % 7 + np.arange(15_000) // 5000})

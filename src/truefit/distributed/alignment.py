@@ -11,7 +11,7 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from truefit.distributed.graphs import DaskPartitions
-from truefit.errors import DataError
+from truefit.errors import DataError, listed
 from truefit.sources.numbers import check_count
 
 
@@ -19,8 +19,8 @@ class Lazy:
     """A Dask array, frame or series, as runs of rows."""
 
     def __init__(self, data: Any, label: str) -> None:
-        self.label, self.stated_lengths = label, None
-        if hasattr(data, "chunks") and not is_frame(data):
+        self.label, self.stated_lengths, self._headings = label, None, None
+        if hasattr(type(data), "chunks"):
             check_shape(data, label)
             self.graph = data.__dask_graph__()
             self.keys = [key if data.ndim == 2 else [key] for key in data.__dask_keys__()]
@@ -30,6 +30,7 @@ class Lazy:
             # Optimised apart, X and y would each read the source, and might regroup its parts.
             parts = data.to_delayed(optimize_graph=False)
             self.graph, self.keys = parts[0].dask, [[part.key] for part in parts]
+            self._headings = data.columns if data.ndim == 2 else None
         else:
             raise DataError(f"{label} must be a Dask array or frame, not {type(data).__name__}.")
 
@@ -41,6 +42,8 @@ class Lazy:
 
     def run(self, number: int) -> Any:
         blocks = [TaskRef(key) for key in self.keys[number]]
+        if self._headings is not None:
+            return Task(None, with_headings, self._headings, number, *blocks)
         return blocks[0] if len(blocks) == 1 else Task(None, _joined, 1, *blocks)
 
     def rows(self, start: int, stop: int) -> Any:
@@ -63,7 +66,19 @@ def aligned(x: Lazy, others: Sequence[Argument]) -> DaskPartitions:
 
 
 def is_frame(data: Any) -> bool:
-    return hasattr(type(data), "divisions")
+    """Or a series. The scalar that a frame reduces to has divisions as well, but no rows."""
+    return hasattr(type(data), "divisions") and np.ndim(data._meta) > 0
+
+
+def with_headings(headings: Any, number: int, partition: Any) -> Any:
+    """A partition with the columns that its frame declares, which Dask does not always enforce."""
+    if partition.columns.equals(headings):
+        return partition
+    if not len(partition):
+        return type(partition)(columns=headings, dtype=float)
+    if absent := [str(each) for each in headings if each not in partition.columns]:
+        raise DataError(f"Partition {number} lacks {listed(absent)}, which its frame declares.")
+    return partition[headings]
 
 
 def check_shape(array: Any, label: str) -> None:

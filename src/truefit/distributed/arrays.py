@@ -6,8 +6,6 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from truefit.distributed import labels
 from truefit.distributed.alignment import Argument, Lazy, aligned, likeness
 from truefit.distributed.graphs import DaskPartitions
@@ -93,7 +91,7 @@ class _Data:
         self._arguments: list[Argument] = [self._response(y, width)]
         self._arguments += [self._column(weights, "weights")]
         self._arguments += [self._column(frequencies, "frequencies")]
-        self._levels: Sequence[np.ndarray] = ()
+        self._levels: Sequence[labels.Codes] = ()
 
     def add_clusters(self, cluster: Any) -> None:
         columns = labels.arguments(cluster, self._x)
@@ -133,7 +131,7 @@ class _Data:
 class _Reader:
     design: ArrayDesign
     group: int | None
-    levels: Sequence[np.ndarray]  # of each way of clustering
+    levels: Sequence[labels.Codes]  # of each way of clustering
     starts: Sequence[int] | None
 
     def __call__(

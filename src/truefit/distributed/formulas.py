@@ -1,13 +1,14 @@
 """`lm` on a Dask frame, or on files that a client's workers read."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from distributed import Client
 
+from truefit.distributed import labels
 from truefit.distributed.alignment import is_frame
 from truefit.distributed.files import FilesTable
 from truefit.distributed.frames import FrameTable
@@ -22,9 +23,7 @@ from truefit.problem import Source
 from truefit.rows import Rows
 from truefit.tables.options import Options
 from truefit.tables.stacked import few_notes
-from truefit.tables.table import Table
-
-Groups = Mapping[str, Numbering]
+from truefit.tables.table import Kind, Table
 
 
 def table_source(
@@ -40,7 +39,9 @@ def table_source(
     design, moments, dropped = learn(
         formula, table, weights=weights, frequencies=frequencies, cluster=clusters
     )
-    groups = table.fold(clusters, design.number_clusters, _join) if clusters else {}
+    found = table.fold(clusters, partial(_labels, design), labels.union) if clusters else None
+    kinds = {name: table.kinds[name] for name in clusters}
+    read = partial(_rows, design, kinds, labels.numbered(found))
     notes = *few_notes(table.notes), *design.notes
     design = replace(design, notes=notes, had_decimal_commas=table.has_decimal_commas)
     return Source(
@@ -48,7 +49,7 @@ def table_source(
         0,
         moments.centred if isinstance(moments, Moments) else None,
         dropped=dropped,
-        partitions=table.parts(design.columns).expanded(partial(_rows, design, groups)),
+        partitions=table.parts(design.columns).expanded(read),
         intercede=refuse_row_by_row,
     )
 
@@ -69,12 +70,21 @@ def _open(data: Any, client: Any, options: Options) -> DaskTable:
     )
 
 
-def _join(first: Groups, second: Groups) -> Groups:
-    return {name: numbering.joined(second[name])[0] for name, numbering in first.items()}
+def _labels(design: FormulaDesign, table: Table) -> labels.Found:
+    groups = design.number_clusters(table)
+    return [dict.fromkeys(groups[name].labels()) for name in design.cluster]
 
 
-def _rows(design: FormulaDesign, groups: Groups, table: Table) -> Iterator[Rows]:
-    own = {name: copy.copy(numbering) for name, numbering in groups.items()}
-    yield from design.read_table(table, observed=True, groups=own)
-    if any(own[name].count > numbering.count for name, numbering in groups.items()):
-        raise DataError("The cluster labels changed between two readings.")
+def _rows(
+    design: FormulaDesign, kinds: Mapping[str, Kind], known: Sequence[labels.Codes], table: Table
+) -> Iterator[Rows]:
+    """The table numbers its own labels, and each is looked up once."""
+    groups = {name: Numbering(kinds[name]) for name in design.cluster}
+    codes = [np.zeros(0, np.int64) for _ in known]
+    for rows in design.read_table(table, observed=True, groups=groups):
+        for way, name in enumerate(design.cluster):
+            if groups[name].count > len(codes[way]):
+                new = labels.look_up(known[way], groups[name].labels()[len(codes[way]) :])
+                codes[way] = np.concatenate([codes[way], new])
+        rows.clusters = [each[own] for each, own in zip(codes, rows.clusters, strict=True)]
+        yield rows

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dask.task_spec import TaskRef
+from dask.task_spec import Task, TaskRef
 
+from truefit.distributed.alignment import with_headings
 from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.parted import DaskTable
 from truefit.tables.frames import MemoryTable
@@ -32,7 +33,10 @@ class FrameTable(DaskTable):
         names, frame = selected(self._frame, list(self.kinds), columns)
         # A full optimisation would join partitions, and errors would then name the wrong one.
         parts = frame.simplify().to_delayed(optimize_graph=False)
-        inputs = [(number, TaskRef(part.key)) for number, part in enumerate(parts)]
+        inputs = [
+            (number, Task(None, with_headings, frame.columns, number, TaskRef(part.key)))
+            for number, part in enumerate(parts)
+        ]
         return names, DaskPartitions(inputs, [parts[0].dask], self._client)
 
     def _kinds_of_objects(self, columns: Sequence[str]) -> dict[str, Kind]:

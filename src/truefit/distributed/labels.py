@@ -1,7 +1,11 @@
-"""Cluster labels beside a Dask array, as codes that mean the same in every partition."""
+"""Cluster labels, as codes that mean the same in every partition.
 
-from collections.abc import Sequence
+There may be nearly as many labels as rows, so a partition only ever looks up its own.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,7 +16,24 @@ from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.refusals import within_partition
 from truefit.errors import DataError
 from truefit.sources.clusters import read_clusters
-from truefit.sources.numbers import check_count
+
+Found = Sequence[dict[Any, None]]  # the labels of each way of clustering, in order of appearance
+Codes = Mapping[Any, int]
+
+
+def union(first: Found, second: Found) -> Found:
+    return [mine | theirs for mine, theirs in zip(first, second, strict=True)]
+
+
+def numbered(found: Found | None) -> list[Codes]:
+    return [dict(zip(labels, count())) for labels in found or ()]
+
+
+def look_up(known: Codes, labels: Iterable[Any]) -> np.ndarray:
+    try:
+        return np.fromiter(map(known.__getitem__, labels), np.int64)
+    except KeyError:
+        raise DataError("The cluster labels changed between two readings.") from None
 
 
 def is_lazy(value: Any) -> bool:
@@ -27,23 +48,37 @@ def arguments(cluster: Any, x: Lazy) -> list[Argument]:
     return [column.__getitem__ for column in read_clusters(cluster, x.edges[-1])]
 
 
-def levels(partitions: DaskPartitions) -> list[np.ndarray]:
-    """The different labels in each column. X, the second of the inputs, is not computed."""
+def levels(partitions: DaskPartitions) -> list[Codes]:
+    """Of each column. X, the second of the inputs, is not computed."""
     inputs = [(number, *clusters) for number, _, *clusters in partitions.inputs]
-    found = replace(partitions, inputs=inputs, read=_checked).fold(_distinct, _union)
-    return found or []
+    return numbered(replace(partitions, inputs=inputs, read=_found).fold(list, union))
 
 
-def codes(blocks: Sequence[Any], known: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
-    columns = _columns(blocks)
-    for column in columns:
-        check_count(len(column), "cluster", count)
-    if not count:
-        return [np.zeros(0, np.int64) for _ in columns]
-    found = [pd.Index(own).get_indexer(column) for own, column in zip(known, columns, strict=True)]
-    if any(each.min() < 0 for each in found):
-        raise DataError("The cluster labels changed between two readings.")
-    return found
+def codes(blocks: Sequence[Any], known: Sequence[Codes], length: int) -> list[np.ndarray]:
+    if not blocks or not (length or any(map(len, blocks))):
+        return []
+    ways = _distinct(blocks, length)
+    return [look_up(own, labels)[which] for own, (labels, which) in zip(known, ways, strict=False)]
+
+
+def _found(number: int, *blocks: Any) -> list[Found]:
+    if not (length := len(blocks[0])):
+        return []
+    with within_partition(number):
+        return [[dict.fromkeys(labels) for labels, _ in _distinct(blocks, length)]]
+
+
+def _distinct(blocks: Sequence[Any], length: int) -> list[tuple[list[Any], np.ndarray]]:
+    """For each column, its different labels and each row's place among them."""
+    columns, ways = _columns(blocks), []
+    for column, own in zip(columns, read_clusters(dict(enumerate(columns)), length), strict=True):
+        which, different = pd.factorize(own)
+        rows = np.empty(len(different), np.intp)
+        rows[which] = np.arange(length)
+        # pandas' times are equal whatever their unit, which may differ between partitions.
+        labels = pd.Index(column[rows]) if column.dtype.kind in "mM" else column[rows]
+        ways.append((labels.tolist(), which))
+    return ways
 
 
 def _columns(blocks: Sequence[Any]) -> list[np.ndarray]:
@@ -54,20 +89,3 @@ def _columns(blocks: Sequence[Any]) -> list[np.ndarray]:
         else:
             columns += [c for _, c in block.items()] if hasattr(block, "iloc") else list(block.T)
     return [np.asanyarray(column) for column in columns]
-
-
-def _checked(number: int, *blocks: Any) -> list[list[np.ndarray]]:
-    columns = _columns(blocks)
-    if not len(columns[0]):
-        return []
-    with within_partition(number):
-        read_clusters(dict(enumerate(columns)), len(columns[0]))
-    return [columns]
-
-
-def _distinct(columns: list[np.ndarray]) -> list[np.ndarray]:
-    return [pd.Index(column).unique().to_numpy() for column in columns]
-
-
-def _union(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
-    return _distinct([np.concatenate(pair) for pair in zip(first, second, strict=True)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from truefit.combination import Line
 from truefit.design import Design
-from truefit.distributed.alignment import Lazy, is_frame, likeness
+from truefit.distributed.alignment import Lazy, is_frame, likeness, with_headings
 from truefit.distributed.arrays import block_for_numpy
 from truefit.distributed.graphs import with_tasks
 from truefit.distributed.refusals import within_partition
@@ -53,11 +53,16 @@ def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]
 
 def _over_frame(function: Callable[..., Any], frame: Any) -> Any:
     meta = _as_series(np.empty(0), frame._meta)
-    return frame.map_partitions(_of_partition, Parcel(function), meta=meta, enforce_metadata=False)
+    work = Parcel(partial(_of_declared, function, frame.columns) if frame.ndim == 2 else function)
+    return frame.map_partitions(_of_partition, work, meta=meta, enforce_metadata=False)
 
 
 def _of_partition(frame: Any, function: Parcel, partition_info: Any = None) -> Any:
     return _as_series(run(function, (partition_info or {}).get("number", 0), frame), frame)
+
+
+def _of_declared(function: Callable[..., Any], headings: Any, number: int, frame: Any) -> Any:
+    return function(number, with_headings(headings, number, frame))
 
 
 def _as_series(values: np.ndarray, frame: Any) -> Any:
