@@ -1,5 +1,7 @@
 """The iterative solver and descent on more columns than a summary holds."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -199,3 +201,13 @@ def test_digits_needs_no_strong_ridge(solver, ridge):
 def test_large_batches_need_no_more_epochs_than_small_ones():
     small, large = (truefit.fit(X[:, :600], Y, solver=GradientDescent(k)) for k in (1, 10_000))
     assert large.converged and len(large.history) < 1.5 * len(small.history)
+
+
+def test_stochastic_steps_do_not_copy_a_wide_array():
+    dense, solver = RNG.random((1000, 4200), np.float32), GradientDescent(1, epochs=1, tol=0)
+    truefit.fit(dense[:5], Y[:5], solver=solver)  # which loads the kernels
+    tracemalloc.start()
+    truefit.fit(dense, Y[:1000], solver=solver)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < dense.nbytes / 2

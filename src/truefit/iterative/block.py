@@ -1,5 +1,6 @@
 """One block of rows, made ready to multiply vectors many times."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from truefit import threads
 from truefit.iterative.extent import dense_columns, dense_spans
 from truefit.kernels import combine, prediction, sparse_rows
 from truefit.kernels.columns import Columns
+from truefit.kernels.descent_rows import SCALE, SHIFT, gather_rows
 from truefit.kernels.survey import SCRATCH
 from truefit.rows import Rows, Sparse
 
@@ -62,14 +64,18 @@ class Block:
     def work(self) -> int:
         return len(self.entries.values) + self.rows.count * (len(self.dense_slots) + 2)
 
-    def dense_matrix(self) -> np.ndarray:
-        """A copy of the dense columns, scaled and shifted."""
-        out, (scales, shifts) = np.empty((self.rows.count, len(self.dense_slots))), self._dense
-        for k, column in enumerate(
-            c for a in self.rows.dense for c in (a.T if a.ndim == 2 else [a])
-        ):
-            out[:, k] = self._framed(column, scales[k + 1], shifts[k + 1])
-        return out
+    def dense_reader(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that copies the dense columns of some rows, scaled and shifted."""
+        columns, width = Columns(self.rows.dense, 0, self.rows.count), len(self.dense_slots)
+        frame = np.ones((3, width))
+        frame[SCALE], frame[SHIFT] = (each[1:] for each in self._dense)
+
+        def read(order: np.ndarray) -> np.ndarray:
+            tile = np.empty((len(order), width))
+            gather_rows(columns.table, np.arange(width), frame, order, tile)
+            return tile
+
+        return read
 
     def _framed(self, column: np.ndarray, scale: float, shift: float) -> np.ndarray:
         observed = np.where(self.weights > 0, np.ravel(column[:]), np.zeros((), column.dtype))

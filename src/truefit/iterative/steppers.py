@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from truefit.descent.settings import GradientDescent
+from truefit.descent.shuffling import in_turn
 from truefit.descent.stepper import Pace
 from truefit.errors import Error
 from truefit.iterative.quadratic import Quadratic
@@ -16,7 +17,8 @@ from truefit.rows import Rows
 
 _ROWS_AT_ONCE = 1 << 20  # between which Ctrl-C is answered
 _FIRMNESS, _MOST_CROWDING, _MOST_MOMENTUM = 0.3, 3.0, 0.9
-_MOST_DENSE = 1 << 28  # values, since stochastic steps need a copy of the dense columns
+_DENSE_AT_ONCE = 1 << 19  # values, which are copied for their steps
+_MOST_VISITS = 1 << 28
 
 
 class WideStepper(Pace, ABC):
@@ -104,14 +106,11 @@ class WideStochastic(WideStepper):
         super().__init__(quadratic, settings, position)
         block = quadratic.blocks.fold(lambda block: block, lambda a, _: a)
         rows, self._random = block.rows, np.random.default_rng(settings.seed)
-        if rows.count * len(block.dense_slots) > _MOST_DENSE:
-            raise Error(
-                "These rows are too wide and dense for stochastic descent. "
-                "Use solver='bgd' or 'iterative'."
-            )
         self._table = np.zeros((len(position), 3))
         self._table[:-1, SCALE] = block.scales
-        self._design = *block.entries, block.dense_matrix(), block.dense_slots, self._table
+        self._design = *block.entries, block.dense_slots, self._table
+        self._dense, width = block.dense_reader(), len(block.dense_slots)
+        self._at_once = -(-_DENSE_AT_ONCE // width) if width else _ROWS_AT_ONCE
         self._response, self._weights = block.response, block.weights
         self._order = np.flatnonzero(block.weights > 0)
         self._memory = self._reaches = np.zeros(0)
@@ -125,7 +124,7 @@ class WideStochastic(WideStepper):
         """A row is visited once for each of its repeats, with weights whose mean is 1."""
         quadratic = self.quadratic
         if rows.frequencies is not None:
-            if self.sums.nobs > _MOST_DENSE:
+            if self.sums.nobs > _MOST_VISITS:
                 raise Error("The frequencies add up to too many steps. Use learning_rate='auto'.")
             counts = np.asarray(rows.frequencies[:], np.int64)
             self._order, self._weights = (
@@ -151,7 +150,8 @@ class WideStochastic(WideStepper):
         steps = self.metric * self._hold / firmness
         self._table[:, STEP] = steps * crowding
         self._memory, self._reaches = np.zeros((2, len(self._weights)))
-        row_reaches(*self._design, self._reaches)
+        for part in in_turn(self._order, self._at_once):
+            row_reaches(*self._design, part, self._dense(part), self._reaches)
         self._table[:, STEP], self._table[:, COEFFICIENT] = steps, self._hold * self.position
         self._anchor, self._reached, self._streak = self.position, self.position, 0.0
 
@@ -177,16 +177,15 @@ class WideStochastic(WideStepper):
                 if settings.replace
                 else self._random.permutation(order)
             )
-        order, at_once = order[: self.steps_left * batch], -(-_ROWS_AT_ONCE // batch) * batch
-        for start in range(0, len(order), at_once):
-            part = order[start : start + at_once]
+        for part in in_turn(order[: self.steps_left * batch], -(-self._at_once // batch) * batch):
             rates = self.rates(-(-len(part) // batch))
             self.count_steps(len(rates))
             sparse_steps(
                 *self._design,
+                part,
+                self._dense(part),
                 self._response,
                 self._weights,
-                part,
                 rates,
                 decay,
                 self._memory,

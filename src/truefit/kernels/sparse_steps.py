@@ -1,7 +1,8 @@
 """Stochastic steps that touch only their rows' non-zeros.
 
 `table` has a row for each column: its coefficient over `shrink`, its scale, and its step size.
-The last row is the intercept's, which the ridge does not shrink.
+The last row is the intercept's, which the ridge does not shrink. `dense` has the dense columns of
+the rows in `order`, in that order.
 """
 
 import numpy as np
@@ -16,18 +17,19 @@ def row_reaches(
     starts: np.ndarray,
     slots: np.ndarray,
     values: np.ndarray,
-    dense: np.ndarray,
     dense_slots: np.ndarray,
     table: np.ndarray,
+    order: np.ndarray,
+    dense: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """How far a unit step on each row moves that row's own fitted value."""
-    for row in range(len(out)):
-        reach = table[-1, STEP]
+    for i in range(len(order)):
+        row, reach = order[i], table[-1, STEP]
         for at in range(starts[row], starts[row + 1]):
             reach += (values[at] * table[slots[at], SCALE]) ** 2 * table[slots[at], STEP]
         for k in range(len(dense_slots)):
-            reach += dense[row, k] ** 2 * table[dense_slots[k], STEP]
+            reach += dense[i, k] ** 2 * table[dense_slots[k], STEP]
         out[row] = reach
 
 
@@ -36,12 +38,12 @@ def sparse_steps(
     starts: np.ndarray,
     slots: np.ndarray,
     values: np.ndarray,
-    dense: np.ndarray,
     dense_slots: np.ndarray,
     table: np.ndarray,
+    order: np.ndarray,
+    dense: np.ndarray,
     response: np.ndarray,
     weights: np.ndarray,
-    order: np.ndarray,
     rates: np.ndarray,
     decay: float,
     memory: np.ndarray,
@@ -63,7 +65,7 @@ def sparse_steps(
                 j = np.uint32(slots[at])
                 total += values[at] * table[j, SCALE] * table[j, COEFFICIENT]
             for k in range(len(dense_slots)):
-                total += dense[row, k] * table[dense_slots[k], COEFFICIENT]
+                total += dense[first + i, k] * table[dense_slots[k], COEFFICIENT]
             pull = weights[row] * (shrink * total + table[-1, COEFFICIENT] - response[row])
             if len(memory):
                 pulls[i] = rate * (pull - memory[row]) / (1.0 + weights[row] * reaches[row])
@@ -82,7 +84,7 @@ def sparse_steps(
                 table[j, COEFFICIENT] -= pull * values[at] * table[j, SCALE] * table[j, STEP]
             for k in range(len(dense_slots)):
                 j = np.uint32(dense_slots[k])
-                table[j, COEFFICIENT] -= pull * dense[row, k] * table[j, STEP]
+                table[j, COEFFICIENT] -= pull * dense[first + i, k] * table[j, STEP]
             table[-1, COEFFICIENT] -= pulls[i] * table[-1, STEP]
     if shrink != 1.0:
         for column in range(len(table) - 1):
