@@ -211,3 +211,12 @@ def test_stochastic_steps_do_not_copy_a_wide_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < dense.nbytes / 2
+
+
+@pytest.mark.parametrize("shape", [(300, 600, 0.05), (10_000, 600, 0.005)])
+def test_automatic_steps_on_sorted_rows_in_their_own_order(shape):
+    rng = np.random.default_rng(5)
+    A = sp.random(*shape, format="csr", random_state=rng, data_rvs=lambda k: rng.normal(1, 1, k))
+    y = A @ rng.normal(size=600) + rng.normal(size=shape[0])
+    order = np.argsort(y)
+    assert truefit.fit(A[order], y[order], solver=GradientDescent(1, shuffle=False)).converged

@@ -126,7 +126,7 @@ class _Course(Course):
     def remedy(self) -> tuple[float, str]:
         limit = 2 / (self._stepper.curvature() or math.inf)
         if self._settings.is_automatic:
-            return limit, "Lower the schedule's multiples."
+            return limit, "Leave schedule and shuffle at their defaults, or use solver='iterative'."
         advice = "Use a smaller rate, or learning_rate='auto'."
         if not limit > 0:
             return limit, advice

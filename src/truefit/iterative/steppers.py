@@ -16,7 +16,9 @@ from truefit.kernels.sparse_steps import COEFFICIENT, SCALE, STEP, row_reaches, 
 from truefit.rows import Rows
 
 _ROWS_AT_ONCE = 1 << 20  # between which Ctrl-C is answered
-_FIRMNESS, _MOST_CROWDING, _MOST_MOMENTUM = 0.3, 3.0, 0.9
+_MOST_MOMENTUM = 0.9
+_LEAST_FIRMNESS = 0.3  # of a typical row
+_IN_TURN = 3.0  # times as firm an anchor for rows in their own order, whose errors add up
 _DENSE_AT_ONCE = 1 << 19  # values, which are copied for their steps
 _MOST_VISITS = 1 << 28
 
@@ -142,9 +144,10 @@ class WideStochastic(WideStepper):
         # Rows of one batch that share a column all move it, so each must allow for the others.
         crowding = 1 + (self._batch - 1) * np.append(np.minimum(quadratic.counts / count, 1), 1)
         # The anchor pulls as hard as a typical row, so that one epoch settles most of the rest.
-        # Crowding counts only up to a point, past which the anchor is what holds the descent back.
+        # Past a standardised column's own curvature, it is what holds the descent back.
         moving = crowding[self.metric > 0] / count
-        firmness = max(len(moving) / count, min(moving.sum(), _MOST_CROWDING)) * _FIRMNESS
+        firmness = max(min(moving.sum(), 1.0), _LEAST_FIRMNESS * max(len(moving), 1) / count)
+        firmness *= 1.0 if self.settings.shuffle else _IN_TURN
         penalties = np.append(quadratic.penalties, 0.0)
         self._hold = firmness / (firmness + penalties * self.metric)
         steps = self.metric * self._hold / firmness
