@@ -39,7 +39,8 @@ def allow_for_curvature(quadratic: Quadratic, solutions: list[Solution]) -> None
         most_passes = min(2 * passes + _SPARE_PASSES, 2 * affordable)
         least = max(least, _least_curvature_by_probe(quadratic, most_passes))
     for solution in solutions:
-        solution.error = solution.error / least if least else math.nan
+        share = solution.error / least if least else math.nan
+        solution.error = share / max(1 - share, 0.5)  # the exact slopes may be that much shorter
 
 
 def _least_curvature_by_ridge(quadratic: Quadratic) -> float:
