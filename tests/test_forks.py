@@ -5,8 +5,14 @@ import os
 import pickle
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
+import dask
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import psutil
 import pytest
@@ -87,6 +93,16 @@ def test_estimators_on_polars_frames(in_worker):
     targets = pl.DataFrame({"y": 2 * x + x % 5, "z": 1 + x % 4})
     expected = estimate(frame.to_pandas(), targets.to_pandas())
     assert in_worker(estimate, frame, targets) == pytest.approx(expected)
+
+
+def test_forked_dask_workers(in_worker, path):
+    frame = dd.from_pandas(pd.read_csv(path), npartitions=2)
+    with ThreadPoolExecutor(1) as threads:
+        pool = SimpleNamespace(submit=partial(threads.submit, in_worker), _max_workers=1)
+        with dask.config.set(scheduler="processes", pool=pool):
+            assert truefit.lm("y ~ g", frame).predict(frame).compute().tolist() == pytest.approx(
+                MEANS
+            )
 
 
 def go_wrong(path):

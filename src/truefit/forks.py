@@ -29,7 +29,7 @@ def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         if _is_forked(os.getpid()):
             first = arguments[0] if arguments else options.get(first_name)
-            if _is_about_a_table(first) and _has_lost_polars():
+            if _is_about_a_table(first) and has_lost_polars():
                 from truefit.stand_in import hand_over
 
                 return hand_over(call, arguments, options)
@@ -38,8 +38,8 @@ def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return call
 
 
-def _has_lost_polars() -> bool:
-    probe = _probe(os.getpid())
+def has_lost_polars() -> bool:
+    probe = _probe(os.getpid()) if _is_forked(os.getpid()) else None
     return probe is not None and probe.is_alive()
 
 

@@ -10,6 +10,7 @@ from dask.task_spec import Task, TaskRef
 from truefit.distributed.alignment import with_headings
 from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.parted import DaskTable
+from truefit.distributed.worker import run_with_polars
 from truefit.tables.frames import MemoryTable
 from truefit.tables.series import ObjectColumn, column_of, commonest_kind
 from truefit.tables.table import SAMPLE_ROWS, Kind
@@ -37,7 +38,7 @@ class FrameTable(DaskTable):
             (number, Task(None, with_headings, frame.columns, number, TaskRef(part.key)))
             for number, part in enumerate(parts)
         ]
-        return names, DaskPartitions(inputs, [parts[0].dask], self._client)
+        return names, DaskPartitions(inputs, [parts[0].dask], self._client, runner=run_with_polars)
 
     def _kinds_of_objects(self, columns: Sequence[str]) -> dict[str, Kind]:
         """A column of Python objects is of the kind that most of its first values are."""

@@ -12,7 +12,7 @@ from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from truefit.distributed.worker import Held, Parcel, run
+from truefit.distributed.worker import Held, Parcel, run, run_with_polars
 
 _FAN_IN = 16
 # A function this small goes inside each task. As a shared input it would draw them to one worker.
@@ -35,11 +35,12 @@ class DaskPartitions:
     graphs: Sequence[HighLevelGraph] = ()
     client: Any = None  # None leaves the choice of scheduler to Dask
     read: Callable[..., Iterable[Any]] = _alone  # from a partition's inputs to its blocks
+    runner: Callable[..., Any] = run
 
     @classmethod
     def of(cls, values: Iterable[Any], client: Any) -> "DaskPartitions":
-        """A partition for each value."""
-        return cls([(Parcel(value),) for value in values], client=client)
+        """A partition for each value, which may name a file to read."""
+        return cls([(Parcel(each),) for each in values], client=client, runner=run_with_polars)
 
     def expanded(self, function: Callable[[Any], Iterable[Any]]) -> "DaskPartitions":
         """With any number of blocks in place of each of these, made afresh in every pass."""
@@ -57,11 +58,11 @@ class DaskPartitions:
         """As the protocol's, with `finish` applied on a worker. None if there are no blocks."""
         tasks: dict[Any, Any] = {}
         work = functools.partial(_fold_partition, self.read, function, combine)
-        keys = _add_tasks(tasks, "read", work, self.inputs)
+        keys = self._add_tasks(tasks, "read", work, self.inputs)
         while True:
             groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
             work = functools.partial(_combine, combine, finish if len(groups) == 1 else _itself)
-            keys = _add_tasks(tasks, "merge", work, [tuple(map(TaskRef, g)) for g in groups])
+            keys = self._add_tasks(tasks, "merge", work, [tuple(map(TaskRef, g)) for g in groups])
             if len(keys) == 1:
                 return next(iter(self._run(tasks, keys)[0]), None)
 
@@ -71,12 +72,33 @@ class DaskPartitions:
 
     def prepared(self, function: Callable[[Any], Any]) -> "DaskPartitions":
         tasks: dict[Any, Any] = {}
-        keys = _add_tasks(tasks, "hold", functools.partial(_hold, self.read, function), self.inputs)
+        keys = self._add_tasks(
+            tasks, "hold", functools.partial(_hold, self.read, function), self.inputs
+        )
         client, read = active_client(self.client), operator.attrgetter("blocks")
         if client is None:
             return DaskPartitions([(held,) for held in self._run(tasks, keys)], read=read)
         futures = self._run(tasks, keys, sync=False)
         return DaskPartitions([(future,) for future in futures], client=client, read=read)
+
+    def _add_tasks(
+        self,
+        tasks: dict[Any, Any],
+        label: str,
+        work: Callable[..., Any],
+        inputs: Sequence[tuple[Any, ...]],
+    ) -> list[Any]:
+        name, parcel = f"truefit-{label}-{uuid.uuid4().hex}", Parcel(work)
+        function: Any = parcel
+        if len(parcel.payload) > _INLINE_BYTES and len(inputs) > 1:
+            shared = f"function-{name}"
+            tasks[shared], function = DataNode(shared, parcel), TaskRef(shared)
+        keys = [(name, number) for number in range(len(inputs))]
+        tasks |= {
+            key: Task(key, self.runner, function, *each)
+            for key, each in zip(keys, inputs, strict=True)
+        }
+        return keys
 
     def _run(self, tasks: dict[Any, Any], keys: list[Any], **options: Any) -> Any:
         whole = with_tasks(self.graphs, keys[0][0], tasks)
@@ -98,19 +120,6 @@ def active_client(client: Any) -> Any:
     """The client that Dask would use, or None for a local scheduler."""
     owner = getattr(get_scheduler(scheduler=client), "__self__", None)
     return owner if hasattr(owner, "scheduler_info") else None
-
-
-def _add_tasks(
-    tasks: dict[Any, Any], label: str, work: Callable[..., Any], inputs: Sequence[tuple[Any, ...]]
-) -> list[Any]:
-    name, parcel = f"truefit-{label}-{uuid.uuid4().hex}", Parcel(work)
-    function: Any = parcel
-    if len(parcel.payload) > _INLINE_BYTES and len(inputs) > 1:
-        shared = f"function-{name}"
-        tasks[shared], function = DataNode(shared, parcel), TaskRef(shared)
-    keys = [(name, number) for number in range(len(inputs))]
-    tasks |= {key: Task(key, run, function, *each) for key, each in zip(keys, inputs, strict=True)}
-    return keys
 
 
 # Results travel in lists, which are empty for partitions with no blocks.

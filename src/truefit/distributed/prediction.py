@@ -13,7 +13,7 @@ from truefit.distributed.alignment import Lazy, is_frame, likeness, with_heading
 from truefit.distributed.arrays import block_for_numpy
 from truefit.distributed.graphs import with_tasks
 from truefit.distributed.refusals import within_partition
-from truefit.distributed.worker import Parcel, run
+from truefit.distributed.worker import Parcel, run, run_with_polars
 from truefit.errors import DataError
 from truefit.sources.arrays import ArrayDesign
 
@@ -33,13 +33,13 @@ def predict(fit: "Fit", data: Any, **options: Any) -> Any:
     if lazy:
         return _over_array(partial(_of_block, design, line), lazy, data.chunks[0])
     if isinstance(design, ArrayDesign):
-        return _over_frame(partial(_of_block, design, line), data)
+        return _over_frame(run, partial(_of_block, design, line), data)
     from truefit.distributed.frames import selected
     from truefit.tables.names import name_columns
 
     variables = cast("FormulaDesign", design).variables
     names, data = selected(data, name_columns(data.columns, []), variables)
-    return _over_frame(partial(_of_table, design, line, names), data)
+    return _over_frame(run_with_polars, partial(_of_table, design, line, names), data)
 
 
 def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]) -> Any:
@@ -51,14 +51,16 @@ def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]
     return Array(with_tasks([lazy.graph], name, tasks), name, (lengths,), meta=np.empty(0))
 
 
-def _over_frame(function: Callable[..., Any], frame: Any) -> Any:
+def _over_frame(runner: Callable[..., Any], function: Callable[..., Any], frame: Any) -> Any:
     meta = _as_series(np.empty(0), frame._meta)
     work = Parcel(partial(_of_declared, function, frame.columns) if frame.ndim == 2 else function)
-    return frame.map_partitions(_of_partition, work, meta=meta, enforce_metadata=False)
+    return frame.map_partitions(_of_partition, runner, work, meta=meta, enforce_metadata=False)
 
 
-def _of_partition(frame: Any, function: Parcel, partition_info: Any = None) -> Any:
-    return _as_series(run(function, (partition_info or {}).get("number", 0), frame), frame)
+def _of_partition(
+    frame: Any, runner: Callable[..., Any], function: Parcel, partition_info: Any = None
+) -> Any:
+    return _as_series(runner(function, (partition_info or {}).get("number", 0), frame), frame)
 
 
 def _of_declared(function: Callable[..., Any], headings: Any, number: int, frame: Any) -> Any:

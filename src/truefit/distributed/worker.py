@@ -11,6 +11,8 @@ import cloudpickle
 import numpy as np
 
 from truefit import threads
+from truefit.forks import has_lost_polars
+from truefit.stand_in import hand_over
 
 
 class Parcel:
@@ -43,10 +45,17 @@ class Held:
 
 def run(function: Parcel, *arguments: Any) -> Any:
     """Call a function on this thread alone: Dask gives each of a worker's threads a task."""
-    _size_polars_pool()
     task: Callable[..., Any] = function.value
     with threads.alone():
         return task(*(each.value if isinstance(each, Parcel) else each for each in arguments))
+
+
+def run_with_polars(function: Parcel, *arguments: Any) -> Any:
+    """As `run`, for a function that reads tables. Dask can be told to fork its workers."""
+    _size_polars_pool()
+    if has_lost_polars():
+        return hand_over(run, (function, *arguments), {})
+    return run(function, *arguments)
 
 
 def _size_polars_pool() -> None:
