@@ -85,7 +85,9 @@ def _likely_clock(value: str) -> str:
     time = re.search(r"([ T])[0-9]+:[0-9]+(:[0-9.]+)?([Z+-])?", value)
     if time is None:
         return ""
-    return f"{time[1]}%H:%M{':%S%.f' if time[2] else ''}{'%#z' if time[3] else ''}"
+    # Polars is seven times as quick where it need not allow for a fraction.
+    seconds = "" if not time[2] else ":%S%.f" if "." in time[2] else ":%S"
+    return f"{time[1]}%H:%M{seconds}{'%#z' if time[3] else ''}"
 
 
 def parse_iso(cells: pl.Series) -> pl.Series:
