@@ -5,7 +5,7 @@ import csv
 import gzip
 import io
 import lzma
-from datetime import date
+from datetime import date, datetime
 from unittest import mock
 
 import pytest
@@ -62,11 +62,45 @@ def test_a_late_large_integer_is_exact(save):
         ('1,2,3,4,"u', "Line 302 .* quote"),
         ('\n1,2,3,4,"u\nv"\nx,2,3,4,u', "'x' at line 305 "),
         ('"1,234",2,3,4,u', "line 302 .* ambiguous"),
+        ('1, "2,3",4,u', "Line 302 .* 4 fields"),
+        ('1,2,3,"4,u"', "Line 302 .* 4 fields"),
+        ("1,2,3,4,\n1,2,3,4\n1,2,3,4,,", "Line 303 .* 4 fields"),
     ],
 )
 def test_a_late_fault_is_placed(read, save, rows, message, columns):
     with pytest.raises(DataError, match=message):
         read(save(with_late(rows)), columns)
+
+
+@pytest.mark.parametrize(
+    ("separator", "text", "lines", "words"),
+    [
+        (",", '1,"a\n\nb",2\n\n3,"c,d",\n5,"e\n', [1, 5], ["a\n\nb", "c,d"]),
+        (",", '1,5" nail,\n2,u,3\n', [1, 2], ['5" nail', "u"]),
+        (" ", '  1\t"a  b"   2 \n \n3 c\t\t4\n', [1, 3], ["a  b", "c"]),
+    ],
+)
+def test_untidy_lines_need_no_splitting_in_python(separator, text, lines, words):
+    splitter = RecordSplitter(separator, Layout({}, 3, 3, 1), "the file", [1])
+    records = splitter.split_quickly(Block(text.encode(), 1, text.count("\n")))
+    assert (list(records.lines), records.fields[1].to_list()) == (lines, words)
+
+
+def test_a_late_quote_that_takes_in_rows_is_noted(read, save):
+    table = open_table(save(with_late('1,2,3,4,"u\n1,2,3,4,v"')))
+    assert read(table)["g"][300] == "u\n1,2,3,4,v"
+    assert "A quote at line 302 " in table.notes[0]
+
+
+def test_a_mark_learnt_from_one_column_takes_no_level_from_another(read, save):
+    values = read(save(with_late("NA,1,1,2,u\n-,1,1,2,u\n" * 99 + "NA,1,1,2,-")))
+    assert values["a"] == [*range(300), *[None] * 199, *range(300)]
+    assert values["g"][497:499] == ["u", "-"]
+
+
+def test_a_fraction_of_a_second_first_met_late(read, save):
+    values = read(save("t,n\n" + "2024-01-31 14:30:05,1\n" * 300 + "2024-01-31 14:30:05.25,1\n"))
+    assert values["t"][-2:] == [datetime(2024, 1, 31, 14, 30, 5, part) for part in (0, 250_000)]
 
 
 def test_later_rows_settle_a_column_that_starts_empty_or_ambiguous(read, save):
@@ -141,22 +175,28 @@ def test_what_the_csv_module_writes_is_read_back_with_its_lines(rows, separator,
 
 fields = st.sampled_from(
     ["a", "", '"a"', '"a,b"', '""', 'a"', '"', ' "a"', '"a" ', '"a""b"', '"a"b"']
+    + ['"a\nb"', '"\n\n"', '"a,,\n,,"', '"a  \tb"', "a" * 70]
 )
 field_lists = st.lists(fields, min_size=3, max_size=3) | st.lists(fields, max_size=4)
 
 
-@given(st.lists(field_lists, min_size=1, max_size=3), st.sampled_from([[0], [0, 1, 2]]))
-def test_the_quick_splitter_agrees_with_the_careful_one(rows, positions):
-    block = Block("".join(",".join(row) + "\n" for row in rows).encode(), 1, len(rows))
-    splitter = RecordSplitter(",", Layout({}, 3, 3, 1), "the file", positions)
+@given(
+    st.lists(field_lists, min_size=1, max_size=4),
+    st.sampled_from([[0], [1], [0, 1, 2]]),
+    st.sampled_from([",", ",", " ", " \t "]),
+)
+def test_the_quick_splitter_agrees_with_the_careful_one(rows, positions, gap):
+    text = "".join(gap.join(row) + "\n" for row in rows).encode()
+    block = Block(text, 1, text.count(b"\n"))
+    splitter = RecordSplitter(gap[0], Layout({}, 3, 3, 1), "the file", positions)
 
     def outcome(split):
         try:
-            found, lines, unfinished, _ = split(block)
+            found, lines, *others = split(block)
         except DataError as error:
             return str(error)
         cells = [[(cell or "").strip() for cell in field] for field in found.values()]
-        return cells, list(lines), unfinished
+        return cells, list(lines), others
 
     assert outcome(splitter.split) == outcome(splitter.split_carefully)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
+from unicodedata import is_normalized
 
 import polars as pl
 
@@ -114,7 +115,9 @@ class CellReader:
         numbers = numerals.to_numbers(respelt)
         if numbers.null_count() > raw.null_count():
             unread = set(raw.filter(numbers.is_null()).to_list()) - {None}
-            return numbers if all(map(is_missing, unread)) else None
+            if not all(map(is_missing, unread)):
+                return None
+            self.missing_marks = self.missing_marks | unread  # for Polars to expect from now on
         return numbers
 
     def _is_tidy(self, raw: pl.Series) -> bool:
@@ -122,8 +125,8 @@ class CellReader:
         if len(raw) > 10_000:
             return self._labels(distinct := raw.unique()).equals(distinct)
         return self.kind == "text" and all(
-            text is None or (text.isascii() and text == strip(text) and text not in MISSING_TEXT)
-            for text in set(raw.to_list())
+            is_normalized("NFC", text) and text == strip(text) and text not in MISSING_TEXT
+            for text in set(raw.to_list()) - {None}
         )
 
     def _labels(self, raw: pl.Series) -> pl.Series:

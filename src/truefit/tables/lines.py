@@ -38,11 +38,21 @@ class Block(NamedTuple):
         return Block(text, self.first_line, self.line_count - rest.line_count)
 
 
+def matches(text: bytes, byte: str) -> Iterator[tuple[int, np.ndarray]]:
+    """Where each part of the text starts, and which of its bytes are this one."""
+    values = np.frombuffer(text, np.uint8)
+    return ((at, values[at : at + _STEP] == ord(byte)) for at in range(0, len(text), _STEP))
+
+
 def count_byte(text: bytes, byte: str) -> int:
     # Several times as fast as bytes.count, and it lets other threads run.
-    values = np.frombuffer(text, np.uint8)
-    parts = (values[start : start + _STEP] for start in range(0, len(text), _STEP))
-    return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
+    return sum(int(np.count_nonzero(mask)) for _, mask in matches(text, byte))
+
+
+def count_pairs(text: bytes, pair: str) -> int:
+    values, (first, second) = np.frombuffer(text, np.uint8), pair.encode()
+    parts = (values[start : start + _STEP + 1] for start in range(0, len(text), _STEP))
+    return sum(int(np.count_nonzero((x[:-1] == first) & (x[1:] == second))) for x in parts)
 
 
 class Lines:
@@ -66,14 +76,14 @@ class Lines:
             end = piece.rfind(b"\n") + 1 or piece.rstrip(b"\r").rfind(b"\r") + 1
             if end:
                 text = b"".join((rest, memoryview(piece)[:end])) if rest else piece[:end]
-                block = whole_lines(text, line)
+                block = self._block(text, line)
                 yield block
                 line, rest = line + block.line_count, bytearray()
             rest += piece[end:]
             if len(rest) > LONGEST_LINE:
                 raise DataError(f"Line {line} of {self._source.name} is longer than 64 MB.")
         if rest := rest.rstrip(b"\x1a"):  # DOS ends a file with this byte
-            yield whole_lines(bytes(rest) + b"\n", line)
+            yield self._block(bytes(rest) + b"\n", line)
 
     def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
         decoder = None
@@ -85,13 +95,26 @@ class Lines:
                 if self.encoding is None and (_is_wide(piece) or not _is_ascii(piece)):
                     piece += b"" if piece.endswith(b"\n") else stream.readline(size)
                     self.encoding = self._detect(piece)
-                if self.encoding is None:
+                if self.encoding is None or self._is_utf_8:
                     yield piece
                 else:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     yield decoder.decode(piece).encode()
             if decoder:
                 yield decoder.decode(b"", final=True).encode()
+
+    @property
+    def _is_utf_8(self) -> bool:
+        return self.encoding is not None and codecs.lookup(self.encoding).name == "utf-8"
+
+    def _block(self, text: bytes, line: int) -> Block:
+        block = whole_lines(text, line)
+        if self._is_utf_8:  # so it has not been through a decoder
+            try:
+                block.text.decode()
+            except UnicodeError as error:
+                raise self._undecodable(error, line) from None
+        return block
 
     def _rest_of_line(self, stream: IO[bytes], size: int) -> int:
         """How far past `size` bytes a line ends. A piece that ends there need not be copied."""
@@ -135,13 +158,6 @@ def _is_wide(piece: bytes) -> bool:
     )
 
 
-def _has_lone_return(text: bytes) -> bool:
-    values = np.frombuffer(text, np.uint8)
-    parts = (values[start : start + _STEP + 1] for start in range(0, len(text), _STEP))
-    lone = ((part[:-1] == ord("\r")) & (part[1:] != ord("\n")) for part in parts)
-    return text.endswith(b"\r") or any(each.any() for each in lone)
-
-
 def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
     """What charset-normalizer is shown, and the candidates it may choose from.
 
@@ -161,7 +177,7 @@ def whole_lines(text: bytes, first_line: int) -> Block:
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)
     if b"\r" in text:
-        if not _has_lone_return(text):
+        if count_byte(text, "\r") == count_pairs(text, "\r\n"):
             text = text.replace(b"\r", b"")  # far quicker than replacing pairs
         else:
             # Windows turns a program's own CR LF into CR CR LF.

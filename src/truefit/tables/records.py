@@ -5,21 +5,21 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from truefit.errors import DataError
 from truefit.tables.cells import strip
+from truefit.tables.compacting import full_records, single_spaced
 from truefit.tables.layout import Layout, Row
-from truefit.tables.lines import Block, count_byte
+from truefit.tables.lines import Block, count_byte, count_pairs
 from truefit.tables.numerals import may_be_rounded
 from truefit.tables.options import WHITESPACE
 
-_WORD = r'"(?:[^"]|"")*"|[^ \t\n]+'
-_words_of = re.compile(_WORD).findall
+_words_of = re.compile(r'"(?:[^"]|"")*"|[^ \t\n]+').findall
 
 
 class Records(NamedTuple):
@@ -97,20 +97,28 @@ class RecordSplitter(NamedTuple):
     labels: Sequence[int] = ()  # positions of text with few values, which may come as Categorical
 
     def split(self, block: Block) -> Records:
-        records = self._split_quickly(block)
-        if records is None and self.layout.width > 1:
-            compact, lines = _without_blank_lines(block)
-            if 0 < len(lines) < block.line_count and (found := self._split_quickly(compact)):
-                return found._replace(lines=lines)
-        return records or self.split_carefully(block)
+        return self.split_quickly(block) or self.split_carefully(block)
 
-    def _split_quickly(self, block: Block) -> Records | None:
-        if self.separator == WHITESPACE:
-            return self._split_words(block)
-        # Told of a decimal comma, Polars still takes the point in 1.234 for a decimal one.
-        may_parse = self.floats and not (self.decimal_comma and b"." in block.text)
-        records = self._split_regular(block, self.floats) if may_parse else None
-        return records or self._split_regular(block, ())
+    def split_quickly(self, block: Block) -> Records | None:
+        """With Polars, where it can be shown to find what the careful way would."""
+        tidy = single_spaced(block) if self.separator == WHITESPACE else block
+        if tidy is None or not self.separator.isascii():
+            return None
+        width, quotes = self.layout.width, count_byte(tidy.text, '"') if b'"' in tidy.text else 0
+        wanted = sorted({*self.positions, *range(self.layout.filled_width, width), width - 1})
+        wanted = list(range(width)) if len(wanted) > 0.8 * width else wanted
+        columns = None
+        if self._looks_regular(tidy, quotes, len(wanted) == width):
+            columns = self._parse(tidy.text, tidy.line_count, wanted, bool(quotes))
+            if columns and not columns[width - 1].has_nulls():  # which pad a short row
+                lines = range(block.first_line, block.first_line + block.line_count)
+                return Records(self._fields_of(columns), lines)
+        if not (compact := full_records(tidy, self.separator, width)):
+            return None
+        text, has_quotes, rows, unfinished, swallowing = compact
+        if not (columns and text is tidy.text and has_quotes == bool(quotes)):
+            columns = self._parse(text, len(rows), wanted, has_quotes)
+        return Records(self._fields_of(columns), rows, unfinished, swallowing) if columns else None
 
     def split_carefully(self, block: Block) -> Records:
         splitter = RowSplitter(block, self.separator, self.name)
@@ -141,86 +149,51 @@ class RecordSplitter(NamedTuple):
             f"but the table has {wanted}. It starts with {row.cells[0][:40]!r}."
         )
 
-    def _split_regular(self, block: Block, floats: Sequence[int]) -> Records | None:
-        """Split with Polars, if it can be shown that every line is one record of full width."""
-        text, width = block.text, self.layout.width
-        quotes = count_byte(text, '"') if b'"' in text else 0
-        # Polars takes these starts for a zlib header or a byte-order mark.
-        is_mistakable = text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf"))
-        if quotes % 2 or is_mistakable or not self.separator.isascii():
-            return None
-        if not quotes and (records := self._split_some(block, floats)):
-            return records
-        # Every column is read, as Polars overlooks a long row otherwise.
-        if not (columns := list(self._parse(block, floats, None, bool(quotes)).values())):
-            return None
-        texts = [column for column in columns if not column.dtype.is_float()] if quotes else []
-        if any(spellings(column).str.contains('^ +"').any() for column in texts):
-            return None  # Polars sees no quote after a space
-        if columns[-1].has_nulls():  # which is how Polars pads a short row
-            counts = (
-                c.cast(pl.String).str.count_matches(self.separator, literal=True) for c in texts
-            )
-            inner = sum(each.sum() for each in counts)
-            if count_byte(text, self.separator) - inner != block.line_count * (width - 1):
-                return None
-        if any(column.count() for column in columns[self.layout.filled_width :]):
-            return None
-        return Records({i: columns[i] for i in self.positions}, _lines_of(block))
+    def _looks_regular(self, block: Block, quotes: int, reads_all: bool) -> bool:
+        """Whether it is enough that Polars finds a last field in each line."""
+        # It sees no quote after a space.
+        if quotes % 2 or quotes and self.separator != WHITESPACE and count_pairs(block.text, ' "'):
+            return False
+        # It overlooks a long row unless it reads every column, but a count of separators does not.
+        expected = block.line_count * (self.layout.width - 1)
+        return reads_all or count_byte(block.text, self.separator) == expected
 
-    def _split_some(self, block: Block, floats: Sequence[int]) -> Records | None:
-        """Parse only the columns wanted, and the last.
-
-        If every row reaches the last column, a count of separators shows that none is long.
-        """
-        width = self.layout.width
-        wanted = sorted({*self.positions, width - 1})
-        if len(wanted) > 0.8 * width or self.layout.filled_width < width:
-            return None
-        if count_byte(block.text, self.separator) != block.line_count * (width - 1):
-            return None
-        columns = self._parse(block, floats, wanted, False)
-        if not columns or columns[width - 1].has_nulls():
-            return None
-        return Records({i: columns[i] for i in self.positions}, _lines_of(block))
+    def _fields_of(self, columns: Mapping[int, pl.Series]) -> dict[int, pl.Series]:
+        # While it is in the cache, and before several readers each rechunk it.
+        return {i: columns[i].rechunk() for i in self.positions}
 
     def _parse(
-        self, block: Block, floats: Sequence[int], wanted: list[int] | None, has_quotes: bool
-    ) -> dict[int, pl.Series]:
-        """Columns by position, or none unless Polars finds a row for each line, read exactly."""
-        positions = range(self.layout.width)
-        schema: dict[str, pl.DataType] = dict.fromkeys(map(str, positions), pl.String())
-        schema |= dict.fromkeys(map(str, floats), pl.Float64())
-        schema |= {str(i): pl.Categorical(pl.Categories.random()) for i in self.labels}
-        try:
-            frame = pl.read_csv(
-                block.text,
-                has_header=False,
-                separator=self.separator,
-                quote_char='"' if has_quotes else None,
-                columns=wanted,
-                decimal_comma=self.decimal_comma,
-                schema=schema,
-                null_values=list(self.missing_marks) if floats and self.missing_marks else None,
-            ).rechunk()  # while it is in the cache, and before several readers each do so
-        except pl.exceptions.PolarsError:
-            return {}
-        columns = dict(zip(wanted or positions, frame, strict=True))
-        if frame.height != block.line_count or any(may_be_rounded(columns[i]) for i in floats):
-            return {}
-        return columns
-
-    def _split_words(self, block: Block) -> Records | None:
-        lines = pl.Series([block.text[:-1]]).cast(pl.String).str.split("\n").explode()
-        words = lines.str.extract_all(_WORD)
-        if len(words) != block.line_count or not (words.list.len() == self.layout.width).all():
+        self, text: bytes, height: int, wanted: list[int], has_quotes: bool
+    ) -> dict[int, pl.Series] | None:
+        """Columns by position, if there are `height` rows with nothing in the spare fields."""
+        # Polars takes these starts for a zlib header or a byte-order mark.
+        if text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf")):
             return None
-        fields = {i: words.list.get(i) for i in self.positions}
-        if b'"' in block.text:
-            for i, field in fields.items():
-                inner = field.str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
-                fields[i] = inner.fill_null(field)
-        return Records(fields, _lines_of(block))
+        # Told of a decimal comma, it still takes the point in 1.234 for a decimal one.
+        may_parse = self.floats and not (self.decimal_comma and b"." in text)
+        positions = range(self.layout.width)
+        for floats in (self.floats, ()) if may_parse else ((),):
+            schema: dict[str, pl.DataType] = dict.fromkeys(map(str, positions), pl.String())
+            schema |= dict.fromkeys(map(str, floats), pl.Float64())
+            schema |= {str(i): pl.Categorical(pl.Categories.random()) for i in self.labels}
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(
+                    text,
+                    has_header=False,
+                    separator=self.separator,
+                    quote_char='"' if has_quotes else None,
+                    columns=wanted if len(wanted) < len(positions) else None,
+                    decimal_comma=self.decimal_comma,
+                    schema=schema,
+                    null_values=list(self.missing_marks) if floats and self.missing_marks else None,
+                )
+                columns = dict(zip(wanted, frame, strict=True))
+                spare = positions[self.layout.filled_width :]
+                if frame.height != height or any(columns[i].count() for i in spare):
+                    return None
+                if not any(may_be_rounded(columns[i]) for i in floats):
+                    return columns
+        return None
 
 
 def joined(blocks: Iterable[Records], count: int) -> Iterator[Records]:
@@ -250,16 +223,3 @@ def _join(parts: Iterable[Records]) -> Records:
 def spellings(texts: pl.Series) -> pl.Series:
     """Every value of a field at least once, and for a Categorical in the order of its codes."""
     return texts.dtype.categories.to_series() if isinstance(texts.dtype, pl.Categorical) else texts
-
-
-def _without_blank_lines(block: Block) -> tuple[Block, list[int]]:
-    """The other lines, and their numbers."""
-    text = np.frombuffer(block.text, np.uint8)
-    ends = np.flatnonzero(text == ord("\n"))
-    is_blank = np.diff(ends, prepend=-1) == 1
-    lines = (block.first_line + np.flatnonzero(~is_blank)).tolist()
-    return Block(np.delete(text, ends[is_blank]).tobytes(), block.first_line, len(lines)), lines
-
-
-def _lines_of(block: Block) -> range:
-    return range(block.first_line, block.first_line + block.line_count)

@@ -122,32 +122,29 @@ class TextTable(CellTable):
 
     def _splitter(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
-    ) -> Callable[[Block], Records]:
+    ) -> RecordSplitter:
         # Polars applies the marks to every column, so only those that always mean missing.
         marks = {mark for reader in plain.values() for mark in reader.missing_marks}
         marks = (marks & MISSING_TEXT) - {""}
         commas = [position for position, reader in plain.items() if reader.decimal == ","]
         points = [position for position, reader in plain.items() if reader.has_point]
         by_comma = bool(commas) and self._separator != ","
-        floats = commas if by_comma else points
-        labels = [position for position in positions if position in self._labels]
-        splitter = RecordSplitter(
+        return RecordSplitter(
             self._separator,
             self.layout,
             self.name,
             positions,
-            floats,
+            commas if by_comma else points,
             sorted(marks),
             by_comma,
-            labels,
+            [position for position in positions if position in self._labels],
         )
 
-        def split(block: Block) -> Records:
-            records = splitter.split(block)
-            tidied = {i: _tidied(records.fields[i], self._labels[i]) for i in labels}
-            return records._replace(fields={**records.fields, **tidied})
-
-        return split
+    def _split_quickly(self, splitter: RecordSplitter, block: Block) -> Records | None:
+        if (records := splitter.split_quickly(block)) is None:
+            return None
+        tidied = {i: _tidied(records.fields[i], self._labels[i]) for i in splitter.labels}
+        return records._replace(fields={**records.fields, **tidied})
 
     def _records(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
@@ -163,11 +160,17 @@ class TextTable(CellTable):
     def _split_blocks(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
     ) -> Generator[Records, None, None]:
-        split, unfinished = self._splitter(positions, plain), None
+        def task(block: Block) -> Callable[[], Records | None]:
+            # The readers may have met new marks since the last block.
+            return partial(self._split_quickly, self._splitter(positions, plain), block)
+
+        careful, unfinished = self._splitter(positions, {}).split_carefully, None
         with progress(f"Reading {self.name}", self._source.size) as update:
-            for block, result in _ahead(split, self._body(update)):
-                # A block that starts inside a quoted field was split in vain.
-                records = split(unfinished.followed_by(block)) if unfinished else result()
+            for block, result in _ahead(task, self._body(update)):
+                if unfinished:  # a block that starts inside a quoted field was split in vain
+                    block = unfinished.followed_by(block)
+                    result = task(block)
+                records = result() or careful(block)
                 unfinished = records.unfinished
                 yield records
         if unfinished:
@@ -222,18 +225,18 @@ def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
 
 
 def _ahead(
-    split: Callable[[Block], Records], blocks: Iterable[Block]
-) -> Iterator[tuple[Block, Callable[[], Records]]]:
+    task: Callable[[Block], Callable[[], Records | None]], blocks: Iterable[Block]
+) -> Iterator[tuple[Block, Callable[[], Records | None]]]:
     """Each block with a function that gives its records, split while the caller is at work."""
     if threads.thread_count() == 1:
-        yield from ((block, partial(split, block)) for block in blocks)
+        yield from ((block, task(block)) for block in blocks)
         return
     # Polars spreads a block over the cores, and a second block fills the gaps between calls.
     workers = min(2, pl.thread_pool_size())
-    waiting: deque[tuple[Block, Future[Records]]] = deque()
+    waiting: deque[tuple[Block, Future[Records | None]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for block in blocks:
-            waiting.append((block, pool.submit(split, block)))
+            waiting.append((block, pool.submit(task(block))))
             if len(waiting) > workers:
                 block, future = waiting.popleft()
                 yield block, future.result
