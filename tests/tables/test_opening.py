@@ -185,3 +185,9 @@ def test_files_from_r_read_as_polars_reads_them(read, reference):
     for path in (reference / "r").glob("*.csv"):
         expected = pl.read_csv(path, null_values="NA", infer_schema_length=None)
         assert read(path) == expected.to_dict(as_series=False)
+
+
+def test_a_sheet_whose_first_time_of_day_comes_late(read):
+    times = [datetime(2024, 1, 1)] * 1100 + [datetime(2024, 1, 2, 6, 30)]
+    content = workbook(log=[["t", "n"], *([time, 1] for time in times)])
+    assert read(io.BytesIO(content))["t"] == times

@@ -126,8 +126,9 @@ def _with_every_digit(
             is_respelt = (as_written != numbers).fill_null(False)
         else:
             is_respelt = truths[cells.name].is_not_null() & as_written.is_not_null()
-        # A spreadsheet has no dates without a time.
-        cells = cells.str.strip_suffix(" 00:00:00")
+        # A spreadsheet has no dates without a time, so they are those that are all at midnight.
+        days = cells.str.strip_suffix(" 00:00:00")
+        cells = cells if days.str.contains(r"^[-0-9]{10} [0-9:.]{8,}$").any() else days
         if is_respelt.any():
             spelling = numbers.cast(pl.String).str.strip_suffix(".0")
             spelling = spelling.str.replace(".", decimal or ".", literal=True)
