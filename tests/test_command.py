@@ -102,6 +102,14 @@ def test_predict_with_a_model_fitted_on_arrays(run, tmp_path):
     ]
 
 
+def test_a_model_fitted_on_arrays_takes_any_names_but_no_text(run, tmp_path):
+    truefit.fit([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 4, 6]).save("model.json")
+    (tmp_path / "new.csv").write_text("*,^b$\n10,1\n")
+    assert float(run("predict", "model.json", "new.csv")[0].split()[1]) == pytest.approx(24)
+    (tmp_path / "new.csv").write_text("size,city\n10,Oslo\n")
+    assert "'city' holds text" in run("predict", "model.json", "new.csv", fails=True)[1]
+
+
 def test_a_failed_prediction_keeps_the_old_output(run, tmp_path):
     run("fit", "groups.csv", "--save", "model.json")
     (tmp_path / "new.csv").write_text("g\na\nz\n")

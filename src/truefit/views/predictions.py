@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from truefit.errors import DataError, listed
+from truefit.formula.gaps import complete_rows
 from truefit.inference.intervals import interval_function
 from truefit.result import Fit
 from truefit.rows import Rows
@@ -54,14 +55,18 @@ def _plain_rows(design: ArrayDesign, table: Table) -> Iterator[Rows]:
         if design.is_named or len(table.kinds) != len(names):
             raise DataError(f"The data has no column {listed(absent)}, which the model needs.")
         names = list(table.kinds)
+    if words := [name for name in names if table.kinds[name] == "text"]:
+        raise DataError(f"The model was fitted on numbers, but {listed(words)} holds text.")
     for frame, locate in table.batches(names):
-        kept = frame.fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-        columns = zip(design.predictors, frame.select(names).filter(kept), strict=True)
-        (rows,) = design.read((dict(columns),), observed=False)
-        rows.kept = kept.to_numpy()
-        rows.locate = functools.partial(_place, locate, kept)
+        columns = {name: frame.get_column(name) for name in names}
+        kept, _ = complete_rows(columns)
+        complete = (column.filter(kept) for column in columns.values())
+        (rows,) = design.read(
+            (dict(zip(design.predictors, complete, strict=True)),), observed=False
+        )
+        rows.kept, rows.locate = kept, functools.partial(_place, locate, kept)
         yield rows
 
 
-def _place(locate: Callable[[int], str], kept: pl.Series, row: int) -> str:
-    return locate(kept.arg_true()[row])
+def _place(locate: Callable[[int], str], kept: np.ndarray, row: int) -> str:
+    return locate(int(np.flatnonzero(kept)[row]))
