@@ -11,7 +11,7 @@ from truefit.fitting import fit_source
 from truefit.forks import fork_safe
 from truefit.moments.rereading import RereadRows
 from truefit.options import Options, Ridge, Solver, check_flag
-from truefit.problem import Problem, Source
+from truefit.problem import Source
 from truefit.result import Fit
 from truefit.rows import Rows
 from truefit.sources.arrays import observations, read_design, read_responses, response_groups
@@ -208,14 +208,6 @@ def table_source(
         return Source([design], 0, moments.centred if moments else None, blocks, dropped=dropped)
     again = RereadRows(moments)
     return Source([design], 0, again.first, blocks, again.exact, dropped, reread=again)
-
-
-def array_problem(*arguments: Any) -> Problem:
-    return array_source(*arguments).problem()
-
-
-def table_problem(*arguments: Any) -> Problem:
-    return table_source(*arguments).problem()
 
 
 def _cluster_names(cluster: Any) -> Sequence[str]:

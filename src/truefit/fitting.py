@@ -26,6 +26,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
     if not solutions and solver in _WITHOUT_SUMMARY:
         if not source.blocks and not source.partitions:
             raise Error(f"The {solver} solver needs the rows in memory, or on Dask's workers.")
+        _require_parameters(source.designs[0])
         module, function = _WITHOUT_SUMMARY[solver]
         solutions = getattr(importlib.import_module(module), function)(source, options)
     if not solutions:
@@ -39,10 +40,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
 def fit_problem(problem: Problem, options: Options) -> list[Fit]:
     design = problem.designs[0]
     require_observations(problem.moments.nobs)
-    if not design.intercept and not design.predictors:
-        raise DataError(
-            "The model has neither predictors nor an intercept, so there is nothing to fit."
-        )
+    _require_parameters(design)
     if options.is_direct:
         solutions = solve_directly(problem, options)
         _report_aliasing(design, solutions[0], options)
@@ -77,6 +75,13 @@ def solve_directly(problem: Problem, options: Options) -> list[Solution]:
         problem.exact_moments,
         problem.reread,
     )
+
+
+def _require_parameters(design: Design) -> None:
+    if not design.intercept and not design.predictors:
+        raise DataError(
+            "The model has neither predictors nor an intercept, so there is nothing to fit."
+        )
 
 
 def _report_aliasing(design: Design, solution: Solution, options: Options) -> None:

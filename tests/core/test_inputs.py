@@ -58,6 +58,10 @@ def test_views_lists_and_memory_maps(tmp_path):
     same_fit(np.load(tmp_path / "x.npy", mmap_mode="r"))
 
 
+def test_polars_integers_of_128_bits():
+    same_fit(pl.DataFrame(WHOLE).cast(pl.Int128))
+
+
 def test_booleans():
     assert truefit.fit([True, False, True, False], [3, 1, 5, 1]).params.tolist() == [1, 3]
 
@@ -193,6 +197,12 @@ def test_bad_data(arguments, options, message):
 def test_bad_options(options):
     with pytest.raises(truefit.Error, match=list(options)[-1]):
         truefit.fit([1, 2, 3], [1, 2, 4], **options)
+
+
+@pytest.mark.parametrize("solver", ["auto", "iterative", "sgd"])
+def test_a_model_with_no_parameters_is_refused(solver):
+    with pytest.raises(truefit.DataError, match="nothing to fit"):
+        truefit.fit(np.zeros((2999, 0)), Y, intercept=False, solver=solver)
 
 
 def test_bad_rows_to_predict():

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -76,3 +77,10 @@ def test_solvers_that_need_no_summary():
     assert [fit.solver for fit in comparison.fits.values()] == ["dual", "iterative", "iterative"]
     dual, tight, loose = comparison.distances.values()
     assert max(dual, tight) < 1e-12 < loose and "iterative 2" in comparison.summary()
+
+
+def test_a_response_in_several_chunks():
+    x, y = np.arange(9.0) ** 2, np.array([1.0, 2, 3, 4, 5, 7, 7, 8, 9])
+    chunks = pl.concat([pl.Series(y[:4]), pl.Series(y[4:])], rechunk=False)
+    for label, fit in truefit.compare(x, chunks).fits.items():
+        assert_allclose(fit.params, truefit.compare(x, y).fits[label].params, rtol=1e-12)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.api import array_problem
+from truefit.api import array_source
 from truefit.descent.objective import Objective
 from truefit.descent.settings import check_length, read_vector
 from truefit.errors import Error, require_observations
@@ -32,7 +32,7 @@ def loss_and_gradient(
     if penalty == "auto":
         raise Error("ridge must be a number here. A fit's own is its `ridge`.")
     vector = read_vector("params", params)
-    problem = array_problem(X, read_responses(y, 1), intercept, weights, frequencies)
+    problem = array_source(X, read_responses(y, 1), intercept, weights, frequencies).problem()
     require_observations(problem.moments.nobs)
     check_length("params", vector, problem.moments.predictors, bool(intercept))
     with np.errstate(over="ignore", invalid="ignore"):

@@ -44,6 +44,7 @@ def fit_by_scikit_learn(problem: Problem, ridge: float) -> tuple[Fit, float]:
 
 def _arrays(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """X, y, and the weights times the frequencies, which are empty if there are neither."""
+    rows = rows.part(0, rows.count)  # which joins a column's chunks
     if rows.sparse is None:
         is_whole = len(rows.dense) == 1 and rows.dense[0].ndim == 2
         X = rows.dense[0] if is_whole else np.column_stack(rows.dense)

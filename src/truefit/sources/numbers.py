@@ -193,6 +193,8 @@ def _view_series(data: Any) -> Any:
         dtype = data.dtype
         if not (dtype.is_float() or dtype.is_integer()) or data.null_count():
             return None
+        if str(dtype).endswith("128"):  # NumPy has no such integers
+            return np.array(data.to_list(), object)
         if data.n_chunks() == 1:
             return data.to_numpy()
     elif getattr(data, "num_chunks", 1) == 1 or data.null_count:  # PyArrow
