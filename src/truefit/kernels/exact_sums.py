@@ -70,8 +70,9 @@ def pack_pairs(
 
 
 @helper
-def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> None:
-    size = tile_size(width)
+def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> bool:
+    """Fill the weighted tiles and the norms. Returns whether a few rows make up some column."""
+    size, is_uneven = tile_size(width), False
     for j in range(width):
         squares = zeros(1)
         for k in range(0, padded(count), LANES):
@@ -84,7 +85,10 @@ def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> 
                 store(scratch, at + 3 * size, low)
             squares = multiply_add(left, high, squares)
         norm = SCRATCH + j // PANEL * PANEL_SIZE + _NORM + j % PANEL
-        scratch[norm] = math.sqrt(lane_sum(squares))
+        total = lane_sum(squares)
+        scratch[norm] = math.sqrt(total)
+        is_uneven |= lane_sum(where_positive(zeros(1) + 1e-6 * total - squares, squares)) > 0.0
+    return is_uneven
 
 
 @helper
@@ -95,10 +99,15 @@ def _add_block(
     size: int,
     count: int,
     ahead: int,
+    is_uneven: bool,
     scratch: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    """Add the products of one weighted column with a panel of columns."""
+    """Add the products of one weighted column with a panel of columns.
+
+    Remainders add up exactly, unless one row so outweighs the others that their products are
+    mostly remainder. In such an uneven tile they are kept small, by handing them back to the sums.
+    """
     right = SCRATCH + panel * PANEL_SIZE
     # By Cauchy-Schwarz, the terms' sizes add up to no more than the product of the norms.
     reach = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
@@ -115,6 +124,9 @@ def _add_block(
                 grown = sums + product
                 remainders = remainders + (product - (grown - sums))
                 sums, errors = grown, errors + fused(load(scratch, one + size), b, error)
+            if is_uneven:
+                grown = sums + remainders
+                sums, remainders = grown, remainders - (grown - sums)
         store(scratch, VALUE + j * LANES, sums - bias)
         store(scratch, VALUE + (PANEL + j) * LANES, remainders)
         store(scratch, VALUE + (2 * PANEL + j) * LANES, errors)
@@ -145,9 +157,9 @@ def exact_sums(
         count = min(TILE, rows - first)
         weigh(table, first, count, weight_scale, scratch)
         pack_pairs(table, first, count, scales, shifts, scratch)
-        _weigh_tile(width, count, weighted, scratch)
+        is_uneven = _weigh_tile(width, count, weighted, scratch)
         for group in range(0, panels, CACHED_PANELS // 2):
             for row in range(group * PANEL, width):
                 left, ahead = lefts + column_start(row), upcoming(table, row, first + TILE)
                 for panel in range(group, min(group + CACHED_PANELS // 2, row // PANEL + 1)):
-                    _add_block(row, panel, left, size, count, ahead, scratch, gram)
+                    _add_block(row, panel, left, size, count, ahead, is_uneven, scratch, gram)
