@@ -1,5 +1,6 @@
 """One pool of threads for every kernel, safe to share between callers and across a fork."""
 
+import itertools
 import os
 import threading
 from collections import deque
@@ -15,6 +16,8 @@ Span = tuple[int, int]
 _LEAST_SHARED_WORK = 4e6
 # A few milliseconds: short enough to balance the threads and to answer Ctrl-C.
 _TASK_WORK = 8e7
+# What the caller gets done while another thread wakes. By ending last, it is not woken in turn.
+_HEAD_START = 1.8e6
 
 _pool: ThreadPoolExecutor
 _this_thread = threading.local()
@@ -58,17 +61,20 @@ def alone() -> Iterator[None]:
 
 
 def spans(rows: int, row_work: float, least: float = 1, most: int | None = None) -> list[Span]:
-    """Cut rows into equal tasks, of `least` rows or more unless a thread would then be idle."""
+    """Cut rows into like tasks, of `least` rows or more unless a thread would then be idle."""
     work = rows * row_work
-    count = -(-rows // most) if most else 1
+    count, threads = -(-rows // most) if most else 1, 1
     if work > _LEAST_SHARED_WORK:
         threads = min(thread_count(), int(2 * work / _LEAST_SHARED_WORK))
         rounds = min(work / _TASK_WORK, rows / least) // threads
         count = max(count, threads * max(1, int(rounds)))
     if count <= 1:
         return [(0, rows)]
-    step = -(-rows // (32 * count)) * 32  # so that no two tasks write to one run of vectors
-    return [(start, min(start + step, rows)) for start in range(0, rows, step)]
+    lead = int(_HEAD_START / row_work) if count == threads else 0
+    lead = min(lead, most - rows // count) if most else lead
+    # In multiples of 32, so that no two tasks write to one run of vectors.
+    step, lead = -(-(rows - lead) // (32 * count)) * 32, lead // 32 * 32
+    return list(itertools.pairwise([0, *range(lead + step, rows, step)][:count] + [rows]))
 
 
 def in_order(
@@ -83,13 +89,19 @@ def in_order(
     window = threads + 1 if threads == os.cpu_count() and not at_once else threads
     running: deque[Future[Result]] = deque()
     try:
-        for span in spans:
-            if len(running) == window:
-                result = running.popleft().result()
-                running.append(_pool.submit(task, *span))
-                yield result
-            else:
-                running.append(_pool.submit(task, *span))
+        if len(spans) == threads:  # one task each, and this thread need not be woken for its own
+            running.extend(_pool.submit(task, *span) for span in spans[1:])
+            with alone():
+                result = task(*spans[0])
+            yield result
+        else:
+            for span in spans:
+                if len(running) == window:
+                    result = running.popleft().result()
+                    running.append(_pool.submit(task, *span))
+                    yield result
+                else:
+                    running.append(_pool.submit(task, *span))
         while running:
             yield running.popleft().result()
     finally:
