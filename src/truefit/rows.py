@@ -55,8 +55,9 @@ class Rows:
 
     def row_weights(self, exponent: int) -> np.ndarray:
         """Each row's frequency times its weight over 2**exponent."""
-        weights, counts = self.scaled_weights(exponent)
-        return np.full(self.count, weights * counts)
+        with np.errstate(over="ignore"):  # the exponent is blind to rows that never occurred
+            weights, counts = self.scaled_weights(exponent)
+        return np.multiply(weights, counts, np.zeros(self.count), where=counts != 0)
 
     def part(self, start: int, stop: int, step: int = 1) -> "Rows":
         """Views of some of the rows. Sparse ones take no `step`."""

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hard_problems import CONDITIONS, TWISTS, check, problem
 from hypothesis import given
 from hypothesis import strategies as st
@@ -151,6 +152,61 @@ def test_timestamps_lose_nothing(n, dtype):
     check(fit, exact)
     np.testing.assert_allclose(
         fit.predict(ticks.astype(dtype)), floats(exact.A * exact.beta)[:, 0], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_a_rare_integer_that_a_float_would_round(width):
+    rng = np.random.default_rng(4)
+    X = 2**53 - rng.integers(1000, 2000, (9000, width))
+    X[1234, 0] = 2**53 + 1
+    y = X[:, 0] - 2**53 + rng.normal(size=9000) * 100
+    check(truefit.fit(X, y), Exact(X, y))
+
+
+@pytest.mark.parametrize("seed", [2, 3, 11, 20, 28])
+def test_one_far_row_at_the_limit_of_the_promise(seed):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, 1001, 4, 1e4)
+    X[300] *= 3e7
+    y = X @ rng.normal(size=4) + rng.normal(size=1001)
+    check(truefit.fit(X, y), Exact(X, y))
+
+
+@pytest.mark.parametrize("width", range(1, 7))
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_few_columns_and_a_ragged_last_tile(width, order, is_weighted):
+    rng = np.random.default_rng(width)
+    n = 7168 + 3 * width
+    X = np.asarray(rng.normal(1e3, 1, (n, width)), order=order)
+    y, weights = X.sum(axis=1) + rng.normal(size=n), rng.uniform(1, 9, n) if is_weighted else None
+    fit = truefit.fit(X, y, weights=weights)
+    assert not fit.solution.factor.moments.is_exact
+    check(fit, Exact(X, y, weights))
+
+
+@pytest.mark.parametrize("spread", [0.0, 1.0, 30.0])
+@pytest.mark.parametrize("unit", [1e-250, 1.0, 1e250])
+def test_the_likelihood_counts_every_weight(spread, unit):
+    rng = np.random.default_rng(5)
+    x, y, weights = *rng.normal(size=(2, 1003)), rng.lognormal(0, spread, 1003) * unit
+    weights[700] = 0.0
+    sums = truefit.fit(x, y, weights=weights).solution.sums
+    assert sums.nobs == 1002
+    logs = np.log(weights[weights > 0]).sum()
+    assert sums.log_weights == pytest.approx(logs, rel=1e-13, abs=1e-11)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_heavy_rows_that_never_occurred_change_nothing(form):
+    rng = np.random.default_rng(6)
+    X, y, weights = rng.normal(size=(20, 2)), rng.normal(size=20), np.full(20, 100.0)
+    X[rng.random(X.shape) < 0.6] = 0.0
+    accumulator = truefit.Accumulator().add(form(X[:10]), y[:10], weights[:10])
+    accumulator.add(form(X[10:]), y[10:], weights[10:], frequencies=np.zeros(10))
+    np.testing.assert_allclose(
+        accumulator.fit().params, np.linalg.lstsq(np.c_[np.ones(10), X[:10]], y[:10])[0], atol=1e-12
     )
 
 

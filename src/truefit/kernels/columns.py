@@ -1,7 +1,8 @@
 """Reading columns of any dtype and layout in place, with one compiled kernel for them all.
 
-A column is a row of four integers: its address, its stride in bytes, its kind, and how far ahead
-in a tile of rows it should prefetch, so that a row-major group shares out the whole tile.
+A column is a row of five integers: its address, its stride in bytes, its kind, and where its share
+of a tile's memory begins and how long that is. A row-major group shares out the whole tile, so
+that each column can prefetch one run of bytes.
 """
 
 from collections.abc import Sequence
@@ -11,9 +12,20 @@ import numpy as np
 
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import Pair, two_sum
-from truefit.kernels.lanes import LANES, gather, gather_short, lane_max, peek, store, zeros
+from truefit.kernels.lanes import (
+    LANES,
+    gather,
+    gather_short,
+    lane_max,
+    larger_size,
+    peek,
+    prefetch,
+    store,
+    zeros,
+)
 
-ADDRESS, STRIDE, KIND, LEAD = range(4)
+FIELDS = 5
+ADDRESS, STRIDE, KIND, LEAD, SHARE = range(FIELDS)
 FIRST_DATA = 2  # in a table, the weights and frequencies come first
 FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIRS, ABSENT = range(
     12
@@ -24,9 +36,17 @@ _KINDS = {
 } | {np.dtype(bool): UINT8}
 _FLOAT64 = np.dtype(np.float64)
 
+WHOLE_LIMIT = 2.0**53  # an integer that becomes a smaller float than this was not rounded
+
 # Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
-TILE = 64 * LANES
+TILE = 256
 STEP = 2 * LANES  # rows that the innermost loop takes at once; tiles are padded to a multiple
+_MOST_SHARE = 40 * TILE  # past this, most of the bytes between a column's values are not wanted
+
+# A tile's first row; the bytes from one prefetch to the next; the next column; and what remains of
+# this one, as two addresses.
+Fetch = tuple[int, int, int, int, int]
+FETCHES = 4  # prefetches at each step of a loop
 
 
 class Columns:
@@ -47,7 +67,7 @@ class Columns:
             self._alive.append(array)
             strides, columns = array.strides, array.shape[1] if array.ndim == 2 else 1
             groups += _address(array) + first * strides[0], strides[0], kind, strides[-1], columns
-        self.table = np.empty((sum(groups[4::5]), 4), np.int64)
+        self.table = np.empty((sum(groups[4::5]), FIELDS), np.int64)
         _tabulate(np.array(groups, np.int64), self.table)
 
 
@@ -80,12 +100,17 @@ def _convert(array: np.ndarray) -> tuple[np.ndarray, int]:
 def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
     row = 0
     for group in range(0, len(groups), 5):
-        stride, step = groups[group + 1], groups[group + 3]
-        for column in range(groups[group + 4]):
+        stride, step, columns = groups[group + 1], groups[group + 3], groups[group + 4]
+        is_by_rows = 0 < step < stride
+        share = stride * TILE // (max(columns, 1) if is_by_rows else 1)
+        if not 0 < share <= _MOST_SHARE:
+            share = 0
+        for column in range(columns):
             table[row, ADDRESS] = groups[group] + column * step
             table[row, STRIDE] = stride
             table[row, KIND] = groups[group + 2]
-            table[row, LEAD] = column * step * (TILE - 1) if 0 < step < stride else 0
+            table[row, LEAD] = column * (share - step) if is_by_rows and share else 0
+            table[row, SHARE] = share
             row += 1
 
 
@@ -93,7 +118,7 @@ def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
 def thin(table: np.ndarray, step: int, out: np.ndarray) -> None:
     """The same columns, taking one row in every `step`."""
     for row in range(len(table)):
-        for field in range(4):
+        for field in range(FIELDS):
             out[row, field] = table[row, field] * (step if field == STRIDE else 1)
 
 
@@ -116,6 +141,20 @@ def upcoming(table: np.ndarray, column: int, start: int) -> int:
 
 
 @helper
+def fetch_on(table: np.ndarray, fetch: Fetch) -> Fetch:
+    """Prefetch some more of a tile, which is taken column by column."""
+    start, pace, column, address, end = fetch
+    if address < end:
+        for k in range(FETCHES):
+            prefetch(address + k * pace)
+        address += FETCHES * pace
+    elif pace and column < len(table):
+        address = upcoming(table, column - FIRST_DATA, start)
+        column, end = column + 1, address + table[column, SHARE]
+    return start, pace, column, address, end
+
+
+@helper
 def read_value(address: int, kind: int) -> Pair:
     if kind == FLOAT64:
         return peek(address, np.float64), 0.0
@@ -133,17 +172,24 @@ def read_value(address: int, kind: int) -> Pair:
 
 
 @helper
-def _copy(address: int, stride: int, dtype: Any, count: int, out: np.ndarray, at: int) -> None:
+def _copy(address: int, stride: int, dtype: Any, count: int, out: np.ndarray, at: int) -> Any:
+    """Returns each lane's largest size."""
+    largest = zeros(1)
     for row in range(0, count, LANES):
-        store(out, at + row, gather(address + row * stride, stride, dtype))
+        value = gather(address + row * stride, stride, dtype)
+        store(out, at + row, value)
+        largest = larger_size(largest, value)
+    return largest
 
 
 @helper
-def _fits_a_float(address: int, stride: int, count: int) -> bool:
-    bits = 0
-    for row in range(count):
-        bits |= peek(address + row * stride, np.int64) + 2**52
-    return bits >> 53 == 0
+def _split_integers(address: int, stride: int, count: int, out: np.ndarray, at: int) -> None:
+    """For int64 values that a float would round, such as timestamps. The low half comes first."""
+    for row in range(0, count, LANES):
+        upper = gather(address + row * stride + 4, stride, np.int32) * 2.0**32
+        high, low = two_sum(upper, gather(address + row * stride, stride, np.uint32))
+        store(out, at + row, high)
+        store(out, at + TILE + row, low)
 
 
 @routine
@@ -158,8 +204,9 @@ def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarra
         _copy(address, stride, np.float64, done, out, at)
     elif kind == FLOAT32:
         _copy(address, stride, np.float32, done, out, at)
-    elif kind == INT64 and _fits_a_float(address, stride, done):
-        _copy(address, stride, np.int64, done, out, at)
+    elif kind == INT64:
+        if lane_max(_copy(address, stride, np.int64, done, out, at)) >= WHOLE_LIMIT:
+            _split_integers(address, stride, done, out, at)
     elif INT32 <= kind <= UINT8:
         for row in range(0, done, LANES):
             store(out, at + row, gather_short(address + row * stride, stride, kind - INT32))

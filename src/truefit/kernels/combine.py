@@ -120,7 +120,7 @@ def combine_plainly(
     for start in range(0, rows, TILE):
         count, poison = min(TILE, rows - start), zeros(1)
         weigh(table, start, count, 1.0, scratch)
-        pack(table, start, count, (1.0, 1.0), scales, shifts, scratch)
+        pack(table, start, count, (1.0, 1.0), scales, shifts, scratch, (0, 0, 0, 0, 0))
         for j in range(len(shifts) - 1):
             ahead = upcoming(table, j, start + TILE)
             for line in range(0, 8 * TILE, 64):

@@ -15,15 +15,20 @@ import numpy as np
 
 from truefit.kernels.columns import (
     ADDRESS,
+    FETCHES,
     FIRST_DATA,
     FLOAT32,
     FLOAT64,
+    INT64,
     KIND,
+    SHARE,
     STEP,
     STRIDE,
     TILE,
+    WHOLE_LIMIT,
+    Fetch,
+    fetch_on,
     padded,
-    upcoming,
     widen,
 )
 from truefit.kernels.compiled import helper, kernel, routine
@@ -32,15 +37,17 @@ from truefit.kernels.lanes import (
     HAS_FMA,
     LANES,
     PANEL,
+    add_half_products,
     add_lower_products,
     add_products,
     fused,
     gather,
     gather_neighbours,
+    lane_max,
+    larger_size,
     load,
     load_panel,
     multiply_add,
-    prefetch,
     square_root,
     store,
     totals,
@@ -51,10 +58,13 @@ from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
 
 PANEL_SIZE = PANEL * TILE + 8  # the odd cache line keeps panels out of each other's cache sets
-CACHED_PANELS = 48 // PANEL  # these stay in the second-level cache while all others pass by
+CACHED_PANELS = 12 * LANES // PANEL  # these stay in the second-level cache while others pass by
 _BLOCK = PANEL * PANEL
 _FACTORS = WEIGHT + TILE  # in place of the weights' low parts, which this tier has no use for
 _STRIP = 64  # rows of a wide row-major array that are turned into columns at a time
+
+# Rows of one column: their address, stride and number, and the places of their factors and results.
+_Run = tuple[int, int, int, int, int]
 
 
 @helper
@@ -69,7 +79,7 @@ def column_start(column: int) -> int:
 
 
 @helper
-def _dither(row: int) -> tuple[float, float]:
+def dither_of(row: int) -> tuple[float, float]:
     """Two factors between 1 and 2. The first has 16 bits, so that its product with a shift is
     exact and the subtraction's rounding varies too. The second has all 53, because the last bits
     of short numbers' squares are not random."""
@@ -79,39 +89,39 @@ def _dither(row: int) -> tuple[float, float]:
 
 
 @helper
-def _pack_floats(
-    address: int,
-    stride: int,
-    dtype: Any,
-    rows: int,
-    scale: float,
-    shift: float,
-    factors: int,
-    scratch: np.ndarray,
-    out: int,
-) -> None:
+def _pack_one(
+    table: np.ndarray, run: _Run, dtype: Any, frame: Triple, scratch: np.ndarray, fetch: Fetch
+) -> tuple[Fetch, Any]:
+    """Also returns each lane's largest size."""
+    (address, stride, rows, factors, out), largest = run, zeros(1)
     for k in range(0, rows, STEP):
+        if k & STEP:
+            fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
-            value = fused(gather(address + (k + half) * stride, stride, dtype), scale, shift)
+            value = gather(address + (k + half) * stride, stride, dtype)
+            largest, value = larger_size(largest, value), fused(value, frame[0], frame[1])
             store(scratch, out + (k + half) * PANEL, value * load(scratch, factors + k + half))
+    return fetch, largest
 
 
 @helper
 def _pack_neighbours(
-    address: int,
-    stride: int,
-    rows: int,
+    table: np.ndarray,
+    run: _Run,
     frames: tuple[Triple, Triple],
-    factors: int,
+    gap: int,
     scratch: np.ndarray,
-    outs: tuple[int, int],
-) -> None:
+    fetch: Fetch,
+) -> Fetch:
+    address, stride, rows, factors, out = run
     for k in range(0, rows, STEP):
+        fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
             values = gather_neighbours(address + (k + half) * stride, stride)
-            factor, at = load(scratch, factors + k + half), (k + half) * PANEL
-            store(scratch, outs[0] + at, fused(values[0], frames[0][0], frames[0][1]) * factor)
-            store(scratch, outs[1] + at, fused(values[1], frames[1][0], frames[1][1]) * factor)
+            factor, at = load(scratch, factors + k + half), out + (k + half) * PANEL
+            store(scratch, at, fused(values[0], frames[0][0], frames[0][1]) * factor)
+            store(scratch, at + gap, fused(values[1], frames[1][0], frames[1][1]) * factor)
+    return fetch
 
 
 @helper
@@ -140,7 +150,8 @@ def pack(
     scales: np.ndarray,
     shifts: np.ndarray,
     scratch: np.ndarray,
-) -> None:
+    fetch: Fetch,
+) -> Fetch:
     """Fill the tile with [1, columns], scaled, shifted, and times the dither and √weight."""
     for k in range(0, padded(count), LANES):
         weight = load(scratch, WEIGHT + k)
@@ -149,8 +160,7 @@ def pack(
         store(scratch, SCRATCH + k * PANEL, factor * dither[0])
     strip = _STRIP if table[min(FIRST_DATA, len(table) - 1), STRIDE] > 128 else TILE
     for first in range(0, count, strip):
-        rows, factors = min(strip, count - first), _FACTORS + first
-        is_packed = False
+        rows, is_packed = min(strip, count - first), False
         for j in range(1, len(shifts)):
             if is_packed:
                 is_packed = False
@@ -158,47 +168,72 @@ def pack(
             column, out = FIRST_DATA + j - 1, SCRATCH + column_start(j) + first * PANEL
             stride, kind = table[column, STRIDE], table[column, KIND]
             address = table[column, ADDRESS] + (start + first) * stride
-            frame = scale, shift, inexact = _dithered(scales[j], shifts[j], dither[0])
-            is_plain, frames = HAS_FMA and rows % STEP == 0 and inexact == 0.0, (frame, frame)
+            run = address, stride, rows, _FACTORS + first, out
+            frame = _dithered(scales[j], shifts[j], dither[0])
+            is_plain, frames = HAS_FMA and rows % STEP == 0 and frame[2] == 0.0, (frame, frame)
             if is_plain and kind == FLOAT64 and _has_neighbour(table, column, len(shifts)):
                 frames = frame, _dithered(scales[j + 1], shifts[j + 1], dither[0])
                 is_packed = frames[1][2] == 0.0
             if is_packed:
-                outs = out, SCRATCH + column_start(j + 1) + first * PANEL
-                _pack_neighbours(address, stride, rows, frames, factors, scratch, outs)
-            elif is_plain and kind == FLOAT64 and stride == 8:  # as a constant, for whole loads
-                _pack_floats(address, 8, np.float64, rows, scale, shift, factors, scratch, out)
+                gap = column_start(j + 1) - column_start(j)
+                fetch = _pack_neighbours(table, run, frames, gap, scratch, fetch)
             elif is_plain and kind == FLOAT64:
-                _pack_floats(address, stride, np.float64, rows, scale, shift, factors, scratch, out)
+                fetch = _pack_one(table, run, np.float64, frame, scratch, fetch)[0]
             elif is_plain and kind == FLOAT32:
-                _pack_floats(address, stride, np.float32, rows, scale, shift, factors, scratch, out)
+                fetch = _pack_one(table, run, np.float32, frame, scratch, fetch)[0]
+            elif is_plain and kind == INT64 and scales[j] * WHOLE_LIMIT >= 1.0:
+                fetch, largest = _pack_one(table, run, np.int64, frame, scratch, fetch)
+                is_plain = lane_max(largest) < WHOLE_LIMIT
             else:
+                is_plain = False
+            if not is_plain:
                 widen(table, column, start + first, rows, scratch, VALUE)
                 for k in range(0, padded(rows), LANES):
+                    if k % STEP == 0:
+                        fetch = fetch_on(table, fetch)
                     value = multiply_add(load(scratch, VALUE + k), scales[j], -shifts[j])
                     value = multiply_add(load(scratch, VALUE + TILE + k), scales[j], value)
-                    store(
-                        scratch,
-                        out + k * PANEL,
-                        value * load(scratch, SCRATCH + (first + k) * PANEL),
-                    )
+                    factor = load(scratch, SCRATCH + (first + k) * PANEL)
+                    store(scratch, out + k * PANEL, value * factor)
+    return fetch
 
 
 @helper
-def _multiply_panels(i: int, j: int, count: int, one: int, two: int, scratch: np.ndarray) -> None:
+def _multiply_panels(
+    table: np.ndarray, i: int, j: int, width: int, count: int, scratch: np.ndarray, fetch: Fetch
+) -> Fetch:
     """Leave at VALUE a vector for each column of panel i: its products with those of panel j."""
     sums, left, right = zeros(_BLOCK), SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
     for k in range(0, count, STEP):
-        for line in range(0, 8 * STEP, 64):
-            prefetch(one + 8 * k + line)
-            prefetch(two + 8 * k + line)
+        fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
             a = load_panel(scratch, left + (k + half) * PANEL)
             if i == j:
                 sums = add_lower_products(sums, a, a)
+            elif width - i * PANEL <= PANEL // 2:
+                sums = add_half_products(sums, a, load_panel(scratch, right + (k + half) * PANEL))
             else:
                 sums = add_products(sums, a, load_panel(scratch, right + (k + half) * PANEL))
     store(scratch, VALUE, totals(sums))
+    return fetch
+
+
+@helper
+def add_tile(gram: np.ndarray, at: int, term: Any) -> None:
+    """Add a vector of one tile's sums, and keep what that rounds away."""
+    total, lows = load(gram, at), gram.shape[1] + at
+    grown = total + term
+    store(gram, at, grown)
+    store(gram, lows, load(gram, lows) + (term - (grown - total)))
+
+
+@helper
+def _pace(table: np.ndarray, blocks: int) -> int:
+    """The least that has the next tile fetched when this ends. Any more would stall the loops."""
+    size, steps = 0, (blocks + len(table) // 2 - 1) * (TILE // STEP) - 2 * len(table)
+    for column in range(len(table)):
+        size += table[column, SHARE]
+    return min(1 + size // max(FETCHES * steps, 1), 64)
 
 
 @kernel
@@ -221,34 +256,27 @@ def fast_sums(
     zeros, gets the root sum of squares of the tiles' diagonals. `relations` holds the last
     arguments of `swap_in_leftovers`.
     """
-    width, size = len(shifts), gram.shape[1]
+    width = len(shifts)
     panels, leading = (width + PANEL - 1) // PANEL, (paired + PANEL - 1) // PANEL
     blocks = (panels * (panels + 1) - (panels - leading) * (panels - leading - 1)) // 2
+    pace = _pace(table, blocks)
     for start in range(0, rows, TILE):
-        count, dither = min(TILE, rows - start), _dither(seed + start)
+        count, dither = min(TILE, rows - start), dither_of(seed + start)
         weigh(table, start, count, weight_scale, scratch)
         if relations is not None:
             swap_in_leftovers(table, start, count, *relations)
-        pack(table, start, count, dither, scales, shifts, scratch)
-        # The last blocks of products each fetch two columns of the next tile, hiding the wait.
-        fetched, undo = min(width - 2 * blocks, 0), 1.0 / (dither[0] * dither[1]) ** 2
+        fetch = start + TILE, pace, 0, 0, 0
+        fetch = pack(table, start, count, dither, scales, shifts, scratch, fetch)
+        undo = 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):
             for i in range(group, panels):
                 for j in range(group, min(group + CACHED_PANELS, i + 1)):
                     if leading <= j < i:
                         continue
-                    one = two = np.int64(scratch.ctypes.data)
-                    if fetched >= -1:
-                        one = upcoming(table, max(fetched, 0), start + TILE)
-                        two = upcoming(table, fetched + 1, start + TILE)
-                    fetched += 2
-                    _multiply_panels(i, j, count, one, two, scratch)
+                    fetch = _multiply_panels(table, i, j, width, count, scratch, fetch)
                     for r in range(min(PANEL, width - i * PANEL)):
                         at = row_start(i * PANEL + r) + j * PANEL
-                        total, term = load(gram, at), load(scratch, VALUE + r * LANES) * undo
-                        grown = total + term
-                        store(gram, at, grown)
-                        store(gram, size + at, load(gram, size + at) + (term - (grown - total)))
+                        add_tile(gram, at, load(scratch, VALUE + r * LANES) * undo)
                         if i == j:
                             bulk[i * PANEL + r] += (scratch[VALUE + r * LANES + r] * undo) ** 2
     for j in range(width):

@@ -147,6 +147,17 @@ def zeros(_: Any, count: Any) -> Any:
     return Vectors(count.literal_value)(count), generate
 
 
+@intrinsic
+def spread(_: Any, floats: Any) -> Any:
+    """A vector for each float of a tuple."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        each = cgutils.unpack_tuple(builder, values[0])
+        return _join(builder, [_split(builder, value, 1)[0] for value in each])
+
+    return Vectors(floats.count)(floats), generate
+
+
 def _places(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     first = builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
@@ -187,16 +198,23 @@ def peek(_: Any, address: Any, dtype: Any) -> Any:
     return number(types.intp, dtype), generate
 
 
-def _gather(context: Any, builder: Any, address: Any, stride: Any, number: Any) -> Any:
-    kind, vector = context.get_value_type(number), _ZERO
-    first = builder.inttoptr(address, ir.IntType(8).as_pointer())
-    for lane in range(LANES):
-        place = builder.gep(first, [builder.mul(stride, stride.type(lane))])
-        value = builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
-        vector = builder.insert_element(
-            vector, context.cast(builder, value, number, types.float64), _INDEX(lane)
-        )
-    return vector
+def emit_gather(context: Any, builder: Any, address: Any, stride: Any, number: Any) -> Any:
+    kind = ir.VectorType(context.get_value_type(number), LANES)
+    first, vector = builder.inttoptr(address, ir.IntType(8).as_pointer()), kind(None)
+    result = cgutils.alloca_once(builder, kind)
+    are_adjacent = builder.icmp_signed("==", stride, stride.type(number.bitwidth // 8))
+    with builder.if_else(are_adjacent) as (whole, singly):
+        with whole:
+            builder.store(builder.load(builder.bitcast(first, kind.as_pointer()), align=1), result)
+        with singly:
+            for lane in range(LANES):
+                place = builder.gep(first, [builder.mul(stride, stride.type(lane))])
+                value = builder.load(builder.bitcast(place, kind.element.as_pointer()), align=1)
+                vector = builder.insert_element(vector, value, _INDEX(lane))
+            builder.store(vector, result)
+    if isinstance(number, types.Float):
+        return builder.fpext(builder.load(result), _VECTOR)
+    return (builder.sitofp if number.signed else builder.uitofp)(builder.load(result), _VECTOR)
 
 
 @intrinsic
@@ -205,7 +223,7 @@ def gather(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _join(
-            builder, [_gather(context, builder, values[0], values[1], dtype.instance_type)]
+            builder, [emit_gather(context, builder, values[0], values[1], dtype.instance_type)]
         )
 
     return _ONE(types.intp, types.intp, dtype), generate
@@ -244,7 +262,7 @@ def gather_short(_: Any, address: Any, stride: Any, which: Any) -> Any:
             switch.add_case(case, block := builder.append_basic_block())
             builder.position_at_end(block)
             builder.store(
-                _gather(context, builder, values[0], values[1], getattr(types, name)), result
+                emit_gather(context, builder, values[0], values[1], getattr(types, name)), result
             )
             builder.branch(end)
         builder.position_at_end(end)
@@ -266,10 +284,10 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.intp), generate
 
 
-def _product_adder(is_triangle: bool) -> Any:
+def _product_adder(is_triangle: bool, lefts: int = PANEL) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums, left, right = (list(cgutils.unpack_tuple(builder, value)) for value in values)
-        for i in range(PANEL):
+        for i in range(lefts):
             for j in range(i + 1 if is_triangle else PANEL):
                 at = i * PANEL + j
                 sums[at] = _llvm("fmuladd")(builder, left[i], right[j], sums[at])
@@ -279,8 +297,9 @@ def _product_adder(is_triangle: bool) -> Any:
 
 
 # Add each vector of a left panel times each of a right one to PANEL² running sums, or only the
-# products on and below the diagonal.
+# products on and below the diagonal, or only those of the left panel's first half.
 add_products, add_lower_products = _product_adder(False), _product_adder(True)
+add_half_products = _product_adder(False, PANEL // 2)
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from truefit.kernels.columns import (
     KIND,
     LEAD,
     PAIRS,
+    SHARE,
     STRIDE,
     TILE,
     UINT64,
@@ -104,7 +105,8 @@ def swap_in_leftovers(
                     low = load(work, j * SLOT + TILE + k) * scales[j]
                     store(work, out + k, fused(low, multiples[term], load(work, out + k)))
         table[column, ADDRESS] = np.int64(work.ctypes.data) + 8 * (out - start)
-        table[column, STRIDE], table[column, KIND], table[column, LEAD] = 8, FLOAT64, 0
+        table[column, STRIDE], table[column, KIND] = 8, FLOAT64
+        table[column, LEAD] = table[column, SHARE] = 0
 
 
 @kernel

@@ -41,16 +41,39 @@ def weigh(table: np.ndarray, start: int, count: int, scale: float, scratch: np.n
     if start and count == TILE and not is_weighted(table):
         return  # the ones of the tile before are still there
     widen(table, 0, start, count, scratch, WEIGHT)
-    for row in range(0, padded(count), LANES):
-        for part in range(WEIGHT + row, WEIGHT + 2 * TILE, TILE):
-            store(scratch, part, load(scratch, part) * scale)
-    if table[1, KIND] != ABSENT:
+    counted = table[1, KIND] != ABSENT
+    if counted:
         widen(table, 1, start, count, scratch, VALUE)
-        for row in range(count):
-            scratch[WEIGHT + row], scratch[WEIGHT + TILE + row] = pair_product(
-                (scratch[WEIGHT + row], scratch[WEIGHT + TILE + row]),
-                (scratch[VALUE + row], scratch[VALUE + TILE + row]),
-            )
+    for row in range(0, padded(count), LANES):
+        high, low = load(scratch, WEIGHT + row) * scale, load(scratch, WEIGHT + TILE + row) * scale
+        if counted:  # the scale is blind to a row that never occurred, whose weight may overflow
+            times = load(scratch, VALUE + row), load(scratch, VALUE + TILE + row)
+            weight = where_positive(times[0], high), where_positive(times[0], low)
+            high, low = pair_product(weight, times)
+        store(scratch, WEIGHT + row, high)
+        store(scratch, WEIGHT + TILE + row, low)
+
+
+@helper
+def _tally_ordinary(count: int, scratch: np.ndarray) -> tuple[float, float]:
+    """The largest of the weights at WEIGHT, and the sum of their logarithms. That is NaN unless
+    they fill whole vectors, are all above zero, and are of like size."""
+    largest, signs = zeros(1), zeros(1) + 1.0
+    for row in range(0, count, LANES):
+        weights = load(scratch, WEIGHT + row)
+        largest, signs = larger_size(largest, weights), where_positive(weights, signs)
+    heaviest = lane_max(largest)
+    if count % LANES or lane_sum(signs) < LANES or not 1e-300 < heaviest < 1e300:
+        return heaviest, math.nan
+    products, scale = zeros(1) + 1.0, 1.0 / heaviest
+    for row in range(0, count, LANES):
+        products = products * (load(scratch, WEIGHT + row) * scale)
+    store(scratch, VALUE, products)
+    logs = -count * math.log(scale)
+    for lane in range(VALUE, VALUE + LANES, 2):
+        pair = scratch[lane] * scratch[lane + 1]
+        logs += math.log(pair) if pair > 1e-300 else math.nan
+    return heaviest, logs
 
 
 @kernel
@@ -64,6 +87,15 @@ def tally(table: np.ndarray, rows: int, scratch: np.ndarray) -> tuple[int, int, 
         widen(table, 0, start, count, scratch, WEIGHT)
         if counted:
             widen(table, 1, start, count, scratch, VALUE)
+        else:
+            largest, more = _tally_ordinary(count, scratch)
+            if not math.isnan(more):
+                heaviest, observations, logs = (
+                    max(heaviest, largest),
+                    observations + count,
+                    logs + more,
+                )
+                continue
         for row in range(count):
             weight, times = scratch[WEIGHT + row], scratch[VALUE + row] if counted else 1.0
             if not 0.0 <= weight < math.inf:

@@ -47,12 +47,10 @@ def _survey_sample(table: np.ndarray, count: int, frame: tuple) -> bool:
     return False
 
 
-def shared_frame(rows: Rows) -> Frame | None:
+def shared_frame(arrays: Sequence[np.ndarray], count: int) -> Frame | None:
     """One for every task, which makes merging a plain sum. None if a sample cannot give it."""
-    if rows.weighting or rows.sparse is not None:
-        return None
-    sample = rows.part(0, rows.count, max(rows.count // (4 * _SAMPLE), 1))
-    columns = Columns([None, None, *sample.dense, *sample.responses], 0, sample.count)
+    step = max(count // (4 * _SAMPLE), 1)
+    columns = Columns([None, None, *(array[::step] for array in arrays)], 0, count // step)
     frame = _blank_frame(width := len(columns.table) - 1)
     bad, blank = survey(columns.table, columns.count, 1.0, *frame, aligned(SCRATCH + 2 * width))
     return frame if bad < 0 and not blank else None

@@ -83,24 +83,26 @@ class Moments:
 
         If nothing else holds the two, it may `spend` their memory.
         """
-        exponents = np.maximum(self.exponents, other.exponents)
         weight_exponent = max(self.weight_exponent, other.weight_exponent)
         # The lighter side moves, which costs no digits however far apart the two are.
-        heavy = max(
-            (self, other), key=lambda side: side.gram[0, 0] * side._weight_scale(weight_exponent)
+        own, others = (
+            side.gram.item(0) * side._weight_scale(weight_exponent) for side in (self, other)
         )
-        light = other if heavy is self else self
-        shifts = np.ldexp(heavy.shifts, heavy.exponents - exponents)
-        if not heavy._has_scales(weight_exponent, exponents):
-            gram = triangle.blank(self.width)
-            noise = heavy._add_to(gram, weight_exponent, exponents, shifts)
-            more = light._add_to(gram, weight_exponent, exponents, shifts)
+        heavy, light = (self, other) if own >= others else (other, self)
+        exponents, shifts = heavy.exponents, heavy.shifts
+        if light.exponents is not exponents and (light.exponents > exponents).any():
+            exponents = np.maximum(exponents, light.exponents)
+            shifts = np.ldexp(shifts, heavy.exponents - exponents)
+        frame = weight_exponent, exponents, shifts
+        if heavy._has_frame(*frame):
+            gram, noise = heavy.gram if spend else heavy.gram.copy(), heavy.noise
         else:
-            gram, noise, more = heavy.gram if spend else heavy.gram.copy(), heavy.noise, light.noise
-            if light._has_scales(weight_exponent, exponents) and (light.shifts == shifts).all():
-                triangle.add(gram, light.gram)
-            else:
-                more = light._add_to(gram, weight_exponent, exponents, shifts)
+            noise = heavy._add_to(gram := triangle.blank(self.width), *frame)
+        if light._has_frame(*frame):
+            triangle.add(gram, light.gram)
+            more = light.noise
+        else:
+            more = light._add_to(gram, *frame)
         return Moments(
             self.predictors,
             gram,
@@ -150,8 +152,12 @@ class Moments:
             roundings=self.roundings[columns] * known,
         )
 
-    def _has_scales(self, weight_exponent: int, exponents: np.ndarray) -> bool:
-        return self.weight_exponent == weight_exponent and bool((self.exponents == exponents).all())
+    def _has_frame(self, weight_exponent: int, exponents: np.ndarray, shifts: np.ndarray) -> bool:
+        return (
+            self.weight_exponent == weight_exponent
+            and self.shifts.tobytes() == shifts.tobytes()
+            and self.exponents.tobytes() == exponents.tobytes()
+        )
 
     def _weight_scale(self, weight_exponent: int) -> float:
         return 2.0 ** (self.weight_exponent - weight_exponent)

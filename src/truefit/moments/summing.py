@@ -11,6 +11,7 @@ from truefit.kernels import triangle
 from truefit.kernels.columns import TILE, Columns, aligned, is_native
 from truefit.kernels.exact_sums import TILES, exact_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
+from truefit.kernels.narrow_sums import MOST_WIDTH, narrow_sums
 from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
 from truefit.moments.framing import Frame, column_roundings, frame_of, shared_frame, sparse_extents
@@ -18,11 +19,10 @@ from truefit.moments.relations import Relations
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
-EXACT_COST = 6  # of a product, in fast multiply-adds
+EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
 _MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
-_SHARED_FRAME_COLUMNS = 32  # below this, merging costs nothing anyway
 
 
 def row_work(width: int) -> float:
@@ -43,28 +43,38 @@ def sum_rows(
     width, full_width = len(roundings), 1 + len(rows.names) + len(rows.response_names)
     exact = exact or (rows.count * full_width**2 <= _FREE_EXACT_WORK and not relations)
     paired = width if pair_responses else width - len(rows.response_names) + 1
-    work = row_work(width) * (EXACT_COST if exact else 1)
+    is_narrow = (
+        width <= MOST_WIDTH
+        and not (exact or relations or rows.sparse)
+        and all(array.dtype == np.float64 for array in arrays)
+    )
+    work = row_work(width) * (EXACT_COST if exact else _NARROW_COST if is_narrow else 1)
     if rows.sparse is not None:
         entries = (rows.sparse.starts[-1] - rows.sparse.starts[0]) / max(rows.count, 1)
         work += (30 if exact else 10) * entries * (entries + width + 4)
     most = most_converted(arrays, width)
     spans = threads.spans(rows.count, work, _MERGE_COST * full_width**2 / work, most)
     job = _Pass(
-        rows, [rows.weights, rows.frequencies, *arrays], roundings, exact, paired, relations
+        rows,
+        [rows.weights, rows.frequencies, *arrays],
+        roundings,
+        exact,
+        is_narrow,
+        paired,
+        relations,
     )
     if len(spans) == 1:
         moments = job.sum(0, rows.count)
     else:
-        if width > _SHARED_FRAME_COLUMNS and not exact:
-            job.frame = shared_frame(rows)
+        if not exact and not rows.weighting and rows.sparse is None:
+            job.frame = shared_frame(arrays, rows.count)
         # Each running task holds a summary, and together they should not outweigh the data.
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
         merge = functools.partial(Moments.merge, independent=not exact, spend=True)
         moments = functools.reduce(merge, threads.in_order(job.sum, spans, at_once))
         if not exact:
-            moments.noise = np.maximum(
-                moments.noise, FAST_EPSILON * _least_share(rows) * moments.squares
-            )
+            least = FAST_EPSILON * _least_share(rows) * moments.squares
+            moments.noise = np.maximum(moments.noise, least)
     if rows.sparse is None:
         return moments
     order = np.concatenate([[0], sparse_slots(rows, width), np.arange(1 + rows.dense_count, width)])
@@ -77,6 +87,7 @@ class _Pass:
     arrays: list[np.ndarray | None]
     roundings: np.ndarray  # of [1, dense columns, responses]
     exact: bool
+    is_narrow: bool
     paired: int  # the leading columns, whose products with every other are wanted
     relations: Relations | None
     frame: Frame | None = None
@@ -86,23 +97,26 @@ class _Pass:
         table, count, width = columns.table, columns.count, len(self.roundings)
         scratch = aligned(SCRATCH + tile_size(width) * (TILES if exact else 1))
         if self.frame:
-            weighting, (exponents, scales, shifts) = (0, count, 0.0), map(np.copy, self.frame)
+            weighting, (exponents, scales, shifts) = (0, count, 0.0), self.frame
         else:
             weighting, exponents, scales, shifts = frame_of(rows, columns, start, exact, scratch)
+        if relations := self.relations:
+            exponents, scales, shifts = exponents.copy(), scales.copy(), shifts.copy()
+            exponents[relations.targets] = relations.exponents[relations.targets]
+            scales[relations.targets], shifts[relations.targets] = 1.0, 0.0
         full_width = 1 + len(rows.names) + len(rows.response_names)
         gram, noise = triangle.blank(full_width), np.zeros(full_width)
         arguments = table, count, 2.0 ** -weighting[0], scales, shifts
         if exact:
             exact_sums(*arguments, scratch, gram)
+        elif self.is_narrow:
+            frame = tuple(scales.tolist()), tuple(shifts.tolist())
+            narrow_sums(*arguments[:3], *frame, start, scratch, gram, noise)
         else:
-            swaps = self.relations and self.relations.arguments(table)
-            if self.relations:
-                targets = self.relations.targets
-                exponents[targets] = self.relations.exponents[targets]
-                scales[targets], shifts[targets] = 1.0, 0.0
+            swaps = relations and relations.arguments(table)
             fast_sums(*arguments, start, self.paired, scratch, gram, noise, swaps)
-            if rows.weights is None and rows.frequencies is None:
-                gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
+        if not exact and rows.weights is None and rows.frequencies is None:
+            gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
         moments = Moments(
             len(rows.names), gram, exponents, shifts, *weighting, noise, exact, self.roundings
         )
@@ -113,7 +127,7 @@ class _Pass:
             triangle.settle(gram, EXACT_EPSILON, min(0.15 + count / TILE, 1.0), noise)
         elif not triangle.settle(gram, FAST_EPSILON, _least_share(rows), noise) < 1e60:
             # The sample missed a huge value, or a NaN, which the full survey will find.
-            if self.relations:
+            if relations:
                 raise OverflowError
             return replace(self, exact=True, frame=None).sum(start, stop)
         return moments
