@@ -199,10 +199,12 @@ def test_names_that_polars_takes_for_patterns():
     assert predictors(design_of("y ~ .", data), data).tolist() == [[0, 18274], [1, 18275]]
 
 
+@pytest.mark.parametrize("run", [1, 30])
 @pytest.mark.parametrize("sizes", [[60_000], [100, 2000, 57_000, 900], [100, 59_900]])
-def test_labels_that_first_appear_late_are_numbered(sizes, monkeypatch):
+def test_labels_that_first_appear_late_are_numbered(sizes, run, monkeypatch):
     monkeypatch.setattr("truefit.formula.sharing.PIECE_ROWS", 20_000)
     keys = np.random.default_rng(6).integers(0, np.geomspace(3, 9000, 60_000).astype(int))
+    keys = keys[::run].repeat(run)
     labels = pl.Series(keys).cast(pl.String) + " and a tail too long to be stored in line"
     numbering, ends = Numbering("text"), np.cumsum([0, *sizes])
     codes = [numbering.codes(labels[start:stop]) for start, stop in itertools.pairwise(ends)]

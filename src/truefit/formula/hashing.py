@@ -1,7 +1,7 @@
 """Codes for keys and strings, by first appearance, in the way that suits their number."""
 
 from collections.abc import Sequence
-from itertools import count, filterfalse
+from itertools import count, filterfalse, groupby
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,10 @@ class Strings:
         return self.to_series().to_list() if self._table else list(self._codes)
 
     def codes(self, text: pl.Series) -> np.ndarray:
+        if len(text) > FEW and len(list(groupby(text.head(100).to_list()))) < 20:  # sorted rows
+            starts = np.append(0, 1 + np.flatnonzero((text[1:] != text[:-1]).to_numpy()))
+            codes = self._look_up(text[pl.Series(starts.astype(np.uint32))])
+            return np.repeat(codes, np.diff(starts, append=len(text)))
         if len(text) <= FEW or len(self) > _MOST_GUESSED:
             return self._look_up(text)
         head = text.head(min(len(text) // 100 + 100, FEW))
