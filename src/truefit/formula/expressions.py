@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ class Compiler:
             return self._learnt(call, x, degree, Recurrence.polynomials), degree
 
         def powers(values: np.ndarray) -> list[np.ndarray]:
-            return [values, *np.vander(as_float(values), degree + 1, increasing=True).T[2:]]
+            return list(accumulate([as_float(values)] * (degree - 1), np.multiply, initial=values))
 
         return _applied(call, "number", powers, x), degree
 
