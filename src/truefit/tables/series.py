@@ -220,8 +220,10 @@ def _from_arrow(values: Any) -> pl.Series:
 
 
 def _as_text(values: list[Any]) -> pl.Series:
-    with suppress(TypeError, ValueError):  # unless all are strings or None, as they mostly are
-        return pl.Series(values, dtype=pl.String)
+    # Polars takes as long to refuse other objects, such as NaN, as it does to convert strings.
+    if set(map(type, values[:500])) <= {str, _NONE}:
+        with suppress(TypeError, ValueError):
+            return pl.Series(values, dtype=pl.String)
     text = [v if type(v) is str else None if _is_missing(v) else str(v) for v in values]
     return pl.Series(text, dtype=pl.String)
 
