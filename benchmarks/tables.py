@@ -1,5 +1,6 @@
 """A table of 10 numbers and a 20-level category: in memory, in files, and through the command."""
 
+import compileall
 import gzip
 import json
 import subprocess
@@ -108,6 +109,10 @@ def other_forms(frame: pl.DataFrame, folder: Path) -> None:
         gappy.drop_nulls(),
         lambda path: pl.read_csv(path, null_values="NA").drop_nulls(),
     )
+    part.write_csv(path, separator=" ")
+    file_race("500k rows split by spaces", path, part, partial(pl.read_csv, separator=" "))
+    part.with_columns(pl.col("g").replace("level07", "level\n07")).write_csv(path)
+    file_race("500k rows with line breaks in quotes", path, part, pl.read_csv)
     frame[:200].write_csv(path)
     file_race("200 rows", path, frame[:200], pl.read_csv)
     frame[:20_000].write_excel(path := folder / "table.xlsx")
@@ -152,6 +157,8 @@ def prediction(path: Path, folder: Path) -> None:
 
 
 def run() -> None:
+    # The peers start from bytecode, as an installed truefit does, but a checkout may have none.
+    compileall.compile_dir(Path(truefit.__file__).parent, quiet=1)
     frame = table(2_000_000)
     exact, as_pandas = numeric_slopes(frame), frame.to_pandas()
 
