@@ -2,8 +2,11 @@
 
 from datetime import datetime
 
+import numpy as np
+import polars as pl
 import pytest
 
+import truefit
 from truefit import DataError
 from truefit.tables import open_table
 
@@ -45,6 +48,43 @@ def test_each_may_have_ways_of_its_own(read, files, later, g, x, note):
 def test_a_later_file_may_have_times_where_the_first_has_days(read, files):
     paths = files("t,x\n2024-01-01,1\n", "t,x\n2024-01-02 06:00,2\n")
     assert read(paths)["t"] == [datetime(2024, 1, 1), datetime(2024, 1, 2, 6)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x","g"\n0.5,"u"\n1.5,"v"\n',
+        "x;day\n0,5;01.02.2024\n1,5;13.02.2024\n",
+        "x,t\n0.5,2024-01-02 06:00\n1.5,2024-01-03 07:00\n",
+    ],
+)
+def test_quotes_decimal_commas_and_iso_dates_do_not_keep_them_apart(files, text):
+    table = open_table(files(text, text, text))
+    batches = table.batches([name for name in table.kinds if name != "day"])
+    assert [batch.frame["x"].to_list() for batch in batches] == [[0.5, 1.5], [0.5, 1.5] * 2]
+
+
+def test_a_later_file_may_have_points_where_the_first_has_commas(read, files):
+    paths = files("g;x\nu;0,5\n", "g;x\nu,1;1.234\nv;2.5\n")
+    assert read(paths)["x"] == [0.5, 1.234, 2.5]
+    with pytest.raises(DataError, match="ambiguous"):
+        read(files("g;x\nu;0,5\n", "g;x\nu;1,234\n"))
+
+
+def test_each_shows_for_itself_whether_the_day_comes_first(read, files):
+    with pytest.raises(DataError, match="ambiguous"):
+        read(files("t,x\n13/02/2024,1\n", "t,x\n01/02/2024,2\n"))
+
+
+def test_dates_count_in_the_finest_unit_of_any_file(files, tmp_path):
+    paths = files(
+        "t,y\n1970-01-01 00:00:00,0\n",
+        "t,y\n1970-01-01 00:00:00.000000002,4\n1970-01-01 00:00:00.000000001,2\n",
+    )
+    zoned = pl.Series([1000]).cast(pl.Datetime("us", "Asia/Tokyo"))
+    pl.DataFrame({"t": zoned, "y": [2e6]}).write_parquet(last := tmp_path / "last.parquet")
+    np.testing.assert_allclose(truefit.lm("y ~ t", [*paths, last]).params, [0, 2], atol=1e-9)
+    assert open_table([*paths, last]).sample().height == 4
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,12 @@ from truefit.tables.stacked import StackedTable
 from truefit.tables.table import SAMPLE_ROWS, Batch, Table
 from truefit.tables.text_file import TextTable
 
-SMALL_BYTES = 2**21
+SMALL_BYTES = 2**23
+_comma_in_number = re.compile(rb",\d").search
+_comma_in_quoted_number = re.compile(rb'"[^",\n]*,\d[\d.,]*(?<!,)"').search
+_decimal_comma = re.compile(rb",(?:\d\d?\b|\d{4})").search
+_doubtful_point = re.compile(rb"\.(?<=\d\.)\d{3}\b").search
+_point_outside_date = re.compile(rb"\.(?<!\.\d\.)(?<!\.\d\d\.)\d+(?![\d.])").search
 _FAULTS = DataError, OSError, UnicodeError
 Opener = Callable[[Source], FileTable]
 
@@ -48,7 +53,7 @@ def _heading(first: TextTable, source: Source) -> bytes | None:
         first.layout.first_line == 2
         and set(first.layout.positions.values()) >= {*range(1, width), 1}
         and first.encoding in (None, "utf_8")
-        and not (first.empty_columns or first.has_decimal_commas)
+        and not first.empty_columns
     )
     if not (is_usual and source.is_stored_plainly()):
         return None
@@ -75,13 +80,23 @@ class _Joined(TextTable):
 
     def needs_no_judgement(self) -> bool:
         """Whether there is no total or blank row at the end, open quote, or doubtful mark."""
-        text, is_csv = self._text.text, self._separator == ","
-        quotes = count_byte(text, '"') if b'"' in text else 0
-        if quotes % 2 or (quotes or not is_csv) and re.search(rb",\d[\d.,]*" + b'"' * is_csv, text):
+        text = self._text.text
+        if b'"' in text and count_byte(text, '"') % 2:
             return False
-        if self._separator == ";" and re.search(rb"\d\.\d{3}\b", text):
-            return False
-        return self._without_total(self._text) == self._text
+        return self._shares_marks(text) and self._without_total(self._text) == self._text
+
+    def _shares_marks(self, text: bytes) -> bool:
+        if self.has_decimal_commas:
+            marks = {reader.decimal for reader in self._readers.values() if reader.kind == "number"}
+            is_shown = self._separator != "," and marks == {","} and _decimal_comma(text)
+            return bool(is_shown) and not _point_outside_date(text)
+        if self._separator == ",":
+            return not _comma_in_quoted_number(text)
+        return not (_comma_in_number(text) or self._separator == ";" and _doubtful_point(text))
+
+    def shares_dates(self, columns: Sequence[str]) -> bool:
+        styles = (self._readers[name].dates for name in columns)
+        return all(style.suits(self._text.text) for style in styles if style)
 
     def _head(self) -> tuple[Block, bool]:
         return self._text, False
@@ -114,7 +129,7 @@ class Run(TextTable):
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         table: Table | None = None
         with suppress(*_FAULTS):
-            if joined := self._joined():
+            if (joined := self._joined()) and joined.shares_dates(columns):
                 found, table = iter(list(joined.batches(columns, labels))), joined
         if table is None:
             table = self._apart()

@@ -53,6 +53,11 @@ class DateStyle(NamedTuple):
     clock: str = ""  # the format of the time that is tried first
     rival: str | None = None  # a format that fits as well, with day and month swapped
 
+    def suits(self, text: bytes) -> bool:
+        """Whether another file's dates, if they can be read in this style, mean the same alone."""
+        may_swap = self.format.startswith(("%d", "%m")) and "%B" not in self.format
+        return not (may_swap or self.unit == "us" and re.search(_NANOSECONDS.encode(), text))
+
     def parse(self, cells: pl.Series) -> pl.Series:
         """Dates, or times in UTC, with null for anything else."""
         clocks = [self.clock, *_CLOCKS] if self.shape and self.unit != "day" else [""]

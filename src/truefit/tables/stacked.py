@@ -12,7 +12,7 @@ from truefit.tables.schema import FileTable, Schema, is_empty
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
 
 _MOST_NOTES = 8
-_DTYPES: dict[Kind, type[pl.DataType]] = {"text": pl.String, "boolean": pl.Boolean}
+_DTYPES: dict[Kind, type[pl.DataType]] = {"text": pl.String, "boolean": pl.Boolean, "date": pl.Date}
 
 
 class StackedTable:
@@ -33,7 +33,8 @@ class StackedTable:
         return any(getattr(part, "has_decimal_commas", False) for part in self._parts)
 
     def doubt_points(self) -> None:
-        self._open_every_file()
+        # Each file must show its own marks, so none is taken to be like the first.
+        self._parts = [file for part in self._parts for file in getattr(part, "files", [part])]
         for part in self._parts:
             getattr(part, "doubt_points", lambda: None)()
 
@@ -55,8 +56,6 @@ class StackedTable:
         )
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
-        if any(self.kinds.get(name) == "date" for name in columns):
-            self._open_every_file()  # any of which may have the finest unit
         for part in self._parts:
             require_columns(columns, part.kinds, part.name)
             for name in columns:
@@ -75,17 +74,11 @@ class StackedTable:
                     yield Batch(self._aligned(frame, part, labels), locate)
                     update(done)
 
-    def _open_every_file(self) -> None:
-        """In place of the runs of files that are taken to be like the first."""
-        if any(hasattr(part, "files") for part in self._parts):
-            self._parts = [file for part in self._parts for file in getattr(part, "files", [part])]
-            self._schema = reduce(Schema.merge, map(Schema.of, self._parts))
-
     def _agrees(self, part: FileTable, name: str) -> bool:
         return part.kinds[name] == self.kinds[name] or is_empty(part, name)
 
-    def _dtype(self, name: str) -> pl.DataType | type[pl.DataType]:
-        return self._schema.date_dtypes.get(name) or _DTYPES.get(self.kinds[name], pl.Float64)
+    def _dtype(self, name: str) -> type[pl.DataType]:
+        return _DTYPES.get(self.kinds[name], pl.Float64)
 
     def _aligned(
         self, frame: pl.DataFrame, part: FileTable, labels: Collection[str]
@@ -93,25 +86,22 @@ class StackedTable:
         return frame.with_columns(
             column.cast(self._dtype(column.name))
             for column in frame
-            if column.name not in labels
-            and (
-                self.kinds[column.name] == "date"
-                or part.kinds[column.name] != self.kinds[column.name]
-            )
+            if column.name not in labels and part.kinds[column.name] != self.kinds[column.name]
         )
 
 
 def stack_samples(*samples: pl.DataFrame) -> pl.DataFrame:
-    # Each part's categories have a dtype of their own.
-    alike = [
-        sample.with_columns(
-            column.cast(pl.String).cast(pl.Categorical)
-            for column in sample
-            if isinstance(column.dtype, pl.Enum | pl.Categorical)
-        )
-        for sample in samples
-    ]
+    alike = [pl.DataFrame(list(map(_stackable, x)) or None, height=x.height) for x in samples]
     return pl.concat(alike, how="diagonal_relaxed").head(SAMPLE_ROWS)
+
+
+def _stackable(column: pl.Series) -> pl.Series:
+    """Each part may have categories or a time zone of its own."""
+    if isinstance(column.dtype, pl.Enum | pl.Categorical):
+        return column.cast(pl.String).cast(pl.Categorical)
+    if isinstance(column.dtype, pl.Datetime):
+        return column.cast(pl.Datetime(column.dtype.time_unit))
+    return column
 
 
 def few_notes(all_notes: Iterable[str]) -> list[str]:
