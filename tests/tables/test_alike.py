@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -104,3 +105,17 @@ def test_a_doubtful_point_is_refused_as_it_is_alone(files):
     paths = files("g;x\nu;100.5\nv;200\n", "g;x\nu;1.234\nv;2.000\n")
     with pytest.raises(DataError, match="ambiguous"):
         list(open_table(paths).batches(["x"]))
+
+
+def test_parquet_files_are_read_as_one_and_keep_their_rows(read, tmp_path):
+    (folder := tmp_path / "x=9").mkdir()
+    parts = [([1, 2, 3], [7, 5, 9]), ([], None), ([4, np.inf], None), ([5], ["word"])]
+    for number, (x, index) in enumerate(parts):
+        g = pd.Categorical([f"g{number}"] * len(x), [f"g{number}"])
+        frame = pd.DataFrame({"x": np.array(x, float), "g": g}, index)
+        frame.to_parquet(folder / f"[{number}].parquet")
+    paths = sorted(folder.iterdir())
+    assert read(paths) == {"x": [1, 2, 3, 4, np.inf, 5], "g": ["g0"] * 3 + ["g2"] * 2 + ["g3"]}
+    assert read(paths[2:]) == {"x": [4, np.inf, 5], "g": ["g2", "g2", "g3"]}
+    with pytest.raises(DataError, match=r"infinite in row 1 of .*\[2\]"):
+        truefit.lm("x ~ g", paths)

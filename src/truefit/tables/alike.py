@@ -16,6 +16,7 @@ import polars as pl
 from truefit.errors import DataError
 from truefit.tables import text_file
 from truefit.tables.lines import Block, count_byte, whole_lines
+from truefit.tables.parquet import in_runs
 from truefit.tables.schema import FileTable, Schema
 from truefit.tables.source import Source
 from truefit.tables.stacked import StackedTable
@@ -35,7 +36,7 @@ Opener = Callable[[Source], FileTable]
 def open_together(sources: Sequence[Source], open_file: Opener) -> StackedTable:
     first = open_file(sources[0])
     if not (isinstance(first, TextTable) and (heading := _heading(first, sources[0]))):
-        return StackedTable([first, *map(open_file, sources[1:])])
+        return StackedTable(list(in_runs([first, *map(open_file, sources[1:])])))
     parts: list[FileTable] = [first]
     totals = accumulate(source.size for source in sources[1:])
     for (is_alike, _), group in groupby(

@@ -131,7 +131,7 @@ class LazyTable:
         self._query, self._file = query, file
         self._spans: Sequence[tuple[int, int]] | None = None
         with reading(self.name):
-            schema = query.collect_schema()
+            self.schema = schema = query.collect_schema()
         self._positions = {name: i for i, name in enumerate(name_columns(schema, self.notes))}
         self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
 
@@ -140,6 +140,12 @@ class LazyTable:
         part = copy.copy(self)
         part._spans = spans
         return part
+
+    def length(self) -> int:
+        return self._query.select(pl.len()).collect().item()
+
+    def _locate(self, start: int, row: int) -> str:
+        return _locate(f" of {self._file}" if self._file else "", start, row)
 
     def _frames(self, query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
         if self._spans is None:
@@ -163,14 +169,13 @@ class LazyTable:
         with reading(self.name):
             # A file states its length, but a query would have to be run for it.
             is_whole_file = self._file and self._spans is None
-            total = self._query.select(pl.len()).collect().item() if is_whole_file else None
+            total = self.length() if is_whole_file else None
             with progress(f"Reading {self.name}", total) as update:
                 for frame in self._frames(query, _batch_rows(len(columns))):
                     frame = frame if columns else pl.DataFrame(height=frame.height)
                     if start == 0:
                         _note_numbers_held_as_text(frame.to_dict(), labels, self.notes)
-                    suffix = f" of {self._file}" if self._file else ""
-                    yield Batch(_with_usual_dtypes(frame), partial(_locate, suffix, start))
+                    yield Batch(_with_usual_dtypes(frame), partial(self._locate, start))
                     start += frame.height
                     update(start)
 

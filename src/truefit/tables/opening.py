@@ -3,16 +3,15 @@
 from functools import partial
 from typing import Any
 
-import polars as pl
-
 from truefit.errors import DataError
 from truefit.paths import as_patterns, matches
 from truefit.tables.alike import open_together
-from truefit.tables.frames import LazyTable, open_frame
+from truefit.tables.frames import open_frame
 from truefit.tables.options import Options
+from truefit.tables.parquet import ParquetTable
 from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
-from truefit.tables.table import Table, reading
+from truefit.tables.table import Table
 from truefit.tables.text_file import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -63,11 +62,7 @@ def open_file(source: Source, options: Options, is_only: bool = False) -> FileTa
     start = source.read(5)
     if start == b"PAR1\x15":
         options.allow_only(data=f"the Parquet file {source.name}")
-        with reading(source.name):
-            stored = source.decompressed()
-            query = pl.scan_parquet(stored.path or stored.spool, glob=False)
-        # pandas stores an unnamed index as a column.
-        return LazyTable(query.drop("__index_level_0__", strict=False), source.name)
+        return ParquetTable(source)
     if start.startswith(_WORKBOOK_STARTS):
         from truefit.tables.workbook import SheetTable
 
