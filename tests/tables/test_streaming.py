@@ -211,9 +211,11 @@ def test_any_bytes_are_read_or_refused_plainly(read, content):
         assert str(error).isprintable()
 
 
-def test_late_thousands_points_in_a_file_of_decimal_commas(read, save):
-    ordinary = "0,5;2\n" * 300
-    values = read(save(f"a;b\n{ordinary}1.234;1,234\n{ordinary}"))
+@pytest.mark.parametrize("other", ["u", "St. Gallen", "31.01.2024"])
+def test_late_thousands_points_in_a_file_of_decimal_commas(read, save, other):
+    ordinary = f"0,5;{other};2;u\n" * 300
+    path = save(f"a;other;b;g\n{ordinary}1.234;{other};1,234;u\n{ordinary}")
+    values = read(path, ["a", "b"])
     assert (values["a"][299:301], values["b"][299:301]) == ([0.5, 1234], [2, 1.234])
 
 

@@ -95,6 +95,7 @@ class RecordSplitter(NamedTuple):
     missing_marks: Sequence[str] = ()
     decimal_comma: bool = False
     labels: Sequence[int] = ()  # positions of text with few values, which may come as Categorical
+    dotted: Sequence[int] = ()  # positions where points may be, beside decimal commas
 
     def split(self, block: Block) -> Records:
         return self.split_quickly(block) or self.split_carefully(block)
@@ -105,7 +106,8 @@ class RecordSplitter(NamedTuple):
         if tidy is None or not self.separator.isascii():
             return None
         width, quotes = self.layout.width, count_byte(tidy.text, '"') if b'"' in tidy.text else 0
-        wanted = sorted({*self.positions, *range(self.layout.filled_width, width), width - 1})
+        spare = range(self.layout.filled_width, width)
+        wanted = sorted({*self.positions, *self.dotted, *spare, width - 1})
         wanted = list(range(width)) if len(wanted) > 0.8 * width else wanted
         columns = None
         if self._looks_regular(tidy, quotes, len(wanted) == width):
@@ -170,9 +172,9 @@ class RecordSplitter(NamedTuple):
         if text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf")):
             return None
         # Told of a decimal comma, it still takes the point in 1.234 for a decimal one.
-        may_parse = self.floats and not (self.decimal_comma and b"." in text)
+        points = count_byte(text, ".") if self.decimal_comma and b"." in text else 0
         positions = range(self.layout.width)
-        for floats in (self.floats, ()) if may_parse else ((),):
+        for floats in (self.floats, ()) if self.floats and (self.dotted or not points) else ((),):
             schema: dict[str, pl.DataType] = dict.fromkeys(map(str, positions), pl.String())
             schema |= dict.fromkeys(map(str, floats), pl.Float64())
             schema |= {str(i): pl.Categorical(pl.Categories.random()) for i in self.labels}
@@ -191,9 +193,15 @@ class RecordSplitter(NamedTuple):
                 spare = positions[self.layout.filled_width :]
                 if frame.height != height or any(columns[i].count() for i in spare):
                     return None
+                if floats and points and points != _points_in(columns[i] for i in self.dotted):
+                    continue
                 if not any(may_be_rounded(columns[i]) for i in floats):
                     return columns
         return None
+
+
+def _points_in(fields: Iterable[pl.Series]) -> int:
+    return sum(int(x.cast(pl.String).str.count_matches(".", literal=True).sum()) for x in fields)
 
 
 def joined(blocks: Iterable[Records], count: int) -> Iterator[Records]:

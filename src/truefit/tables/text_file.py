@@ -15,7 +15,7 @@ from truefit import threads
 from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
-from truefit.tables.cells import MISSING_TEXT, CellReader
+from truefit.tables.cells import MISSING_TEXT, CellReader, stripped
 from truefit.tables.layout import Row, find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
@@ -50,6 +50,7 @@ class TextTable(CellTable):
         self._body_lines, self._reaches_end = self._lines, True
         self._total_line: int | None = None
         self._labels: dict[int, CellReader] = {}
+        self._dotted: list[int] = []
         self._kept: Records | None = None
         head, self._is_short = self._head()
         stated = _SEPARATOR_LINE.match(head.text)
@@ -74,6 +75,8 @@ class TextTable(CellTable):
             if self.kinds[name] == "text"
             if len(first.lines) < _FEW_ROWS or 4 * first.fields[i].n_unique() < len(first.lines)
         }
+        if self.has_decimal_commas:
+            self._dotted = [i for i, x in first.fields.items() if "." in "".join(stripped(x))]
         if self._is_short:
             self._without_total(head)
         if keeps_head and not self._total_line:
@@ -138,6 +141,7 @@ class TextTable(CellTable):
             sorted(marks),
             by_comma,
             [position for position in positions if position in self._labels],
+            [position for position in self._dotted if by_comma and position not in commas],
         )
 
     def _split_quickly(self, splitter: RecordSplitter, block: Block) -> Records | None:
