@@ -9,10 +9,11 @@ from truefit.kernels import cholesky
 from truefit.kernels.cholesky import PENALTY
 from truefit.kernels.triangle import SLACK, unpack
 from truefit.moments.factor import Factor
+from truefit.moments.float_factor import Cholesky
 from truefit.moments.state import Moments
 
-_LAPACK_COLUMNS = 128  # past this, double-double costs enough to try float64 first
-_LAPACK_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
+_FLOAT_COLUMNS = 64  # past this, double-double costs enough to try float64 first
+_FLOAT_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
 _SUSPECT = 1e-8  # a column with no more than this share of its squares left may be aliased
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
 _NO_COLUMNS = np.zeros(0, np.int64)
@@ -32,7 +33,7 @@ def factorise(
         columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
     facts = _facts(moments, intercept, penalties)
     if is_wide(len(columns), moments.nobs) and (
-        factor := _by_lapack(moments, intercept, facts, columns, False)
+        factor := _by_floats(moments, intercept, facts, columns, False)
     ):
         return factor
     return _by_pairs(moments, intercept, facts, columns)
@@ -46,13 +47,13 @@ def factorise_roughly(
     It takes a column to be aliased if the summary cannot tell, so the caller must check.
     """
     columns = np.arange(0 if intercept else 1, last + 1)
-    return _by_lapack(moments, intercept, _facts(moments, intercept, penalties), columns, True)
+    return _by_floats(moments, intercept, _facts(moments, intercept, penalties), columns, True)
 
 
 def is_wide(columns: int, nobs: int) -> bool:
     """Whether double-double costs enough to try float64 first."""
-    # After a long pass a few more milliseconds do not show, and LAPACK's threads would spin on.
-    return columns > _LAPACK_COLUMNS * (2 if nobs > 200 * columns else 1)
+    # After a long pass a few more milliseconds do not show.
+    return columns > _FLOAT_COLUMNS * (2 if nobs > 200 * columns else 1)
 
 
 def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> np.ndarray:
@@ -95,33 +96,28 @@ def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.
     )
 
 
-def _by_lapack(
+def _by_floats(
     moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, roughly: bool
 ) -> Factor | None:
     """The factor in float64, or None where that is too coarse to be sure of."""
-    from scipy.linalg import lapack
-
     diagonal, is_penalised = moments.squares + facts[PENALTY], facts[PENALTY].any()
     is_kept = diagonal[columns] > 0
     most_suspects = 0 if is_penalised else 2 + len(columns) // 10  # each takes a solve
     if not 0 < is_kept.sum() <= (len(columns) if is_penalised else moments.nobs + most_suspects):
         return None
-    inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
-    if most_suspects and not shares.min() > _SUSPECT:
+    plain = _cholesky(moments, columns[is_kept], diagonal)
+    if most_suspects and not plain.shares.min() > _SUSPECT:
         # A slightly heavier diagonal carries the factorisation past every aliased column.
-        is_kept[is_kept] = (
-            _lower_factor(moments, columns[is_kept], diagonal * (1 + 1e-12))[1] > _SUSPECT
-        )
+        shares = _cholesky(moments, columns[is_kept], diagonal * (1 + 1e-12)).shares
+        is_kept[is_kept] = shares > _SUSPECT
         if not 0 < is_kept.sum() >= np.count_nonzero(diagonal[columns]) - most_suspects:
             return None
-        inverse, shares = _lower_factor(moments, columns[is_kept], diagonal)
-    if not shares.min() > 0:
+        plain = _cholesky(moments, columns[is_kept], diagonal)
+    if not plain.shares.min() > 0:
         return None
-    kept, aliased = columns[is_kept], columns[~is_kept]
-    upper, _ = lapack.dtrtri(inverse[0].T, overwrite_c=True)
-    covariance = lapack.dlauum(upper)[0].T
-    error = 2.0**-52 * (covariance.diagonal() @ diagonal[kept])
-    if not error <= (_ROUGH_ERROR if roughly else _LAPACK_ERROR):
+    kept, aliased, (inverse, covariance) = columns[is_kept], columns[~is_kept], plain.invert()
+    error = 2.0**-52 * (covariance.diagonal()[: len(kept)] @ diagonal[kept])
+    if not error <= (_ROUGH_ERROR if roughly else _FLOAT_ERROR):
         return None
     if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
         return None
@@ -147,18 +143,9 @@ def _by_lapack(
     return factor if (leftovers**2 <= allowed).all() else None
 
 
-def _lower_factor(
-    moments: Moments, columns: np.ndarray, diagonal: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """With room for low parts; and each squared pivot over its diagonal, or 0 past a failure."""
-    from scipy.linalg import lapack
+def _cholesky(moments: Moments, columns: np.ndarray, diagonal: np.ndarray) -> Cholesky:
+    def fill(matrix: np.ndarray) -> None:
+        unpack(moments.gram, columns, True, matrix)
+        np.fill_diagonal(matrix, diagonal[columns])
 
-    lower = np.zeros((2, len(columns), len(columns)))
-    unpack(moments.gram, columns, True, lower[0])
-    np.fill_diagonal(lower[0], diagonal[columns])
-    # LAPACK sees the transpose, so its upper triangle is our lower one, and it works in place.
-    _, failed = lapack.dpotrf(lower[0].T, overwrite_a=True, clean=False)
-    shares = lower[0].diagonal() ** 2 / diagonal[columns]
-    if failed:
-        shares[failed - 1 :] = 0.0
-    return lower, shares
+    return Cholesky(len(columns), fill)

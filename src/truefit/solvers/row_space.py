@@ -1,6 +1,7 @@
 """An orthonormal basis for the span of a wide matrix's rows: quickly, or whatever the units."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scipy.linalg import lapack
 from truefit import threads
 from truefit.errors import DataError
 from truefit.moments import Moments
+from truefit.moments.float_factor import Cholesky
 from truefit.moments.summing import sum_rows
 from truefit.rows import Rows
 from truefit.solvers.solution import times_power_of_two
@@ -51,36 +53,42 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     top = int(moments.exponents[1:].max())
     exponents, ridge = moments.exponents[1:] - top, times_power_of_two(ridge, -2 * top)
     sums = moments.about(np.zeros(count + 1)).matrix()[1:, 1:]
-    kernel = np.ldexp(sums, exponents + exponents[:, None])
+    kernel = sums * np.ldexp(1.0, exponents) * np.ldexp(1.0, exponents)[:, None]
     noise = (
         np.ldexp(moments.noise[1:], 2 * exponents).max() + 2 * _EPSILON * kernel.diagonal().max()
     )
     if features.is_centred:
         kernel -= kernel.mean(axis=0)
         kernel -= kernel.mean(axis=1)[:, None]
-    factor, pivots, rank, _ = lapack.dpstrf(kernel, tol=8 * noise, lower=True)
     # Centring takes one direction away. In wild units the duals, which square them, overflow.
-    if not 0 < count - features.is_centred <= rank or abs(top) > 400:
-        return None
     rank = count - features.is_centred
-    lower, pivots = np.tril(factor[:, :rank]), pivots - 1
-    inverse = lapack.dtrtri(lower[:rank], lower=True)[0]
-    # The trace of the kernel's inverse is quick. Its norm is smaller, and is found only at need.
-    reach = min(np.einsum("ij,ij", inverse, inverse), 8 * count**0.5 / ridge if ridge else np.inf)
-    if 4 * noise * reach > 1e-12:
-        reach = min(reach, np.linalg.norm(inverse.T @ inverse))
+    if not rank or abs(top) > 400:
+        return None
+    factor = Cholesky(rank, lambda lower: np.copyto(lower, np.tril(kernel[:rank, :rank])))
+    if not (factor.shares * kernel.diagonal()[:rank]).min() > 8 * noise:
+        return None
+    coordinates = np.zeros((count, rank))
+    coordinates[:rank] = np.tril(factor.lower)
+    coordinates[rank:] = -coordinates.sum(axis=0)
+    inverses, covariance = factor.invert()
+    inverse, covariance = inverses[0, :rank, :rank], np.tril(covariance[:rank, :rank])
+    norm = math.sqrt(
+        2 * np.einsum("ij,ij", covariance, covariance)
+        - covariance.diagonal() @ covariance.diagonal()
+    )
+    reach = min(norm, 8 * count**0.5 / ridge if ridge else np.inf)
     error = float(4 * noise * reach)
     if not error <= 1e-10:
         return None
 
     def slopes(on_basis: np.ndarray) -> np.ndarray:
         duals = np.zeros((len(on_basis), count))
-        duals[:, pivots[:rank]] = np.ldexp(np.einsum("ki,ij->kj", on_basis, inverse), -top)
+        duals[:, :rank] = np.ldexp(np.einsum("ki,ij->kj", on_basis, inverse), -top)
         duals -= duals.mean(axis=1, keepdims=True) * features.is_centred
         parts = threads.in_order(lambda *span: features.combine(duals, slice(*span)), spans)
         return np.hstack(list(parts))
 
-    return RowSpace(np.ldexp(lower[np.argsort(pivots)], top), slopes, error)
+    return RowSpace(coordinates * 2.0**top, slopes, error)
 
 
 class _Group(NamedTuple):

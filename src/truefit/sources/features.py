@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.combination import plain_product
 from truefit.kernels.columns import TILE
 from truefit.moments.framing import column_roundings
 from truefit.rows import Rows
@@ -67,9 +68,9 @@ class Features:
     def combine(self, multiples: np.ndarray, which: slice) -> np.ndarray:
         """Rows of multiples of the rows. Each sums to zero if the features are centred."""
         if self.as_given is None:
-            return np.einsum("ki,ij->kj", multiples, self.read(which))
+            return plain_product(multiples, self.read(which))
         block = self.as_given[:, which]
-        sums = np.einsum("ki,ij->kj", multiples, block)
+        sums = plain_product(multiples, block)
         sums[:, self._constants(which, block, self.origin[which])] = 0.0
         return sums
 
