@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import Exact, shortest_slopes
+from oracle import Exact, conditioned, shortest_slopes
 
 import truefit
 
@@ -69,6 +69,21 @@ def test_min_norm_ignores_rounding_noise_on_a_tiny_column():
     tiny, c = rng.normal(size=(2, 40))
     fit = truefit.fit(np.c_[tiny * 1e-12, c, c + 273.15], tiny + 2 * c)
     np.testing.assert_allclose(fit.slopes, [1e12, 1, 1], rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("multiple", [0.3, 70.3])
+def test_min_norm_ignores_correlated_columns_that_fit_a_relation_s_roundings(seed, multiple):
+    rng = np.random.default_rng(seed)
+    units = np.array([1e-9, 1e-12, 1.0, 1e-6, 1e5])
+    kept = conditioned(rng, 30, 5, 1e4) * units
+    X, y = np.c_[kept, multiple * kept[:, 2]], kept @ (1 / units) + rng.normal(size=30)
+    expected = np.append(Exact(kept, y).params[1:], 0.0)
+    expected[[2, 5]] = expected[2] * np.array([1, multiple]) / (1 + multiple**2)
+    fit, scales = truefit.fit(X, y), X.std(axis=0)
+    error = np.linalg.norm((fit.slopes - expected) * scales) / np.linalg.norm(expected * scales)
+    assert error < 1e-10
+    assert 10 < fit.digits < -np.log10(max(error - 3e-16, 1e-16))
 
 
 @given(st.integers(0, 10**6), st.integers(2, 9), st.integers(0, 12), st.sampled_from([0, 3, 9, 60]))

@@ -86,30 +86,6 @@ class Factor:
         """The trace of the hat matrix."""
         return len(self.kept) - float(self.covariance.diagonal() @ self.penalties[self.kept])
 
-    def clean_relations(self) -> tuple[np.ndarray, np.ndarray]:
-        """The aliased columns that vary, and their relations without terms smaller than what
-        they miss: those are noise, which a column in tiny units would magnify."""
-        varying = self.is_varying(self.aliased)
-        relations = self.relations[varying]
-        terms = np.abs(relations) * self.spreads[self.kept]
-        noise = (
-            terms <= (self.leftovers[varying] + 2.0**-52 * terms.max(axis=1, initial=0))[:, None]
-        )
-        return self.aliased[varying], np.where(noise & (self.kept > 0), 0.0, relations)
-
-    def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        """The predictors that vary, and a row for each on the orthonormal basis, after centring."""
-        from scipy.linalg.lapack import dtrtri  # unlike a solve, it wakes no threads when small
-
-        first = int(self.intercept)
-        basis = dtrtri(self.inverse[0, first:, first:], lower=True)[0]
-        if not len(self.aliased):
-            return self.kept[first:], basis
-        aliased, relations = self.clean_relations()
-        return np.concatenate([self.kept[first:], aliased]), np.vstack(
-            [basis, relations[:, first:] @ basis]
-        )
-
     def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         """Half the penalised gradient for every column, and the residual sum of squares."""
         work = cholesky.workspace(width := self.moments.width)

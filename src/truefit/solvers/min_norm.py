@@ -1,5 +1,6 @@
 """Of the many solutions that aliased columns allow, the one with the shortest slopes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import scipy.linalg
 
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import factorise
+from truefit.solvers.aliased import clean_relations, column_coordinates
 
 
 def shorten(
@@ -22,6 +24,7 @@ def shorten(
         return regressions
     exponents = factor.moments.exponents
     aliased, relations, scaled = _relations(factor, exponents)
+    given, given_regressions, given_relations = factor, regressions, (aliased, relations)
     # A relation uses only earlier columns. If the kept ones span every row, later ones complete it.
     is_partial = len(factor.kept) >= factor.moments.nobs and aliased[0] < factor.kept[-1]
     if is_partial or np.abs(scaled).max(initial=0) > 4:
@@ -40,21 +43,39 @@ def shorten(
     # QR, because the normal equations of [I Bᵀ] would square whatever size B has.
     upper = scipy.linalg.qr(np.vstack([np.eye(len(slopes)), scaled]), mode="r")[0][: len(slopes)]
     shortened = []
-    for regression in regressions:
+    for target, regression, first in zip(targets, regressions, given_regressions, strict=True):
         coefficients = regression.coefficients.copy()
         basic = np.ldexp(coefficients[0, slopes], -exponents[slopes])
         shared = scaled @ scipy.linalg.cho_solve((upper, False), basic)
         coefficients[0, aliased] = np.ldexp(shared, exponents[aliased])
         coefficients[0, factor.kept] -= coefficients[0, aliased] @ relations
-        shortened.append(
-            replace(regression, coefficients=coefficients, error=regression.error + error)
-        )
+        total = regression.error + error
+        if factor is not given and not is_partial:
+            total += _drift(given, *given_relations, target, first.coefficients[0], coefficients[0])
+        shortened.append(replace(regression, coefficients=coefficients, error=total))
     return shortened
+
+
+def _drift(
+    factor: Factor,
+    aliased: np.ndarray,
+    relations: np.ndarray,
+    target: int,
+    basic: np.ndarray,
+    shortest: np.ndarray,
+) -> float:
+    """How far shortest slopes are from amounting to the basic ones. Where relations hold only to
+    rounding, those that were found from other kept columns drift a little."""
+    kept, spreads = factor.kept, factor.spreads[factor.kept]
+    gaps = np.abs(shortest[kept] + shortest[aliased] @ relations - basic[kept])
+    gaps -= 2.0**-51 * np.abs(shortest[aliased]) @ np.abs(relations)
+    size = max(math.hypot(*basic[kept] * spreads), factor.spreads[target] / 1000)
+    return 4 * math.hypot(*(gaps.clip(0) * spreads)[kept > 0]) / (size or 1)
 
 
 def _relations(factor: Factor, exponents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The aliased columns that vary, how the kept ones make them up, and that in user units."""
-    (aliased, relations), is_slope = factor.clean_relations(), factor.kept > 0
+    (aliased, relations), is_slope = clean_relations(factor), factor.kept > 0
     gaps = exponents[aliased, None] - exponents[factor.kept[is_slope]]
     with np.errstate(over="ignore"):
         return aliased, relations, np.ldexp(relations[:, is_slope], gaps)
@@ -63,7 +84,7 @@ def _relations(factor: Factor, exponents: np.ndarray) -> tuple[np.ndarray, np.nd
 def _largest_first(factor: Factor) -> np.ndarray:
     """An order of the columns in which aliased ones are modest multiples of those kept."""
     moments, first = factor.moments, int(factor.intercept)
-    columns, coordinates = factor.coordinates()
+    columns, coordinates = column_coordinates(factor)
     # Close the wide gaps between units, which keeps their order and stays within float64.
     levels, level_of = np.unique(moments.exponents[columns], return_inverse=True)
     steps = np.minimum(np.diff(levels, prepend=levels[0]), 60)

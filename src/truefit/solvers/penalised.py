@@ -9,6 +9,7 @@ import scipy.linalg
 from truefit.errors import DataError
 from truefit.moments import Moments
 from truefit.moments.factor import Factor
+from truefit.solvers.aliased import column_coordinates
 from truefit.solvers.solution import times_power_of_two
 
 
@@ -41,7 +42,7 @@ class Spectrum(NamedTuple):
     def of(cls, factor: Factor) -> "Spectrum":
         if len(factor.kept) == factor.intercept:
             return cls(np.zeros((0, 0)), np.zeros(0), 0)
-        columns, coordinates = factor.coordinates()
+        columns, coordinates = column_coordinates(factor)
         exponents = factor.moments.exponents[columns]
         top, order = int(exponents.max()), np.argsort(-exponents)
         graded = np.ldexp(coordinates, (exponents - top)[:, None])[order]

@@ -5,6 +5,7 @@ import numpy as np
 from truefit.errors import Error
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import factorise
+from truefit.solvers.aliased import column_coordinates
 
 
 def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
@@ -64,7 +65,7 @@ def _float64_solution(whole: Factor, target: int) -> tuple[np.ndarray, np.ndarra
         return whole.kept[first:], slopes
     from scipy.optimize import nnls
 
-    columns, coordinates = whole.coordinates()
+    columns, coordinates = column_coordinates(whole)
     sizes = np.sqrt(np.einsum("ij,ij->i", coordinates, coordinates))
     slopes[columns] = nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
     return columns, slopes
