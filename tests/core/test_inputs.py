@@ -229,3 +229,7 @@ def test_a_column_named_intercept_keeps_a_name_of_its_own():
     assert fit.names == ["Intercept", "`Intercept`"]
     assert fit.test("`Intercept` = 0").value == pytest.approx(fit.t[1] ** 2)
     assert fit.predict({"Intercept": [0.0]}) == pytest.approx(fit.intercept)
+
+
+def test_columns_named_like_other_libraries_methods():
+    same_fit(pd.DataFrame(WHOLE, columns=["get_columns", "column_names", "x"]).astype({"x": float}))

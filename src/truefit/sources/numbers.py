@@ -40,17 +40,17 @@ class Chunked:
 
 def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
     """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
-    if type(data) is not np.ndarray:
-        if hasattr(type(data), "tocsr") and label == "X":
+    if (kind := type(data)) is not np.ndarray:  # frames are slow to say that they lack an attribute
+        if hasattr(kind, "tocsr") and label == "X":
             from truefit.sources.sparse import read_sparse
 
             sparse, count, width = read_sparse(data, label)
             return Numbers([], count, width, None, data.ndim == 1, sparse)
-        if hasattr(data, "iloc") and (block := _read_one_block(data, label, wanted)):
+        if hasattr(kind, "iloc") and (block := _read_one_block(data, label, wanted)):
             return block
         if (columns := frame_columns(data)) is not None:
             return _read_frame(columns, label, wanted)
-    name = None if type(data) is np.ndarray else getattr(data, "name", None)
+    name = None if kind is np.ndarray else getattr(data, "name", None)
     array = _as_array(data, label)
     if array.ndim not in (1, 2):
         raise DataError(f"{label} must have one or two dimensions, but its shape is {array.shape}.")
@@ -102,9 +102,9 @@ def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(data, dict):
         require_one_index(data.items())
         return list(data.items())
-    if hasattr(data, "column_names"):  # PyArrow
+    if hasattr(type(data), "column_names"):  # PyArrow
         return list(zip(data.column_names, data.columns, strict=True))
-    if hasattr(data, "get_columns"):  # Polars
+    if hasattr(type(data), "get_columns"):  # Polars
         return [(column.name, column) for column in data.get_columns()]
     if hasattr(data, "iloc") and data.ndim == 2:  # pandas
         return list(data.items())
@@ -122,11 +122,12 @@ def _read_one_block(frame: Any, label: str, wanted: Sequence[str] | None) -> Num
     names = tuple(map(str, headings)) if is_named else None
     if names and (len(set(names)) < len(names) or (wanted and names != tuple(wanted))):
         return None
-    if frame.size > _FREELY_COPIED and len(frame) > frame.shape[1]:
+    count, width = frame.shape
+    if count * width > _FREELY_COPIED and count > width:
         top = frame.iloc[:1]  # if it is one block, both of these are views
         if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
             return None
-    return Numbers([frame.to_numpy()], len(frame), frame.shape[1], names, False)
+    return Numbers([frame.to_numpy()], count, width, names, False)
 
 
 def _read_frame(
