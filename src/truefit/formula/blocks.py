@@ -128,7 +128,9 @@ def _holds_date_text(name: str, values: pl.Series, reading: Reading) -> bool:
 
 
 def _drop_incomplete(block: Block, names: list[str]) -> None:
-    complete, block.missing = gaps.complete_rows({name: block.columns[name] for name in names})
+    complete, block.missing = gaps.complete_rows(
+        {name: block.columns[name] for name in names}, block.count
+    )
     if block.missing:
         block.keep(complete)
         block.incomplete = len(complete) - block.count

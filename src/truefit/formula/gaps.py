@@ -37,9 +37,8 @@ def doubtful_columns(columns: Mapping[str, Values], height: int) -> list[str]:
     return [name for name in columns if name in doubtful] if doubtful else []
 
 
-def complete_rows(columns: Mapping[str, Values]) -> tuple[np.ndarray, dict[str, int]]:
+def complete_rows(columns: Mapping[str, Values], height: int) -> tuple[np.ndarray, dict[str, int]]:
     """A mask of the rows with no missing value, and how many rows each column lacks."""
-    height = len(next(iter(columns.values())))
     masks = dict(zip(columns, _each(_present, list(columns.values()), height), strict=True))
     complete, missing = np.ones(height, bool), {}
     for name, mask in masks.items():

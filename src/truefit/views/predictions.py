@@ -59,7 +59,7 @@ def _plain_rows(design: ArrayDesign, table: Table) -> Iterator[Rows]:
         raise DataError(f"The model was fitted on numbers, but {listed(words)} holds text.")
     for frame, locate in table.batches(names):
         columns = {name: frame.get_column(name) for name in names}
-        kept, _ = complete_rows(columns)
+        kept, _ = complete_rows(columns, frame.height)
         complete = (column.filter(kept) for column in columns.values())
         (rows,) = design.read(
             (dict(zip(design.predictors, complete, strict=True)),), observed=False
