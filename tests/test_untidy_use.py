@@ -52,3 +52,12 @@ def test_series_with_different_indexes_are_refused():
     for call in lambda: truefit.lm("y ~ x", columns), lambda: truefit.fit(columns, [1, 2, 3]):
         with pytest.raises(truefit.DataError, match="different indexes"):
             call()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_level_none_is_not_missing_among_levels_that_are_numbers(tmp_path, count):
+    fit = truefit.lm("y ~ pets", {"pets": ["None", "1", "2", "3+"] * 2, "y": [5, 6, 7, 8] * 2})
+    for number in range(count):
+        (tmp_path / f"{number}.csv").write_text("id,pets\n1,2\n2,None\n3,1\n4,\n")
+    expected = [7, 5, 6, float("nan")] * count
+    assert fit.predict(tmp_path / "*.csv").tolist() == pytest.approx(expected, nan_ok=True)

@@ -16,6 +16,7 @@ from truefit.formula.layout import Layout
 from truefit.formula.levels import Numbering
 from truefit.rows import Rows
 from truefit.tables import open_table
+from truefit.tables.cells import is_missing
 from truefit.tables.table import Table
 
 
@@ -102,6 +103,15 @@ class FormulaDesign:
                 numbering.codes(block.columns[name])
         return groups
 
+    @cached_property
+    def _columns_with_marks_as_levels(self) -> list[str]:
+        """Those with a level, such as None, that among a file's numbers would mean missing."""
+        return [
+            x.column
+            for v, x in self._layout.model.categories.items()
+            if x.column and x.kind == "text" and any(map(is_missing, self._layout.levels[v]))
+        ]
+
     def _cluster_numberings(self) -> dict[str, Numbering]:
         return {name: Numbering(self._layout.model.kinds[name]) for name in self.cluster}
 
@@ -122,6 +132,10 @@ class FormulaDesign:
         for name in columns:
             if name not in table.kinds:
                 raise DataError(unknown_column(name, table.kinds))
+        if hasattr(table, "read_as_words"):
+            for name in self._columns_with_marks_as_levels:
+                if table.kinds[name] != "text":
+                    table.read_as_words(name)
         numberings = {
             v: Numbering(
                 x.kind, layout.levels[v], None if x.column is None else table.kinds[x.column]

@@ -76,6 +76,11 @@ class CellTable(ABC):
             if reader.kind == "number" and (reader.is_guessed or reader.decimal is None):
                 reader.decimal, reader.doubtful_marks = None, ".,"
 
+    def read_as_words(self, name: str) -> None:
+        """However many of its cells are numbers, so that None or a dash can be a level."""
+        if name in self._readers:
+            self._readers[name] = CellReader("text")
+
     def _note(self, note: str) -> None:
         add_note(self.notes, note)
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
+from truefit.tables.cell_table import CellTable
 from truefit.tables.names import require_columns
 from truefit.tables.schema import FileTable, Schema, is_empty
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
@@ -33,10 +34,17 @@ class StackedTable:
         return any(getattr(part, "has_decimal_commas", False) for part in self._parts)
 
     def doubt_points(self) -> None:
-        # Each file must show its own marks, so none is taken to be like the first.
+        for file in self._files_of_cells():
+            file.doubt_points()
+
+    def read_as_words(self, name: str) -> None:
+        for file in self._files_of_cells():
+            file.read_as_words(name)
+
+    def _files_of_cells(self) -> list[CellTable]:
+        """Each is opened, in place of the runs of files that are taken to be like the first."""
         self._parts = [file for part in self._parts for file in getattr(part, "files", [part])]
-        for part in self._parts:
-            getattr(part, "doubt_points", lambda: None)()
+        return [part for part in self._parts if isinstance(part, CellTable)]
 
     def sample(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
