@@ -50,6 +50,8 @@ def count_byte(text: bytes, byte: str) -> int:
 
 
 def count_pairs(text: bytes, pair: str) -> int:
+    if pair[0].encode() not in text:  # a search for one byte is the only quick kind
+        return 0
     values, (first, second) = np.frombuffer(text, np.uint8), pair.encode()
     parts = (values[start : start + _STEP + 1] for start in range(0, len(text), _STEP))
     return sum(int(np.count_nonzero((x[:-1] == first) & (x[1:] == second))) for x in parts)
