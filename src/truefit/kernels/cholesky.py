@@ -146,9 +146,11 @@ def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: np.ndarr
     for i in range(vector.shape[1]):
         # Lanes past a row's end meet zeros here, or spoil entries that are yet to be set.
         own = work[3, i], work[4, i] = vector[0, i], vector[1, i]
-        is_wanted = i < leading or own[0] != 0.0
+        if i >= leading and own[0] == 0.0:
+            work[0, i] = work[1, i] = work[2, i] = 0.0
+            continue
         sums = zeros(1), zeros(1), zeros(1)
-        for j in range(0, i + 1 if is_wanted else 0, LANES):
+        for j in range(0, i + 1, LANES):
             values = entries(gram, row_start(i) + j)
             sums = add_product(sums, values, (load(work, 3 * size + j), load(work, 4 * size + j)))
             put_entries(work, j, add_product(entries(work, j), values, own))
@@ -176,6 +178,8 @@ def _measure(
     squares, penalty = (0.0, 0.0), 0.0
     for j in range(vector.shape[1]):
         value = vector[0, j], vector[1, j]
+        if j >= leading and value[0] == 0.0:
+            continue
         product = tidy(entry(work, j))
         squares = pair_sum(squares, pair_product((product[0], product[1]), value))
         work[0, j] = tidy(add_product(product, (facts[PENALTY, j], 0.0, 0.0), value))[0]

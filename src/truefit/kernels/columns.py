@@ -41,7 +41,8 @@ WHOLE_LIMIT = 2.0**53  # an integer that becomes a smaller float than this was n
 # Rows in a tile. Short enough for the cache, and to keep each lane's float64 sum accurate.
 TILE = 256
 STEP = 2 * LANES  # rows that the innermost loop takes at once; tiles are padded to a multiple
-_MOST_SHARE = 40 * TILE  # past this, most of the bytes between a column's values are not wanted
+# Past these, prefetching whole rows would fetch too many bytes that are not wanted.
+_MOST_SHARE, _MOST_GAP = 40 * TILE, 1024
 
 # A tile's first row; the bytes from one prefetch to the next; the next column; and what remains of
 # this one, as two addresses.
@@ -103,7 +104,7 @@ def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
         stride, step, columns = groups[group + 1], groups[group + 3], groups[group + 4]
         is_by_rows = 0 < step < stride
         share = stride * TILE // (max(columns, 1) if is_by_rows else 1)
-        if not 0 < share <= _MOST_SHARE:
+        if not 0 < share <= _MOST_SHARE or stride - columns * step > _MOST_GAP:
             share = 0
         for column in range(columns):
             table[row, ADDRESS] = groups[group] + column * step

@@ -89,7 +89,9 @@ def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.
         )
     leftovers = relations[: count - rank, -1].copy()
     kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
-    aliased = columns[~np.isin(columns, kept)]
+    is_aliased = np.ones(moments.width, bool)
+    is_aliased[kept] = False
+    aliased = columns[is_aliased[columns]]
     inverse = inverse[:, :rank, :rank].copy()
     return Factor(
         moments, intercept, facts, kept, inverse, covariance, aliased, relations, leftovers
