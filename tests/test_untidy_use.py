@@ -1,5 +1,6 @@
 """Ways in which a table, or what is done with it, could mislead or lose something."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -61,3 +62,24 @@ def test_the_level_none_is_not_missing_among_levels_that_are_numbers(tmp_path, c
         (tmp_path / f"{number}.csv").write_text("id,pets\n1,2\n2,None\n3,1\n4,\n")
     expected = [7, 5, 6, float("nan")] * count
     assert fit.predict(tmp_path / "*.csv").tolist() == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y"])
+def test_a_time_of_day_that_first_comes_late(write, spelling):
+    days = pd.date_range("1990-01-01", periods=5000)
+    cells, seconds = list(days.strftime(spelling)), np.arange(5000) * 86_400
+    cells[4321] += " 06:00"
+    seconds[4321] += 21_600
+    y = np.random.default_rng(0).normal(size=5000) + seconds / 1e7
+    path = write("t,y\n" + "".join(f"{t},{v}\n" for t, v in zip(cells, y, strict=True)))
+    fit = truefit.lm("y ~ t", path)
+    assert fit.slopes[0] == pytest.approx(np.polyfit(seconds, y, 1)[0], rel=1e-11)
+
+
+@pytest.mark.parametrize("blank", ["a", "c"])
+@pytest.mark.parametrize("values", [["p", "p", "q"], [False, False, True]])
+def test_a_parquet_file_in_which_a_column_has_no_values(tmp_path, blank, values):
+    pd.DataFrame({"y": [7.0, 9], "g": [None, None]}).to_parquet(tmp_path / f"{blank}.parquet")
+    pd.DataFrame({"y": [1.0, 2, 4], "g": values}).to_parquet(tmp_path / "b.parquet")
+    fit = truefit.lm("y ~ g", str(tmp_path / "*.parquet"))
+    assert (fit.params.tolist(), fit.n_dropped) == ([1.5, 2.5], 2)

@@ -60,6 +60,12 @@ class DateStyle(NamedTuple):
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Dates, or times in UTC, with null for anything else."""
+        if self.shape and self.unit == "day":  # times of day may first come late in a column
+            timed = cells.filter(cells.str.contains(":", literal=True))
+            if not timed.is_empty():
+                is_fine = timed.str.contains(_NANOSECONDS).any()
+                style = self._replace(unit="ns" if is_fine else "us", clock=_likely_clock(timed[0]))
+                return style.parse(cells)
         clocks = [self.clock, *_CLOCKS] if self.shape and self.unit != "day" else [""]
         if self.shape:  # a format alone would take 24 for the year 24
             cells = cells.set(~cells.str.contains(f"^{self.shape}{_TIME}$").fill_null(True), None)
@@ -97,12 +103,7 @@ def _likely_clock(value: str) -> str:
 
 def parse_iso(cells: pl.Series) -> pl.Series:
     """ISO text, the one spelling that is never in doubt, with null for anything else."""
-    cells = cells.str.strip_chars()
-    timed = cells.filter(cells.str.contains(":", literal=True))
-    if timed.is_empty():
-        return DateStyle("%Y-%m-%d", "day", _ISO_SHAPE).parse(cells)
-    unit: Literal["us", "ns"] = "ns" if timed.str.contains(_NANOSECONDS).any() else "us"
-    return DateStyle("%Y-%m-%d", unit, _ISO_SHAPE, _likely_clock(timed[0])).parse(cells)
+    return DateStyle("%Y-%m-%d", "day", _ISO_SHAPE).parse(cells.str.strip_chars())
 
 
 def date_style(values: Collection[str], given: str | None) -> DateStyle | None:

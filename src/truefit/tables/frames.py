@@ -134,6 +134,8 @@ class LazyTable:
             self.schema = schema = query.collect_schema()
         self._positions = {name: i for i, name in enumerate(name_columns(schema, self.notes))}
         self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
+        dtypes = zip(self._positions, schema.dtypes(), strict=True)
+        self.empty_columns = {name for name, dtype in dtypes if dtype == pl.Null}
 
     def section(self, spans: Sequence[tuple[int, int]]) -> "LazyTable":
         """The same table, with batches from only some consecutive spans of its rows."""

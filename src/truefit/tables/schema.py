@@ -22,7 +22,7 @@ class Schema(NamedTuple):
     @classmethod
     def of(cls, file: FileTable) -> "Schema":
         return cls(
-            {n: Heading(kind, file.name, is_empty(file, n)) for n, kind in file.kinds.items()}
+            {n: Heading(kind, file.name, n in file.empty_columns) for n, kind in file.kinds.items()}
         )
 
     def merge(self, later: "Schema") -> "Schema":
@@ -35,7 +35,3 @@ class Schema(NamedTuple):
     @property
     def kinds(self) -> dict[str, Kind]:
         return {name: heading.kind for name, heading in self.headings.items()}
-
-
-def is_empty(file: FileTable, name: str) -> bool:
-    return isinstance(file, CellTable) and name in file.empty_columns

@@ -9,7 +9,7 @@ from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.names import require_columns
-from truefit.tables.schema import FileTable, Schema, is_empty
+from truefit.tables.schema import FileTable, Schema
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
 
 _MOST_NOTES = 8
@@ -77,13 +77,13 @@ class StackedTable:
         with progress("Reading the files", len(self._parts)) as update:
             for done, part in enumerate(self._parts):
                 texts = [name for name in columns if self.kinds[name] == "text"]
-                own_labels = {*labels, *(name for name in texts if is_empty(part, name))}
+                own_labels = {*labels, *(name for name in texts if name in part.empty_columns)}
                 for frame, locate in part.batches(columns, own_labels):
                     yield Batch(self._aligned(frame, part, labels), locate)
                     update(done)
 
     def _agrees(self, part: FileTable, name: str) -> bool:
-        return part.kinds[name] == self.kinds[name] or is_empty(part, name)
+        return part.kinds[name] == self.kinds[name] or name in part.empty_columns
 
     def _dtype(self, name: str) -> type[pl.DataType]:
         return _DTYPES.get(self.kinds[name], pl.Float64)
