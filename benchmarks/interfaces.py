@@ -56,6 +56,7 @@ def fit(
 def widths() -> None:
     for n, p in (
         (3_000_000, 2),
+        (100_000, 2),
         (100_000, 7),
         (900_000, 17),
         (100_000, 45),
@@ -82,6 +83,16 @@ def forms(n: int = 700_000, p: int = 17) -> None:
         fit("A memory map", np.load(path, mmap_mode="r"), y)
     with threadpool_limits(1), truefit.threads.alone():
         fit("One thread", X, y, pooled=False)
+
+
+def forms_at_the_smallest() -> None:
+    X, y = regression(100_000, 4)
+    for name, form in (
+        ("float64", X),
+        ("int64", (X * 1000).astype("i8")),
+        ("pandas", pd.DataFrame(X)),
+    ):
+        fit(f"100,000 × 4 as {name}", form, y)
 
 
 def hard_data(n: int = 700_000, p: int = 17) -> None:
@@ -229,5 +240,6 @@ def scaling() -> None:
 
 def run() -> None:
     warnings.simplefilter("ignore", truefit.CollinearityWarning)
-    for part in widths, forms, hard_data, responses, other_doors, predictions, starting, scaling:
+    parts = widths, forms, forms_at_the_smallest, hard_data, responses, other_doors
+    for part in *parts, predictions, starting, scaling:
         part()
