@@ -121,3 +121,13 @@ def test_timestamps_and_small_sparse_matrices(unit):
         fit = truefit.fit(data, y)
         assert fit.solver == "dual"
         np.testing.assert_allclose(fit.predict(data), y, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ridge_on_two_rows_that_nearly_coincide(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(6, 130)), rng.normal(size=6)
+    X[1] = X[0] + 3e-7 * X[1]
+    expected = X.T @ np.linalg.solve(X @ X.T + 500 * np.eye(6), y)  # the condition is below 2
+    slopes = truefit.fit(X, y, ridge=500.0, intercept=False).slopes
+    assert np.linalg.norm(slopes - expected) < 1e-13 * np.linalg.norm(expected)

@@ -83,7 +83,11 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
 
     def slopes(on_basis: np.ndarray) -> np.ndarray:
         duals = np.zeros((len(on_basis), count))
-        duals[:, :rank] = np.ldexp(np.einsum("ki,ij->kj", on_basis, inverse), -top)
+        # Without pivoting, the inverse's large entries cancel. A second step mends what that costs.
+        for _ in range(2):
+            missed = on_basis - np.einsum("kj,ji->ki", duals, coordinates)
+            duals[:, :rank] += np.einsum("ki,ij->kj", missed, inverse)
+        duals = np.ldexp(duals, -top)
         duals -= duals.mean(axis=1, keepdims=True) * features.is_centred
         parts = threads.in_order(lambda *span: features.combine(duals, slice(*span)), spans)
         return np.hstack(list(parts))
