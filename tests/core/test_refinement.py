@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from hard_problems import TWISTS, check, problem
-from oracle import Exact
+from oracle import Exact, conditioned
 
 import truefit
 from truefit.solvers import refinement
@@ -113,3 +113,11 @@ def test_resuming_with_an_aliased_column(noise):
     with pytest.warns(truefit.CollinearityWarning):
         fit = truefit.Accumulator.resume(truefit.fit(X[500:], y[500:])).add(X[:500], y[:500]).fit()
     np.testing.assert_allclose(fit.slopes, slopes, rtol=1e-11)
+
+
+@pytest.mark.parametrize("width", [80, 140])
+def test_the_last_term_s_f_is_its_t_squared_in_a_close_fit(width):
+    rng = np.random.default_rng(0)
+    X = conditioned(rng, 400, width, 300)
+    fit = truefit.fit(X, X[:, :3] @ [1.0, 2, 3] + 1e-9 * rng.normal(size=400))
+    assert fit.anova()["f"][width - 1] == pytest.approx(fit.t[-1] ** 2, rel=1e-8)

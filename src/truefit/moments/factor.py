@@ -119,6 +119,12 @@ class Factor:
 
     def effects(self, target: int) -> np.ndarray:
         """A column's orthonormal coordinates. Their squares are its sequential sums of squares."""
+        if self.epsilon >= 2.0**-52:
+            from scipy.linalg import solve_triangular
+
+            # A float64 factor would leak large effects into later ones. Refined slopes do not.
+            slopes = self.solve(target).coefficients[0, self.kept]
+            return solve_triangular(self.inverse[0].T, slopes, check_finite=False)
         out = np.empty(len(self.kept))
         cholesky.whiten_column(self.moments.gram, self.kept, self.padded_inverse, target, out)
         return out
