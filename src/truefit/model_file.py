@@ -19,8 +19,9 @@ from truefit.errors import DataError, Error
 from truefit.inference.covariance import Meat
 from truefit.kernels.triangle import SLACK
 from truefit.moments import MAX_COLUMNS, Moments
+from truefit.moments.choosing import MARGIN
 from truefit.moments.factor import Factor
-from truefit.moments.factorising import factorise
+from truefit.moments.factorising import factorise, factorise_without
 from truefit.result import Fit
 from truefit.rows import Dropped
 from truefit.solvers.solution import Solution, Sums
@@ -30,6 +31,7 @@ from truefit.writing import replacing
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _KIND = "truefit model"
+_OTHER_ALIASES = "its aliased columns do not match its summary"
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -198,6 +200,14 @@ def _read(model: dict[str, Any]) -> Fit:
         moments = _read_summary(model["summary"], width)
         penalties = _floats(model["summary"]["penalties"], width)
         solution.factor = factorise(moments, design.intercept, None, penalties)
+        saved = np.array(solution.aliased, np.int64) + 1
+        if not np.array_equal(solution.factor.aliased, saved):
+            # Where several choices serve, the last bits decide, and those vary between machines.
+            _require(((saved > 0) & (saved < width - 1)).all(), _OTHER_ALIASES)
+            solution.factor = factor = factorise_without(
+                moments, design.intercept, saved, penalties
+            )
+            _require((factor.leftovers <= 10 * MARGIN * factor.slack).all(), _OTHER_ALIASES)
         aliased = (solution.factor.aliased - 1).tolist()
         if record := model["meat"]:
             rank, clusters = (
@@ -216,7 +226,7 @@ def _read(model: dict[str, Any]) -> Fit:
                 record["axes"] and _floats(record["axes"], rank, rank),
                 record.get("swings") and _floats(record["swings"], 2, -1, width - 1),
             )
-    _require(list(solution.aliased) == aliased, "its aliased columns do not match its summary")
+    _require(list(solution.aliased) == aliased, _OTHER_ALIASES)
     _require(solution.factor or solution.without_inference, "it has no summary")
     causes = {name: _of_type(count, int) for name, count in model["dropped"]["by_variable"].items()}
     return Fit(design, solution, meat, Dropped(_of_type(model["dropped"]["total"], int), causes))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from oracle import Exact, conditioned, shortest_slopes
 
 import truefit
+from truefit.moments import choosing
 
 pytestmark = pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
 
@@ -84,6 +85,60 @@ def test_min_norm_ignores_correlated_columns_that_fit_a_relation_s_roundings(see
     error = np.linalg.norm((fit.slopes - expected) * scales) / np.linalg.norm(expected * scales)
     assert error < 1e-10
     assert 10 < fit.digits < -np.log10(max(error - 3e-16, 1e-16))
+
+
+def smooth_family(kind):
+    """Columns that span a dozen or two directions, which reproduce the response but for noise."""
+    rng, places = np.random.default_rng(1), np.linspace(0, 1, 90)
+    if kind == "spectra":
+        amounts = rng.random((400, 12))
+        X, y = amounts @ np.exp(-(((places - rng.random((12, 1))) / 0.05) ** 2)), amounts[:, 0]
+    else:
+        x = rng.random(400)
+        X, y = np.exp(-(((x[:, None] - places) / 0.12) ** 2)), np.sin(12 * x)
+    return X, y + 0.01 * rng.normal(size=400)
+
+
+@pytest.mark.parametrize("kind", ["spectra", "radial bases"])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("options", [{}, {"collinear": "drop"}, {"ridge": "auto"}])
+def test_a_smooth_family_of_columns_loses_no_signal(kind, dtype, options):
+    X, y = smooth_family(kind)
+    fit = truefit.fit(X := X.astype(dtype), y, **options)
+    A = np.c_[np.ones(len(y)), X]
+    least = np.square(y - A @ np.linalg.lstsq(A, y, rcond=1e-5)[0]).sum()
+    assert least < 0.05
+    assert np.square(y - fit.predict(X)).sum() < 1.05 * least
+
+
+def test_a_model_opens_with_the_columns_that_another_machine_kept(monkeypatch, tmp_path):
+    X, y = smooth_family("radial bases")
+    fit = truefit.fit(X, y, collinear="drop")
+    fit.save(tmp_path / "model.json")
+    monkeypatch.setattr(choosing, "MARGIN", 1e4)
+    assert truefit.fit(X, y, collinear="drop").aliased != fit.aliased
+    loaded = truefit.load(tmp_path / "model.json")
+    assert loaded.summary() == fit.summary()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_duration_is_aliased_and_its_ends_are_not(dtype):
+    rng = np.random.default_rng(3)
+    start, length = rng.uniform(0, 1e3, 200), rng.uniform(1, 3, 200)
+    X = np.c_[start, start + length, length].astype(dtype)
+    assert truefit.fit(X, rng.normal(size=200), collinear="drop").aliased == ["x2"]
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e-4])
+def test_sharing_with_far_larger_columns_changes_no_fitted_value(unit):
+    rng = np.random.default_rng(4)
+    large, small = rng.normal(size=(2, 50)) * [[1e3], [0.01]]
+    X = np.c_[large, small * unit, large + small].astype("f4")
+    y = large / 1e3 + small * 100 + 0.1 * rng.normal(size=50)
+    least = Exact(X[:, :2], y).residuals
+    np.testing.assert_allclose(
+        y - truefit.fit(X, y).predict(X), [float(e) for e in least], atol=0.01
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(2, 9), st.integers(0, 12), st.sampled_from([0, 3, 9, 60]))
@@ -170,3 +225,15 @@ def test_vif_of_every_level_without_an_intercept(seed):
     X = np.c_[rng.normal(size=(40_000, 3)), np.eye(3)[rng.integers(3, size=40_000)]]
     found = list(truefit.fit(X, rng.normal(size=len(X)), intercept=False).vif().values())
     assert found == pytest.approx([1, 1, 1, np.inf, np.inf, np.inf], abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_positive_slopes_on_opposite_columns_that_cancel_to_rounding(seed):
+    rng = np.random.default_rng(seed)
+    Z = conditioned(rng, 300, 5, 1e3)
+    X = np.c_[Z, -Z[:, 0], -Z @ rng.random(5)].astype("f4")
+    y = Z @ rng.normal(size=5) + 0.1 * rng.normal(size=300)
+    fit = truefit.fit(X, y, positive=True)
+    assert (fit.slopes >= 0).all()
+    # With the last column, positive multiples reach every direction.
+    assert np.square(y - fit.predict(X)).sum() < 1.01 * float(Exact(X[:, :5], y).rss)

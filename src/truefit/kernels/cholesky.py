@@ -75,6 +75,7 @@ def factorise(
     columns: np.ndarray,
     first: int,
     last: int,
+    choices: int,
     rank: int,
     kept: np.ndarray,
     lower: np.ndarray,
@@ -105,7 +106,7 @@ def factorise(
         tolerance = facts[TOLERANCE, column]
         for k in range(rank):
             tolerance += abs(inverse[0, rank, k]) * facts[TOLERANCE, kept[k]]
-        if pivot[0] > tolerance * tolerance:
+        if pivot[0] > tolerance * tolerance and not 0 <= choices <= position:
             kept[rank], inverse[0, rank, rank] = column, 1.0
             lower[0, pivots, rank], lower[1, pivots, rank] = pivot
             rank += 1

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from truefit.kernels import cholesky
-from truefit.kernels.cholesky import PENALTY
+from truefit.kernels.cholesky import PENALTY, TOLERANCE
 from truefit.kernels.triangle import SLACK, unpack
+from truefit.moments import choosing
 from truefit.moments.factor import Factor
 from truefit.moments.float_factor import Cholesky
 from truefit.moments.state import Moments
@@ -29,6 +30,7 @@ def factorise(
 
     Without an intercept, the summary must be about zero.
     """
+    is_whole = columns is None
     if columns is None:
         columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
     facts = _facts(moments, intercept, penalties)
@@ -36,7 +38,22 @@ def factorise(
         factor := _by_floats(moments, intercept, facts, columns, False)
     ):
         return factor
-    return _by_pairs(moments, intercept, facts, columns)
+    factor = _by_pairs(moments, intercept, facts, columns)
+    if not (is_whole and choosing.loses_signal(factor)):
+        return factor
+    strict = facts.copy()
+    strict[TOLERANCE] *= choosing.MARGIN
+    aliased = _by_pairs(moments, intercept, strict, choosing.strongest_first(factor)).aliased
+    return factorise_without(moments, intercept, aliased, penalties)
+
+
+def factorise_without(
+    moments: Moments, intercept: bool, aliased: np.ndarray, penalties: np.ndarray | None
+) -> Factor:
+    """On the intercept's column and the predictors, of which some are known to be aliased."""
+    others = np.setdiff1d(np.arange(0 if intercept else 1, 1 + moments.predictors), aliased)
+    facts, columns = _facts(moments, intercept, penalties), np.append(others, np.sort(aliased))
+    return _by_pairs(moments, intercept, facts, columns, len(others))
 
 
 def factorise_roughly(
@@ -64,14 +81,27 @@ def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> n
     return facts
 
 
-def _by_pairs(moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray) -> Factor:
+def _by_pairs(
+    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, choices: int = -1
+) -> Factor:
+    """If `choices` is given, only so many of the first columns may be kept."""
     count = len(columns)
     lower, inverse = np.zeros((2, count + 2, count + SLACK)), np.zeros((2, count, count + SLACK))
     kept, relations, rank = np.empty(count, np.int64), np.zeros((count, count)), 0
     for first in range(0, count, _COLUMNS_AT_ONCE):
         last = min(first + _COLUMNS_AT_ONCE, count)
         rank = cholesky.factorise(
-            moments.gram, facts, columns, first, last, rank, kept, lower, inverse, relations
+            moments.gram,
+            facts,
+            columns,
+            first,
+            last,
+            choices,
+            rank,
+            kept,
+            lower,
+            inverse,
+            relations,
         )
     covariance = np.zeros((rank, rank + SLACK))
     cholesky.normalise(rank, lower, inverse, covariance)

@@ -16,26 +16,26 @@ def clean_relations(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     is_noise, is_doubtful = sizes * spreads <= noise[:, None], np.zeros(sizes.shape, bool)
     if factor.moments.nobs > len(factor.kept):  # or else any relation is exact, and needs them all
         # Correlated columns can fit roundings with far larger terms, which cancel.
-        slack = factor.slack[varying]
+        # A pruned relation must hold about as well as the whole one. `factor.slack` would not do:
+        # it grows with the very terms that are dropped, and can exceed the column's spread.
+        slack = np.maximum(2 * factor.leftovers[varying], factor.tolerances[aliased])
+        slack = np.minimum(slack, 1e-4 * factor.spreads[aliased])
         is_doubtful = (sizes <= slack[:, None] * np.sqrt(factor.covariance.diagonal())) & (
             factor.kept > 0
         )
     cleaned = np.where(is_noise & (factor.kept > 0), 0.0, relations)
     for row in np.flatnonzero((is_doubtful & ~is_noise).any(axis=1)):
-        cleaned[row] = _refitted(factor, int(aliased[row]), ~is_doubtful[row], slack[row])
+        refitted = _refitted(factor, int(aliased[row]), ~is_doubtful[row], slack[row])
+        if refitted is not None:
+            cleaned[row] = refitted
     return aliased, cleaned
 
 
-def _refitted(factor: Factor, column: int, is_used: np.ndarray, slack: float) -> np.ndarray:
-    """A relation on some kept columns, and on as few others as it needs to hold."""
-    kept = factor.kept
-    while True:
-        part = factorise(factor.moments, factor.intercept, kept[is_used], factor.penalties)
-        regression = part.solve(column)
-        if regression.residual <= slack**2 or is_used.all():
-            return regression.coefficients[0, kept]
-        gradient = factor.measure(column, regression.coefficients)[0][kept]
-        is_used[np.where(is_used, -1, np.abs(gradient) / factor.spreads[kept]).argmax()] = True
+def _refitted(factor: Factor, column: int, is_used: np.ndarray, slack: float) -> np.ndarray | None:
+    """A relation on some kept columns, if it holds on those."""
+    part = factorise(factor.moments, factor.intercept, factor.kept[is_used], factor.penalties)
+    regression = part.solve(column)
+    return regression.coefficients[0, factor.kept] if regression.residual <= slack**2 else None
 
 
 def column_coordinates(factor: Factor) -> tuple[np.ndarray, np.ndarray]:

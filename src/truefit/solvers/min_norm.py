@@ -24,7 +24,8 @@ def shorten(
         return regressions
     exponents = factor.moments.exponents
     aliased, relations, scaled = _relations(factor, exponents)
-    given, given_regressions, given_relations = factor, regressions, (aliased, relations)
+    given, given_relations = factor, (aliased, relations)
+    basics = [replace(each, error=1.0) for each in regressions]  # a last resort, with no digits
     # A relation uses only earlier columns. If the kept ones span every row, later ones complete it.
     is_partial = len(factor.kept) >= factor.moments.nobs and aliased[0] < factor.kept[-1]
     if is_partial or np.abs(scaled).max(initial=0) > 4:
@@ -35,25 +36,34 @@ def shorten(
             factor, regressions = pivoted, [pivoted.solve(target) for target in targets]
             aliased, relations, scaled = _relations(factor, exponents)
     error = 2.0**-52 * (1 + np.square(scaled.clip(-1e9, 1e9)).sum())
-    if error > 1:
-        # The rank is borderline and the units wild. This still fits best, and claims no digits.
-        exponents = np.zeros_like(exponents)
-        aliased, relations, scaled = _relations(factor, exponents)
+    if error > 1:  # the rank is borderline and the units wild
+        return basics
     slopes = factor.kept[factor.kept > 0]
     # QR, because the normal equations of [I Bᵀ] would square whatever size B has.
     upper = scipy.linalg.qr(np.vstack([np.eye(len(slopes)), scaled]), mode="r")[0][: len(slopes)]
     shortened = []
-    for target, regression, first in zip(targets, regressions, given_regressions, strict=True):
+    for target, regression, first in zip(targets, regressions, basics, strict=True):
         coefficients = regression.coefficients.copy()
         basic = np.ldexp(coefficients[0, slopes], -exponents[slopes])
         shared = scaled @ scipy.linalg.cho_solve((upper, False), basic)
         coefficients[0, aliased] = np.ldexp(shared, exponents[aliased])
         coefficients[0, factor.kept] -= coefficients[0, aliased] @ relations
+        if _spoils_fit(given, target, first, coefficients):
+            shortened.append(first)
+            continue
         total = regression.error + error
         if factor is not given and not is_partial:
             total += _drift(given, *given_relations, target, first.coefficients[0], coefficients[0])
         shortened.append(replace(regression, coefficients=coefficients, error=total))
     return shortened
+
+
+def _spoils_fit(factor: Factor, target: int, basic: Regression, shortest: np.ndarray) -> bool:
+    """Whether sharing takes such large terms, which cancel, that their roundings show."""
+    if np.abs(shortest[0]) @ factor.spreads <= 10 * np.abs(basic.coefficients[0]) @ factor.spreads:
+        return False
+    change = factor.measure(target, shortest - basic.coefficients)[1]  # of the fitted values
+    return not change <= 1e-4 * basic.residual + 1e-12 * basic.explained
 
 
 def _drift(

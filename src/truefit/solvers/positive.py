@@ -1,5 +1,7 @@
 """Least squares with no negative slope, by Lawson and Hanson's active set on the summary."""
 
+import math
+
 import numpy as np
 
 from truefit.errors import Error
@@ -21,15 +23,20 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
     is_candidate = np.zeros(moments.width, bool)
     is_candidate[columns] = True
     sizes = np.sqrt(whole.spreads**2 + whole.penalties)
-    # A slope this small is rounding, and chasing its sign would never end.
-    negligible = 1e-13 * max(np.linalg.norm(slopes * sizes), whole.spreads[target] / 1000)
-    slopes[slopes * sizes <= negligible] = 0.0
+
+    def rounding(slopes: np.ndarray) -> float:
+        """A slope this small is rounding, and chasing its sign would never end."""
+        return 1e-13 * max(math.hypot(*slopes * sizes), whole.spreads[target] / 1000)
+
+    slopes[slopes * sizes <= rounding(slopes)] = 0.0
     reach = (whole.covariance.diagonal() * sizes[whole.kept] ** 2).max(initial=1)
     free, refused = np.flatnonzero(slopes), set[int]()
     # Float64 nearly always finds the right columns. These exact steps confirm or mend its choice.
     for _ in range(10 * moments.width + 10):
         factor, regression = on(free)
         trial = regression.coefficients[0]
+        # Not from float64's slopes, which on opposite columns can be huge and cancel.
+        negligible = rounding(trial * is_candidate)
         if len(blocked := free[trial[free] * sizes[free] <= negligible]):
             fractions = slopes[blocked] / np.maximum(
                 slopes[blocked] - np.minimum(trial[blocked], 0), 1e-300

@@ -1,0 +1,42 @@
+"""Which collinear columns to keep, where their own order would choose badly.
+
+In order, a smooth family of columns (a spectrum, radial bases, high powers) starts with neighbours
+that differ by little more than roundings. Huge multiples of those then pass for any later column,
+however much is new in it.
+"""
+
+import numpy as np
+
+from truefit.moments.factor import Factor
+
+MARGIN = 10  # by which a column that is chosen out of order must beat its roundings
+_HUGE = 100  # times an aliased column's spread, for a term of its relation
+# A difference of large values, such as a duration, has a few huge terms, and is rightly aliased.
+_FEW_TERMS, _LOST_TO_FEW, _LOST_TO_MANY = 3, 1e-3, 1e-8
+
+
+def loses_signal(factor: Factor) -> bool:
+    """Whether some relation passes by its huge terms, yet misses a real share of its column."""
+    if not len(factor.aliased):
+        return False
+    spreads = factor.spreads[factor.aliased]
+    terms = np.abs(factor.relations) * (factor.spreads[factor.kept] * (factor.kept > 0))
+    huge = np.count_nonzero(terms > _HUGE * spreads[:, None], axis=1)
+    is_lost = factor.leftovers > np.where(huge > _FEW_TERMS, _LOST_TO_MANY, _LOST_TO_FEW) * spreads
+    return bool((is_lost & (huge > 0) & factor.is_varying(factor.aliased)).any())
+
+
+def strongest_first(factor: Factor) -> np.ndarray:
+    """The factor's columns, each time taking the one that adds most to those before it."""
+    from scipy.linalg import lapack
+
+    moments, predictors = factor.moments, np.arange(1, 1 + factor.moments.predictors)
+    is_varying = factor.is_varying(predictors)
+    varying = predictors[is_varying]
+    correlations = (moments.centred() if factor.intercept else moments).matrix(varying)
+    correlations /= np.outer(factor.spreads[varying], factor.spreads[varying])
+    np.fill_diagonal(correlations, 1.0)
+    order = lapack.dpstrf(correlations, tol=0)[1] - 1
+    return np.concatenate(
+        [np.arange(int(factor.intercept)), varying[order], predictors[~is_varying]]
+    )
