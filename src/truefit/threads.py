@@ -85,8 +85,6 @@ def in_order(
     if threads == 1:
         yield from (task(*span) for span in spans)
         return
-    # A task may wait in the queue only if the pool is too small to start it early.
-    window = threads + 1 if threads == os.cpu_count() and not at_once else threads
     running: deque[Future[Result]] = deque()
     try:
         if len(spans) == threads:  # one task each, and this thread need not be woken for its own
@@ -95,6 +93,8 @@ def in_order(
                 result = task(*spans[0])
             yield result
         else:
+            # A task may wait in the queue only if the pool is too small to start it early.
+            window = threads + 1 if threads == os.cpu_count() and not at_once else threads
             for span in spans:
                 if len(running) == window:
                     result = running.popleft().result()

@@ -156,11 +156,12 @@ def test_timestamps_lose_nothing(n, dtype):
 
 
 @pytest.mark.parametrize("width", [1, 6])
-def test_a_rare_integer_that_a_float_would_round(width):
+@pytest.mark.parametrize("level", [2**50, 2**53])
+def test_a_rare_integer_that_a_float_would_round(width, level):
     rng = np.random.default_rng(4)
-    X = 2**53 - rng.integers(1000, 2000, (9000, width))
+    X = level - rng.integers(1000, 2000, (9000, width))
     X[1234, 0] = 2**53 + 1
-    y = X[:, 0] - 2**53 + rng.normal(size=9000) * 100
+    y = X[:, 0] - level + rng.normal(size=9000) * X[:, 0].std() / 3
     check(truefit.fit(X, y), Exact(X, y))
 
 
@@ -174,13 +175,13 @@ def test_one_far_row_at_the_limit_of_the_promise(seed):
 
 
 @pytest.mark.parametrize("width", range(1, 7))
-@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("order", "dtype"), [("C", "f8"), ("F", "f8"), ("C", "i8")])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_few_columns_and_a_ragged_last_tile(width, order, is_weighted):
+def test_few_columns_and_a_ragged_last_tile(width, order, dtype, is_weighted):
     rng = np.random.default_rng(width)
     n = 7168 + 3 * width
-    X = np.asarray(rng.normal(1e3, 1, (n, width)), order=order)
-    y, weights = X.sum(axis=1) + rng.normal(size=n), rng.uniform(1, 9, n) if is_weighted else None
+    X = rng.normal(1e5, 30, (n, width)).astype(dtype, order=order)
+    y, weights = X.sum(axis=1) + rng.normal(0, 30, n), rng.uniform(1, 9, n) if is_weighted else None
     fit = truefit.fit(X, y, weights=weights)
     assert not fit.solution.factor.moments.is_exact
     check(fit, Exact(X, y, weights))

@@ -43,8 +43,6 @@ from truefit.kernels.lanes import (
     fused,
     gather,
     gather_neighbours,
-    lane_max,
-    larger_size,
     load,
     load_panel,
     multiply_add,
@@ -91,17 +89,15 @@ def dither_of(row: int) -> tuple[float, float]:
 @helper
 def _pack_one(
     table: np.ndarray, run: _Run, dtype: Any, frame: Triple, scratch: np.ndarray, fetch: Fetch
-) -> tuple[Fetch, Any]:
-    """Also returns each lane's largest size."""
-    (address, stride, rows, factors, out), largest = run, zeros(1)
+) -> Fetch:
+    address, stride, rows, factors, out = run
     for k in range(0, rows, STEP):
         if k & STEP:
             fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
-            value = gather(address + (k + half) * stride, stride, dtype)
-            largest, value = larger_size(largest, value), fused(value, frame[0], frame[1])
+            value = fused(gather(address + (k + half) * stride, stride, dtype), frame[0], frame[1])
             store(scratch, out + (k + half) * PANEL, value * load(scratch, factors + k + half))
-    return fetch, largest
+    return fetch
 
 
 @helper
@@ -132,6 +128,13 @@ def _has_neighbour(table: np.ndarray, column: int, width: int) -> bool:
         and table[column + 1, STRIDE] == table[column, STRIDE]
         and table[column + 1, KIND] == FLOAT64
     )
+
+
+@helper
+def may_round(scale: float, shift: float) -> bool:
+    """Whether a column's integers can become floats before the shift. Any that this rounds are
+    then so far from it that subtracting it would round them as much."""
+    return abs(shift) < scale * WHOLE_LIMIT / 4
 
 
 @helper
@@ -178,15 +181,12 @@ def pack(
                 gap = column_start(j + 1) - column_start(j)
                 fetch = _pack_neighbours(table, run, frames, gap, scratch, fetch)
             elif is_plain and kind == FLOAT64:
-                fetch = _pack_one(table, run, np.float64, frame, scratch, fetch)[0]
+                fetch = _pack_one(table, run, np.float64, frame, scratch, fetch)
             elif is_plain and kind == FLOAT32:
-                fetch = _pack_one(table, run, np.float32, frame, scratch, fetch)[0]
-            elif is_plain and kind == INT64 and scales[j] * WHOLE_LIMIT >= 1.0:
-                fetch, largest = _pack_one(table, run, np.int64, frame, scratch, fetch)
-                is_plain = lane_max(largest) < WHOLE_LIMIT
+                fetch = _pack_one(table, run, np.float32, frame, scratch, fetch)
+            elif is_plain and kind == INT64 and may_round(scales[j], shifts[j]):
+                fetch = _pack_one(table, run, np.int64, frame, scratch, fetch)
             else:
-                is_plain = False
-            if not is_plain:
                 widen(table, column, start + first, rows, scratch, VALUE)
                 for k in range(0, padded(rows), LANES):
                     if k % STEP == 0:

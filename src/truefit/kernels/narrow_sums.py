@@ -1,19 +1,20 @@
-"""The fast tier for a few float64 columns, whose running sums all fit in the registers.
+"""The fast tier for a few columns, whose running sums all fit in the registers.
 
 Storing a tile would take longer than its products, so these come straight from the rows. The kernel
-is compiled once for each width.
+is compiled once for each width and dtype.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from truefit.kernels.columns import ADDRESS, FIELDS, FIRST_DATA, STRIDE, TILE, widen
-from truefit.kernels.compiled import helper, kernel
-from truefit.kernels.fast_sums import add_tile, dither_of
+from truefit.kernels.columns import ADDRESS, FIELDS, FIRST_DATA, INT64, KIND, STRIDE, TILE
+from truefit.kernels.compiled import kernel
+from truefit.kernels.fast_sums import add_tile, dither_of, may_round
 from truefit.kernels.lanes import (
     HAS_FMA,
     LANES,
@@ -29,29 +30,39 @@ from truefit.kernels.lanes import (
     store,
     totals,
 )
-from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
+from truefit.kernels.survey import VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
 
 MOST_WIDTH = 6 if LANES == 8 else 4  # with the column of ones
+_KINDS = {np.dtype(kind): kind(0) for kind in (np.float64, np.float32, np.int64, np.int32)}
+
+
+def kinds_of(arrays: Sequence[np.ndarray]) -> tuple[np.generic, np.generic] | None:
+    """The kernel's argument, or None for a mix that is too rare to be worth compiling for."""
+    first, last = arrays[0].dtype, arrays[-1].dtype
+    for array in arrays[: -1 if arrays[-1].shape[1:] in ((), (1,)) else None]:
+        if array.dtype != first:
+            return None
+    return (_KINDS[first], _KINDS[last]) if first in _KINDS and last in _KINDS else None
 
 
 @intrinsic
-def _gather_columns(_: Any, ones: Any, table: Any, row: Any) -> Any:
+def _gather_columns(_: Any, ones: Any, kinds: Any, table: Any, row: Any) -> Any:
     """The first of `ones`, and in place of each other a column's vector from this row on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        fields, vectors = context.make_array(table)(context, builder, values[1]).data, values[0]
+        fields, vectors = context.make_array(table)(context, builder, values[2]).data, values[0]
         for j in range(1, ones.count):
             address, stride = (
                 builder.load(cgutils.gep(builder, fields, (FIRST_DATA + j - 1) * FIELDS + field))
                 for field in (ADDRESS, STRIDE)
             )
-            address = builder.add(address, builder.mul(stride, values[2]))
-            column = emit_gather(context, builder, address, stride, types.float64)
+            address = builder.add(address, builder.mul(stride, values[3]))
+            column = emit_gather(context, builder, address, stride, kinds[j == ones.count - 1])
             vectors = builder.insert_value(vectors, column, j)
         return vectors
 
-    return ones(ones, table, types.intp), generate
+    return ones(ones, kinds, table, types.intp), generate
 
 
 @intrinsic
@@ -68,16 +79,6 @@ def _pair_up(_: Any, columns: Any) -> Any:
     return types.UniTuple(Vectors(len(pairs)), 2)(columns), generate
 
 
-@helper
-def _pad_last_tile(table: np.ndarray, start: int, count: int, scratch: np.ndarray) -> None:
-    """Point the table at a copy, since whole vectors would read past the columns' ends."""
-    for column in range(FIRST_DATA, len(table)):
-        at = SCRATCH + (column - FIRST_DATA) * TILE
-        widen(table, column, start, count, scratch, at)
-        table[column, ADDRESS] = np.int64(scratch.ctypes.data) + 8 * (at - start)
-        table[column, STRIDE] = 8
-
-
 @kernel
 def narrow_sums(
     table: np.ndarray,
@@ -85,27 +86,36 @@ def narrow_sums(
     weight_scale: float,
     scales: tuple[float, ...],
     shifts: tuple[float, ...],
+    kinds: tuple[np.generic, np.generic],
     seed: int,
     scratch: np.ndarray,
     gram: np.ndarray,
     bulk: np.ndarray,
-) -> None:
-    """Like `fast_sums`, but it spoils the table."""
+) -> bool:
+    """Like `fast_sums`. `kinds` holds a number of the dtype that the columns share, and one of the
+    last column's. Returns False, having done nothing, for very few rows or large integers."""
     width, weighted, ones = len(shifts), is_weighted(table), spread(shifts) * 0.0 + 1.0
     may_dither_shifts = HAS_FMA
-    for shift in shifts:
-        may_dither_shifts &= np.float32(shift) == shift  # short enough for an exact product
-    for start in range(0, rows, TILE):
-        count, dither = min(TILE, rows - start), dither_of(seed + start)
+    for j in range(1, width):
+        may_dither_shifts &= np.float32(shifts[j]) == shifts[j]  # short enough for an exact product
+        is_whole = table[FIRST_DATA + j - 1, KIND] == INT64
+        if rows < TILE or (is_whole and not may_round(scales[j], shifts[j])):
+            return False
+    for first in range(0, rows, TILE):
+        # To end on a whole vector, the last tile starts with some rows again, at no weight.
+        again, dither = -min(TILE, rows - first) % LANES, dither_of(seed + first)
+        start = first - again
+        count = min(TILE, rows - start)
         if not may_dither_shifts:
             dither = 1.0, dither[0] * dither[1]
         weigh(table, start, count, weight_scale, scratch)
-        if count % LANES:
-            _pad_last_tile(table, start, count, scratch)
+        for k in range(again):
+            scratch[WEIGHT + k] = 0.0
         scale, move = spread(scales) * dither[0], spread(shifts) * -dither[0]
         sums = _pair_up(ones)[0] * 0.0
         for k in range(0, count, LANES):
-            weight, values = load(scratch, WEIGHT + k), _gather_columns(ones, table, start + k)
+            weight = load(scratch, WEIGHT + k)
+            values = _gather_columns(ones, kinds, table, start + k)
             values = fused(values, scale, move) if HAS_FMA else values * scale + move
             factor = (square_root(weight) if weighted else weight) * dither[1]
             lefts, rights = _pair_up(values * factor)
@@ -118,3 +128,4 @@ def narrow_sums(
             bulk[j] += scratch[VALUE + at // PANEL * LANES + at % PANEL] ** 2
     for j in range(width):
         bulk[j] = math.sqrt(bulk[j])
+    return True

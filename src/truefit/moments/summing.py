@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from truefit.kernels import triangle
 from truefit.kernels.columns import TILE, Columns, aligned, is_native
 from truefit.kernels.exact_sums import TILES, exact_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
-from truefit.kernels.narrow_sums import MOST_WIDTH, narrow_sums
+from truefit.kernels.narrow_sums import MOST_WIDTH, kinds_of, narrow_sums
 from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
 from truefit.moments.framing import Frame, column_roundings, frame_of, shared_frame, sparse_extents
@@ -43,26 +44,16 @@ def sum_rows(
     width, full_width = len(roundings), 1 + len(rows.names) + len(rows.response_names)
     exact = exact or (rows.count * full_width**2 <= _FREE_EXACT_WORK and not relations)
     paired = width if pair_responses else width - len(rows.response_names) + 1
-    is_narrow = (
-        width <= MOST_WIDTH
-        and not (exact or relations or rows.sparse)
-        and all(array.dtype == np.float64 for array in arrays)
-    )
-    work = row_work(width) * (EXACT_COST if exact else _NARROW_COST if is_narrow else 1)
+    is_plain = width <= MOST_WIDTH and not (exact or relations or rows.sparse)
+    kinds = kinds_of(arrays) if is_plain else None
+    work = row_work(width) * (EXACT_COST if exact else _NARROW_COST if kinds else 1)
     if rows.sparse is not None:
         entries = (rows.sparse.starts[-1] - rows.sparse.starts[0]) / max(rows.count, 1)
         work += (30 if exact else 10) * entries * (entries + width + 4)
     most = most_converted(arrays, width)
     spans = threads.spans(rows.count, work, _MERGE_COST * full_width**2 / work, most)
-    job = _Pass(
-        rows,
-        [rows.weights, rows.frequencies, *arrays],
-        roundings,
-        exact,
-        is_narrow,
-        paired,
-        relations,
-    )
+    every = [rows.weights, rows.frequencies, *arrays]
+    job = _Pass(rows, every, roundings, exact, kinds, paired, relations)
     if len(spans) == 1:
         moments = job.sum(0, rows.count)
     else:
@@ -87,7 +78,7 @@ class _Pass:
     arrays: list[np.ndarray | None]
     roundings: np.ndarray  # of [1, dense columns, responses]
     exact: bool
-    is_narrow: bool
+    kinds: tuple | None  # if the columns suit `narrow_sums`
     paired: int  # the leading columns, whose products with every other are wanted
     relations: Relations | None
     frame: Frame | None = None
@@ -109,10 +100,7 @@ class _Pass:
         arguments = table, count, 2.0 ** -weighting[0], scales, shifts
         if exact:
             exact_sums(*arguments, scratch, gram)
-        elif self.is_narrow:
-            frame = tuple(scales.tolist()), tuple(shifts.tolist())
-            narrow_sums(*arguments[:3], *frame, start, scratch, gram, noise)
-        else:
+        elif not self._sum_narrowly(arguments, start, scratch, gram, noise):
             swaps = relations and relations.arguments(table)
             fast_sums(*arguments, start, self.paired, scratch, gram, noise, swaps)
         if not exact and rows.weights is None and rows.frequencies is None:
@@ -131,6 +119,12 @@ class _Pass:
                 raise OverflowError
             return replace(self, exact=True, frame=None).sum(start, stop)
         return moments
+
+    def _sum_narrowly(self, arguments: tuple, *rest: Any) -> bool:
+        if not self.kinds:
+            return False
+        frame = tuple(arguments[3].tolist()), tuple(arguments[4].tolist())
+        return narrow_sums(*arguments[:3], *frame, self.kinds, *rest)
 
 
 def _with_entries(dense: Moments, rows: Rows, arguments: tuple) -> Moments:
