@@ -6,6 +6,7 @@ from hard_problems import TWISTS, check, problem
 from oracle import Exact, conditioned
 
 import truefit
+from truefit.moments import float_factor
 from truefit.solvers import refinement
 
 
@@ -121,3 +122,13 @@ def test_the_last_term_s_f_is_its_t_squared_in_a_close_fit(width):
     X = conditioned(rng, 400, width, 300)
     fit = truefit.fit(X, X[:, :3] @ [1.0, 2, 3] + 1e-9 * rng.normal(size=400))
     assert fit.anova()["f"][width - 1] == pytest.approx(fit.t[-1] ** 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_either_float64_factor(monkeypatch, limit):
+    monkeypatch.setattr(float_factor, "_OWN_COLUMNS", limit)
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(-99, 99, (300, 70)), rng.integers(-99, 99, 300)
+    check(truefit.fit(X, y), Exact(X, y))
+    wide = truefit.fit(X.T, y[:70], intercept=False, ridge=1.0).slopes
+    np.testing.assert_allclose(wide, X @ np.linalg.solve(X.T @ X + np.eye(70), y[:70]), atol=1e-13)

@@ -10,7 +10,7 @@ from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES
 
 # LAPACK's threads spin after each call, against ours, which it repays only past this size.
-_OWN_COLUMNS = 640
+_OWN_COLUMNS = 1100
 
 
 class Cholesky:
