@@ -87,7 +87,9 @@ def in_order(
         return
     running: deque[Future[Result]] = deque()
     try:
-        if len(spans) == threads:  # one task each, and this thread need not be woken for its own
+        # With one task each, this thread need not be woken for its own. Tasks that are large
+        # enough to be rationed would keep it from answering Ctrl-C.
+        if len(spans) == threads and not at_once:
             running.extend(_pool.submit(task, *span) for span in spans[1:])
             with alone():
                 result = task(*spans[0])

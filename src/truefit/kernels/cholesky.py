@@ -86,8 +86,8 @@ def factorise(
 
     With G = L·D·Lᵀ on the kept columns, row k of `lower` gets column k of L, its last row
     gets D, and `inverse` gets L⁻¹. Row i of `relations` gets the coefficients that reproduce
-    the i-th aliased column, and last the norm that they leave over. All start as zeros. Returns
-    the number kept so far.
+    the i-th aliased column, and last the norm that they leave over. All start as zeros. Unless
+    `choices` is negative, only so many of the first columns may be kept. Returns the number kept.
     """
     work, pivots = len(columns), len(columns) + 1  # two spare rows of `lower`
     for position in range(first, last):
