@@ -1,6 +1,7 @@
 """The reader's overrides."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from truefit.errors import DataError
@@ -19,6 +20,10 @@ class Options:
     header: bool | None = None
     sheet: str | int | None = None
     date_format: str | None = None
+    missing: Sequence[str] | None = None
+    skip: int | Sequence[int] | None = None
+    rows: int | None = None
+    text: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.separator, str):
