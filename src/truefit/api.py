@@ -100,6 +100,10 @@ def lm(
     header: Any = None,
     sheet: str | int | None = None,
     date_format: str | None = None,
+    missing: Sequence[str | float] | None = None,
+    skip: int | Sequence[int] | None = None,
+    rows: int | None = None,
+    text: Sequence[str] | None = None,
 ) -> Fit:
     """Fit a formula such as "log(price) ~ area + city" on a table, dropping incomplete rows.
 
@@ -107,7 +111,21 @@ def lm(
     A `formula` of None fits the last column on the usable others. The options are `fit`'s, except
     that `weights`, `frequencies` and `cluster` name columns and that `collinear` defaults to
     "drop". With a Dask `client`, its workers read the files.
-    The last six override what the file reader works out for itself.
+    The rest override what the reader works out for itself.
+
+    Args:
+        separator: One character, "tab", or " " for any run of spaces and tabs.
+        decimal: "." or ",".
+        encoding: A name that Python knows, such as "cp1251".
+        header: Whether the table's first row holds the columns' names.
+        sheet: A workbook's sheet, by name or by position from 0.
+        date_format: Such as "%d/%m/%Y".
+        missing: The marks for a missing value, in place of the usual ones. An empty field is
+            always missing.
+        skip: A count of lines to leave out at the top of each file, or a list of line numbers
+            counted from 1.
+        rows: Read at most this many rows of data from each file.
+        text: Columns to keep as text, such as codes that look like numbers.
     """
     options = Options(solver, ridge, positive, collinear, cov, cluster is not None)
     for option, name in ("weights", weights), ("frequencies", frequencies):
@@ -121,6 +139,10 @@ def lm(
         "header": header,
         "sheet": sheet,
         "date_format": date_format,
+        "missing": missing,
+        "skip": skip,
+        "rows": rows,
+        "text": text,
     }
     backend = backend_for(data)
     if client is not None or (backend and backend.__name__ == "truefit.distributed"):

@@ -116,6 +116,10 @@ def compare(
     header: Any = None,
     sheet: str | int | None = None,
     date_format: str | None = None,
+    missing: Sequence[str | float] | None = None,
+    skip: int | Sequence[int] | None = None,
+    rows: int | None = None,
+    text: Sequence[str] | None = None,
 ) -> Comparison:
     """Run several solvers on `X, y` as in `fit`, or on a formula and data as in `lm`.
 
@@ -141,6 +145,10 @@ def compare(
         "header": header,
         "sheet": sheet,
         "date_format": date_format,
+        "missing": missing,
+        "skip": skip,
+        "rows": rows,
+        "text": text,
     }
     open_source = _opener(X, y, intercept, weights, frequencies, reader)
 

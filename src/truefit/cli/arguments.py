@@ -1,7 +1,7 @@
 """The commands' arguments and options, with their help."""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -21,6 +21,17 @@ def _number_or_word(text: str) -> float | str:
         return float(text)
     except ValueError:
         return text  # "auto", or a mistake that the fit's own check will name
+
+
+def _count_or_lines(text: str) -> int | list[int]:
+    if text.isdecimal():
+        return int(text)
+    lines: list[int] = []
+    for part in text.removesuffix(",").split(","):
+        if not (span := re.fullmatch(r" *(\d+)(?:-(\d+))? *", part)):
+            raise ArgumentTypeError(f"{text!r} is neither a count nor lines such as 2,3 or 2-5.")
+        lines += range(int(span[1]), int(span[2] or span[1]) + 1)
+    return lines
 
 
 _POSITIONAL = {
@@ -84,6 +95,20 @@ GROUPS = {
         ),
         "sheet": _Option("NAME", "A workbook's sheet."),
         "date_format": _Option("FORMAT", "Such as %%d/%%m/%%Y."),
+        "missing": _Option(
+            "MARK",
+            "A mark for a missing value, in place of the usual ones. Give it once for each.",
+            {"action": "append"},
+        ),
+        "skip": _Option(
+            "LINES",
+            "Leave out so many lines at the top (3), or lines by number (2,3 or 2-5 or 2,).",
+            {"type": _count_or_lines},
+        ),
+        "rows": _Option("N", "Read at most this many rows of data.", _INTEGER),
+        "text": _Option(
+            "COLUMN", "Keep this column as text. Give it once for each.", {"action": "append"}
+        ),
     },
 }
 _PRINTING = "json", "plot", "plot_kind"

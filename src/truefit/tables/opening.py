@@ -7,7 +7,7 @@ from truefit.errors import DataError
 from truefit.paths import as_patterns, matches
 from truefit.tables.alike import open_together
 from truefit.tables.frames import open_frame
-from truefit.tables.options import Options
+from truefit.tables.options import FOR_ANY_TABLE, Options
 from truefit.tables.parquet import ParquetTable
 from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
@@ -15,26 +15,17 @@ from truefit.tables.table import Table
 from truefit.tables.text_file import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FOR_CELLS = *FOR_ANY_TABLE, "decimal", "header", "date_format"
 
 
-def open_table(
-    data: Any,
-    *,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    header: bool | None = None,
-    sheet: str | int | None = None,
-    date_format: str | None = None,
-) -> Table:
+def open_table(data: Any, **overrides: Any) -> Table:
     """Open a frame, a dict of columns, a path, a glob, a list of paths or a stream.
 
-    The options override what the reader would find for itself. One that does not apply to
-    the data is an error.
+    `overrides` are the fields of `Options`. One that does not apply to the data is an error.
     """
-    options = Options(separator, decimal, encoding, header, sheet, date_format)
+    options = Options(**overrides)
     if (frame := open_frame(data)) is not None:
-        options.allow_only(data="data in memory")
+        options.allow_only(*FOR_ANY_TABLE, data="data in memory")
         return frame
     if isinstance(data, Table):
         options.allow_only(data="a table that is already open")
@@ -61,16 +52,14 @@ def open_file(source: Source, options: Options, is_only: bool = False) -> FileTa
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
     start = source.read(5)
     if start == b"PAR1\x15":
-        options.allow_only(data=f"the Parquet file {source.name}")
+        options.allow_only(*FOR_ANY_TABLE, data=f"the Parquet file {source.name}")
         return ParquetTable(source)
     if start.startswith(_WORKBOOK_STARTS):
         from truefit.tables.workbook import SheetTable
 
-        usable = ("decimal", "header", "sheet", "date_format")
-        options.allow_only(*usable, data=f"the spreadsheet {source.name}")
+        options.allow_only(*_FOR_CELLS, "sheet", data=f"the spreadsheet {source.name}")
         return SheetTable(source, options)
-    usable = ("separator", "decimal", "header", "date_format")
     if source.was_text:
-        options.allow_only(*usable, data="a stream of text")
-    options.allow_only(*usable, "encoding", data=f"the text file {source.name}")
+        options.allow_only(*_FOR_CELLS, "separator", data="a stream of text")
+    options.allow_only(*_FOR_CELLS, "separator", "encoding", data=f"the text file {source.name}")
     return TextTable(source, options, keeps_head=is_only)

@@ -1,12 +1,15 @@
 """The reader's overrides."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
 
 from truefit.errors import DataError
 
 WHITESPACE = " "
+FOR_ANY_TABLE = "missing", "text"  # the options that need no file
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
 
 
@@ -35,6 +38,22 @@ class Options:
         self._require("sheet", type(self.sheet) in (str, int), "a name, or a position from 0")
         is_format = isinstance(self.date_format, str) and "%" in self.date_format
         self._require("date_format", is_format, "a format such as '%d/%m/%Y'")
+        self._require("rows", _is_count(self.rows, 1), "a count of 1 or more")
+        if not _is_count(self.skip, 0):
+            lines = _members(self.skip)
+            are_lines = all(_is_count(line, 1) for line in lines)
+            self._require("skip", are_lines, "a count of lines, or a list of line numbers from 1")
+            self.skip = None if self.skip is None else tuple(sorted(set(map(int, lines))))
+        self.missing = self._as_texts("missing", "a list of marks, such as [':', -999]")
+        self.text = self._as_texts("text", "a list of columns' names")
+
+    def _as_texts(self, option: str, wanted: str) -> tuple[str, ...] | None:
+        if (value := getattr(self, option)) is None:
+            return None
+        members = _members(value)
+        valid = all(isinstance(x, str | Real) and not isinstance(x, bool) for x in members)
+        self._require(option, valid, wanted)
+        return tuple(str(member).strip() for member in members)
 
     def _require(self, option: str, valid: bool, wanted: str) -> None:
         value = getattr(self, option)
@@ -51,6 +70,15 @@ class Options:
 def spelt(option: str, value: str) -> str:
     """An option as it is written in Python and on the command line."""
     return f'{option}="{value}" (--{option.replace("_", "-")} {shlex.quote(value)})'
+
+
+def _members(value: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _is_count(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 def _is_separator(mark: object) -> bool:
