@@ -46,6 +46,8 @@ class Meat:
     # Under HC2 and HC3, extreme rows would swamp `matrix`, so each has its term here: a row of
     # changes to the coefficients on the unshifted columns, as pairs.
     swings: np.ndarray | None = None
+    # If `matrix` is on the kept columns themselves, and as pairs, their shifts: see `SparseBasis`.
+    shifts: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
