@@ -12,6 +12,20 @@ def as_float(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=np.float64)
 
 
+def is_narrow(dtype: np.dtype) -> bool:
+    """Whether it is float32 or float16."""
+    return dtype.kind == "f" and dtype.itemsize < 8
+
+
+def as_stored(written: np.ndarray, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A written number, to compare with values that come from columns of a narrow `dtype`.
+
+    A float32 column holds 0.3 as 0.30000001, so that value is equal to it, as in NumPy.
+    """
+    stored = as_float(written.astype(dtype))
+    return np.where(values == stored, stored, written)
+
+
 def _in_floats(operation: Operation) -> Operation:
     return lambda *operands: operation(*map(as_float, operands))
 

@@ -10,7 +10,16 @@ import polars as pl
 
 from truefit.errors import DataError, listed
 from truefit.formula import dates, literals
-from truefit.formula.arithmetic import ARITHMETIC, COMPARISONS, FUNCTIONS, LOGIC, as_float, negate
+from truefit.formula.arithmetic import (
+    ARITHMETIC,
+    COMPARISONS,
+    FUNCTIONS,
+    LOGIC,
+    as_float,
+    as_stored,
+    is_narrow,
+    negate,
+)
 from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, flag, function_of, nearest, suggestion
 from truefit.formula.levels import Numbering
@@ -178,7 +187,7 @@ class Compiler:
             if not text.is_constant and (level := literals.literal(value)) is not None:
                 has_level = _level_test(level)
                 return _applied(node, "boolean", lambda a: compare(has_level(a), True), text)
-        return _applied(node, "boolean", compare, _numeric(left, first), _numeric(right, second))
+        return _compared(node, compare, _numeric(left, first), _numeric(right, second))
 
     def _is_truth_word(self, node: Node) -> bool:
         return literals.is_truth_word(node) and node.value not in self.kinds
@@ -247,6 +256,22 @@ def _applied(
         return _finite(operation(*values), node, block, values)
 
     return _combined(kind, evaluate, list(operands))
+
+
+def _compared(
+    node: Node, compare: Callable[..., Any], first: Expression, second: Expression
+) -> Expression:
+    names = {part.value for part in node.walk() if part.form == "name"}
+
+    def evaluate(block: Block, recurrences: Recurrences) -> np.ndarray:
+        left, right = first.evaluate(block, recurrences), second.evaluate(block, recurrences)
+        columns = [x for name in names if isinstance(x := block.columns.get(name), np.ndarray)]
+        if columns and is_narrow(dtype := np.result_type(*columns)):
+            left = as_stored(left, right, dtype) if first.is_constant else left
+            right = as_stored(right, left, dtype) if second.is_constant else right
+        return compare(left, right)
+
+    return _combined("boolean", evaluate, [first, second])
 
 
 def _combined(kind: Kind, evaluate: Callable[..., Any], operands: list[Expression]) -> Expression:
