@@ -214,8 +214,9 @@ def _read(model: dict[str, Any]) -> Fit:
                 len(solution.factor.kept),
                 tuple(_of_type(n, int) for n in record["clusters"]),
             )
+            shifts = record.get("shifts") and _floats(record["shifts"], rank)
             matrix, unknown = (
-                _floats(record["matrix"], rank, rank),
+                _floats(record["matrix"], *([] if shifts is None else [2]), rank, rank),
                 _floats(record["unknown"], -1, rank),
             )
             meat = Meat(
@@ -225,6 +226,7 @@ def _read(model: dict[str, Any]) -> Fit:
                 unknown,
                 record["axes"] and _floats(record["axes"], rank, rank),
                 record.get("swings") and _floats(record["swings"], 2, -1, width - 1),
+                shifts,
             )
     _require(list(solution.aliased) == aliased, _OTHER_ALIASES)
     _require(solution.factor or solution.without_inference, "it has no summary")
