@@ -14,6 +14,7 @@ from truefit.formula.blocks import Block
 from truefit.formula.expressions import Recurrences
 from truefit.formula.model import Model
 from truefit.formula.naming import Naming, distinct_naming
+from truefit.formula.precision import widened
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 from truefit.rows import Rows, Sparse
@@ -90,11 +91,12 @@ class Layout:
         rows = Rows(block.count, self.names, (), kept=block.kept, locate=block.locate)
         rows.response_names = (model.response,)
         with np.errstate(all="ignore"):
-            numbers = {
+            evaluated = {
                 v: variable.evaluate(block, recurrences)
                 for v, variable in model.variables.items()
                 if isinstance(variable, Numeric)
             }
+            numbers = widened(model, evaluated)
             if self.is_sparse:
                 self._fill_sparse(rows, numbers, codes)
             else:
