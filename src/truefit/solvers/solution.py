@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from truefit.combination import Line
+from truefit.combination import Combinations, Line
 from truefit.moments import Moments
 from truefit.moments.factor import Factor
 
@@ -53,6 +53,14 @@ class Sums(NamedTuple):
         )
 
 
+class NullSpace(NamedTuple):
+    """Combinations of [1, predictors] that are zero on the fit's rows, from a solver with no
+    factor. A row on which one is not zero has no determined prediction."""
+
+    combinations: Combinations
+    tolerances: np.ndarray  # for each, the most that its value on one row may be and count as zero
+
+
 _NO_HISTORY = np.zeros(0)
 
 
@@ -78,6 +86,8 @@ class Solution:
     history: np.ndarray = field(default_factory=lambda: _NO_HISTORY)
     path: np.ndarray | None = None  # the parameters at the start and after each step or epoch
     step_losses: np.ndarray | None = None
+    null_space: NullSpace | None = None
+    notes: tuple[str, ...] = ()  # for the summary: what the data leave undetermined
 
     def distance_to(self, line: Line) -> float:
         """The error of another line's slopes, taking this direct solution as the truth."""
