@@ -3,12 +3,10 @@
 import numpy as np
 
 from truefit.design import Design
-from truefit.errors import listed
+from truefit.inference.collinearity import describe_relations, name_columns
 from truefit.inference.coordinates import departures, parameter_coordinates
 from truefit.moments.factor import Factor
 from truefit.solvers.solution import Solution
-
-_RELATIONS_NAMED = 3
 
 
 def involvement(factor: Factor) -> np.ndarray:
@@ -25,27 +23,25 @@ def involvement(factor: Factor) -> np.ndarray:
 def aliasing_cause(design: Design, solution: Solution) -> str:
     factor, nobs = solution.factor, solution.sums.nobs
     assert factor is not None
-    names = ["Intercept", *design.predictors]
-    aliased = [names[column] for column in factor.aliased]
     if len(factor.kept) >= nobs:
         return (
-            f"{nobs:,} observations cannot determine {len(factor.kept) + len(aliased):,} "
-            f"parameters: the other columns reproduce {listed(aliased)}."
+            f"{nobs:,} observations cannot determine {len(factor.kept) + len(factor.aliased):,} "
+            f"parameters: the other columns reproduce {name_columns(design, solution.aliased)}."
         )
-    if len(aliased) > _RELATIONS_NAMED:
-        return f"Other columns reproduce {listed(aliased)}."
-    sentences = []
-    for name, involved, varies in zip(
-        aliased, involvement(factor), factor.is_varying(factor.aliased), strict=True
-    ):
-        others = [names[column] for column in factor.kept[involved]]
-        if varies:
-            sentences.append(
-                f"{name!r} is a linear combination of {listed(others) or 'other columns'}."
-            )
-        else:
-            sentences.append(f"{name!r} is {'constant' if design.intercept else 'all zeros'}.")
-    return " ".join(sentences)
+    return describe_relations(design, _relations(factor))
+
+
+def _relations(factor: Factor) -> dict[int, list[int]]:
+    """For each aliased predictor's position, the positions of those that reproduce it."""
+    involved, varies = involvement(factor), factor.is_varying(factor.aliased)
+    # Where the kept columns can nearly stand in for each other, none is needed by itself.
+    for row in np.flatnonzero(varies & ~involved[:, factor.kept > 0].any(axis=1)):
+        terms = np.abs(factor.relations[row]) * factor.spreads[factor.kept]
+        involved[row] |= terms >= terms.max() / 100
+    return {
+        column - 1: (factor.kept[others] - 1).tolist()
+        for column, others in zip(factor.aliased.tolist(), involved, strict=True)
+    }
 
 
 def aliasing_outcome(solution: Solution) -> str:
