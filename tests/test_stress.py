@@ -187,4 +187,4 @@ for condition in 10, 1e10:
     homeless = {"NUMBA_CACHE_DIR": "", "HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
     runs = [start(START + script, **common, **each) for each in (generic, generic, homeless)]
     assert [output(run) for run in runs] == [["True", "True"]] * 3
-    assert list((tmp_path / "cache").rglob("*.nbi"))
+    assert list((tmp_path / "cache").rglob("*.kernel"))

@@ -1,56 +1,34 @@
-"""How kernels are compiled and cached."""
+"""The decorators that make kernels, and the notice of a first run."""
 
 import contextlib
-import functools
 import sys
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.registry import CPUDispatcher
 
-# A kernel never allocates, so it needs no reference counts, and it compiles much sooner.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-class _Cache(FunctionCache):
-    """Numba readies its whole compiler before loading any code, which takes a quarter of a second.
-    Kernels call nothing in its runtime, so they can do without."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+from truefit.kernels.cache import fingerprint
+from truefit.kernels.internals import OPTIONS, attach_cache, inner_function
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and keep the result on disk."""
-    # Numba notices edits to the kernel's own file only, not to the files that it draws on.
-    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled._cache = _Cache(function)
+    # Taken at import, as the files may be upgraded while a process runs the old code.
+    source = fingerprint(function.__module__)
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    if not attach_cache(compiled, source):
+        # Numba's own cache notices edits to the kernel's file only, but it goes by name.
+        function.__qualname__ += f"_{source}"
+        with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+            return numba.njit(nogil=True, cache=True, **OPTIONS)(function)
     return compiled
-
-
-class _Inner(CPUDispatcher):
-    """Compiled once for each set of types. Numba's own ways also compile again for each literal
-    argument or each caller's options, which adds seconds to a first run."""
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.py_func(*arguments)
-
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
 def helper(function: Callable[..., Any], inline: bool = True) -> Any:
     """A function that kernels take into their own bodies. From Python it runs as Python."""
-    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
-    return _Inner(function, targetoptions=_OPTIONS | options)
+    fingerprint(function.__module__)  # now, for kernels that are imported later
+    return inner_function(function, inline)
 
 
 def routine(function: Callable[..., Any]) -> Any:
@@ -76,12 +54,3 @@ class _Notice(event.Listener):
 
 notice = _Notice()
 event.register("numba:compile", notice)
-
-
-@functools.cache
-def _fingerprint(name: str) -> int:
-    module = sys.modules[name]
-    homes = {getattr(value, "__module__", None) or "" for value in vars(module).values()}
-    used = sorted(home for home in homes if home.startswith(__package__) and home != name)
-    source = Path(module.__file__ or "").read_bytes()
-    return zlib.crc32(source + str([_fingerprint(home) for home in used]).encode())

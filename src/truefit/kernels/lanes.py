@@ -10,18 +10,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import config, extending, types
+from numba import extending, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from truefit.kernels.internals import processor
 
 intrinsic: Any = extending.intrinsic  # its stubs do not know that callers skip the first argument
 
-_TARGET = vars(config)["CPU_FEATURES"]
-_FEATURES = get_host_cpu_features() if _TARGET is None else _TARGET
+_ARCHITECTURE, _FEATURES = processor()
 # PANEL² running sums and their operands must fit in the registers: 32 with AVX-512, else 16.
 LANES, PANEL = (8, 4) if "+avx512f" in _FEATURES else (4, 3)
-HAS_FMA = bool({"+fma", "+neon"} & set(_FEATURES.split(",")))
+# Every 64-bit Arm processor has it, though LLVM reports no features on Apple's.
+HAS_FMA = "+fma" in _FEATURES or _ARCHITECTURE in ("aarch64", "arm64")
 
 _FLOAT, _INDEX = ir.DoubleType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
