@@ -1,12 +1,15 @@
 """One pool of threads for every kernel, safe to share between callers and across a fork."""
 
+import functools
 import itertools
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -42,12 +45,39 @@ def is_alone() -> bool:
 
 
 def thread_count() -> int:
-    """The CPUs that this process may use, or OMP_NUM_THREADS if that is fewer."""
+    """The CPUs that this process may use, or its quota or OMP_NUM_THREADS if that is fewer."""
     if is_alone():  # waiting on the pool from inside it could deadlock
         return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = min(cpus, cpu_quota() or cpus)
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(limit)) if limit.isdecimal() and int(limit) else cpus
+
+
+@functools.cache
+def cpu_quota(root: str = "/") -> int | None:
+    """The CPUs' worth of time that Linux's control groups allow, as in a container, rounded up."""
+    try:
+        lines = os.fsdecode(Path(root, "proc/self/cgroup").read_bytes()).splitlines()
+    except OSError:
+        return None
+    quotas = []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if not controllers:  # version 2
+            mount, files = "", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # A parent's quota binds too, and a container may see its own group as the top one.
+        own = Path(group.lstrip("/"))
+        for folder in own, *own.parents:
+            with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+                texts = [Path(root, "sys/fs/cgroup", mount, folder, f).read_bytes() for f in files]
+                quota, period = map(int, b" ".join(texts).split())
+                if quota > 0:
+                    quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
 
 
 @contextmanager
