@@ -1,6 +1,7 @@
 """Factorising the summary in double-double, and solving with it to the summary's own precision."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,16 @@ SPREAD, TOLERANCE, PENALTY = range(3)
 
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
+_SAVED_ROUNDING = 5e-15  # besides, floats may have been saved to 15 digits, as R and Excel do
 _MOST_REFINEMENTS = 20
+
+
+@helper
+def column_tolerance(epsilon: Any, uncentred: Any, centred: Any) -> Any:
+    """The norm of the roundings that a column may carry, from its dtype's epsilon (0 for integers)
+    and its norms. From Python it also takes arrays."""
+    given = (_EPSILONS * epsilon + _SAVED_ROUNDING * (epsilon > 0)) * uncentred
+    return np.maximum(given, _EPSILONS * 2.0**-52 * centred)
 
 
 @helper
@@ -48,8 +58,8 @@ def describe(
         out[SPREAD, j] = math.sqrt(max(_spread(gram, j, intercept)[0], 0.0))
         shifted = max(gram[0, place(j, j)], 0.0)
         uncentred = shifted + shifts[j] * (2.0 * gram[0, place(j, 0)] + shifts[j] * gram[0, 0])
-        rounding = max(roundings[j] * math.sqrt(max(uncentred, 0.0)), 2.0**-52 * math.sqrt(shifted))
-        out[TOLERANCE, j] = _EPSILONS * rounding
+        norms = math.sqrt(max(uncentred, 0.0)), math.sqrt(shifted)
+        out[TOLERANCE, j] = column_tolerance(roundings[j], *norms)
 
 
 @routine
@@ -87,7 +97,7 @@ def factorise(
     With G = L·D·Lᵀ on the kept columns, row k of `lower` gets column k of L, its last row
     gets D, and `inverse` gets L⁻¹. Row i of `relations` gets the coefficients that reproduce
     the i-th aliased column, and last the norm that they leave over. All start as zeros. Unless
-    `choices` is negative, only so many of the first columns may be kept. Returns the number kept.
+    `choices` is negative, just so many of the first columns are kept. Returns the number kept.
     """
     work, pivots = len(columns), len(columns) + 1  # two spare rows of `lower`
     for position in range(first, last):
@@ -106,7 +116,9 @@ def factorise(
         tolerance = facts[TOLERANCE, column]
         for k in range(rank):
             tolerance += abs(inverse[0, rank, k]) * facts[TOLERANCE, kept[k]]
-        if pivot[0] > tolerance * tolerance and not 0 <= choices <= position:
+        if choices >= 0:
+            tolerance = 0.0 if position < choices else math.inf
+        if pivot[0] > tolerance * tolerance:
             kept[rank], inverse[0, rank, rank] = column, 1.0
             lower[0, pivots, rank], lower[1, pivots, rank] = pivot
             rank += 1

@@ -50,9 +50,13 @@ def factorise(
 def factorise_without(
     moments: Moments, intercept: bool, aliased: np.ndarray, penalties: np.ndarray | None
 ) -> Factor:
-    """On the intercept's column and the predictors, of which some are known to be aliased."""
+    """On the intercept's column and the predictors, where it is settled which are aliased."""
     others = np.setdiff1d(np.arange(0 if intercept else 1, 1 + moments.predictors), aliased)
     facts, columns = _facts(moments, intercept, penalties), np.append(others, np.sort(aliased))
+    if is_wide(len(columns), moments.nobs):
+        factor = _by_floats(moments, intercept, facts, columns, False)
+        if factor and np.array_equal(factor.kept, others):
+            return factor
     return _by_pairs(moments, intercept, facts, columns, len(others))
 
 
@@ -84,7 +88,7 @@ def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> n
 def _by_pairs(
     moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, choices: int = -1
 ) -> Factor:
-    """If `choices` is given, only so many of the first columns may be kept."""
+    """If `choices` is given, just so many of the first columns are kept."""
     count = len(columns)
     lower, inverse = np.zeros((2, count + 2, count + SLACK)), np.zeros((2, count, count + SLACK))
     kept, relations, rank = np.empty(count, np.int64), np.zeros((count, count)), 0

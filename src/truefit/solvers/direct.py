@@ -12,6 +12,7 @@ import numpy as np
 from truefit.moments import Moments
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import factorise, factorise_roughly, is_wide
+from truefit.moments.precedence import Term, by_precedence
 from truefit.moments.rereading import RereadRows
 from truefit.options import Ridge
 from truefit.rows import Rows
@@ -35,14 +36,15 @@ def solve(
     positive: bool = False,
     exact_moments: Callable[[], Moments] | None = None,
     reread: RereadRows | None = None,
+    precedence: Callable[[], Sequence[Term]] = tuple,
 ) -> list[Solution]:
     """A solution for each response. Aliased columns are dropped, or share the shortest slopes.
 
     If `moments` proves too coarse for the promised digits, `exact_moments` is called, unless
-    `reread` offers a cheaper way.
+    `reread` offers a cheaper way. `precedence` is called only if columns are aliased.
     """
     request = _Request(
-        intercept, drop, positive, bool(exact_moments), reread.rows if reread else None
+        intercept, drop, positive, bool(exact_moments), reread.rows if reread else None, precedence
     )
     with contextlib.suppress(_TooCoarse):
         return request.solve(moments, ridge)
@@ -63,6 +65,7 @@ class _Request(NamedTuple):
     positive: bool
     is_checked: bool  # whether to give up on a summary that is too coarse
     rows: Rows | None  # on which a solution may be refined
+    precedence: Callable[[], Sequence[Term]]
 
     def solve(self, moments: Moments, ridge: Ridge) -> list[Solution]:
         moments = moments if self.intercept else moments.about(np.zeros(moments.width))
@@ -102,18 +105,17 @@ class _Request(NamedTuple):
         ]
 
     def _factor(self, moments: Moments, penalties: np.ndarray | None) -> Factor:
-        if moments.is_exact or not self.is_checked:
-            return factorise(moments, self.intercept, None, penalties)
-        factor = None
-        if moments.nobs > moments.predictors or penalties is not None:
-            # Double-double takes long on many columns, and is wasted on a plain fast summary.
-            if is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:
-                factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
-            else:
-                factor = factorise(moments, self.intercept, None, penalties)
-        if not factor or not factor.is_sure_of_aliasing:
+        is_checked = self.is_checked and not moments.is_exact
+        if is_checked and moments.nobs <= moments.predictors and penalties is None:
             raise _TooCoarse
-        return factor
+        # Double-double takes long on many columns, and is wasted on a plain fast summary.
+        if is_checked and is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:
+            factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
+        else:
+            factor = factorise(moments, self.intercept, None, penalties)
+        if not factor or (is_checked and not factor.is_sure_of_aliasing):
+            raise _TooCoarse
+        return by_precedence(factor, self.precedence()) if len(factor.aliased) else factor
 
     def _regress(self, factor: Factor, target: int, may_refine: bool) -> Regression:
         regression = factor.solve(target)
