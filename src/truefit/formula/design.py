@@ -14,6 +14,8 @@ from truefit.formula.calls import suggestion
 from truefit.formula.expressions import Recurrences, unknown_column
 from truefit.formula.layout import Layout
 from truefit.formula.levels import Numbering
+from truefit.formula.precedence import precedence
+from truefit.moments.precedence import Term
 from truefit.rows import Rows
 from truefit.tables import open_table
 from truefit.tables.cells import is_missing
@@ -52,6 +54,24 @@ class FormulaDesign:
             for k, width in enumerate(layout.widths)
             if width
         }
+
+    @cached_property
+    def term_variables(self) -> Mapping[str, frozenset[int]]:
+        """The variables that each term crosses, by number, which tell what contains what."""
+        layout = self._layout
+        return {
+            layout.term_name(k): frozenset(part.variable for part in term)
+            for k, term in enumerate(layout.terms)
+        }
+
+    @property
+    def weights(self) -> str | None:
+        """The column that held the fit's weights."""
+        return self._layout.model.roles.weights
+
+    def precedence(self) -> list[Term]:
+        """The terms in the order of their claim to stay when they are collinear."""
+        return precedence(self._layout)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -116,16 +136,27 @@ class FormulaDesign:
         return {name: Numbering(self._layout.model.kinds[name]) for name in self.cluster}
 
     def read_table(
-        self, table: Table, *, observed: bool, groups: Mapping[str, Numbering] = {}
+        self,
+        table: Table,
+        *,
+        observed: bool,
+        groups: Mapping[str, Numbering] = {},
+        weights: str | None = None,
     ) -> Iterator[Rows]:
         """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones.
 
-        `groups` numbers the cluster labels, and learns any that it has not met.
+        `groups` numbers the cluster labels, and learns any that it has not met. `weights` names a
+        column to read as the weights of rows that are not observed.
         """
         if self.had_decimal_commas and hasattr(table, "doubt_points"):
             table.doubt_points()
         layout, model = self._layout, self._layout.model
         reading = model.reading(self._date_unit, observed=observed)
+        if weights is not None:
+            reading = reading._replace(
+                columns={**reading.columns, weights: True},
+                kinds={**reading.kinds, weights: "number"},
+            )
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
         absent = {n for n in model.cluster_only_columns if n not in table.kinds and n not in groups}
         columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
@@ -146,6 +177,8 @@ class FormulaDesign:
         for block in read_blocks(table, reading._replace(columns=columns, made_columns=made)):
             codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
             rows = layout.rows(block, self._recurrences, codes, observed=observed)
+            if weights is not None:
+                rows.weights = block.numbers(weights)
             if groups:
                 rows.clusters = [groups[name].codes(block.columns[name]) for name in self.cluster]
             yield rows

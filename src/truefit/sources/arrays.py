@@ -31,6 +31,10 @@ class ArrayDesign:
     def terms(self) -> dict[str, Sequence[int]]:
         return {name: (position,) for position, name in enumerate(self.predictors)}
 
+    def precedence(self) -> tuple[()]:
+        """Collinear columns are aliased in their own order."""
+        return ()
+
     @property
     def notes(self) -> list[str]:
         return [
