@@ -1,14 +1,15 @@
 """What is to be fitted: first as a source of rows, and then, for most solvers, as a summary."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from truefit.design import Design
 from truefit.moments.rereading import RereadRows
 from truefit.moments.state import Moments, check_width
 from truefit.partitions import Partitions
-from truefit.rows import Dropped, Rows
+from truefit.rows import Dropped, Rows, joined
 
 Blocks = Callable[[], Iterable[Rows]]
 
@@ -37,6 +38,18 @@ class Source:
     # for what it does in its own way, or else None.
     intercede: Callable[[Any], Any] | None = None
     reread: RereadRows | None = None
+
+    def in_memory(self, most_rows: float = math.inf) -> "Source":
+        """With the rows read once and held as one block, unless there are too many."""
+        if self.count or not self.blocks:
+            return self
+        blocks, count = [], 0
+        for block in self.blocks():
+            blocks.append(block)
+            if (count := count + block.count) > most_rows:
+                return self
+        rows = joined(blocks)
+        return replace(self, count=count, blocks=lambda: [rows], is_sparse=rows.sparse is not None)
 
     def problem(self) -> Problem:
         check_width(len(self.designs[0].predictors))

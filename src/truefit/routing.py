@@ -4,10 +4,13 @@ from truefit.errors import Error
 from truefit.moments import MAX_COLUMNS
 from truefit.options import Options
 from truefit.problem import Source
+from truefit.solvers import dual
+from truefit.sources.features import filled_columns
 
 ALWAYS_DIRECT = 100  # columns; past this, fewer rows than columns are far quicker by the dual
 CHEAP_SUMMARY = 500
 SPARSE_DIRECT = 2000  # past this, a sparse summary's p³ solve outweighs iterating
+_CHEAP_DUAL = 4e9  # multiply-adds, past which iterating on a sparse matrix is far quicker
 
 
 def choose_solver(source: Source, options: Options) -> str:
@@ -17,18 +20,13 @@ def choose_solver(source: Source, options: Options) -> str:
         return "direct"
     if chosen == "descent":
         return _choose_descent(source, options, width)
-    is_short = (
-        bool(source.blocks)
-        and (width <= SPARSE_DIRECT or not source.is_sparse)
-        and 0 < source.count <= min(width, MAX_COLUMNS)
-    )
+    is_short = _suits_dual(source)
     if chosen == "auto":
-        if is_short and (width > MAX_COLUMNS or not _beyond("dual", options)):
-            chosen = "dual"
-        elif source.is_sparse and width > SPARSE_DIRECT and not _beyond("iterative", options):
+        may_iterate = source.is_sparse and width > SPARSE_DIRECT
+        if may_iterate and not _beyond("iterative", options) and not _is_cheap_by_dual(source):
             chosen = "iterative"
         else:
-            chosen = "direct" if width <= MAX_COLUMNS else "iterative"
+            chosen = exact_solver(source, options) or "iterative"
     if chosen == "direct" and width > MAX_COLUMNS:
         raise Error(
             f"The direct solver takes at most {MAX_COLUMNS:,} columns, and a summary of {width:,} "
@@ -41,6 +39,26 @@ def choose_solver(source: Source, options: Options) -> str:
             f"at most {MAX_COLUMNS:,} columns; there are {width:,}."
         )
     return chosen
+
+
+def exact_solver(source: Source, options: Options) -> str | None:
+    """The direct or the dual solver, if either can take the data."""
+    is_narrow = len(source.designs[0].predictors) <= MAX_COLUMNS
+    if _suits_dual(source) and not (is_narrow and _beyond("dual", options)):
+        return "dual"
+    return "direct" if is_narrow else None
+
+
+def _suits_dual(source: Source) -> bool:
+    if not source.blocks or not 0 < source.count <= len(source.designs[0].predictors):
+        return False
+    return dual.can_take(next(iter(source.blocks())))
+
+
+def _is_cheap_by_dual(source: Source) -> bool:
+    if not source.blocks or not _suits_dual(source):
+        return False
+    return source.count**2 * filled_columns(next(iter(source.blocks()))) <= _CHEAP_DUAL
 
 
 def _choose_descent(source: Source, options: Options, width: int) -> str:

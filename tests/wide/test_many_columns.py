@@ -54,7 +54,8 @@ def test_of_many_solutions_the_shortest_on_standardised_columns():
     rng = np.random.default_rng(1)
     wide, y = rng.normal(size=(8, 12)) * np.logspace(0, 6, 12), rng.normal(size=8)
     standard = (wide - wide.mean(0)) / wide.std(0)
-    fit = truefit.fit(wide, y, solver="iterative")
+    with pytest.warns(truefit.CollinearityWarning, match="some of many slopes"):
+        fit = truefit.fit(wide, y, solver="iterative")
     np.testing.assert_allclose(
         fit.slopes * wide.std(0), np.linalg.pinv(standard, 1e-10) @ y, atol=1e-10
     )
@@ -172,13 +173,14 @@ def test_digits_is_honest_without_a_ridge_or_a_summary(gap):
 def test_a_far_start_on_undetermined_slopes(seed):
     rng = np.random.default_rng(seed)
     wide, y, start = rng.normal(size=(3, 9)), rng.normal(size=3), 1e6 * rng.normal(size=10)
-    fit = truefit.fit(wide, y, solver=Iterative(start=start))
+    with pytest.warns(truefit.CollinearityWarning):
+        fit = truefit.fit(wide, y, solver=Iterative(start=start))
     assert fit.converged
     np.testing.assert_allclose(fit.predict(wide), y, atol=1e-7)
 
 
 def test_a_start_on_a_constant_response():
-    fit = truefit.fit(X[:50, :3], np.full(50, 3.0), solver=Iterative(start=np.ones(4)))
+    fit = truefit.fit(X[:5000, :3], np.full(5000, 3.0), solver=Iterative(start=np.ones(4)))
     assert fit.converged and fit.params.tolist() == [3, 0, 0, 0]
 
 

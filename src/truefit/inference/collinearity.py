@@ -61,3 +61,13 @@ def name_columns(design: Design, positions: Collection[int]) -> str:
     if len(phrases) > _MOST_SENTENCES:
         phrases = [f"{sum(counts.values()):,} columns of {listed(list(counts))}"]
     return " and ".join([listed(names), *phrases] if names else phrases)
+
+
+def too_few_rows(nobs: int, rank: int | None, parameters: int, is_shortest: bool = True) -> str:
+    """For data with no more rows than columns, whose rank may not be known."""
+    determined = "fewer than" if rank is None else f"only {rank:,} of"
+    which = "the shortest slopes that fit" if is_shortest else "some of many slopes that fit"
+    return (
+        f"{nobs:,} observations determine {determined} {parameters:,} parameters. These are "
+        f"{which}. To predict well, use ridge, such as ridge='auto'."
+    )

@@ -1,6 +1,8 @@
 """One block of rows, made ready to multiply vectors many times."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +61,24 @@ class Block:
         self.response = self._framed(
             rows.responses[0], 2.0 ** -int(frame.exponents[-1]), frame.shifts[-1]
         )
+        self.targets = [self.response]
+
+    def without(self, slots: np.ndarray, targets: np.ndarray) -> "Block":
+        """With zeros in these slots, which include every dense one, and with further targets."""
+        block = self.replacing(slots, targets[:0])
+        block.targets = [self.response, *targets]
+        return block
+
+    def replacing(self, slots: np.ndarray, columns: np.ndarray) -> "Block":
+        """With the rows of `columns` in the first of these slots, and zeros in the others."""
+        block, count = copy.copy(self), len(columns)
+        dense = [columns.T] if count else []
+        block.rows = replace(self.rows, dense=dense, sparse=None, positions=None)
+        block.dense_slots, block._dense = slots[:count], (np.ones(count + 1), np.zeros(count + 1))
+        block._late_slots, block._late_shifts = self._late_slots[:0], self._late_shifts[:0]
+        block.scales = self.scales.copy()
+        block.scales[slots] = 0.0
+        return block
 
     @property
     def work(self) -> int:
@@ -85,8 +105,9 @@ class Block:
         return out
 
     def column_sums(self) -> np.ndarray:
-        """Weighted sums and sums of squares: of each slot, then the ones, then the response."""
-        out, total = np.zeros((len(self.scales) + 2, 2)), self.weights.sum()
+        """Weighted sums and sums of squares: of each slot, then the ones, then each target."""
+        width, total = len(self.scales), self.weights.sum()
+        out = np.zeros((width + 1 + len(self.targets), 2))
         sparse_rows.add_column_sums(*self.entries, self.weights, self.scales, out)
         late, shifts = self._late_slots, self._late_shifts
         out[late, 1] += shifts * (shifts * total - 2 * out[late, 0])
@@ -98,12 +119,14 @@ class Block:
             return sums[:, 1:].T
 
         out[self.dense_slots] = sum(threads.in_order(dense_sums, dense_spans(self.rows)))
-        weighted = self.weights * self.response
-        out[-2:] = [total, total], [weighted.sum(), (weighted * self.response).sum()]
+        out[width] = total
+        for sums, target in zip(out[width + 1 :], self.targets, strict=True):
+            weighted = self.weights * target
+            sums[:] = weighted.sum(), (weighted * target).sum()
         return out
 
-    def product(self, vector: np.ndarray, constant: float, with_response: bool) -> Product:
-        """For r = constant + Z·vector, less the response if asked."""
+    def product(self, vector: np.ndarray, constant: float, target: int | None) -> Product:
+        """For r = constant + Z·vector, less one of the targets if asked."""
         constant -= float((vector[self._late_slots] * self._late_shifts).sum())
         coefficients = np.concatenate([[0.0], vector[self.dense_slots]])
         starts, slots, values = self.entries
@@ -128,8 +151,8 @@ class Block:
                         np.empty(SCRATCH),
                         fitted,
                     )
-                if with_response:
-                    fitted -= self.response[start:stop]
+                if target is not None:
+                    fitted -= self.targets[target][start:stop]
                 sums += sparse_rows.normal_product(
                     starts[start : stop + 1],
                     slots,

@@ -1,132 +1,112 @@
-"""Conjugate gradients on the normal equations, preconditioned by their diagonal.
+"""Preconditioned conjugate gradients on the normal equations, stopped by the loss that is left.
 
-Where many slopes fit equally well, it reaches those nearest its start on standardised columns.
+A *size* is a gradient's squared norm on standardised columns. The sum of squares is above its
+least by no more than the size over the least curvature.
 """
 
-import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from truefit.descent.settings import check_start, starting_params
-from truefit.errors import ConvergenceWarning, warn
-from truefit.iterative import accuracy
 from truefit.iterative.quadratic import Quadratic
-from truefit.iterative.settings import Iterative
-from truefit.kernels.sparse_rows import conjugate_step
-from truefit.options import Options
-from truefit.problem import Source
-from truefit.progress import progress
-from truefit.solvers.solution import Solution
+from truefit.kernels.sparse_rows import conjugate_step, inner
+from truefit.solvers.solution import Sums
 
-_TOL, _POLISHED = 1e-8, 1e-14
-_ROUNDING = 2.0**-100  # of the sum of squares, in each column's squared gradient
-_POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
-
-_WITHOUT_INFERENCE = (
-    "An iterative fit has no standard errors or tests: they need the inverse of XᵀX, which it "
-    "never forms. With up to 4,096 columns, solver='direct' has them."
-)
+# Of the sum of squares. So small a size leaves under 1e-4 of the loss even at condition 1e10.
+LEAST_SIZE = 1e-24
+ROUNDING = 2.0**-100  # of the sum of squares, in each column's squared gradient
+_DRIFT = 1e-26  # of its first size, past which a gradient that is only updated is all rounding
 
 
-def solve_iteratively(source: Source, options: Options) -> list[Solution]:
-    settings = options.solver if isinstance(options.solver, Iterative) else Iterative()
-    assert options.ridge != "auto"
-    solutions = []
-    for which, design in enumerate(source.designs):
-        quadratic = Quadratic(source, which, options.ridge)
-        slopes = np.zeros(len(quadratic.means))
-        if settings.start is not None:
-            slopes = quadratic.slopes_of(starting_params(settings.start, design))
-        solutions.append(_solve(quadratic, slopes, settings, options.ridge))
-    if not accuracy.check_against_summary(source, solutions, quadratic.work):
-        accuracy.allow_for_curvature(quadratic, solutions)
-    return solutions
+class Curvature(NamedTuple):
+    """What is known of the loss's curvature, on standardised columns."""
+
+    least: float = 0.0  # a lower bound in the directions that have any, or 0 if there is none
+    null_vector: np.ndarray | None = None  # a random one, if some directions have only roundings'
+    null_norm: float = 0.0  # within which the fitted values' change along it is zero
+    null: float = 0.0  # the most curvature that such a direction may have
 
 
-def least_squares_from(quadratic: Quadratic, slopes: np.ndarray) -> float:
-    """The penalised sum of squares that a few hundred iterations reach, for judging a descent."""
-    sums = _solve(quadratic, slopes.copy(), Iterative(max_iterations=500), 0.0, is_quiet=True).sums
-    return sums.residual + sums.penalty
+class Goal(NamedTuple):
+    """When to stop: the loss that is left must be small, and so must the gradient."""
+
+    share: float  # of the sum of squares, that may be left
+    curvature: Curvature
+    negligible: float  # a sum of squares that is as good as none
+    size: float = np.inf
+
+    def is_met(self, size: float, squares: float) -> bool:
+        allowed = self.share * squares + self.negligible
+        is_near = size <= max(self.curvature.least * allowed, LEAST_SIZE * squares)
+        is_rounding = size <= self.curvature.null * squares  # as much may lie along a null vector
+        return is_rounding or size <= self.size and (is_near or squares <= allowed)
 
 
-def _solve(
+class Run(NamedTuple):
+    sums: Sums
+    size: float
+    history: list[float]  # the sum of squares after each iteration
+    converged: bool
+
+
+class Step(NamedTuple):
+    size: float  # afterwards, under the preconditioner
+    decrease: float  # in the sum of squares
+    reach: float  # the sum of the inverse curvatures that the steps so far have removed
+
+
+def steps(
+    quadratic: Quadratic, slopes: np.ndarray, gradient: np.ndarray, preconditioner: np.ndarray
+) -> Iterator[Step]:
+    """Move `slopes` and `gradient` in place, until the gradient is lost in rounding."""
+    direction = -gradient * preconditioner
+    first = size = -inner(direction, gradient)
+    reach, stride = 0.0, 1.0
+    while size > _DRIFT * first:
+        product, curvature = quadratic.curvature(direction)
+        if not curvature > 0:
+            return
+        before, rate = size, size / curvature
+        size = conjugate_step(slopes, gradient, direction, product, curvature, preconditioner, size)
+        reach, stride = reach + stride * rate, 1 + stride * size / before
+        yield Step(size, rate * before, reach)
+
+
+def minimise(
     quadratic: Quadratic,
     slopes: np.ndarray,
-    settings: Iterative,
-    ridge: float,
-    is_quiet: bool = False,
-) -> Solution:
-    gradient, sums = quadratic.measure(np.zeros(len(slopes)))
-    first = size = quadratic.size(gradient)
-    # If the response is orthogonal to every column, the first gradient is itself only rounding.
-    noise = _ROUNDING * quadratic.total * len(slopes)
-    if first <= noise:
-        slopes[:] = 0.0
-    elif slopes.any():
-        gradient, sums = quadratic.measure(slopes)
-        check_start(size := quadratic.size(gradient))
-    goal = max((_TOL if settings.tol is None else settings.tol) ** 2 * first, noise)
-    polishing = _POLISHING_PASSES * (
-        settings.tol is None and quadratic.work <= _POLISHING_WORK and size > goal
-    )
-    history: list[float] = []
-
-    def is_unfinished(size: float) -> bool:
-        wanted = max(_POLISHED**2 * first, noise) if len(history) < polishing else goal
-        return size > wanted and len(history) < settings.max_iterations
-
-    with progress("Iterating", 1.0) as show:
-        while is_unfinished(size):
-            began, squares = size, sums.residual + sums.penalty
-            direction = -gradient * quadratic.inverse_diagonal
-            # Steps after rounding alone is left would chase it along directions with no curvature.
-            floor = _ROUNDING * squares * len(slopes)
-            while is_unfinished(size) and size > floor:
-                product, curvature = quadratic.curvature(direction)
-                if not curvature > 0:
-                    break
-                squares = max(squares - size * size / curvature, 0.0)
-                size = conjugate_step(
-                    slopes,
-                    gradient,
-                    direction,
-                    product,
-                    curvature,
-                    quadratic.inverse_diagonal,
-                    size,
-                )
-                history.append(sums._replace(residual=squares, penalty=0.0).loss)
-                show(
-                    math.log(max(size, goal) / first) / math.log(goal / first)
-                    if goal < first
-                    else 1
-                )
-            # The running gradient drifts from the true one, which alone may end the run.
-            gradient, sums = quadratic.measure(slopes)
-            size, history[-1:] = quadratic.size(gradient), [sums.loss]
-            if size > began / 4:
+    goal: Goal,
+    max_iterations: int,
+    preconditioner: np.ndarray | None = None,
+    watch: Callable[[float], None] = lambda size: None,
+) -> Run:
+    """Move `slopes` to the least loss: of many, to the nearest in the preconditioner's metric."""
+    is_standard, history = preconditioner is None, list[float]()
+    metric = quadratic.inverse_diagonal if preconditioner is None else preconditioner
+    gradient, sums = quadratic.measure(slopes)
+    size, squares = quadratic.size(gradient), sums.residual + sums.penalty
+    while not goal.is_met(size, squares) and len(history) < max_iterations:
+        before, start, is_met = Run(sums, size, history, False), slopes.copy(), False
+        first_squares = squares
+        for step in steps(quadratic, slopes, gradient, metric):
+            size = step.size if is_standard else quadratic.size(gradient)
+            squares = max(squares - step.decrease, 1e-14 * first_squares)
+            history.append(squares)
+            watch(size)
+            # Further steps would chase roundings along directions with no curvature.
+            is_met = goal.is_met(size, squares) or size <= ROUNDING * squares * len(slopes)
+            if is_met or len(history) == max_iterations:
                 break
-    if size > goal and not is_quiet:
-        warn(_shortfall(len(history), settings, math.sqrt(size / first), math.sqrt(goal / first)))
-    return Solution(
-        "iterative",
-        quadratic.line(slopes),
-        sums,
-        ridge,
-        error=accuracy.gradient_error(quadratic, slopes, size),  # until the curvature is known
-        without_inference=_WITHOUT_INFERENCE,
-        converged=size <= goal,
-        history=np.maximum(history, sums.loss),
-    )
-
-
-def _shortfall(
-    iterations: int, settings: Iterative, reached: float, wanted: float
-) -> ConvergenceWarning:
-    advice = "Rounding allows no less, because columns are nearly collinear: add a ridge."
-    if iterations >= settings.max_iterations:
-        advice = "Allow more with solver=truefit.Iterative(max_iterations=...), or add a ridge."
-    return ConvergenceWarning(
-        f"The iterative solver has not converged after {iterations:,} iterations: its gradient is "
-        f"{reached:.2g} of that at zero slopes, not {wanted:.2g}. {advice}"
-    )
+        # The updated gradient drifts from the true one, which alone may end the run.
+        gradient, sums = quadratic.measure(slopes)
+        size, squares = quadratic.size(gradient), sums.residual + sums.penalty
+        history[-1:] = [squares]
+        gain, allowed = first_squares - squares, goal.share * squares + goal.negligible
+        if not gain >= -allowed:
+            slopes[:] = start
+            return before
+        if gain <= allowed and size > before.size / 4:
+            # What stays in the true gradient is rounding, if removing it all gained nothing.
+            return Run(sums, size, history, is_met and size <= goal.size)
+    return Run(sums, size, history, goal.is_met(size, squares))

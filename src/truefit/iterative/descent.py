@@ -11,8 +11,8 @@ from truefit.descent.settings import GradientDescent, check_start, settings_of, 
 from truefit.design import Design
 from truefit.errors import ConvergenceWarning, Error, warn
 from truefit.iterative.accuracy import allow_for_curvature, gradient_error
-from truefit.iterative.conjugate import least_squares_from
 from truefit.iterative.quadratic import Quadratic
+from truefit.iterative.solver import least_squares_from
 from truefit.iterative.steppers import WideBatch, WideStepper, WideStochastic
 from truefit.options import Options
 from truefit.problem import Source

@@ -23,20 +23,29 @@ class Extent:
     weight_exponent: int
     nobs: int
     log_weights: float
+    rows: int = 0  # that have any weight, however often each occurred
+    longest_row: int = 0  # in sparse entries
+    least_weight: float = np.inf  # of those rows, over 2**weight_exponent
 
     def merge(self, other: "Extent") -> "Extent":
         exponents = np.maximum(self.exponents, other.exponents)
         heavy = max(
             self, other, key=lambda side: np.log2(side.nobs + 1e-300) + side.weight_exponent
         )
+        weight_exponent = max(self.weight_exponent, other.weight_exponent)
         return Extent(
             exponents,
             np.ldexp(heavy.shifts, heavy.exponents - exponents),
             np.maximum(self.roundings, other.roundings),
             self.counts + other.counts,
-            max(self.weight_exponent, other.weight_exponent),
+            weight_exponent,
             self.nobs + other.nobs,
             self.log_weights + other.log_weights,
+            self.rows + other.rows,
+            max(self.longest_row, other.longest_row),
+            min(
+                np.ldexp(x.least_weight, x.weight_exponent - weight_exponent) for x in (self, other)
+            ),
         )
 
 
@@ -72,6 +81,10 @@ def measure_extent(rows: Rows) -> Extent:
         part.roundings,
         part.counts,
     )
+    weighting = part.weight_exponent, part.nobs, part.log_weights
+    weights = rows.row_weights(part.weight_exponent)
+    observed, least = np.count_nonzero(weights), weights.min(initial=np.inf, where=weights > 0)
+    longest = np.diff(rows.sparse.starts).max(initial=0) if rows.sparse else 0
     return Extent(
-        exponents, shifts, roundings, counts, part.weight_exponent, part.nobs, part.log_weights
+        exponents, shifts, roundings, counts, *weighting, int(observed), int(longest), least
     )

@@ -12,9 +12,10 @@ class Iterative:
     """Preconditioned conjugate gradients, as a solver for `fit` and `lm`.
 
     Args:
-        tol: Stop once the gradient, on standardised columns, is this share of the one at zero
-            slopes. None is 1e-8, and goes on toward 1e-14 where that takes only milliseconds.
-        max_iterations: The most passes over the rows.
+        tol: Stop once the loss is within this share of the least, and the gradient, on
+            standardised columns, is this share of the one at zero slopes. None is 1e-8, and goes
+            on toward 1e-14 where that costs little.
+        max_iterations: The most for the fit, and for each solve that prepares it.
         start: Parameters lined up with `Fit.params`, or a `Fit`. By default the slopes start at 0.
     """
 

@@ -9,44 +9,41 @@ from dataclasses import replace
 import numpy as np
 
 from truefit.combination import Line
-from truefit.errors import CollinearityWarning, Error, require_observations, warn
+from truefit.errors import CollinearityWarning, Error, require_observations
+from truefit.inference.collinearity import too_few_rows
 from truefit.moments import MAX_COLUMNS
 from truefit.moments.summing import sum_rows
 from truefit.options import Options, Ridge
 from truefit.problem import Problem, Source
-from truefit.routing import SPARSE_DIRECT
 from truefit.rows import Rows
 from truefit.solvers import direct
 from truefit.solvers.row_space import RowSpace, by_cholesky, by_qr
 from truefit.solvers.solution import Solution
-from truefit.sources.features import Features
-from truefit.sources.sparse import densified
+from truefit.sources.features import Features, filled_columns
 
 _UNDETERMINED = (
     "With more columns than rows the data do not determine the slopes, so there are no standard "
     "errors or tests."
 )
-_ADVICE = (
-    " These are the shortest slopes that fit. To predict well, use ridge, such as ridge='auto'."
-)
+_MOST_SPARSE_VALUES = 250_000_000  # in the columns that are not empty, which are read as dense
+
+
+def can_take(rows: Rows) -> bool:
+    is_small = rows.sparse is None or rows.count * filled_columns(rows) <= _MOST_SPARSE_VALUES
+    return rows.count <= MAX_COLUMNS and bool(rows.names) and is_small
 
 
 def rotated(source: Source, ridge: Ridge) -> tuple[Problem, RowSpace, Features]:
     """The same problem on at most n columns, precise enough for any penalty from `ridge` up."""
     rows = next(iter(source.blocks())) if source.blocks and source.count else None
-    if rows and rows.sparse and len(rows.names) <= SPARSE_DIRECT and rows.count <= MAX_COLUMNS:
-        rows = densified(rows)
-    if rows is None or rows.sparse is not None or not rows.names:
+    if rows is None or not can_take(rows):
         raise Error(
-            "The dual solver takes dense arrays in memory, or small sparse ones. "
-            "Use solver='iterative'."
-        )
-    if rows.count > MAX_COLUMNS:
-        raise Error(
-            f"The dual solver takes at most {MAX_COLUMNS:,} rows, and there are {rows.count:,}. "
+            f"The dual solver takes at most {MAX_COLUMNS:,} rows in memory: dense arrays, or "
+            f"sparse ones whose filled columns span up to {_MOST_SPARSE_VALUES:,} cells. "
             "Use solver='direct' or 'iterative'."
         )
-    tally = sum_rows(replace(rows, names=(), dense=()), exact=True)  # checks all but X
+    bare = replace(rows, names=(), dense=(), sparse=None, positions=None)
+    tally = sum_rows(bare, exact=True)  # checks all but X
     require_observations(tally.nobs)
     weights = rows.row_weights(0)
     features = Features(rows, weights > 0, source.designs[0].intercept)
@@ -55,7 +52,7 @@ def rotated(source: Source, ridge: Ridge) -> tuple[Problem, RowSpace, Features]:
     )
     coordinates = np.zeros((rows.count, space.coordinates.shape[1]))
     coordinates[weights > 0] = space.coordinates
-    small = replace(rows, names=[""] * coordinates.shape[1], dense=[coordinates])
+    small = replace(bare, names=[""] * coordinates.shape[1], dense=[coordinates])
     problem = Problem(
         source.designs,
         sum_rows(small, exact=False),
@@ -77,25 +74,19 @@ def solve_dual(source: Source, options: Options) -> list[Solution]:
         np.array([np.ldexp(line.coefficients[0, 1:-1], -line.exponents[1:-1]) for line in lines])
     )
     first_row = Rows(1, [""] * space.coordinates.shape[1], [space.coordinates[:1]])
-    is_determined = space.coordinates.shape[1] == features.width
-    if not options.ridge and not is_determined:
-        warn(
-            CollinearityWarning(
-                f"{problem.moments.nobs:,} observations determine only {solutions[0].rank:,} of "
-                f"{features.width + intercept:,} parameters.{_ADVICE}"
-            )
-        )
+    width = len(source.designs[0].predictors)
+    is_determined = space.coordinates.shape[1] == width
     for solution, line, row in zip(solutions, lines, slopes, strict=True):
         # The new line is taken about the first row, as the features are.
         level = (
             line.fitted.of(first_row)[0, 0] - (row * features.remainder).sum() if intercept else 0.0
         )
-        coefficients = np.zeros((2, features.width + 2))
-        coefficients[0] = np.concatenate([[level], row, [-1.0]])
-        exponents = np.append(np.zeros(features.width + 1, np.int64), line.exponents[-1])
-        solution.line = Line(
-            coefficients, exponents, np.concatenate([[0.0], features.origin, line.shifts[-1:]])
-        )
+        coefficients, shifts = np.zeros((2, width + 2)), np.zeros(width + 2)
+        coefficients[0, [0, -1]], shifts[-1] = (level, -1.0), line.shifts[-1]
+        coefficients[0, 1:][features.positions] = row
+        shifts[1:][features.positions] = features.origin
+        exponents = np.append(np.zeros(width + 1, np.int64), line.exponents[-1])
+        solution.line = Line(coefficients, exponents, shifts)
         solution.solver, solution.factor, solution.aliased = "dual", None, ()
         solution.error = solution.error + space.error
         if is_determined and not solution.ridge:
@@ -103,5 +94,7 @@ def solve_dual(source: Source, options: Options) -> list[Solution]:
                 "The dual solver has no standard errors. Use solver='direct'."
             )
         elif not solution.ridge:
-            solution.without_inference = _UNDETERMINED + _ADVICE
+            note = too_few_rows(solution.sums.nobs, solution.rank, width + intercept)
+            solution.without_inference = _UNDETERMINED
+            solution.notes, solution.warnings = (note,), (CollinearityWarning(note),)
     return solutions

@@ -31,6 +31,8 @@ class RowSpace(NamedTuple):
 
 def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     """From X·Xᵀ, or None where squaring the condition would cost promised digits."""
+    if not features.width:
+        return None
     count, step = features.count, max((1 << 19) // features.count, 1024)
     spans = [(start, min(start + step, features.width)) for start in range(0, features.width, step)]
 
@@ -157,7 +159,7 @@ def _like_sized(features: Features) -> list[tuple[np.ndarray, int]]:
     """The columns that are not zeros, in groups with their exponents, the largest first."""
     step = max((1 << 19) // features.count, 8 * features.count)
     blocks = (features.read(slice(start, start + step)) for start in range(0, features.width, step))
-    sizes = np.concatenate([np.abs(block).max(axis=0) for block in blocks])
+    sizes = np.concatenate([np.zeros(0), *(np.abs(block).max(axis=0) for block in blocks)])
     if not np.isfinite(sizes).all():
         raise DataError(
             f"Column {int(np.isfinite(sizes).argmin())} spans more than float64 can hold."
@@ -184,11 +186,8 @@ def _factorise_group(features: Features, columns: np.ndarray, exponent: int) -> 
         np.triu(reflections[: factors.shape[1]]), pivoting=True, mode="economic"
     )
     sizes = 1 + np.ldexp(np.abs(features.origin[columns]), -exponent)
-    noise = 4 * float(
-        np.linalg.norm(
-            np.maximum(features.roundings[columns] * sizes, _EPSILON * features.count**0.5)
-        )
-    )
+    errors = np.maximum(features.tolerances[columns] * sizes, 4 * _EPSILON * features.count**0.5)
+    noise = float(np.linalg.norm(errors))
     # What is left of large, collinear columns is rounding, yet it could outweigh smaller columns.
     rank = int(np.sum(np.abs(upper.diagonal()) > noise))
     return _Group(columns, exponent, rotation[:, :rank], upper[:rank, np.argsort(pivots)], noise)

@@ -88,6 +88,7 @@ class Solution:
     step_losses: np.ndarray | None = None
     null_space: NullSpace | None = None
     notes: tuple[str, ...] = ()  # for the summary: what the data leave undetermined
+    warnings: tuple[Warning, ...] = ()  # to give if this solution is the one returned
 
     def distance_to(self, line: Line) -> float:
         """The error of another line's slopes, taking this direct solution as the truth."""

@@ -1,6 +1,5 @@
 """SciPy's sparse matrices, checked so that no kernel can read out of bounds, as compressed rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.sparse
 from truefit import threads
 from truefit.errors import DataError
 from truefit.kernels.sparse_rows import inspect
-from truefit.rows import Rows, Sparse
+from truefit.rows import Sparse
 
 _NEARLY_FULL = 0.9  # only a column this full can have a mean that dwarfs its spread
 _FREELY_DENSE = 2**22  # values; past this, only columns with a large offset are worth a copy
@@ -118,15 +117,3 @@ def split_full_columns(
     stays = is_sparse[sparse.columns]
     starts = sparse.starts - np.searchsorted(np.flatnonzero(~stays), sparse.starts)
     return dense, Sparse(starts, sparse.columns[stays], sparse.values[stays]), positions
-
-
-def densified(rows: Rows) -> Rows:
-    """Rows that came from one sparse matrix, as one array."""
-    assert rows.sparse is not None
-    starts, columns, values = rows.sparse
-    array = scipy.sparse.csr_array(
-        (values, columns, starts), shape=(rows.count, len(rows.names))
-    ).toarray()
-    if rows.dense:
-        array[:, rows.positions] = rows.dense[0]
-    return replace(rows, dense=[array], sparse=None, positions=None)
