@@ -196,7 +196,8 @@ def array_source(
     if cluster is not None:
         from truefit.sources.clusters import read_clusters
 
-        rows.clusters = read_clusters(cluster, rows.count)
+        index = responses.index if x.index is None else x.index
+        rows.clusters = read_clusters(cluster, rows.count, index)
     design.response, design.needs = rows.response_names[0], rows.weighting
     summaries = RereadRows(rows)
     return Source(

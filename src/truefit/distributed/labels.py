@@ -15,7 +15,8 @@ from truefit.distributed.alignment import Argument, Lazy
 from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.refusals import within_partition
 from truefit.errors import DataError
-from truefit.sources.clusters import read_clusters
+from truefit.sources.clusters import label_columns, read_clusters
+from truefit.sources.labels import encode
 
 Found = Sequence[dict[Any, None]]  # the labels of each way of clustering, in order of appearance
 Codes = Mapping[Any, int]
@@ -70,22 +71,19 @@ def _found(number: int, *blocks: Any) -> list[Found]:
 
 def _distinct(blocks: Sequence[Any], length: int) -> list[tuple[list[Any], np.ndarray]]:
     """For each column, its different labels and each row's place among them."""
-    columns, ways = _columns(blocks), []
-    for column, own in zip(columns, read_clusters(dict(enumerate(columns)), length), strict=True):
-        which, different = pd.factorize(own)
-        rows = np.empty(len(different), np.intp)
-        rows[which] = np.arange(length)
-        # pandas' times are equal whatever their unit, which may differ between partitions.
-        labels = pd.Index(column[rows]) if column.dtype.kind in "mM" else column[rows]
-        ways.append((labels.tolist(), which))
-    return ways
+    columns = [column for block in blocks for column in _columns(block)]
+    return list(map(_encoded, label_columns(dict(enumerate(columns)), length)))
 
 
-def _columns(blocks: Sequence[Any]) -> list[np.ndarray]:
-    columns = []
-    for block in blocks:
-        if block.ndim == 1:
-            columns.append(block)
-        else:
-            columns += [c for _, c in block.items()] if hasattr(block, "iloc") else list(block.T)
-    return [np.asanyarray(column) for column in columns]
+def _encoded(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    keys, which = encode(labels)
+    # pandas' times are equal whatever their unit, which may differ between partitions.
+    if labels.dtype.kind in "mM":
+        return pd.Index(keys).tolist(), which
+    return keys.tolist() if isinstance(keys, np.ndarray) else list(keys), which
+
+
+def _columns(block: Any) -> list[Any]:
+    if block.ndim == 1:
+        return [block]
+    return [column for _, column in block.items()] if hasattr(block, "iloc") else list(block.T)

@@ -3,13 +3,16 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from truefit.errors import DataError, Error, listed
 from truefit.rows import Rows, Sparse
+from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
+from truefit.sources.objects import is_from
 
 _RESPONSES_AT_ONCE = 200
 
@@ -55,10 +58,10 @@ class ArrayDesign:
 
     def match(self, X: Any) -> Numbers:
         """Further predictors, in this design's order and units."""
-        x, width = (
-            read_numbers(X, "X", self.predictors if self.is_named else None),
-            len(self.predictors),
-        )
+        width = len(self.predictors)
+        x = read_numbers(self._as_rows(X), "X", self.predictors if self.is_named else None)
+        if x.names and not self.is_named:
+            _refuse_shuffled(x.names)
         if x.width != width:
             hint = " To give one row, write it as [[...]]." if x.is_flat else ""
             raise DataError(
@@ -73,10 +76,29 @@ class ArrayDesign:
             )
         return _counted(x, self.predictors, self.time_units)
 
+    def _as_rows(self, X: Any) -> Any:
+        """A bare number is one row, and so is a series with an entry for each predictor."""
+        if isinstance(X, Real | np.datetime64):
+            return np.array([X])
+        if is_from("pandas", X) and X.ndim == 1 and (index := index_of(X)) is not None:
+            is_row = len(X) == len(self.predictors) > 1
+            if is_row or (self.is_named and self.predictors[0] in index):
+                return {name: [value] for name, value in X.items()}
+        return X
+
     def to_json(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "predictors": list(self.predictors)
         }
+
+
+def _refuse_shuffled(names: tuple[str, ...]) -> None:
+    positions = tuple(map(str, range(len(names))))
+    if names != positions and set(names) == set(positions):
+        raise DataError(
+            f"The columns of X are in the order {listed(names)}, and the fit's had no names. "
+            "Sort them, or use .to_numpy() to take them as they stand."
+        )
 
 
 def read_design(X: Any, intercept: bool) -> tuple[Numbers, ArrayDesign]:
@@ -108,13 +130,18 @@ def response_groups(y: Numbers) -> Iterator[Numbers]:
     for first in range(0, y.width, _RESPONSES_AT_ONCE):
         group = slice(first, min(first + _RESPONSES_AT_ONCE, y.width))
         arrays = [y.arrays[0][:, group]] if y.arrays[0].ndim == 2 else y.arrays[group]
-        yield Numbers(arrays, y.count, group.stop - first, names and names[group], False)
+        yield Numbers(
+            arrays, y.count, group.stop - first, names and names[group], False, index=y.index
+        )
 
 
 def observations(
     x: Numbers, names: Sequence[str], y: Numbers, weights: Any = None, frequencies: Any = None
 ) -> Rows:
     check_count(y.count, "y", x.count)
+    if x.index is not None or y.index is not None:
+        counts = ("weights", index_of(weights)), ("frequencies", index_of(frequencies))
+        require_one_index([("X", x.index), ("y", y.index), *counts])
     rows = Rows(
         x.count,
         names,
@@ -181,12 +208,24 @@ def _time_units(x: Numbers, names: Sequence[str]) -> dict[str, str]:
 
 def _counted(x: Numbers, names: Sequence[str], units: Mapping[str, str]) -> Numbers:
     """With times as counts of the given units, which are integers wherever that is exact."""
-    arrays = list(x.arrays)
-    for position, array in enumerate(arrays):
-        if unit := units.get(names[position]):
-            whole = array.astype(unit, copy=False)
-            arrays[position] = whole.view(np.int64)
-            if whole is not array and (whole != array).any():
-                tick = np.ones((), whole.dtype.str.replace("M8", "m8"))
-                arrays[position] = arrays[position] + (array - whole) / tick
+    arrays = [
+        _count(array, np.dtype(units[name])) if name in units else array
+        for name, array in zip(names, x.arrays, strict=False)
+    ]
     return replace(x, arrays=arrays)
+
+
+def _count(times: np.ndarray, unit: np.dtype) -> np.ndarray:
+    if times.dtype == unit:
+        return times.view(np.int64)
+    tick = np.ones((), unit.str.replace("M8", "m8"))
+    if np.datetime_data(unit)[0] not in ("Y", "M"):
+        if np.datetime_data(times.dtype)[0] in ("Y", "M"):
+            times = times.astype(f"{times.dtype.kind}8[D]")
+        counts = times.view(np.int64) * (np.ones((), times.dtype.str.replace("M8", "m8")) / tick)
+        if np.abs(counts).max(initial=0) >= 2.0**63:  # where NumPy's conversion would wrap round
+            return counts
+    whole = times.astype(unit)
+    if (whole == times).all():
+        return whole.view(np.int64)
+    return whole.view(np.int64) + (times - whole) / tick

@@ -1,16 +1,22 @@
 """Cluster labels for arrays, as codes from zero."""
 
-import itertools
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from truefit.errors import DataError
-from truefit.sources.numbers import check_count, frame_columns
+from truefit.sources.frames import decoded, frame_columns, index_of, require_one_index
+from truefit.sources.labels import encode
+from truefit.sources.numbers import check_count
+from truefit.sources.objects import is_from
 
 
-def read_clusters(cluster: Any, count: int) -> list[np.ndarray]:
+def read_clusters(cluster: Any, count: int, index: Any = None) -> list[np.ndarray]:
+    """Codes for each way of clustering. `index` is the pandas index of the rows, if any."""
+    return [_codes(labels) for labels in label_columns(cluster, count, index)]
+
+
+def label_columns(cluster: Any, count: int, index: Any = None) -> list[np.ndarray]:
     """From a column of labels, or two: a frame, an n×2 array, or a list of two columns."""
     if isinstance(cluster, str):
         raise DataError(
@@ -25,42 +31,34 @@ def read_clusters(cluster: Any, count: int) -> list[np.ndarray]:
     ):
         columns = list(cluster)
     else:
-        table = _labels(cluster)
+        table = _as_array(cluster)
         columns = list(table.T) if table.ndim == 2 else [table]
     if not 1 <= len(columns) <= 2:
         raise DataError(f"cluster must be one or two columns of labels, not {len(columns):,}.")
-    return [_codes(_labels(column), count) for column in columns]
+    require_one_index([("X", index), *(("cluster", index_of(x)) for x in (cluster, *columns))])
+    columns = list(map(_as_array, columns))
+    for labels in columns:
+        if labels.ndim != 1:
+            raise DataError(
+                f"cluster must hold a label for each row, but its shape is {labels.shape}."
+            )
+        check_count(len(labels), "cluster", count)
+    return columns
 
 
-def _labels(column: Any) -> np.ndarray:
+def _as_array(column: Any) -> np.ndarray:
     if isinstance(column, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(column), np.array(None), column.data)
-    # In a list of text, NumPy would spell a NaN out as a label.
-    return np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+    if is_from("polars", column) and str(column.dtype).endswith("Int128"):
+        column = column.to_list()  # NumPy has no such integers
+    if isinstance(column, list | tuple):  # in which NumPy would spell a NaN out as a label
+        return np.array(column, object)
+    labels = np.asarray(decoded(column))
+    return labels.view(np.uint8) != 0 if labels.dtype.kind == "b" else labels
 
 
-def _codes(labels: np.ndarray, count: int) -> np.ndarray:
-    if labels.ndim != 1:
-        raise DataError(f"cluster must hold a label for each row, but its shape is {labels.shape}.")
-    check_count(len(labels), "cluster", count)
-    if labels.dtype.kind == "O" and not all(
-        issubclass(each, Hashable) for each in set(map(type, labels))
-    ):
-        raise DataError("Cluster labels must be single values, such as numbers or text.")
+def _codes(labels: np.ndarray) -> np.ndarray:
+    count = len(labels)
     if labels.dtype.kind in "iu" and count and int(labels.max()) - int(labels.min()) <= count:
         return np.subtract(labels, labels.min(), dtype=np.int64, casting="unsafe")
-    if labels.dtype.kind in "OUST":
-        values = labels.tolist()
-        seen = dict(zip(dict.fromkeys(values), itertools.count()))
-        codes = np.fromiter(map(seen.__getitem__, values), np.int64, count)
-        missing = np.array([_is_missing(label) for label in seen])[codes]
-    else:
-        codes, missing = np.unique(labels, return_inverse=True)[1], labels != labels
-    if missing.any():
-        raise DataError(f"The cluster label at row {missing.argmax()} is missing.")
-    return codes
-
-
-def _is_missing(label: Any) -> bool:
-    equal = label == label  # pandas' NA gives NA here, and NaN and NaT give False
-    return label is None or not (isinstance(equal, bool | np.bool_) and equal)
+    return encode(labels)[1]

@@ -1,10 +1,8 @@
 """Whatever users hold as numbers, checked and viewed as NumPy arrays without a copy."""
 
-import numbers
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,8 @@ import numpy as np
 from truefit.errors import DataError
 from truefit.rows import Sparse
 from truefit.sources.backends import backend_for
+from truefit.sources.frames import arrow_index, as_zero_or_one, decoded, frame_columns, index_of
+from truefit.sources.objects import as_numbers, as_times, kind_of_type
 
 _FREELY_COPIED = 2**18  # values
 
@@ -24,6 +24,7 @@ class Numbers:
     names: tuple[str, ...] | None  # if the columns came with names
     is_flat: bool  # whether it was given as one dimension
     sparse: Sparse | None = None  # in place of `arrays`
+    index: Any = None  # pandas' own
 
 
 class Chunked:
@@ -40,6 +41,13 @@ class Chunked:
 
 def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> Numbers:
     """View `data`, which messages call `label`. A frame gives only its `wanted` columns."""
+    numbers = _read(data, label, wanted)
+    if type(data) is not np.ndarray:
+        numbers.index = index_of(data)
+    return numbers
+
+
+def _read(data: Any, label: str, wanted: Sequence[str] | None) -> Numbers:
     if (kind := type(data)) is not np.ndarray:  # frames are slow to say that they lack an attribute
         if hasattr(kind, "tocsr") and label == "X":
             from truefit.sources.sparse import read_sparse
@@ -49,7 +57,8 @@ def read_numbers(data: Any, label: str, wanted: Sequence[str] | None = None) -> 
         if hasattr(kind, "iloc") and (block := _read_one_block(data, label, wanted)):
             return block
         if (columns := frame_columns(data)) is not None:
-            return _read_frame(columns, label, wanted)
+            unwanted = set(arrow_index(data)).difference(wanted or ())
+            return _read_frame([x for x in columns if x[0] not in unwanted], label, wanted)
     name = None if kind is np.ndarray else getattr(data, "name", None)
     array = _as_array(data, label)
     if array.ndim not in (1, 2):
@@ -87,28 +96,11 @@ def check_count(found: int, label: str, count: int) -> None:
         raise DataError(f"X has {count:,} rows, but {label} has {found:,}.")
 
 
-def require_one_index(columns: Iterable[tuple[Any, Any]]) -> None:
-    """pandas would pair series by their index, and truefit pairs rows by position."""
-    indexed = [(name, column.index) for name, column in columns if hasattr(column, "iloc")]
-    for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
-            raise DataError(
-                f"The series {indexed[0][0]!r} and {name!r} have different indexes. "
-                "Put them in one DataFrame."
-            )
-
-
-def frame_columns(data: Any) -> list[tuple[Any, Any]] | None:
-    if isinstance(data, dict):
-        require_one_index(data.items())
-        return list(data.items())
-    if hasattr(type(data), "column_names"):  # PyArrow
-        return list(zip(data.column_names, data.columns, strict=True))
-    if hasattr(type(data), "get_columns"):  # Polars
-        return [(column.name, column) for column in data.get_columns()]
-    if hasattr(data, "iloc") and data.ndim == 2:  # pandas
-        return list(data.items())
-    return None
+def _are_names(headings: Sequence[Any], wanted: Sequence[str] | None) -> bool:
+    """Any headings but the 0, 1, 2 that pandas gives to a frame without them."""
+    if headings != list(range(len(headings))):
+        return True
+    return bool(wanted) and set(map(str, headings)).issuperset(wanted or ())
 
 
 def _read_one_block(frame: Any, label: str, wanted: Sequence[str] | None) -> Numbers | None:
@@ -118,8 +110,7 @@ def _read_one_block(frame: Any, label: str, wanted: Sequence[str] | None) -> Num
     if not isinstance(dtype := dtypes.pop(), np.dtype) or dtype.kind not in "fiub":
         return None
     headings = frame.columns.tolist()
-    is_named = any(isinstance(heading, str) for heading in headings)
-    names = tuple(map(str, headings)) if is_named else None
+    names = tuple(map(str, headings)) if _are_names(headings, wanted) else None
     if names and (len(set(names)) < len(names) or (wanted and names != tuple(wanted))):
         return None
     count, width = frame.shape
@@ -127,14 +118,14 @@ def _read_one_block(frame: Any, label: str, wanted: Sequence[str] | None) -> Num
         top = frame.iloc[:1]  # if it is one block, both of these are views
         if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
             return None
-    return Numbers([frame.to_numpy()], count, width, names, False)
+    return Numbers([_as_array(frame.to_numpy(), label)], count, width, names, False)
 
 
 def _read_frame(
     columns: list[tuple[Any, Any]], label: str, wanted: Sequence[str] | None
 ) -> Numbers:
     names = [str(name) for name, _ in columns]
-    is_named = any(isinstance(name, str) for name, _ in columns)
+    is_named = _are_names([name for name, _ in columns], wanted)
     if is_named and len(set(names)) < len(names):
         twice = next(name for i, name in enumerate(names) if name in names[:i])
         raise DataError(f"{label} has two columns named {twice!r}.")
@@ -164,11 +155,13 @@ def _read_frame(
 
 def _as_array(data: Any, label: str) -> Any:
     if type(data) is not np.ndarray:
-        numbers = _view_series(data)
+        numbers = _view_series(data := decoded(data))
         data = _convert(data, label) if numbers is None else numbers
     kind = data.dtype.kind
-    if kind in "fiub":
+    if kind in "fiu":
         return data
+    if kind == "b":
+        return as_zero_or_one(data)
     if kind == "O":
         return _from_objects(data, label)
     if kind in "mM":
@@ -223,8 +216,6 @@ def _convert(data: Any, label: str) -> np.ndarray:
     dtype = getattr(data, "dtype", None)
     if getattr(dtype, "name", None) == "category":
         raise DataError(f"{label} is categorical. To fit categories, use truefit.lm.")
-    if getattr(dtype, "tz", None) is not None:  # pandas would give objects
-        data = data.dt.tz_convert(None)
     try:
         array = np.asarray(data)
     except ValueError:
@@ -237,9 +228,10 @@ def _convert(data: Any, label: str) -> np.ndarray:
 
 def _from_objects(array: np.ndarray, label: str) -> np.ndarray:
     types = set(map(type, array.flat))
-    if strange := {
-        each for each in types if not issubclass(each, numbers.Real | Decimal | np.bool_)
-    }:
+    kinds = set(map(kind_of_type, types))
+    if kinds in ({"date"}, {"duration"}):
+        return _as_array(as_times(array.ravel().tolist(), *kinds).reshape(array.shape), label)
+    if strange := {each for each in types if kind_of_type(each) not in ("number", "boolean")}:
         wrong = np.array([type(value) in strange for value in array.flat]).reshape(array.shape)
         value = array[wrong][0]
         if not array.ndim:
@@ -253,9 +245,7 @@ def _from_objects(array: np.ndarray, label: str) -> np.ndarray:
             f"{label} has {value!r:.40} at {_place(wrong)}, which is not a real number."
         )
     try:
-        is_whole = all(issubclass(each, numbers.Integral) for each in types)
-        fits = is_whole and all(-(2**63) <= value < 2**63 for value in array.flat)
-        return array.astype(np.int64 if fits else np.float64)
+        return as_numbers(array, types)
     except OverflowError:
         raise DataError(f"{label} has a number too large for float64.") from None
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from truefit.errors import DataError
-from truefit.sources.numbers import require_one_index
+from truefit.sources.frames import index_of, require_one_index
+from truefit.sources.objects import is_from
 
 
 def dict_columns(data: Mapping[Any, Any]) -> tuple[Iterable[tuple[object, Any]], int]:
     """The columns by name, and their length."""
     columns = {name: _as_sequence(name, values) for name, values in data.items()}
-    require_one_index(data.items())
+    require_one_index((repr(name), index_of(values)) for name, values in data.items())
     lengths = {name: len(values) for name, values in columns.items() if values is not None}
     first, height = next(iter(lengths.items()), (None, 1))
     for name, length in lengths.items():
@@ -39,6 +40,11 @@ def _as_sequence(name: object, values: Any) -> Any:
         return values
     if isinstance(values, Mapping | Set | Iterator):
         raise DataError(f"Column {name!r} is a {type(values).__name__}. Give a list or an array.")
+    if is_from("dask", values):
+        raise DataError(
+            f"Column {name!r} is on Dask's workers. Put the columns in one Dask frame, "
+            "or bring them here with compute()."
+        )
     shape = getattr(values, "shape", None)
     if isinstance(values, str | bytes) or shape == () or not hasattr(values, "__len__"):
         return None
