@@ -51,6 +51,12 @@ def aliasing_outcome(solution: Solution) -> str:
         return "An aliased column is left out, with NaN as its estimate."
     if not factor.is_varying(factor.aliased).any():
         return "Such an aliased column is set aside, with a slope of 0 and no standard error."
+    if solution.if_aliased == "any" and solution.without_inference is None:
+        return (
+            "The shortest slopes would be so large that their roundings change the fitted values, "
+            "so aliased columns that cause this have a slope of 0. Slopes that the data do not "
+            "determine have no standard error."
+        )
     if solution.if_aliased == "any":
         return "With aliased columns, other slopes may fit equally well."
     return (

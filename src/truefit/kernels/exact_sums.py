@@ -148,18 +148,21 @@ def exact_sums(
     shifts: np.ndarray,
     scratch: np.ndarray,
     gram: np.ndarray,
-) -> None:
-    """Add the cross-products of [1, columns] to `gram`."""
+) -> bool:
+    """Add the cross-products of [1, columns] to `gram`. Returns whether any tile was uneven."""
     width, weighted = len(shifts), is_weighted(table)
     size, panels = tile_size(width), (width + PANEL - 1) // PANEL
     lefts = SCRATCH + 2 * size if weighted else SCRATCH
+    was_uneven = False
     for first in range(0, rows, TILE):
         count = min(TILE, rows - first)
         weigh(table, first, count, weight_scale, scratch)
         pack_pairs(table, first, count, scales, shifts, scratch)
         is_uneven = _weigh_tile(width, count, weighted, scratch)
+        was_uneven |= is_uneven
         for group in range(0, panels, CACHED_PANELS // 2):
             for row in range(group * PANEL, width):
                 left, ahead = lefts + column_start(row), upcoming(table, row, first + TILE)
                 for panel in range(group, min(group + CACHED_PANELS // 2, row // PANEL + 1)):
                     _add_block(row, panel, left, size, count, ahead, is_uneven, scratch, gram)
+    return was_uneven

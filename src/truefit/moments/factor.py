@@ -170,4 +170,5 @@ class Regression:
     residual_error: float
     cancels: bool  # whether its terms are far larger than their sum
     is_close: bool  # and than the residuals
+    is_shortest: bool = True  # False where some aliased columns could not share the slopes
     is_refined: bool = False  # on the rows, so that it is more precise than the summary

@@ -22,6 +22,7 @@ from truefit.rows import Rows
 
 EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
+_UNEVEN = 12  # times the exact tier's error, where equal products all round away beside a far row's
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
 _MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
 
@@ -99,7 +100,9 @@ class _Pass:
         gram, noise = triangle.blank(full_width), np.zeros(full_width)
         arguments = table, count, 2.0 ** -weighting[0], scales, shifts
         if exact:
-            exact_sums(*arguments, scratch, gram)
+            # Its roundings grow with the rows in a tile.
+            share = min(0.15 + count / TILE, 1.0)
+            share *= _UNEVEN if exact_sums(*arguments, scratch, gram) else 1
         elif not self._sum_narrowly(arguments, start, scratch, gram, noise):
             swaps = relations and relations.arguments(table)
             fast_sums(*arguments, start, self.paired, scratch, gram, noise, swaps)
@@ -111,8 +114,8 @@ class _Pass:
         if rows.sparse is not None:
             moments = _with_entries(moments, rows.part(start, stop), arguments)
 
-        if exact:  # its roundings grow with the rows in a tile
-            triangle.settle(gram, EXACT_EPSILON, min(0.15 + count / TILE, 1.0), noise)
+        if exact:
+            triangle.settle(gram, EXACT_EPSILON, share, noise)
         elif not triangle.settle(gram, FAST_EPSILON, _least_share(rows), noise) < 1e60:
             # The sample missed a huge value, or a NaN, which the full survey will find.
             if relations:

@@ -1,14 +1,23 @@
 """How aliased columns lie among the kept ones, for solvers that give them slopes of their own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
 
 
-def clean_relations(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
-    """The aliased columns that vary, and their relations without the terms that merely fit
-    roundings. A column in tiny units would magnify those."""
+class CleanRelations(NamedTuple):
+    aliased: np.ndarray  # the aliased columns that vary
+    multiples: np.ndarray  # a row for each, on the kept columns
+    # The most that each multiple moves for a unit change in the column, or 0 if it was left out.
+    sensitivities: np.ndarray
+
+
+def clean_relations(factor: Factor) -> CleanRelations:
+    """The relations without the terms that merely fit roundings, which a column in tiny units
+    would magnify."""
     varying, spreads = factor.is_varying(factor.aliased), factor.spreads[factor.kept]
     aliased, relations = factor.aliased[varying], factor.relations[varying]
     sizes = np.abs(relations)
@@ -24,18 +33,15 @@ def clean_relations(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
             factor.kept > 0
         )
     cleaned = np.where(is_noise & (factor.kept > 0), 0.0, relations)
+    sensitivities = np.sqrt(factor.covariance.diagonal()) * (cleaned != 0)
     for row in np.flatnonzero((is_doubtful & ~is_noise).any(axis=1)):
-        refitted = _refitted(factor, int(aliased[row]), ~is_doubtful[row], slack[row])
-        if refitted is not None:
-            cleaned[row] = refitted
-    return aliased, cleaned
-
-
-def _refitted(factor: Factor, column: int, is_used: np.ndarray, slack: float) -> np.ndarray | None:
-    """A relation on some kept columns, if it holds on those."""
-    part = factorise(factor.moments, factor.intercept, factor.kept[is_used], factor.penalties)
-    regression = part.solve(column)
-    return regression.coefficients[0, factor.kept] if regression.residual <= slack**2 else None
+        is_used = ~is_doubtful[row]
+        part = factorise(factor.moments, factor.intercept, factor.kept[is_used], factor.penalties)
+        regression = part.solve(int(aliased[row]))
+        if regression.residual <= slack[row] ** 2 and not len(part.aliased):
+            cleaned[row], sensitivities[row] = regression.coefficients[0, factor.kept], 0.0
+            sensitivities[row, is_used] = np.sqrt(part.covariance.diagonal())
+    return CleanRelations(aliased, cleaned, sensitivities)
 
 
 def column_coordinates(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +52,6 @@ def column_coordinates(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     basis = dtrtri(factor.inverse[0, first:, first:], lower=True)[0]
     if not len(factor.aliased):
         return factor.kept[first:], basis
-    aliased, relations = clean_relations(factor)
+    aliased, relations, _ = clean_relations(factor)
     rows = np.vstack([basis, relations[:, first:] @ basis])
     return np.concatenate([factor.kept[first:], aliased]), rows

@@ -156,7 +156,7 @@ def _solution(
         rank=None if ridge else len(factor.kept),
         df_model=factor.effective_rank() if ridge else len(factor.kept),
         aliased=tuple([column - 1 for column in factor.aliased.tolist()]),
-        if_aliased="drop" if drop else "min_norm",
+        if_aliased="drop" if drop else "min_norm" if regression.is_shortest else "any",
         error=regression.error,
         is_precise=_is_precise(factor, regression),
         without_inference=_SHRUNK if ridge else None,

@@ -66,7 +66,13 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
         np.linalg.norm((vector[0] * factor.spreads)[factor.kept[factor.kept > 0]]),
         factor.spreads[target] / 1000,
     )
-    error = factor.reach * (math.sqrt(factor.uncertainty * push) + rounding) / (size or 1)
+    # The gradient's own roundings point anywhere, so the condition magnifies them twice.
+    kept = factor.kept
+    parts = np.abs([row[kept], gradient[kept], np.take(products, kept)]).sum(axis=0)
+    stray = 2.0**-52 * math.hypot(*parts / factor.spreads[kept])
+    stray += 2.0**-98 * math.sqrt(squares)
+    moved = math.sqrt(factor.uncertainty * push) + rounding + factor.reach * stray
+    error = factor.reach * moved / (size or 1)
     residual_error = push + 4 * rounding * (math.sqrt(squares) + rounding)
     return replace(mended, error=float(error), residual_error=residual_error, is_refined=True)
 
