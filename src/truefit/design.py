@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from truefit.moments.precedence import Term
 from truefit.rows import Rows
 
 
@@ -23,6 +24,9 @@ class Design(Protocol):
     @property
     def terms(self) -> Mapping[str, Sequence[int]]:
         """Each term's positions among the predictors, in order."""
+
+    def precedence(self) -> Sequence[Term]:
+        """The terms in the order of their claim to stay when collinear, if it is not their own."""
 
     @property
     def notes(self) -> Sequence[str]:

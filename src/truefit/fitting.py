@@ -87,6 +87,7 @@ def solve_directly(problem: Problem, options: Options) -> list[Solution]:
         options.positive,
         problem.exact_moments,
         problem.reread,
+        design.precedence,
     )
 
 

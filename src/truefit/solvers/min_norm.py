@@ -79,11 +79,12 @@ def _shorten_without(
 
 def _changes_fit(factor: Factor, target: int, basic: Regression, shortest: np.ndarray) -> bool:
     """Whether sharing takes such large terms, which cancel, that their roundings show."""
-    sizes = np.abs(basic.coefficients[0])
-    if np.abs(shortest[0]) @ factor.spreads <= 10 * sizes @ factor.spreads:
+    sizes, terms = np.abs(basic.coefficients[0]), np.abs(shortest[0]) @ factor.spreads
+    if terms <= 10 * sizes @ factor.spreads:
         return False
     allowed = _FITTED_CHANGE * factor.spreads[target] + 10 * sizes @ factor.tolerances
-    return not factor.measure(target, shortest - basic.coefficients)[1] <= allowed**2
+    change = math.sqrt(abs(factor.measure(target, shortest - basic.coefficients)[1]))
+    return not change + 2.0**-53 * terms <= allowed
 
 
 class _Sharing:
