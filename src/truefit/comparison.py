@@ -170,7 +170,7 @@ def compare(
             if solver in ("auto", "direct"):
                 fits[label], seconds[label] = exact, reading + solving
             elif solver == _PEER:
-                from truefit.descent.peer import fit_by_scikit_learn
+                from truefit.descent.scikit_learn import fit_by_scikit_learn
 
                 fits[label], seconds[label] = fit_by_scikit_learn(problem, exact.ridge)
             elif Options(solver).method != "descent":

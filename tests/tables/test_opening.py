@@ -142,7 +142,7 @@ def test_choosing_a_sheet(read, save):
         (FORMATS["excel"][:-99], {}, "spreadsheet or a zip archive, but is damaged"),
         (zipped({"a.csv": "a", "b.csv": "b"}), {}, "archive of 2 files, so unpack .*'a.csv'"),
         (zipped({"a.csv": "a\n1\n"}).replace(b"a.csv", b"b.csv", 1), {}, "Cannot read"),
-        (bytes(range(256)), {}, "Cannot read .* as a table"),
+        (bytes(range(255, -1, -1))[2:], {}, "Cannot read .* as a table"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -86,10 +86,9 @@ def test_untidy_lines_need_no_splitting_in_python(separator, text, lines, words)
     assert (list(records.lines), records.fields[1].to_list()) == (lines, words)
 
 
-def test_a_late_quote_that_takes_in_rows_is_noted(read, save):
-    table = open_table(save(with_late('1,2,3,4,"u\n1,2,3,4,v"')))
-    assert read(table)["g"][300] == "u\n1,2,3,4,v"
-    assert "A quote at line 302 " in table.notes[0]
+def test_a_late_quote_that_takes_in_rows_is_refused(read, save):
+    with pytest.raises(DataError, match="Line 302 .* quote .* down to line 304"):
+        read(save(with_late('1,2,3,4,"u\n\n1,2,3,4,v"')))
 
 
 def test_a_mark_learnt_from_one_column_takes_no_level_from_another(read, save):
@@ -124,7 +123,9 @@ def test_rows_are_counted_when_no_column_is_read(save):
     [
         *[("utf-8", word) for word in ("é", "°C", "€", "北京")],
         *[("cp1252", word) for word in ("Zürich", "São Paulo", "°C", "Größe", "€")],
-        *[("gbk", word) for word in ("北京", "男", "臺灣 高雄")],
+        *[("gbk", word) for word in ("北京", "男", "面积", "身高 体重")],
+        *[("cp1251", word) for word in ("Москва", "Площадь")],
+        *[("cp932", word) for word in ("東京", "おおさか", "売上")],
         *[(name, "Zürich") for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")],
     ],
 )

@@ -12,11 +12,11 @@ from truefit.distributed.parted import DaskTable
 from truefit.errors import DataError
 from truefit.paths import matches
 from truefit.tables import sections
-from truefit.tables.frames import LazyTable
 from truefit.tables.opening import open_file
 from truefit.tables.options import Options
+from truefit.tables.parquet import ParquetTable
 from truefit.tables.schema import Schema
-from truefit.tables.source import Source
+from truefit.tables.source import Source, Stamp
 from truefit.tables.stacked import StackedTable
 from truefit.tables.text_file import TextTable
 
@@ -27,6 +27,7 @@ _SECTIONS_A_THREAD = 4
 
 class _Piece(NamedTuple):
     path: Path
+    stamp: Stamp
     section: Any = None  # or the whole file
 
 
@@ -34,6 +35,7 @@ class _Plan(NamedTuple):
     """How to cut one file."""
 
     path: Path
+    stamp: Stamp
     row_sections: Sequence[list[sections.Span]] = ()
     line_spans: Sequence[sections.Span] = ()
     encoding: str | None = None
@@ -56,31 +58,32 @@ class FilesTable(DaskTable):
         self._client = client
         # A worker's own folder could hold other files of the same names.
         patterns = [os.path.join(os.getcwd(), os.path.expanduser(each)) for each in patterns]
-        [(self._paths, total)] = DaskPartitions.of([patterns], client).gather(_find)
+        [(paths, total)] = DaskPartitions.of([patterns], client).gather(_find)
         threads = max(sum(client.nthreads().values()), 1)
         size = total // (threads * _SECTIONS_A_THREAD)
         size = min(max(size, LEAST_SECTION_BYTES), MOST_SECTION_BYTES)
-        files = DaskPartitions.of(self._paths, client)
+        files = DaskPartitions.of(paths, client)
         schema, plans, self.notes, self.has_decimal_commas = files.fold(
             partial(_survey, options, size), _Survey.merge
         )
         self.kinds, self._open = schema.kinds, partial(_open, options, schema)
+        self._files = [_Piece(plan.path, plan.stamp) for plan in plans]
         self._pieces = self._cut(plans)
 
     def parts(self, columns: Collection[str]) -> DaskPartitions:
         return DaskPartitions.of(self._pieces, self._client).expanded(self._open)
 
     def heads(self) -> DaskPartitions:
-        return DaskPartitions.of(map(_Piece, self._paths), self._client).expanded(self._open)
+        return DaskPartitions.of(self._files, self._client).expanded(self._open)
 
     def _cut(self, plans: Sequence[_Plan]) -> list[_Piece]:
         jobs = [(plan.path, span, plan.encoding) for plan in plans for span in plan.line_spans]
         scans = iter(DaskPartitions.of(jobs, self._client).gather(_scan) if jobs else ())
         pieces, notes = [], list[str]()
-        for path, row_sections, spans, _ in plans:
+        for path, stamp, row_sections, spans, _ in plans:
             own = list(islice(scans, len(spans)))
             cut: Sequence[Any] = row_sections or sections.text_sections(spans, own, notes)
-            pieces += [_Piece(path, section) for section in cut or [None]]
+            pieces += [_Piece(path, stamp, section) for section in cut or [None]]
         self.notes |= dict.fromkeys(notes)
         return pieces
 
@@ -96,13 +99,14 @@ def _find(patterns: Sequence[str]) -> tuple[list[Path], int]:
 
 
 def _survey(options: Options, size: int, path: Path) -> _Survey:
-    source, plan = Source(path), _Plan(path)
-    table = open_file(source, options)
-    if isinstance(table, TextTable):
+    source = Source(path)
+    table, plan = open_file(source, options), _Plan(path, source.stamp)
+    may_be_cut = options.rows is None  # as only a reader that starts at the top can count rows
+    if may_be_cut and isinstance(table, TextTable):
         spans = sections.line_spans(source, size, table.encoding)
-        plan = _Plan(path, line_spans=spans, encoding=table.encoding)
-    elif isinstance(table, LazyTable) and source.is_stored_plainly():
-        plan = _Plan(path, sections.row_group_sections(source, size))
+        plan = plan._replace(line_spans=spans, encoding=table.encoding)
+    elif may_be_cut and isinstance(table, ParquetTable) and source.is_stored_plainly():
+        plan = plan._replace(row_sections=sections.row_group_sections(source, size))
     commas = getattr(table, "has_decimal_commas", False)
     return _Survey(Schema.of(table), [plan], dict.fromkeys(table.notes), commas)
 
@@ -113,7 +117,9 @@ def _scan(job: tuple[Path, sections.Span, str | None]) -> sections.Scan | None:
 
 
 def _open(options: Options, schema: Schema, piece: _Piece) -> list[StackedTable]:
-    table: Any = open_file(Source(piece.path), options)
+    source = Source(piece.path, piece.stamp)
+    with source.unchanged():
+        table: Any = open_file(source, options)
     return [
         StackedTable([table if piece.section is None else table.section(piece.section)], schema)
     ]

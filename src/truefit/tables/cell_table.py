@@ -1,7 +1,6 @@
 """What text files and spreadsheets share: a table made from records of untyped cells."""
 
-import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -10,29 +9,26 @@ from itertools import islice
 import polars as pl
 
 from truefit.errors import DataError, listed
-from truefit.tables.cells import CellReader, choose_readers, is_missing, stripped
-from truefit.tables.layout import Layout
+from truefit.tables.cells import CellReader, choose_readers, is_missing, is_value, strip, stripped
+from truefit.tables.extent import Extent
 from truefit.tables.names import require_columns
 from truefit.tables.numerals import EXACT_IN_FLOAT
 from truefit.tables.options import Options
-from truefit.tables.records import Records
+from truefit.tables.records import Misfit, Records
+from truefit.tables.source import Source
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, add_note
 
 LOOKAHEAD_BLOCKS = 16
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totale?|totaal|合计|总计|合計):?")
 
 
-class CellTable(ABC):
+class CellTable(Extent):
     """A subclass finds the layout and supplies records, and this class gives them meaning."""
 
-    name: str
-    notes: list[str]
-    layout: Layout
-    unit = "line"
+    _source: Source
 
     @abstractmethod
     def _first_records(self) -> Records:
-        """Every column of the first rows, as text."""
+        """Every column of the first rows, as text, totals and all."""
 
     @abstractmethod
     def _records(
@@ -107,27 +103,8 @@ class CellTable(ABC):
             if names := [name for name in alike if mark in "".join(cells[name])]:
                 self.notes.append(note.format(listed(names)))
 
-    def _is_total(self, last: Sequence[str], line: int) -> bool:
-        """Whether the last record says that it is a total, and is as large as one.
-
-        Only the first rows are added up, as a long file's sums are not at hand.
-        """
-        if not _TOTAL.fullmatch(next(filter(None, last), "")):
-            return False
-        first = self._first_records()
-        count = sum(other < line for other in first.lines)
-        for name, position in self.layout.positions.items():
-            if self.kinds[name] == "number" and count > 1:
-                read = partial(self._readers[name].read, lenient=True)
-                stated = read(pl.Series([last[position]]))[0]
-                partial_sum = read(first.fields[position].head(count)).cast(pl.Float64).sum()
-                if stated and partial_sum and stated / partial_sum > 0.99:
-                    self._note(f"The totals at {self._locate([line], 0)} were left out.")
-                    return True
-        return False
-
     def sample(self) -> pl.DataFrame:
-        fields = self._first_records().fields
+        fields = self._first_records().without(self._totals or ()).fields
         return pl.DataFrame(
             {
                 name: self._readers[name].read(fields[position].head(SAMPLE_ROWS), lenient=True)
@@ -143,14 +120,9 @@ class CellTable(ABC):
             for name, position in positions.items()
             if self._readers[name].is_plain and name not in labels
         }
-        with closing(self._records(list(positions.values()), plain)) as blocks:
-            for fields, lines, _, swallowing in blocks:
+        with self._source.unchanged(), closing(self._observations(positions, plain)) as blocks:
+            for fields, lines, _ in blocks:
                 locate = partial(self._locate, lines)
-                if swallowing:
-                    place = self._locate([swallowing], 0)
-                    self._note(
-                        f"A quote at {place} takes in later lines that look like rows of their own."
-                    )
                 values, strays = {}, []
                 for name, position in positions.items():
                     values[name] = field = fields[position]
@@ -160,14 +132,32 @@ class CellTable(ABC):
                         if name in labels and self.kinds[name] == "number":
                             self._note_equal_labels(name, values[name])
                     except StrayValue as stray:
-                        strays.append((stray.row, stray.error(name, locate)))
+                        strays.append((name, stray))
                 if strays:
-                    raise min(strays, key=lambda found: found[0])[1]
+                    raise self._stray_error(*min(strays, key=lambda found: found[1].row), lines)
                 if lines:
                     yield Batch(pl.DataFrame(values or None, height=len(lines)), locate)
 
-    def _locate(self, lines: Sequence[int], row: int) -> str:
-        return f"{self.unit} {lines[row]} of {self.name}"
+    def _observations(
+        self, positions: Mapping[str, int], plain: Mapping[int, CellReader]
+    ) -> Generator[Records, None, None]:
+        try:
+            with closing(self._records(list(positions.values()), plain)) as blocks:
+                for records in blocks:
+                    self._refuse_doubts(positions)
+                    yield records.without(self._totals or ())
+        except Misfit as misfit:
+            raise self._misfit_error(misfit) from None
+
+    def _misfit_error(self, misfit: Misfit) -> DataError:
+        return DataError(f"{misfit}{self._advice(misfit.line)}")
+
+    def _stray_error(self, column: str, stray: StrayValue, lines: Sequence[int]) -> DataError:
+        """A word where a value should be may belong to a header, a footer or another table."""
+        error, line = stray.error(column, partial(self._locate, lines)), lines[stray.row]
+        if is_value(strip(str(stray.value))):  # so only its spelling is in doubt
+            return error
+        return DataError(f"{error}{self._advice(line)}")
 
 
 def _spread(cells: pl.Series) -> list[str]:

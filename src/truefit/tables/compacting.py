@@ -12,13 +12,12 @@ _SPACE, _TAB, _END, _QUOTE = b' \t\n"'
 
 
 class Compact(NamedTuple):
-    """Records of full width and nothing else. The last three fields are as in `Records`."""
+    """Records of full width and nothing else. The last two fields are as in `Records`."""
 
     text: bytes
     has_quoted_fields: bool
     lines: Sequence[int]
     unfinished: Block | None = None
-    swallowing: int | None = None
 
 
 def single_spaced(block: Block) -> Block | None:
@@ -69,7 +68,8 @@ def full_records(block: Block, separator: str, width: int) -> Compact | None:
         return Compact(block.text, True, range(first, first + len(ends)))
 
     is_like_row = np.diff(before[:finished], prepend=0) == width - 1
-    swallowers = firsts[np.logical_and.reduceat(is_like_row, firsts) & (lasts > firsts)]
+    if (np.add.reduceat(is_like_row, firsts, dtype=int) > 1).any():
+        return None  # only their values tell whether a quote has taken in other rows
     rest = Block(block.text[size:], first + finished, len(ends) - finished)
     return Compact(
         np.delete(text[:size], ends[lasts[is_blank]]).tobytes()
@@ -78,7 +78,6 @@ def full_records(block: Block, separator: str, width: int) -> Compact | None:
         bool(len(quotes)),
         (first + firsts[is_full]).tolist(),
         rest if rest.text else None,
-        first + int(swallowers[0]) if len(swallowers) and width > 1 else None,
     )
 
 

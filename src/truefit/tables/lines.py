@@ -2,17 +2,24 @@
 
 import codecs
 import io
+import json
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import IO, NamedTuple
 
+import chardetng_py
 import numpy as np
 
 from truefit.errors import DataError
 from truefit.tables.options import spelt
 from truefit.tables.source import Source
 
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# Python's codecs for the detector's names, which mean the Windows supersets. It takes a few words
+# of GBK for ISO-8859-5 or EUC-JP, which no spreadsheet writes.
+_CODECS = dict.fromkeys(("GBK", "ISO-8859-5", "EUC-JP"), "gb18030")
+_CODECS |= {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950", "windows-874": "cp874"}
 _NAME_THE_ENCODING = f"If it is text, name its encoding, such as {spelt('encoding', 'cp1252')}."
 LONGEST_LINE = 2**26
 _STEP = 2**18  # bytes that stay in the cache
@@ -36,6 +43,22 @@ class Block(NamedTuple):
         rest = self.from_line(line)
         text = self.text[: len(self.text) - len(rest.text)]
         return Block(text, self.first_line, self.line_count - rest.line_count)
+
+    def last(self, count: int) -> "Block":
+        count, start = min(count, self.line_count), len(self.text)
+        for _ in range(count):
+            start = self.text.rfind(b"\n", 0, start - 1) + 1
+        return Block(self.text[start:], self.first_line + self.line_count - count, count)
+
+    def blanked(self, lines: Sequence[int]) -> "Block":
+        """With these lines emptied, so that the others keep their numbers."""
+        stop = self.first_line + self.line_count
+        if not (own := lines[bisect_left(lines, self.first_line) : bisect_left(lines, stop)]):
+            return self
+        texts = self.text.split(b"\n")
+        for line in own:
+            texts[line - self.first_line] = b""
+        return self._replace(text=b"\n".join(texts))
 
 
 def matches(text: bytes, byte: str) -> Iterator[tuple[int, np.ndarray]]:
@@ -94,7 +117,7 @@ class Lines:
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.
-                if self.encoding is None and (_is_wide(piece) or not _is_ascii(piece)):
+                if self.encoding is None and (b"\0" in piece[:4] or not _is_ascii(piece)):
                     piece += b"" if piece.endswith(b"\n") else stream.readline(size)
                     self.encoding = self._detect(piece)
                 if self.encoding is None or self._is_utf_8:
@@ -110,7 +133,7 @@ class Lines:
         return self.encoding is not None and codecs.lookup(self.encoding).name == "utf-8"
 
     def _block(self, text: bytes, line: int) -> Block:
-        block = whole_lines(text, line)
+        block = _whole_lines(text, line)
         if self._is_utf_8:  # so it has not been through a decoder
             try:
                 block.text.decode()
@@ -129,17 +152,17 @@ class Lines:
         return len(rest)
 
     def _detect(self, piece: bytes) -> str:
-        from charset_normalizer import from_bytes
-
-        evidence, candidates = _evidence(piece)
-        matches = from_bytes(evidence, cp_isolation=candidates, threshold=10)
-        # Bytes are hardly ever valid UTF-8 by chance, however odd the text.
-        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-        if match is None:
+        if (marked := json.detect_encoding(piece)) != "utf-8":  # by its mark, or its zero bytes
+            return marked.removesuffix("-sig")
+        with suppress(UnicodeError):
+            piece.decode()
+            return "utf-8"
+        if b"\0" in piece:
             raise DataError(f"Cannot read {self._source.name} as a table. {_NAME_THE_ENCODING}")
-        if not match.encoding.startswith("utf"):
-            self._notes.append(f"The text of {self._source.name} was read as {match.encoding}.")
-        return match.encoding
+        name = chardetng_py.detect(piece, tld=b"de")  # of the Latin code pages, expect cp1252
+        encoding = codecs.lookup(_CODECS.get(name, name)).name
+        self._notes.append(f"The text of {self._source.name} was read as {encoding}.")
+        return encoding
 
     def _undecodable(self, error: UnicodeError, line: int) -> DataError:
         if isinstance(error, UnicodeDecodeError):
@@ -154,27 +177,7 @@ def _is_ascii(piece: bytes) -> bool:
     return np.frombuffer(piece, np.uint8).max() < 128
 
 
-def _is_wide(piece: bytes) -> bool:
-    return piece.startswith((codecs.BOM_LE, codecs.BOM_BE)) or piece[:64].count(0) * 4 > len(
-        piece[:64]
-    )
-
-
-def _evidence(piece: bytes) -> tuple[bytes, list[str]]:
-    """What charset-normalizer is shown, and the candidates it may choose from.
-
-    It judges a few excerpts, which in a table are nearly all digits, so it gets only the cells
-    that can tell. Left to itself it takes a lone accent and the letter after it for Chinese.
-    """
-    if _is_wide(piece):
-        return piece[: len(piece) // 4 * 4], _WIDE_ENCODINGS
-    lines = [line for line in piece.splitlines() if not line.isascii()][:1000]
-    cells = b" ".join(cell for cell in re.split(rb"[,;\t]", b",".join(lines)) if not cell.isascii())
-    chinese = ["gb18030"] if re.search(rb"[\x81-\xfe]{2}", cells) else []
-    return cells, ["utf_8", "cp1252", *chinese]
-
-
-def whole_lines(text: bytes, first_line: int) -> Block:
+def _whole_lines(text: bytes, first_line: int) -> Block:
     """With a line feed alone at the end of each."""
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)

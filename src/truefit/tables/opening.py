@@ -1,21 +1,21 @@
 """From whatever a user gives as `data` to the table that reads it."""
 
-from functools import partial
 from typing import Any
 
 from truefit.errors import DataError
 from truefit.paths import as_patterns, matches
-from truefit.tables.alike import open_together
 from truefit.tables.frames import open_frame
 from truefit.tables.options import FOR_ANY_TABLE, Options
-from truefit.tables.parquet import ParquetTable
+from truefit.tables.parquet import ParquetTable, in_runs
 from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
+from truefit.tables.stacked import StackedTable
 from truefit.tables.table import Table
 from truefit.tables.text_file import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_FOR_CELLS = *FOR_ANY_TABLE, "decimal", "header", "date_format"
+_KEPT_BYTES = 2**24  # of small files, whose cells are then kept rather than split again
+_FOR_CELLS = *FOR_ANY_TABLE, "decimal", "header", "date_format", "skip", "rows"
 
 
 def open_table(data: Any, **overrides: Any) -> Table:
@@ -32,23 +32,23 @@ def open_table(data: Any, **overrides: Any) -> Table:
         return data
     if patterns := as_patterns(data):
         sources = [Source(path) for each in patterns for path in matches(each)]
-        if len(sources) == 1:
-            return open_file(sources[0], options, is_only=True)
-        return open_together(sources, partial(open_file, options=options))
+        keeps_head = sum(source.size for source in sources) <= _KEPT_BYTES or len(sources) == 1
+        files = [open_file(source, options, keeps_head) for source in sources]
+        return files[0] if len(files) == 1 else StackedTable(list(in_runs(files)))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
             "The data is on Dask's workers, where only fits and predict work, and this call needs "
             "it here. Give it a sample, such as data.sample(frac=0.01).compute()."
         )
     if hasattr(data, "read"):
-        return open_file(Source(data), options, is_only=True)
+        return open_file(Source(data), options, keeps_head=True)
     raise DataError(
         "data must be a frame, a dict of columns, a path, a list of paths or a stream, "
         f"not {type(data).__name__}."
     )
 
 
-def open_file(source: Source, options: Options, is_only: bool = False) -> FileTable:
+def open_file(source: Source, options: Options, keeps_head: bool = False) -> FileTable:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
     start = source.read(5)
     if start == b"PAR1\x15":
@@ -62,4 +62,4 @@ def open_file(source: Source, options: Options, is_only: bool = False) -> FileTa
     if source.was_text:
         options.allow_only(*_FOR_CELLS, "separator", data="a stream of text")
     options.allow_only(*_FOR_CELLS, "separator", "encoding", data=f"the text file {source.name}")
-    return TextTable(source, options, keeps_head=is_only)
+    return TextTable(source, options, keeps_head)

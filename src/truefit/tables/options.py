@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from truefit.errors import DataError
 
@@ -39,7 +39,9 @@ class Options:
         is_format = isinstance(self.date_format, str) and "%" in self.date_format
         self._require("date_format", is_format, "a format such as '%d/%m/%Y'")
         self._require("rows", _is_count(self.rows, 1), "a count of 1 or more")
-        if not _is_count(self.skip, 0):
+        if _is_count(self.skip, 0):
+            self.skip = int(cast(int, self.skip))
+        else:
             lines = _members(self.skip)
             are_lines = all(_is_count(line, 1) for line in lines)
             self._require("skip", are_lines, "a count of lines, or a list of line numbers from 1")
@@ -55,6 +57,11 @@ class Options:
         self._require(option, valid, wanted)
         return tuple(str(member).strip() for member in members)
 
+    @property
+    def skipped(self) -> Sequence[int]:
+        """The numbers of the lines to leave out, in order."""
+        return self.skip or () if not isinstance(self.skip, int) else range(1, self.skip + 1)
+
     def _require(self, option: str, valid: bool, wanted: str) -> None:
         value = getattr(self, option)
         if value is not None and not valid:
@@ -67,9 +74,19 @@ class Options:
                 raise DataError(f"The option {option} does not apply to {data}.")
 
 
-def spelt(option: str, value: str) -> str:
+def spelt(option: str, value: str | int) -> str:
     """An option as it is written in Python and on the command line."""
-    return f'{option}="{value}" (--{option.replace("_", "-")} {shlex.quote(value)})'
+    shown = f'"{value}"' if isinstance(value, str) else value
+    return f"{option}={shown} (--{option.replace('_', '-')} {shlex.quote(str(value))})"
+
+
+def spelt_skip(lines: Iterable[int], options: Options) -> str:
+    """The option that leaves out these lines, as well as those that are skipped already."""
+    added = sorted(map(int, lines))
+    if len(options.skipped) > 20:
+        return f"{added} in skip= (--skip) as well"
+    every = sorted({*options.skipped, *added})
+    return f"skip={every} (--skip {','.join(map(str, every))}{',' * (len(every) == 1)})"
 
 
 def _members(value: Any) -> list[Any]:

@@ -1,7 +1,8 @@
 """Parquet files, of which those with the same columns are read by one query."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
@@ -9,24 +10,35 @@ import polars as pl
 
 from truefit.tables.frames import LazyTable
 from truefit.tables.source import Source
-from truefit.tables.table import reading
+from truefit.tables.table import Batch, reading
 
 Other = TypeVar("Other")
 
 
-class ParquetTable(LazyTable):
+class _Stored(LazyTable):
+    sources: Sequence[Source]
+
+    def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        with ExitStack() as stack:
+            for source in self.sources:
+                stack.enter_context(source.unchanged())
+            yield from super().batches(columns, labels)
+
+
+class ParquetTable(_Stored):
     def __init__(self, source: Source) -> None:
         with reading(source.name):
             stored = source.decompressed()
             self.path = stored.path
             super().__init__(_scan(stored.path or stored.spool), source.name)
+        self.sources = [source]
 
 
-class _Run(LazyTable):
+class _Run(_Stored):
     def __init__(self, files: Sequence[ParquetTable]) -> None:
         name = f"{files[0].name} and the {len(files) - 1:,} after it"
         super().__init__(_scan([file.path for file in files]), name)
-        self._files = files
+        self._files, self.sources = files, [file.sources[0] for file in files]
 
     def _locate(self, start: int, row: int) -> str:
         starts = list(accumulate((file.length() for file in self._files), initial=0))

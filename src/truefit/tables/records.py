@@ -3,21 +3,24 @@
 import csv
 import io
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from truefit.errors import DataError
-from truefit.tables.cells import strip
+from truefit.tables.cells import count_values, is_value, strip
 from truefit.tables.compacting import full_records, single_spaced
-from truefit.tables.layout import Layout, Row
+from truefit.tables.layout import Layout
 from truefit.tables.lines import Block, count_byte, count_pairs
 from truefit.tables.numerals import may_be_rounded
 from truefit.tables.options import WHITESPACE
+from truefit.tables.shape import Row
 
 _words_of = re.compile(r'"(?:[^"]|"")*"|[^ \t\n]+').findall
 
@@ -28,7 +31,26 @@ class Records(NamedTuple):
     fields: Mapping[int, pl.Series]
     lines: Sequence[int]
     unfinished: Block | None = None  # a last record whose quoted field runs into the next block
-    swallowing: int | None = None  # the line of a quote that seems to have taken in other rows
+
+    def without(self, lines: Sequence[int]) -> "Records":
+        """Less the records on some lines, which are in order."""
+        if not self.lines:
+            return self
+        start, stop = bisect_left(lines, self.lines[0]), bisect_right(lines, self.lines[-1])
+        if start == stop:
+            return self
+        own = np.asarray(self.lines)
+        is_kept = ~np.isin(own, lines[start:stop])
+        fields = {position: field.filter(is_kept) for position, field in self.fields.items()}
+        return self._replace(fields=fields, lines=own[is_kept].tolist())
+
+
+class Misfit(DataError):
+    """A line that cannot be a row of the table, which may have ended above it."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
 
 
 class RowSplitter:
@@ -37,7 +59,6 @@ class RowSplitter:
     def __init__(self, block: Block, separator: str, name: str) -> None:
         self._block, self._separator, self._name = block, separator, name
         self.unfinished: Block | None = None
-        self.swallowing: int | None = None
 
     def stripped(self) -> Iterator[Row]:
         text, marks = self._block.text, {*' \t\0"'} - {self._separator}
@@ -64,19 +85,17 @@ class RowSplitter:
                     return
                 if end > start + 1:  # a stray quote must not swallow the records after it
                     list(csv.reader(lines[start:end], reader.dialect, strict=True))
-                    counts = {line.count(self._separator) + 1 for line in lines[start:end]}
-                    if counts == {len(cells)} and len(cells) > 1:
-                        self.swallowing = self.swallowing or first + start
                 yield Row(first + start, cells)
                 start = end
         except csv.Error:
             raise unclosed_quote(first + start, self._name) from None
 
 
-def unclosed_quote(line: int, name: str) -> DataError:
-    return DataError(
+def unclosed_quote(line: int, name: str) -> Misfit:
+    return Misfit(
         f"Line {line} of {name} opens a quote that is not closed properly, "
-        f"or has a field of over {csv.field_size_limit():,} characters."
+        f"or has a field of over {csv.field_size_limit():,} characters.",
+        line,
     )
 
 
@@ -117,21 +136,22 @@ class RecordSplitter(NamedTuple):
                 return Records(self._fields_of(columns), lines)
         if not (compact := full_records(tidy, self.separator, width)):
             return None
-        text, has_quotes, rows, unfinished, swallowing = compact
+        text, has_quotes, rows, unfinished = compact
         if not (columns and text is tidy.text and has_quotes == bool(quotes)):
             columns = self._parse(text, len(rows), wanted, has_quotes)
-        return Records(self._fields_of(columns), rows, unfinished, swallowing) if columns else None
+        return Records(self._fields_of(columns), rows, unfinished) if columns else None
 
     def split_carefully(self, block: Block) -> Records:
         splitter = RowSplitter(block, self.separator, self.name)
-        records = self.gather(splitter)
-        return records._replace(unfinished=splitter.unfinished, swallowing=splitter.swallowing)
+        return self.gather(splitter)._replace(unfinished=splitter.unfinished)
 
     def gather(self, rows: Iterable[Row]) -> Records:
         width, filled = self.layout.width, self.layout.filled_width
         cells: list[str] = []
         lines = []
         for line, row in rows:
+            if "\n" in "".join(row):
+                self._refuse_rows_in_quotes(Row(line, row))
             if len(row) != width or (filled < width and any(map(strip, row[filled:]))):
                 if any(map(strip, row)):
                     raise self._wrong_length(Row(line, row))
@@ -143,12 +163,35 @@ class RecordSplitter(NamedTuple):
         fields = {i: pl.Series(cells[i::width], dtype=pl.String) for i in self.positions}
         return Records(fields, lines)
 
-    def _wrong_length(self, row: Row) -> DataError:
+    def _refuse_rows_in_quotes(self, row: Row) -> None:
+        """Two stray quotes, as in `"big` and `size 12"`, make one field of the rows between."""
+        for position, cell in enumerate(row.cells):
+            lines = [line.split(self.separator) for line in cell.split("\n")]
+            if len(lines) > 1 and any(is_value(strip(word)) for line in lines for word in line):
+                lines[0][:0], lines[-1] = (
+                    row.cells[:position],
+                    lines[-1] + row.cells[position + 1 :],
+                )
+                if sum(map(self._is_like_row, lines)) > 1:
+                    last = row.line + len(lines) - 1
+                    raise DataError(
+                        f"Line {row.line} of {self.name} opens a quote that takes in the rows down "
+                        f"to line {last}. Correct it, or leave the line out with skip= (--skip)."
+                    )
+
+    def _is_like_row(self, cells: list[str]) -> bool:
+        if len(cells) != self.layout.width or not self.layout.valued:
+            return False
+        values, present = count_values([strip(cells[i]) for i in self.layout.valued])
+        return 2 * values >= present
+
+    def _wrong_length(self, row: Row) -> Misfit:
         count = len(row.cells)
         wanted = self.layout.filled_width if count == self.layout.width else self.layout.width
-        return DataError(
+        return Misfit(
             f"Line {row.line} of {self.name} has {count} field{'s' * (count != 1)}, "
-            f"but the table has {wanted}. It starts with {row.cells[0][:40]!r}."
+            f"but the table has {wanted}. It starts with {row.cells[0][:40]!r}.",
+            row.line,
         )
 
     def _looks_regular(self, block: Block, quotes: int, reads_all: bool) -> bool:
@@ -216,16 +259,15 @@ def joined(blocks: Iterable[Records], count: int) -> Iterator[Records]:
 
 
 def _join(parts: Iterable[Records]) -> Records:
-    pieces, lines, swallowing = defaultdict(list), list[int](), None
+    pieces, lines = defaultdict(list), list[int]()
     for part in parts:
         for position, field in part.fields.items():
             # Each block has categories of its own.
             pieces[position].append(field if field.dtype.is_float() else field.cast(pl.String))
         lines += part.lines
-        swallowing = swallowing or part.swallowing
     # Pieces are let go as they are copied, so the batch is never held twice.
     fields = {position: pl.concat(pieces.pop(position), rechunk=True) for position in list(pieces)}
-    return Records(fields, lines, None, swallowing)
+    return Records(fields, lines)
 
 
 def spellings(texts: pl.Series) -> pl.Series:

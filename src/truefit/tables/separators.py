@@ -1,17 +1,20 @@
 """Which character separates a text file's fields."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from truefit.errors import DataError
 from truefit.tables.cells import count_values, is_missing, is_value
-from truefit.tables.layout import Row, usual_width
 from truefit.tables.lines import Block
 from truefit.tables.options import WHITESPACE
 from truefit.tables.records import RowSplitter
+from truefit.tables.shape import Row, usual_width
 
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
 _JUDGED_ROWS = 120
+_TWO_NUMBERS = re.compile(rb"\d[\t;|,]\"?-?\d|\n *-?[\d.]+ +-?\d")
+_COMMENTS = re.compile(rb"(?:[ \t]*+(?:#.*)?\n)++")
 
 
 class _Trial(NamedTuple):
@@ -24,7 +27,14 @@ class _Trial(NamedTuple):
     values: float  # the share of their cells that are numbers, dates or the like
 
 
-def find_separator(head: Block, decimal: str | None) -> str:
+def find_separator(head: Block, decimal: str | None, rows: int | None) -> str:
+    """What lies below a table of `rows` rows has little say."""
+    comments = _COMMENTS.match(head.text)
+    if comments and comments.end() < len(head.text):  # which are prose, however they split
+        head = head.from_line(head.first_line + comments[0].count(b"\n"))
+    if rows and (first := _TWO_NUMBERS.search(head.text)):
+        above = head.text.count(b"\n", 0, first.start())
+        head = head.before_line(head.first_line + above + max(rows, 5))
     if decimal == "," and _are_values(_try(head, ONE_COLUMN).rows):
         return ONE_COLUMN
     trials = [_try(head, mark) for mark in "\t;|," if mark.encode() in head.text]

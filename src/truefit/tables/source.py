@@ -5,6 +5,7 @@ import copy
 import io
 import lzma
 import os
+import socket
 import tempfile
 import threading
 import weakref
@@ -13,11 +14,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from zlib_ng import gzip_ng, zlib_ng
 
-from truefit.errors import listed
+from truefit.errors import DataError, listed
 from truefit.tables.table import reading
 
 
@@ -44,17 +45,38 @@ def _open_archive(stored: IO[bytes]) -> IO[bytes]:
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip_ng.open,
-    b"BZh91AY&SY": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\x00": lzma.open,
     b"PK\x03\x04": _open_archive,
 }
-_DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, lzma.LZMAError, zipfile.BadZipFile
+DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, lzma.LZMAError, zipfile.BadZipFile
+
+
+class Stamp(NamedTuple):
+    """What any write to a file changes. No program can set the time of the last change back."""
+
+    size: int
+    times: tuple[int, int]
+    inode: int
+    host: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        times = status.st_mtime_ns, status.st_ctime_ns
+        return cls(status.st_size, times, status.st_ino, socket.gethostname())
+
+    def agrees_with(self, other: "Stamp") -> bool:
+        # Machines of a cluster may each have a copy, with times of its own.
+        is_copy = self.host != other.host and self.inode != other.inode
+        return self.size == other.size if is_copy else self[:3] == other[:3]
 
 
 class Source:
     """A regular file in place, or a copy of something that can be read only once."""
 
-    def __init__(self, origin: Path | IO[Any]) -> None:
+    def __init__(self, origin: Path | IO[Any], stamp: Stamp | None = None) -> None:
+        """`stamp` is the file's when it was first opened, if that was elsewhere."""
         self.path: Path | None = None
         self.was_text = False
         self._span: tuple[int, int] | None = None
@@ -69,7 +91,8 @@ class Source:
                 self._copy(origin)
             elif origin.is_file():
                 self.path = origin.absolute()
-                self.size = origin.stat().st_size
+                self.stamp = stamp or Stamp.of(origin)
+                self.size = self.stamp.size
             else:
                 with origin.open("rb") as pipe:
                     self._copy(pipe)
@@ -86,10 +109,29 @@ class Source:
         self.size = self.spool.tell()
 
     @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around a pass, which must see the same rows as every other."""
+        self._refuse_change()
+        try:
+            yield
+        except DataError:
+            self._refuse_change()  # which would be the cause
+            raise
+        self._refuse_change()
+
+    def _refuse_change(self) -> None:
+        with reading(self.name):
+            if self.path and not self.stamp.agrees_with(Stamp.of(self.path)):
+                raise DataError(
+                    f"{self.name} changed while it was being read. "
+                    "Try again when it is complete, or read a copy."
+                )
+
+    @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
         """The decompressed bytes, and a function that tells how much of `size` has been read."""
         with (
-            reading(self.name, *_DAMAGE),
+            reading(self.name, *DAMAGE),
             self._raw() as raw,
             io.BufferedReader(raw) as stored,
         ):

@@ -42,8 +42,6 @@ class StackedTable:
             file.read_as_words(name)
 
     def _files_of_cells(self) -> list[CellTable]:
-        """Each is opened, in place of the runs of files that are taken to be like the first."""
-        self._parts = [file for part in self._parts for file in getattr(part, "files", [part])]
         return [part for part in self._parts if isinstance(part, CellTable)]
 
     def sample(self) -> pl.DataFrame:

@@ -2,11 +2,12 @@
 
 import copy
 import re
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 
 import polars as pl
@@ -16,10 +17,11 @@ from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import MISSING_TEXT, CellReader, stripped
-from truefit.tables.layout import Row, find_layout
+from truefit.tables.layout import find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
 from truefit.tables.records import (
+    Misfit,
     Records,
     RecordSplitter,
     RowSplitter,
@@ -29,11 +31,13 @@ from truefit.tables.records import (
 )
 from truefit.tables.sections import TextSection
 from truefit.tables.separators import find_separator
+from truefit.tables.shape import Row
 from truefit.tables.source import Source
 from truefit.tables.table import SAMPLE_ROWS
 
 HEAD_BYTES = 2**17
 HEAD_LINES = 200
+TAIL_LINES = 64
 BLOCK_CELLS = 2**20
 BLOCK_BYTES = 2**23
 _MOST_JOINED_BLOCKS = 12
@@ -47,28 +51,25 @@ class TextTable(CellTable):
         """A table that `keeps_head` parses it once. One of thousands has no room for that."""
         self.name, self.notes, self._source = source.name, [], source
         self._lines = Lines(source, "utf_8" if source.was_text else options.encoding, self.notes)
-        self._body_lines, self._reaches_end = self._lines, True
-        self._total_line: int | None = None
+        self._options, self._skipped = options, options.skipped
+        self._section: Lines | None = None
+        self._holds_start = self._holds_end = True
         self._labels: dict[int, CellReader] = {}
         self._dotted: list[int] = []
         self._kept: Records | None = None
-        head, self._is_short = self._head()
-        stated = _SEPARATOR_LINE.match(head.text)
-        if stated:
-            head = head.from_line(2)
-        given = options.separator or (stated and stated[1].decode())
-        self._separator = given or find_separator(head, options.decimal)
-        splitter = RowSplitter(head, self._separator, self.name)
-        rows = list(islice(splitter.stripped(), SAMPLE_ROWS))
-        if splitter.unfinished and (self._is_short or not rows):
-            raise unclosed_quote(splitter.unfinished.first_line, self.name)
-        # With commas, rows one longer than the header more likely hold a decimal comma.
-        row_names = self._separator != ","
-        self.layout = find_layout(rows, options.header, self.name, self.notes, row_names)
-        cell_bytes = len(head.text) / (head.line_count * self.layout.width)
-        self._block_bytes = max(1, int(min(BLOCK_CELLS * cell_bytes, BLOCK_BYTES)))
-        first = self._split_head(head, rows)
-        self._choose_readers(first, options, self._separator)
+        self._is_open = False  # until the readers are chosen, passes only look ahead for them
+        head, rows = self._find_layout()
+        try:
+            first = self._split_head(head, rows)
+            self._refuse_second_table()
+            self._choose_readers(first, options, self._separator)
+        except Misfit as misfit:
+            # What lies above it may end in totals, which only their numbers tell.
+            self._last_line = misfit.line - 1
+            self._readers = {}
+            with suppress(DataError):
+                self._choose_readers(self._first_records(), options, self._separator)
+            raise self._misfit_error(misfit) from None
         self._labels = {
             i: self._readers[name]
             for name, i in self.layout.positions.items()
@@ -78,9 +79,33 @@ class TextTable(CellTable):
         if self.has_decimal_commas:
             self._dotted = [i for i, x in first.fields.items() if "." in "".join(stripped(x))]
         if self._is_short:
-            self._without_total(head)
-        if keeps_head and not self._total_line:
+            self._find_totals(first, is_whole=True)
+        if keeps_head:
             self._kept = first
+        self._is_open = True
+
+    def _find_layout(self) -> tuple[Block, list[Row]]:
+        """The table's first lines, and those of their rows that have been split."""
+        options, (head, self._is_short) = self._options, self._head()
+        stated = _SEPARATOR_LINE.match(head.text)
+        if stated:
+            head = head.from_line(head.first_line + 1)
+        given = options.separator or (stated and stated[1].decode())
+        self._separator = given or find_separator(head, options.decimal, options.rows)
+        splitter, rows = RowSplitter(head, self._separator, self.name), list[Row]()
+        with suppress(Misfit):  # it is met again if it lies within the table
+            rows.extend(islice(splitter.stripped(), SAMPLE_ROWS + len(self._skipped)))
+        if not any(any(row.cells) for row in rows) and b'"' in head.text:
+            raise unclosed_quote(head.first_line + len(rows), self.name)
+        is_whole = self._is_short and len(rows) < SAMPLE_ROWS
+        self.layout = find_layout(rows, options, self._separator, is_whole, self.name, self.notes)
+        cell_bytes = len(head.text) / (head.line_count * self.layout.width)
+        self._block_bytes = max(1, int(min(BLOCK_CELLS * max(cell_bytes, 1), BLOCK_BYTES)))
+        self._stop_at_last_row()
+        if self._last_line is None:
+            return head, rows
+        head, self._is_short = self._head()
+        return head, []
 
     @property
     def encoding(self) -> str | None:
@@ -90,20 +115,36 @@ class TextTable(CellTable):
     def section(self, section: TextSection) -> "TextTable":
         """The same table, with batches from only some of its lines."""
         part, text = copy.copy(self), self._source.section(*section.span)
-        part._body_lines = Lines(text, section.encoding, self.notes, section.first_line)
-        part._reaches_end, part._kept = section.span[1] == self._source.size, None
+        part._section = Lines(text, section.encoding, self.notes, section.first_line)
+        part._holds_start, part._holds_end = section.span[0] == 0, section.span[1] == text.size
+        part._kept = None
         return part
 
     def _head(self) -> tuple[Block, bool]:
         """The first lines, and whether they are the whole file."""
-        head = Block(b"", 1, 0)
-        for block in self._lines.blocks(HEAD_BYTES):
-            if head.line_count >= HEAD_LINES and block.line_count > 1:
+        head, count = Block(b"", 1, 0), 0
+        for block in self._blocks(self._lines, HEAD_BYTES, self._last_line):
+            if count >= HEAD_LINES and block.line_count > 1:
                 return head, False
             head = head.followed_by(block)
-            if len(head.text) > 16 * HEAD_BYTES and head.line_count > 20:
+            count = head.line_count - bisect_right(self._skipped, head.line_count)
+            if len(head.text) > 16 * HEAD_BYTES and count > 20:
                 return head, False
         return head, True
+
+    def _blocks(
+        self,
+        lines: Lines,
+        size: int,
+        last_line: int | None,
+        update: Callable[[float], None] | None = None,
+    ) -> Iterator[Block]:
+        """Down to a line, with those that are skipped left blank."""
+        for block in lines.blocks(size, update):
+            if last_line is not None and block.first_line + block.line_count > last_line:
+                yield block.before_line(last_line + 1).blanked(self._skipped)
+                return
+            yield block.blanked(self._skipped)
 
     def _split_head(self, head: Block, rows: Sequence[Row] = ()) -> Records:
         """Every column as text. `rows` are those of its rows that have been split already."""
@@ -111,17 +152,16 @@ class TextTable(CellTable):
         splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
         body, _ = self._split_off_blanks(head.from_line(self.layout.first_line))
         if len(rows) == head.line_count and len(body.text) < _WORTH_POLARS:
-            skipped = body.first_line - head.first_line
-            return splitter.gather(rows[skipped : skipped + body.line_count])
-        return splitter.split(body) if body.text else splitter.split_carefully(body)
+            above = body.first_line - head.first_line
+            records = splitter.gather(rows[above : above + body.line_count])
+        else:
+            records = splitter.split(body) if body.text else splitter.split_carefully(body)
+        if records.unfinished and self._is_short:
+            raise unclosed_quote(records.unfinished.first_line, self.name)
+        return records.without(self._skipped)
 
     def _first_records(self) -> Records:
-        if self._kept:
-            return self._kept
-        head, _ = self._head()
-        if self._is_short and self._total_line:
-            head = head.before_line(self._total_line)
-        return self._split_head(head)
+        return self._kept or self._split_head(self._head()[0])
 
     def _splitter(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
@@ -153,48 +193,58 @@ class TextTable(CellTable):
     def _records(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
     ) -> Generator[Records, None, None]:
-        if self._is_short and self._kept and not self._kept.unfinished:
+        if self._is_short and self._kept:
             yield self._kept
             return
         # Each batch's summary is checked, at a cost that only many rows to a column can repay.
         count = min(64 * self.layout.width**2 // BLOCK_CELLS, _MOST_JOINED_BLOCKS)
-        with closing(self._split_blocks(positions, plain)) as blocks:
-            yield from joined(blocks, count) if count > 1 else blocks
+        lines, last = self._section or self._lines, self._last_line
+        with progress(f"Reading {self.name}", self._source.size) as update:
+            body = self._body(self._blocks(lines, self._block_bytes, last, update), self._holds_end)
+            body = self._watching_for_totals(body) if self._is_open else body
+            with closing(
+                self._split_blocks(body, partial(self._splitter, positions), plain)
+            ) as blocks:
+                yield from joined(blocks, count) if count > 1 else blocks
+
+    def _scan(
+        self, positions: Sequence[int], last_line: int | None
+    ) -> Generator[Records, None, None]:
+        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        body = self._body(self._blocks(self._lines, self._block_bytes, last_line), True)
+        return self._split_blocks(body, lambda _: splitter, {})
 
     def _split_blocks(
-        self, positions: Sequence[int], plain: Mapping[int, CellReader]
+        self,
+        blocks: Iterable[Block],
+        splitter: Callable[[Mapping[int, CellReader]], RecordSplitter],
+        plain: Mapping[int, CellReader],
     ) -> Generator[Records, None, None]:
         def task(block: Block) -> Callable[[], Records | None]:
             # The readers may have met new marks since the last block.
-            return partial(self._split_quickly, self._splitter(positions, plain), block)
+            return partial(self._split_quickly, splitter(plain), block)
 
-        careful, unfinished = self._splitter(positions, {}).split_carefully, None
-        with progress(f"Reading {self.name}", self._source.size) as update:
-            for block, result in _ahead(task, self._body(update)):
-                if unfinished:  # a block that starts inside a quoted field was split in vain
-                    block = unfinished.followed_by(block)
-                    result = task(block)
-                records = result() or careful(block)
-                unfinished = records.unfinished
-                yield records
+        careful, unfinished = splitter({}).split_carefully, None
+        for block, result in _ahead(task, blocks):
+            if unfinished:  # a block that starts inside a quoted field was split in vain
+                block = unfinished.followed_by(block)
+                result = task(block)
+            records = result() or careful(block)
+            unfinished = records.unfinished
+            yield records.without(self._skipped)
         if unfinished:
             raise unclosed_quote(unfinished.first_line, self.name)
 
-    def _body(self, update: Callable[[float], None]) -> Iterator[Block]:
-        """The blocks of data, without the blank rows or the totals that may end the file."""
-        last, blanks = None, None
-        for block in self._body_lines.blocks(self._block_bytes, update):
+    def _body(self, blocks: Iterable[Block], reach_end: bool) -> Iterator[Block]:
+        """The blocks of data, without the blank rows that may end the file."""
+        blanks = None
+        for block in blocks:
             block = block.from_line(self.layout.first_line)
-            if not self._reaches_end:
-                yield from [block] if block.text else []
-                continue
-            block, blanks = self._split_off_blanks(blanks.followed_by(block) if blanks else block)
+            if reach_end:
+                block = blanks.followed_by(block) if blanks else block
+                block, blanks = self._split_off_blanks(block)
             if block.text:
-                if last:
-                    yield last
-                last = block
-        if last and (last := self._without_total(last)).text:
-            yield last
+                yield block
 
     def _split_off_blanks(self, block: Block) -> tuple[Block, Block | None]:
         """A block up to its last row that holds anything, and the rest if there is any."""
@@ -206,16 +256,37 @@ class TextTable(CellTable):
         line = block.first_line + (filled.count(b"\n") + 1 if filled else 0)
         return block.before_line(line), block.from_line(line)
 
-    def _without_total(self, block: Block) -> Block:
-        block, _ = self._split_off_blanks(block)
-        line = block.first_line + block.line_count - 1
-        last = Block(block.text[block.text.rfind(b"\n", 0, -1) + 1 :], line, 1)
-        with suppress(DataError):  # the line may be the end of a longer record
-            for row in RowSplitter(last, self._separator, self.name).stripped():
-                if len(row.cells) == self.layout.width and self._is_total(row.cells, line):
-                    self._total_line = line
-                    return self._split_off_blanks(block.before_line(line))[0]
-        return block
+    def _watching_for_totals(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The same blocks, each held back until it is known whether totals lie in it."""
+        if self._totals is not None:
+            yield from blocks
+            return
+        head, held = self._first_records(), deque[Block]()
+        if self._holds_start:
+            self._look_for_totals(head)
+        for block in blocks:
+            held.append(block)
+            while sum(each.line_count for each in held) - held[0].line_count >= TAIL_LINES:
+                yield held.popleft()
+        if self._holds_end and held:
+            tail = reduce(Block.followed_by, (each.last(TAIL_LINES) for each in held))
+            tail = tail.last(TAIL_LINES)
+            tail = tail._replace(first_line=held[-1].last(1).first_line + 1 - tail.line_count)
+            if records := self._split_tail(tail):
+                self._look_for_totals(head, records)
+            if self._holds_start and self._totals is None:
+                self._totals = ()
+        yield from held
+
+    def _split_tail(self, tail: Block) -> Records | None:
+        """Its first lines may be the end of a quoted field. Any other fault is met in the pass."""
+        positions = list(self.layout.positions.values())
+        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        for count in range(tail.line_count, 0, -1):
+            with suppress(DataError):
+                if not (records := splitter.split_carefully(tail.last(count))).unfinished:
+                    return records if records.lines else None
+        return None
 
 
 def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:

@@ -19,20 +19,19 @@ def files(save):
     return lambda *texts: [save(text, f"{number}.csv") for number, text in enumerate(texts)]
 
 
-def test_they_share_a_batch_and_keep_their_lines(files):
+def test_rows_keep_their_files_and_lines(files):
     paths = files(FIRST, "g,x\nw,2\n\nu,NA", 'g,x\n"v, w",4\n')
     table = open_table(paths)
-    _, (frame, locate) = table.batches(["g", "x"])
-    assert frame.rows() == [("w", 2), ("u", None), ("v, w", 4)]
-    places = [(2, paths[1]), (4, paths[1]), (2, paths[2])]
-    assert [locate(row) for row in range(3)] == [f"line {n} of {str(p)!r}" for n, p in places]
+    found = [locate(row) for frame, locate in table.batches(["x"]) for row in range(len(frame))]
+    places = [(2, paths[0]), (3, paths[0]), (2, paths[1]), (4, paths[1]), (2, paths[2])]
+    assert found == [f"line {line} of {str(path)!r}" for line, path in places]
     assert table.sample()["x"].to_list() == [0.5, 1.5, 2, None, 4]
 
 
 @pytest.mark.parametrize(
     ("later", "g", "x", "note"),
     [
-        ("g,x\nu,2\nu,3\nTotal,5\n", ["u", "u"], [2, 3], "totals at line 4"),
+        ("g,x\nu,2.25\nu,3.5\n,5.75\n", ["u", "u"], [2.25, 3.5], "totals at line 4"),
         ("g,x\nu,2\n,\n\n", ["u"], [2], ""),
         ("g,x\nu,2\n\x1a", ["u"], [2], ""),
         ("g,x\n,(kg)\nu,2\nu,3\n", ["u", "u"], [2, 3], "holds units"),
@@ -49,20 +48,6 @@ def test_each_may_have_ways_of_its_own(read, files, later, g, x, note):
 def test_a_later_file_may_have_times_where_the_first_has_days(read, files):
     paths = files("t,x\n2024-01-01,1\n", "t,x\n2024-01-02 06:00,2\n")
     assert read(paths)["t"] == [datetime(2024, 1, 1), datetime(2024, 1, 2, 6)]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '"x","g"\n0.5,"u"\n1.5,"v"\n',
-        "x;day\n0,5;01.02.2024\n1,5;13.02.2024\n",
-        "x,t\n0.5,2024-01-02 06:00\n1.5,2024-01-03 07:00\n",
-    ],
-)
-def test_quotes_decimal_commas_and_iso_dates_do_not_keep_them_apart(files, text):
-    table = open_table(files(text, text, text))
-    batches = table.batches([name for name in table.kinds if name != "day"])
-    assert [batch.frame["x"].to_list() for batch in batches] == [[0.5, 1.5], [0.5, 1.5] * 2]
 
 
 def test_a_later_file_may_have_points_where_the_first_has_commas(read, files):

@@ -1,0 +1,82 @@
+"""A table's numbers in little memory: the rows that may be totals, and sums of all the others."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+_FIRST_ROWS, _LAST_ROWS, _OTHER_ROWS = 4000, 64, 64  # that stay apart
+_NEAR = 0.05
+
+
+class Excerpt(NamedTuple):
+    """Each entry stands for a row of the table, or for the sum of a run of them."""
+
+    lines: np.ndarray  # of each entry's first row
+    spans: np.ndarray  # how many rows it stands for
+    values: np.ndarray  # by entry and column, with 0 for a missing value
+    counts: np.ndarray  # how many values each of those adds up
+    sizes: np.ndarray  # the greatest magnitude among them
+    labels: list[pl.Series]  # the table's first columns, as they are written
+
+    @classmethod
+    def of(
+        cls, lines: Sequence[int], columns: Sequence[np.ndarray], labels: list[pl.Series]
+    ) -> "Excerpt":
+        numbers = np.array(columns, float).T
+        is_present = np.isfinite(numbers)
+        values, spans = np.where(is_present, numbers, 0), np.ones(len(lines), int)
+        return cls(np.asarray(lines), spans, values, 1 * is_present, np.abs(values), labels)
+
+    @property
+    def end(self) -> int:
+        """The number of entries up to the last that holds a number."""
+        return int(np.flatnonzero(self.counts.any(axis=1)).max(initial=-1)) + 1
+
+    def running_totals(self, start: int = 0) -> np.ndarray:
+        """The entries that, in some column, exceed all those from `start` and near their sum."""
+        values, sizes = self.values[start:], self.sizes[start:]
+        is_largest = sizes[1:] > np.maximum.accumulate(sizes)[:-1]
+        is_sum = is_largest & is_near(values[1:], values.cumsum(axis=0)[:-1])
+        return start + 1 + np.flatnonzero(is_sum.any(axis=1))
+
+    def _folded(self, is_apart: np.ndarray) -> "Excerpt":
+        if is_apart.all():
+            return self
+        starts = np.flatnonzero(is_apart | np.append(True, is_apart[:-1]))
+        spans, values, counts = (np.add.reduceat(each, starts) for each in self[1:4])
+        sizes = np.maximum.reduceat(self.sizes, starts)
+        labels = [column.gather(starts) for column in self.labels]
+        return Excerpt(self.lines[starts], spans, values, counts, sizes, labels)
+
+
+def is_near(stated: np.ndarray, sums: np.ndarray, share: float = _NEAR) -> np.ndarray:
+    return np.abs(stated - sums) < share * np.abs(stated)
+
+
+def concatenate(parts: Sequence[Excerpt]) -> Excerpt:
+    if len(parts) == 1:
+        return parts[0]
+    *arrays, labels = zip(*parts, strict=True)
+    lines, spans, values, counts, sizes = map(np.concatenate, arrays)
+    columns = [pl.concat(pieces) for pieces in zip(*labels, strict=True)]
+    return Excerpt(lines, spans, values, counts, sizes, columns)
+
+
+@np.errstate(all="ignore")
+def condense(batches: Iterable[Excerpt]) -> Excerpt | None:
+    """One excerpt of a table of any length, or None if it has no rows."""
+    parts: list[Excerpt] = []
+    sums, seen = 0.0, 0
+    for batch in batches:
+        is_apart = np.arange(len(batch.lines)) < _FIRST_ROWS - seen
+        is_apart[-_LAST_ROWS:] = True
+        if not is_apart.all():
+            above = sums + batch.values.cumsum(axis=0) - batch.values
+            share = is_near(batch.values, above).mean(axis=1)
+            likeliest = np.argsort(-share, kind="stable")[:_OTHER_ROWS]
+            is_apart[likeliest[share[likeliest] > 0]] = True
+        parts.append(batch._folded(is_apart))
+        sums, seen = sums + batch.values.sum(axis=0), seen + len(is_apart)
+    return concatenate(parts) if parts else None

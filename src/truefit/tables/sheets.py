@@ -1,0 +1,82 @@
+"""The cells of a workbook's sheets, as text that keeps every digit."""
+
+import io
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
+
+from truefit.tables.source import DAMAGE, Source
+from truefit.tables.table import reading
+
+_Corners = tuple[tuple[int, int], tuple[int, int]]  # rows and columns from 0
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+
+class Workbook:
+    def __init__(self, source: Source, decimal: str | None) -> None:
+        self._name, self._decimal = f"{source.name} as a spreadsheet", decimal or "."
+        self._content = source.read()
+        with reading(self._name, CalamineError, *DAMAGE):
+            # Calamine stops short of each member's end, where its checksum would be compared.
+            if self._content.startswith(b"PK") and (damaged := self._archive().testzip()):
+                raise OSError(f"it is damaged, as the checksum of {damaged!r} fails")
+            self._book = CalamineWorkbook.from_filelike(io.BytesIO(self._content))
+        self.names = self._book.sheet_names
+
+    def cells(self, name: str) -> pl.DataFrame:
+        """From the first column in use, but from row 1, so that rows keep their numbers."""
+        with reading(self._name, CalamineError, ElementTree.ParseError):
+            sheet = self._book.get_sheet_by_name(name, load_merged_cells=True)
+            rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
+            try:
+                merged = sheet.merged_cell_ranges
+            except MergedCellsNotSupported:
+                merged = list(_merged_in_ods(self._archive().read("content.xml"), name))
+        _fill_down(rows, merged)
+        columns = list(zip(*rows, strict=True))[sheet.start[1] if sheet.start else 0 :]
+        return pl.DataFrame({str(i): self._as_text(column) for i, column in enumerate(columns)})
+
+    def _archive(self) -> zipfile.ZipFile:
+        return zipfile.ZipFile(io.BytesIO(self._content))
+
+    def _as_text(self, cells: Sequence[Any]) -> pl.Series:
+        text = pl.Series(cells, dtype=pl.String, strict=False)
+        numbers = text.str.strip_suffix(".0").str.replace(".", self._decimal, literal=True)
+        text = numbers.zip_with(pl.Series([type(cell) is float for cell in cells]), text)
+        # A time at midnight comes as a date, though others in its column have times.
+        if text.str.contains(r"^[-0-9]{10} [0-9:.]{8,}$").any():
+            text = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00")
+        return text
+
+
+def _fill_down(rows: list[list[Any]], merged: Iterable[_Corners]) -> None:
+    """A merged cell holds for each of its rows, unless the row is only there to make it taller."""
+    copies = [
+        (row, left, rows[top][left])
+        for (top, left), (bottom, _) in merged
+        for row in rows[top + 1 : bottom + 1]
+        if left < len(row) and any(cell is not None for cell in row)
+    ]
+    for row, column, value in copies:
+        row[column] = value
+
+
+def _merged_in_ods(content: bytes, name: str) -> Iterator[_Corners]:
+    def count(element: ElementTree.Element, of: str) -> int:
+        return int(element.get(f"{_ODS}number-{of}", 1))
+
+    if b"number-rows-spanned" not in content:
+        return
+    sheets = ElementTree.fromstring(content).iter(f"{_ODS}table")
+    top = 0
+    for row in next(x for x in sheets if x.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            if (height := count(cell, "rows-spanned")) > 1:
+                yield (top, left), (top + height - 1, left)
+            left += count(cell, "columns-repeated")
+        top += count(row, "rows-repeated")
