@@ -19,7 +19,6 @@ from truefit.errors import DataError, Error
 from truefit.inference.covariance import Meat
 from truefit.kernels.triangle import SLACK
 from truefit.moments import MAX_COLUMNS, Moments
-from truefit.moments.choosing import MARGIN
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_without
 from truefit.result import Fit
@@ -207,7 +206,7 @@ def _read(model: dict[str, Any]) -> Fit:
             solution.factor = factor = factorise_without(
                 moments, design.intercept, saved, penalties
             )
-            _require((factor.leftovers <= 10 * MARGIN * factor.slack).all(), _OTHER_ALIASES)
+            _require((factor.leftovers <= 100 * factor.slack).all(), _OTHER_ALIASES)
         aliased = (solution.factor.aliased - 1).tolist()
         if record := model["meat"]:
             rank, clusters = (

@@ -111,11 +111,26 @@ def test_a_smooth_family_of_columns_loses_no_signal(kind, dtype, options):
     assert np.square(y - fit.predict(X)).sum() < 1.05 * least
 
 
+@given(st.integers(0, 10**6), st.sampled_from(["decays", "radial bases"]), st.sampled_from("fd"))
+def test_a_smooth_family_has_one_rank_in_any_units(seed, kind, dtype):
+    rng = np.random.default_rng(seed)
+    x, places = rng.random((150, 1)), np.linspace(0, 1, 40)
+    exponents = x * places * 20 if kind == "decays" else ((x - places) / rng.uniform(0.1, 0.8)) ** 2
+    X, y = np.exp(-exponents), np.sin(5 * x[:, 0]) + 0.01 * rng.normal(size=150)
+    plain, scaled = (
+        truefit.fit((X * units).astype(dtype), y, collinear="drop")
+        for units in (1, 10.0 ** rng.integers(-9, 10, 40))
+    )
+    assert scaled.rank == plain.rank
+    assert scaled.sigma == pytest.approx(plain.sigma, rel=0.02)
+
+
 def test_a_model_opens_with_the_columns_that_another_machine_kept(monkeypatch, tmp_path):
     X, y = smooth_family("radial bases")
     fit = truefit.fit(X, y, collinear="drop")
     fit.save(tmp_path / "model.json")
-    monkeypatch.setattr(choosing, "MARGIN", 1e4)
+    order = np.append(0, np.random.default_rng(0).permutation(X.shape[1]) + 1)
+    monkeypatch.setattr(choosing, "strongest_first", lambda factor: order)
     assert truefit.fit(X, y, collinear="drop").aliased != fit.aliased
     loaded = truefit.load(tmp_path / "model.json")
     assert loaded.summary() == fit.summary()

@@ -24,6 +24,7 @@ SPREAD, TOLERANCE, PENALTY = range(3)
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
 _SAVED_ROUNDING = 5e-15  # besides, floats may have been saved to 15 digits, as R and Excel do
+_CLEARLY = 1.1
 _MOST_REFINEMENTS = 20
 
 
@@ -127,6 +128,51 @@ def factorise(
                 relations[position - rank, k] = -inverse[0, rank, k]
             relations[position - rank, -1] = math.sqrt(abs(pivot[0]))
     return rank
+
+
+@kernel
+def pivot(
+    gram: np.ndarray,
+    facts: np.ndarray,
+    columns: np.ndarray,
+    step: int,
+    order: np.ndarray,
+    lower: np.ndarray,
+) -> bool:
+    """One step of a pivoted factorisation: set order[step] to the position of the column with most
+    left beside its tolerance, and eliminate it. False if none has more left than its tolerance.
+
+    Row k of `lower` gets what step k's column shares with each, and its last row what is left of
+    each one's squares. It starts as zeros. The column of ones, if there, goes first.
+    """
+    count, best, most = len(columns), -1, 1.0
+    for j in range(count):
+        column = columns[j]
+        if step == 0:
+            squares = pair_sum(_pair(gram, column, column), (facts[PENALTY, column], 0.0))
+            lower[0, count, j], lower[1, count, j] = squares
+        # A column must be clearly better than an earlier one, or roundings would settle ties.
+        strength = lower[0, count, j] / facts[TOLERANCE, column] ** 2
+        if strength > most:
+            best, most = j, math.inf if column == 0 else strength * _CLEARLY
+    if best < 0:
+        return False
+    order[step] = best
+    for j in range(count):
+        lower[0, step, j], lower[1, step, j] = _pair(gram, columns[best], columns[j])
+    for k in range(step):
+        own = lower[0, k, order[k]], lower[1, k, order[k]]
+        _subtract(
+            lower, step, pair_quotient((lower[0, k, best], lower[1, k, best]), own), k, 0, count
+        )
+    own = lower[0, step, best], lower[1, step, best] = lower[0, count, best], lower[1, count, best]
+    for j in range(count):
+        shared = lower[0, step, j], lower[1, step, j]
+        high, low = pair_product(shared, pair_quotient(shared, own))
+        left = pair_sum((lower[0, count, j], lower[1, count, j]), (-high, -low))
+        lower[0, count, j], lower[1, count, j] = left
+    lower[0, count, best] = -math.inf
+    return True
 
 
 @kernel

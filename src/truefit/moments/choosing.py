@@ -7,9 +7,10 @@ however much is new in it.
 
 import numpy as np
 
+from truefit.kernels import cholesky
+from truefit.kernels.triangle import SLACK
 from truefit.moments.factor import Factor
 
-MARGIN = 10  # by which a column that is chosen out of order must beat its roundings
 _HUGE = 100  # times an aliased column's spread, for a term of its relation
 # A difference of large values, such as a duration, has a few huge terms, and is rightly aliased.
 _FEW_TERMS, _LOST_TO_FEW, _LOST_TO_MANY = 3, 1e-3, 1e-8
@@ -28,15 +29,11 @@ def loses_signal(factor: Factor) -> bool:
 
 def strongest_first(factor: Factor) -> np.ndarray:
     """The factor's columns, each time taking the one that adds most to those before it."""
-    from scipy.linalg import lapack
-
-    moments, predictors = factor.moments, np.arange(1, 1 + factor.moments.predictors)
-    is_varying = factor.is_varying(predictors)
-    varying = predictors[is_varying]
-    correlations = (moments.centred() if factor.intercept else moments).matrix(varying)
-    correlations /= np.outer(factor.spreads[varying], factor.spreads[varying])
-    np.fill_diagonal(correlations, 1.0)
-    order = lapack.dpstrf(correlations, tol=0)[1] - 1
-    return np.concatenate(
-        [np.arange(int(factor.intercept)), varying[order], predictors[~is_varying]]
-    )
+    columns = np.union1d(factor.kept, factor.aliased)
+    count = taken = len(columns)
+    order, lower = np.empty(count, np.int64), np.zeros((2, count + 1, count + SLACK))
+    for step in range(count):
+        if not cholesky.pivot(factor.moments.gram, factor.facts, columns, step, order, lower):
+            taken = step
+            break
+    return np.append(columns[order[:taken]], np.delete(columns, order[:taken]))

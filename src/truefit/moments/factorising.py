@@ -41,9 +41,8 @@ def factorise(
     factor = _by_pairs(moments, intercept, facts, columns)
     if not (is_whole and choosing.loses_signal(factor)):
         return factor
-    strict = facts.copy()
-    strict[TOLERANCE] *= choosing.MARGIN
-    aliased = _by_pairs(moments, intercept, strict, choosing.strongest_first(factor)).aliased
+    facts[TOLERANCE, 0] = 0.0  # or the shifts would count, and they vary with the units
+    aliased = _by_pairs(moments, intercept, facts, choosing.strongest_first(factor)).aliased
     return factorise_without(moments, intercept, aliased, penalties)
 
 
