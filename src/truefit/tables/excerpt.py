@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-_FIRST_ROWS, _LAST_ROWS, _OTHER_ROWS = 4000, 64, 64  # that stay apart
+_FIRST_ROWS, _LAST_ROWS, _LARGEST_ROWS = 4000, 64, 64  # that stay apart; the last two in each batch
 _NEAR = 0.05
 
 
@@ -68,15 +68,13 @@ def concatenate(parts: Sequence[Excerpt]) -> Excerpt:
 def condense(batches: Iterable[Excerpt]) -> Excerpt | None:
     """One excerpt of a table of any length, or None if it has no rows."""
     parts: list[Excerpt] = []
-    sums, seen = 0.0, 0
+    seen = 0
     for batch in batches:
         is_apart = np.arange(len(batch.lines)) < _FIRST_ROWS - seen
         is_apart[-_LAST_ROWS:] = True
         if not is_apart.all():
-            above = sums + batch.values.cumsum(axis=0) - batch.values
-            share = is_near(batch.values, above).mean(axis=1)
-            likeliest = np.argsort(-share, kind="stable")[:_OTHER_ROWS]
-            is_apart[likeliest[share[likeliest] > 0]] = True
+            shares = np.nan_to_num(batch.sizes / batch.sizes.sum(axis=0))
+            is_apart[np.argsort(shares.sum(axis=1))[-_LARGEST_ROWS:]] = True
         parts.append(batch._folded(is_apart))
-        sums, seen = sums + batch.values.sum(axis=0), seen + len(is_apart)
+        seen += len(is_apart)
     return concatenate(parts) if parts else None

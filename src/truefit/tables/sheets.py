@@ -30,12 +30,13 @@ class Workbook:
     def cells(self, name: str) -> pl.DataFrame:
         """From the first column in use, but from row 1, so that rows keep their numbers."""
         with reading(self._name, CalamineError, ElementTree.ParseError):
-            sheet = self._book.get_sheet_by_name(name, load_merged_cells=True)
-            rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
             try:
+                sheet = self._book.get_sheet_by_name(name, load_merged_cells=True)
                 merged = sheet.merged_cell_ranges
             except MergedCellsNotSupported:
+                sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
                 merged = list(_merged_in_ods(self._archive().read("content.xml"), name))
+            rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
         _fill_down(rows, merged)
         columns = list(zip(*rows, strict=True))[sheet.start[1] if sheet.start else 0 :]
         return pl.DataFrame({str(i): self._as_text(column) for i, column in enumerate(columns)})

@@ -161,20 +161,31 @@ def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Ev
     sums, counts = table.values[terms].sum(axis=0), table.counts[terms].sum(axis=0)
     size, largest = np.abs(stated), table.sizes[terms].max(axis=0)
     unit = np.maximum(_unit(table.values[terms][:50]), 1e-12 * size)
+    own = _unit(stated[None])
     # The terms and the total may each be rounded, and the total may cover values that are missing.
     rounding = unit * np.minimum(counts / 2, 1.5 * np.sqrt(counts)) + 1e-7 * size
-    rounding = np.minimum(rounding + _unit(stated[None]).clip(max=1) / 2, 0.05 * size)
+    rounding = np.minimum(rounding + own.clip(max=1) / 2, 0.05 * size)
     unseen = np.minimum((table.spans[terms].sum() - counts) * largest, 0.25 * size)
-    allowed = [unit / 2, rounding, rounding + 0.005 * size + unseen]
+    allowed = [
+        np.minimum(unit, np.maximum(own, 1e-12 * size)) / 2,
+        rounding,
+        rounding + 0.005 * size + unseen,
+    ]
     is_within = [np.abs(stated - sums) <= each for each in allowed]
-    width = 2 * np.select(is_within, allowed, np.inf)
+    width = np.maximum(2 * np.select(is_within, allowed, np.inf), unit)
     chances = width / np.maximum(size, largest / 2) * np.minimum((largest / size) ** 2, 1)
     # In 1, 2, 3 and in any series that doubles, a value is the sum of those before it.
     further = np.clip(2 * neighbour - entry, 0, len(table.lines) - 1)
     bend = np.abs(stated - 2 * table.values[neighbour] + table.values[further])
     is_series = (np.abs(largest / size - 0.5) < 0.01) | (bend < 1e-6 * size)
     chances[is_series & np.isfinite(width)] = 0.5
-    is_sum = is_stated & (chances <= 0.5) & (size > 0) & (sums != 0) & (np.abs(sums) != largest)
+    is_sum = (
+        is_stated
+        & (chances <= 0.5)
+        & (size > 0)
+        & (sums != 0)
+        & ~is_near(largest, np.abs(sums), 1e-3)
+    )
     if table.spans[entry] > 1 or not (count := int(is_sum.sum())):
         return _Evidence(1, [], False, False)
     label = _label_chance(table, slice(entry, entry + 1), terms)
@@ -187,6 +198,7 @@ def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Ev
     is_lone = count == 1 and is_unexplained.any() and label > _DOUBTFUL
     is_exact = (is_sum & (is_within[0] | is_within[1])).any()
     chance *= 10 if is_unexplained.any() else 1
+    chance *= 100 if counts.max() < 3 and label == 1 else 1  # as in a table made up by hand
     return _Evidence(chance, np.flatnonzero(is_sum).tolist(), is_exact, is_lone)
 
 
