@@ -92,14 +92,28 @@ class Combinations:
         threads.run(task, _spans(rows, self.row_work))
         return out[:, : rows.count]
 
+    @cached_property
+    def _frames(self) -> dict[bytes, tuple[np.ndarray, ...]]:
+        return {}
+
+    def _dense_frame(self, rows: Rows) -> tuple[np.ndarray, ...]:
+        """The scales, shifts and coefficients of the columns that these rows hold dense.
+
+        It is kept, because the constant must absorb the shift of each sparse column.
+        """
+        if rows.sparse is None:
+            return self.scales, np.ascontiguousarray(self.shifts), np.ascontiguousarray(self.matrix)
+        positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
+        if (key := positions.tobytes()) not in self._frames:
+            every = np.arange(len(self.shifts))
+            dense = np.concatenate([[0], positions + 1, every[1 + len(rows.names) :]])
+            matrix = self.unshifted(~np.isin(every, dense)).matrix.take(dense, axis=2)
+            self._frames[key] = self.scales[dense], self.shifts[dense], matrix
+        return self._frames[key]
+
     def _apply(self, rows: Rows, parts: int) -> np.ndarray:
-        (_, count, width), arrays = self.matrix.shape, self._arrays(rows)
-        whole, dense = self, np.arange(width)
-        if rows.sparse is not None:
-            positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
-            dense = np.concatenate([[0], np.add(positions, 1), dense[1 + len(rows.names) :]])
-            whole = self.unshifted(~np.isin(np.arange(width), dense))
-        frame = self.scales[dense], whole.shifts[dense], whole.matrix.take(dense, axis=2)
+        count, arrays, frame = self.matrix.shape[1], self._arrays(rows), self._dense_frame(rows)
+        width = len(frame[0])
         out = np.empty((parts, count, rows.count))
 
         def task(start: int, stop: int) -> None:
@@ -107,17 +121,17 @@ class Combinations:
                 Columns(arrays, start, stop),
                 np.zeros((2, count, stop - start + SLACK)),
             )
-            scratch = aligned(SCRATCH + 2 * tile_size(len(dense)))
+            scratch = aligned(SCRATCH + 2 * tile_size(width))
             combine.combine_exactly(columns.table, columns.count, *frame, scratch, pairs)
             if rows.sparse is not None:
                 starts, entries, values = rows.sparse
                 starts = starts[start : stop + 1]
-                combine.add_sparse(starts, entries, values, self.scales, whole.matrix, pairs)
+                combine.add_sparse(starts, entries, values, self.scales, self.matrix, pairs)
             out[:, :, start:stop] = pairs[:parts, :, : stop - start]
             if not (finite := np.isfinite(pairs[0])).all():
                 _refuse(rows, start + int(finite.all(axis=0).argmin()))
 
-        work, most = _PAIR_COST * len(dense) * (count + 1), _SPAN_VALUES // (len(dense) + count)
+        work, most = _PAIR_COST * width * (count + 1), _SPAN_VALUES // (width + count)
         threads.run(task, threads.spans(rows.count, work, most=max(most, TILE)))
         return out
 

@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from truefit.combination import Line
+from truefit.combination import Combinations, Line
 from truefit.design import Design
 from truefit.errors import DataError, Error
-from truefit.inference.covariance import Meat
+from truefit.inference.meat import Meat
 from truefit.kernels.triangle import SLACK
 from truefit.moments import MAX_COLUMNS, Moments
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_without
 from truefit.result import Fit
 from truefit.rows import Dropped
-from truefit.solvers.solution import Solution, Sums
+from truefit.solvers.solution import NullSpace, Solution, Sums
 from truefit.sources.arrays import ArrayDesign
 from truefit.writing import replacing
 
@@ -55,8 +55,12 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "converged": bool(solution.converged),
         **{name: _plain(getattr(solution, name)) for name in ("history", "path", "step_losses")},
         "summary": factor and _summary_record(factor, solution.target),
-        "meat": meat and _record(meat),
+        "meat": meat and _meat_record(meat),
     }
+    if solution.notes:
+        model["notes"] = solution.notes
+    if solution.null_space:
+        model["null_space"] = _null_space_record(solution.null_space)
     document = {"kind": _KIND, "format": FORMAT, "model": model, "sha256": _checksum(model)}
     content = json.dumps(document, indent=1, allow_nan=False).encode()
     if len(content) > MAX_BYTES:
@@ -122,6 +126,25 @@ def _record(part: Any) -> dict[str, Any]:
     return {field.name: _plain(getattr(part, field.name)) for field in fields(part)}
 
 
+def _meat_record(meat: Meat) -> dict[str, Any]:
+    record = {
+        name: getattr(meat, name) for name in ("kind", "matrix", "clusters", "unknown", "axes")
+    }
+    record["swings"] = meat.swings
+    if meat.shifts is not None:
+        record["shifts"] = meat.shifts
+    return {name: _plain(value) for name, value in record.items()}
+
+
+def _null_space_record(null_space: NullSpace) -> dict[str, Any]:
+    record = {
+        name: getattr(null_space.combinations, name) for name in ("matrix", "exponents", "shifts")
+    }
+    return {name: _plain(value) for name, value in record.items()} | {
+        "tolerances": _plain(null_space.tolerances)
+    }
+
+
 def _summary_record(factor: Factor, target: int) -> dict[str, Any]:
     """Without any other responses that shared the summary."""
     columns = np.r_[: 1 + factor.moments.predictors, target]
@@ -184,7 +207,7 @@ def _read(model: dict[str, Any]) -> Fit:
         target=width - 1,
         rank=_of_type(model["rank"], int, None),
         df_model=_of_type(model["df_model"], int, float, None),
-        aliased=tuple(model["aliased"]),
+        aliased=tuple(_of_type(position, int) for position in model["aliased"]),
         if_aliased=_of_type(model["if_aliased"], str),
         error=float(model["error"]),
         without_inference=_of_type(model["without_inference"], str, None),
@@ -192,9 +215,11 @@ def _read(model: dict[str, Any]) -> Fit:
         history=_floats(model["history"], -1),
         path=model["path"] and _floats(model["path"], -1, -1),
         step_losses=model["step_losses"] and _floats(model["step_losses"], -1),
+        null_space=_read_null_space(model.get("null_space"), width - 1),
+        notes=tuple(_of_type(note, str) for note in _of_type(model.get("notes", []), list)),
     )
     _require(solution.sums.nobs > 0 and solution.sums.weight > 0, "it has no observations")
-    aliased, meat = [], None
+    aliased, meat = sorted(set(solution.aliased) & set(range(width - 2))), None
     if model["summary"] is not None:
         moments = _read_summary(model["summary"], width)
         penalties = _floats(model["summary"]["penalties"], width)
@@ -227,10 +252,22 @@ def _read(model: dict[str, Any]) -> Fit:
                 record.get("swings") and _floats(record["swings"], 2, -1, width - 1),
                 shifts,
             )
-    _require(list(solution.aliased) == aliased, _OTHER_ALIASES)
+    _require(sorted(solution.aliased) == aliased, _OTHER_ALIASES)
     _require(solution.factor or solution.without_inference, "it has no summary")
     causes = {name: _of_type(count, int) for name, count in model["dropped"]["by_variable"].items()}
     return Fit(design, solution, meat, Dropped(_of_type(model["dropped"]["total"], int), causes))
+
+
+def _read_null_space(record: Any, width: int) -> NullSpace | None:
+    if record is None:
+        return None
+    tolerances = _floats(record["tolerances"], -1)
+    combinations = Combinations(
+        _floats(record["matrix"], 2, len(tolerances), width),
+        _exponents(record["exponents"], width),
+        _floats(record["shifts"], width),
+    )
+    return NullSpace(combinations, tolerances)
 
 
 def _read_design(model: dict[str, Any]) -> Design:

@@ -12,6 +12,7 @@ from truefit.design import Design
 from truefit.errors import Error
 from truefit.forks import fork_safe
 from truefit.inference import statistics
+from truefit.inference.estimability import Estimability, determined
 from truefit.options import check_level
 from truefit.rows import Dropped, Rows
 from truefit.solvers.solution import Solution
@@ -21,8 +22,13 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-    from truefit.inference.covariance import Covariance, FTest, Meat
+    from truefit.inference.covariance import Covariance, FTest
+    from truefit.inference.meat import Meat
     from truefit.views.summary import Summary
+
+
+class NoInferenceError(Error, AttributeError):
+    """The fit has no standard errors. As an AttributeError, it makes `hasattr` say so."""
 
 
 class Fit:
@@ -65,7 +71,7 @@ class Fit:
         count = len(self.params)
         return (
             f"<Fit of {self.design.response!r}: {count:,} parameter{'s' * (count != 1)}, "
-            f"{self.nobs:,} observations, R² {self.r2:.4g}, solver {self.solver!r}>"
+            f"{self.nobs:,} observations, r2 {self.r2:.4g}, solver {self.solver!r}>"
         )
 
     # Estimates
@@ -106,7 +112,7 @@ class Fit:
         from truefit.inference.covariance import Covariance
 
         if not self.has_inference or self.solution.factor is None:
-            raise Error(self.solution.without_inference)
+            raise NoInferenceError(self.solution.without_inference)
         return Covariance(self.solution, self.solution.factor, self.meat)
 
     @property
@@ -210,15 +216,19 @@ class Fit:
 
     def vif(self) -> dict[str, float]:
         """Each term's generalised variance inflation factor."""
-        from truefit.inference.terms import variance_inflation
+        from truefit.inference.inflation import variance_inflation
 
         return variance_inflation(self)
 
     def anova(self) -> "pl.DataFrame":
-        """The sequential (type I) analysis of variance."""
-        from truefit.inference.terms import sequential_anova
+        """The analysis of variance, with columns `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`.
 
-        return sequential_anova(self)
+        Under classical errors it is sequential (type I). Under robust or clustered errors each
+        term has a Wald test in the full model (type II), which a column `test` says.
+        """
+        from truefit.inference.anova import analysis_of_variance
+
+        return analysis_of_variance(self)
 
     def f_test(self, smaller_fit: "Fit") -> "FTest":
         """Test this fit against one nested in it, on the same rows."""
@@ -278,27 +288,45 @@ class Fit:
 
     @fork_safe
     def predict(self, data: Any, **options: Any) -> Any:
-        """Fitted values, on the scale of the formula's left side."""
+        """Fitted values, on the scale of the formula's left side.
+
+        Where aliased columns were dropped, a row that breaks their relation has no determined
+        prediction. It gets NaN, and the call gives one `CollinearityWarning`.
+        """
         if backend := backend_for(data):
             return backend.predict(self, data, **options)
-        return _over(
-            self.design.read((data,), observed=False, **options), self.solution.line.predict
-        )
+        blocks = self.design.read((data,), observed=False, **options)
+        check = Estimability.of_predictions(self.solution)
+        return _over(blocks, self.solution.line.predict, check, "prediction")
 
     @fork_safe
     def predict_interval(
-        self, data: Any, kind: str = "prediction", level: float = 0.95, **options: Any
+        self,
+        data: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        **options: Any,
     ) -> np.ndarray:
-        """Lower and upper limits for a new observation of weight 1, or ("confidence") its mean."""
-        from truefit.inference.intervals import interval_function
+        """Lower and upper limits for a new observation, or ("confidence") for its mean.
+
+        An observation of weight w has variance σ²/w. `weights` is a number, one for each row, or
+        a column's name. A weighted formula fit takes its own weights' column if `data` has it.
+        A weighted fit raises `DataError` for a prediction interval with no weights.
+        """
+        from truefit.inference.intervals import interval_function, read_new_rows
 
         function = interval_function(self, kind, level)
-        return _over(self.design.read((data,), observed=False, **options), function, (0, 2))
+        blocks = read_new_rows(self.design, data, kind, weights, **options)
+        return _over(blocks, function, Estimability.of_intervals(self.solution), "interval", (0, 2))
 
     @fork_safe
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
         """Observed minus fitted values."""
-        return _over(self.design.read(data, observed=True, **options), self.solution.line.residuals)
+        blocks = self.design.read(data, observed=True, **options)
+        check = Estimability.of_predictions(self.solution)
+        return _over(blocks, self.solution.line.residuals, check, "residual")
 
     @fork_safe
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
@@ -342,7 +370,13 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 
 
 def _over(
-    blocks: Iterator[Rows], function: Callable[[Rows], np.ndarray], empty: tuple[int, ...] = (0,)
+    blocks: Iterator[Rows],
+    function: Callable[[Rows], np.ndarray],
+    check: Estimability | None,
+    what: str,
+    empty: tuple[int, ...] = (0,),
 ) -> np.ndarray:
-    parts = [rows.aligned(function(rows)) for rows in blocks]
+    parts = [rows.aligned(determined(check, rows, function(rows))) for rows in blocks]
+    if check:
+        check.report(what)
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(empty), *parts])

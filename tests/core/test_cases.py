@@ -110,7 +110,7 @@ def test_a_missing_response():
 
 def test_r2_without_an_intercept_is_labelled():
     fit = truefit.fit(np.arange(1, 7.0), [10, 11, 10, 12, 11, 13], intercept=False)
-    assert "R² (uncentred): 0.859457" in fit.summary()
+    assert "R-squared (uncentred): 0.859457" in fit.summary()
 
 
 @pytest.mark.parametrize(("mode", "slope"), [("min_norm", 0), ("drop", np.nan)])

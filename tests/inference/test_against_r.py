@@ -70,7 +70,7 @@ def test_predictions(case):
     fit, expected = lm(), model["predict"]
     close(fit.predict(expected["newdata"]), expected["fit"])
     for kind in "confidence", "prediction":
-        limits = fit.predict_interval(expected["newdata"], kind=kind)
+        limits = fit.predict_interval(expected["newdata"], kind=kind, weights=1)
         close(limits.T, [expected[f"{kind[:4]}_lower"], expected[f"{kind[:4]}_upper"]])
 
 

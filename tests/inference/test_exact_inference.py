@@ -76,7 +76,10 @@ def test_diagnostics_and_intervals(data):
         table["cooks"][0],
         to_float((moved.transpose() * exact.gram * moved)[0, 0] / exact.variance / 4),
     )
-    limits, fitted = fit.predict_interval(X, "prediction", 0.9), floats(exact.A * exact.beta)
+    limits, fitted = (
+        fit.predict_interval(X, "prediction", 0.9, weights=1),
+        floats(exact.A * exact.beta),
+    )
     half = stats.t.ppf(0.95, N - 4) * root(exact.variance) * np.sqrt(1 + h / weights)
     close(limits, fitted + np.outer(half, [-1, 1]))
     with pytest.raises(truefit.DataError, match="give the rows' weights"):

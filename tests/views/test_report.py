@@ -55,7 +55,7 @@ def test_a_report_on_real_data(reference, tmp_path):
     assert path.read_text(encoding="utf-8") == html
     page = Page(html)
     assert "Wind | -3.33359 | 0.654407 | -5.09 | 1.52e-06" in page.text  # from R
-    assert "R² | 0.605895" in page.text and "Dropped 42 rows" in page.text
+    assert "R-squared | 0.605895" in page.text and "Dropped 42 rows" in page.text
     assert "line 118 of" in page.text
     assert len(page.images) == 5 and all(image.width > 800 for image in page.images)
     assert not page.tags & {"script", "link", "iframe"} and "url(" not in html

@@ -11,6 +11,8 @@ from truefit.device.pairs import pair_product, rounded
 from truefit.device.place import Array, place_of
 from truefit.device.rows import DeviceRows, Scaling, first_true
 from truefit.errors import DataError
+from truefit.inference.estimability import Estimability
+from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite
 
 if TYPE_CHECKING:
@@ -27,7 +29,32 @@ def predict(fit: "Fit", X: Any, **options: Any) -> Array:
         return place_of(X).put(fit.predict(readable, **options))
     (checked,) = fit.design.read((readable,), observed=False, **options)
     with inputs.place.active():
-        return _predict(fit.solution.line, inputs.rows(checked))
+        rows = inputs.rows(checked)
+        out = _predict(fit.solution.line, rows)
+        if check := Estimability.of_predictions(fit.solution):
+            _blank_undetermined(check, rows, out)
+            check.report("prediction")
+        return out
+
+
+def _blank_undetermined(check: Estimability, rows: DeviceRows, out: Array) -> None:
+    """The device finds the blocks with a doubtful row, and only those are judged on the host."""
+    place, xp, relations = rows.place, rows.place.xp, check.departures
+    scaling = Scaling(place, relations.scales, relations.shifts)
+    matrix = place.put(np.ascontiguousarray((relations.matrix[0] * scaling.pending).T))
+    tolerances = place.put(check.tolerances)
+    blocks = list(rows.blocks(2 * rows.width + 2 * len(check.tolerances)))
+    doubts = [xp.any(xp.abs(block.framed(scaling) @ matrix) > tolerances) for _, block in blocks]
+    for which in np.flatnonzero(place.fetch(xp.stack(doubts))) if blocks else ():
+        start, block = blocks[which]
+        blanks = np.where(check.undetermined(_on_host(block, start)), np.nan, 0.0)
+        out[start : start + block.count] += place.put(blanks)
+
+
+def _on_host(block: DeviceRows, start: int) -> Rows:
+    # Each in its own dtype, on which its roundings depend.
+    arrays = [group.fetch(block.place).astype(group.dtype, copy=False) for group in block.groups]
+    return Rows(block.count, block.names, arrays, locate=lambda row: f"row {start + row}")
 
 
 def _predict(line: Line, rows: DeviceRows) -> Array:

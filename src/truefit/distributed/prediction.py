@@ -1,13 +1,14 @@
 """Predictions that stay lazy, and in the partitions of their data."""
 
+import sys
 import uuid
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truefit.combination import Line
 from truefit.design import Design
 from truefit.distributed.alignment import Lazy, is_frame, likeness, with_headings
 from truefit.distributed.arrays import block_for_numpy
@@ -15,6 +16,8 @@ from truefit.distributed.graphs import with_tasks
 from truefit.distributed.refusals import within_partition
 from truefit.distributed.worker import Parcel, run, run_with_polars
 from truefit.errors import DataError
+from truefit.inference.estimability import Estimability, determined
+from truefit.rows import Rows
 from truefit.sources.arrays import ArrayDesign
 
 if TYPE_CHECKING:
@@ -22,24 +25,41 @@ if TYPE_CHECKING:
     from truefit.result import Fit
 
 
+class _Predictor:
+    """Each copy warns once at most, as its first undetermined row is computed."""
+
+    def __init__(self, fit: "Fit") -> None:
+        self._line, self._check = fit.solution.line, Estimability.of_predictions(fit.solution)
+        self._has_warned = False
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        values = determined(self._check, rows, self._line.predict(rows))
+        if self._check and self._check.count and not self._has_warned:
+            self._has_warned = True
+            warning = self._check.warning("prediction", counts_rows=False)
+            # A worker's own warnings go only to its log, and these go to the client.
+            sys.modules.get("distributed", warnings).warn(str(warning), type(warning))
+        return values
+
+
 def predict(fit: "Fit", data: Any, **options: Any) -> Any:
     """A Dask array for an array, and for a frame a series with its index."""
-    design, line = fit.design, fit.solution.line
+    design, predictor = fit.design, _Predictor(fit)
     if fit.formula and not (is_frame(data) and data.ndim == 2):
         raise DataError("A model with a formula predicts from a frame, whose columns have names.")
     lazy = None if is_frame(data) else Lazy(data, "X")
     # Wrong columns and options are refused now, not when the result is computed.
-    _values(design, line, likeness(data), **options)
+    _values(design, predictor, likeness(data), **options)
     if lazy:
-        return _over_array(partial(_of_block, design, line), lazy, data.chunks[0])
+        return _over_array(partial(_of_block, design, predictor), lazy, data.chunks[0])
     if isinstance(design, ArrayDesign):
-        return _over_frame(run, partial(_of_block, design, line), data)
+        return _over_frame(run, partial(_of_block, design, predictor), data)
     from truefit.distributed.frames import selected
     from truefit.tables.names import name_columns
 
     variables = cast("FormulaDesign", design).variables
     names, data = selected(data, name_columns(data.columns, []), variables)
-    return _over_frame(run_with_polars, partial(_of_table, design, line, names), data)
+    return _over_frame(run_with_polars, partial(_of_table, design, predictor, names), data)
 
 
 def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]) -> Any:
@@ -73,19 +93,19 @@ def _as_series(values: np.ndarray, frame: Any) -> Any:
     return pd.Series(values, frame.index, name="prediction")
 
 
-def _of_block(design: Design, line: Line, number: int, block: Any) -> np.ndarray:
+def _of_block(design: Design, predictor: _Predictor, number: int, block: Any) -> np.ndarray:
     with within_partition(number):
-        return _values(design, line, block_for_numpy(block))
+        return _values(design, predictor, block_for_numpy(block))
 
 
 def _of_table(
-    design: Design, line: Line, names: Sequence[str], number: int, frame: Any
+    design: Design, predictor: _Predictor, names: Sequence[str], number: int, frame: Any
 ) -> np.ndarray:
     from truefit.distributed.frames import partition_table
 
-    return _values(design, line, partition_table(names, {}, number, frame))
+    return _values(design, predictor, partition_table(names, {}, number, frame))
 
 
-def _values(design: Design, line: Line, data: Any, **options: Any) -> np.ndarray:
+def _values(design: Design, predictor: _Predictor, data: Any, **options: Any) -> np.ndarray:
     blocks = design.read((data,), observed=False, **options)
-    return np.concatenate([np.empty(0), *(rows.aligned(line.predict(rows)) for rows in blocks)])
+    return np.concatenate([np.empty(0), *(rows.aligned(predictor(rows)) for rows in blocks)])

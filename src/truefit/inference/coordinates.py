@@ -44,6 +44,15 @@ def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
     return plain.pairs_of(Rows(len(other), [""] * (width - 1), [other]))
 
 
+def split_columns(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its leading bits and the rest. Dot products of the leading bits are exact in float64, so
+    BLAS can give a product some six digits more than usual (Ozaki's scheme)."""
+    bits = (53 - len(matrix).bit_length()) // 2
+    unit = np.ldexp(1.0, np.maximum(np.frexp(np.abs(matrix).max(axis=0))[1] - bits, -1000))
+    high = np.rint(matrix / unit) * unit
+    return high, matrix - high
+
+
 def scaled_pairs(pairs: np.ndarray, scale: float) -> np.ndarray:
     """A vector of pairs times a number, without rounding the high parts."""
     return exact_product(pairs[:, :, None], np.array([[scale]]))[:, :, 0]

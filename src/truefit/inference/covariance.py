@@ -1,6 +1,7 @@
 """The covariance of the estimates, and the t and F distributions that tests refer to."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +11,14 @@ import scipy  # its submodules load when first used, which a mere prediction nev
 
 from truefit.combination import Combinations, plain_product
 from truefit.inference.aliasing import involvement
-from truefit.inference.coordinates import exact_product, parameter_coordinates, whitening
+from truefit.inference.coordinates import exact_product, parameter_coordinates
+from truefit.inference.leverage import Leverage
+from truefit.inference.meat import Meat
+from truefit.inference.selection import take_rows
+from truefit.inference.sparse_basis import QuadraticForm, SparseBasis
 from truefit.inference.statistics import residual_variance
 from truefit.moments.factor import Factor
+from truefit.rows import Rows
 from truefit.solvers.solution import Solution
 
 
@@ -34,20 +40,14 @@ def ratio(numerator: Any, denominator: Any) -> Any:
         return np.divide(numerator, denominator)
 
 
-@dataclass(frozen=True)
-class Meat:
-    """The middle of a sandwich estimator, in orthonormal coordinates."""
+class _Parameters(NamedTuple):
+    """Those that the data determine, with a column for each in the matrices."""
 
-    kind: str  # "HC0" to "HC3"
-    matrix: np.ndarray
-    clusters: tuple[int, ...]  # how many, in each way of clustering
-    unknown: np.ndarray  # rows: directions that rest on one row of leverage 1
-    axes: np.ndarray | None = None  # rows: those of `matrix`, if it has axes of its own
-    # Under HC2 and HC3, extreme rows would swamp `matrix`, so each has its term here: a row of
-    # changes to the coefficients on the unshifted columns, as pairs.
-    swings: np.ndarray | None = None
-    # If `matrix` is on the kept columns themselves, and as pairs, their shifts: see `SparseBasis`.
-    shifts: np.ndarray | None = None
+    positions: np.ndarray  # in `params`
+    coordinates: np.ndarray
+    swings: np.ndarray | None
+    loadings: np.ndarray | None  # if there is a quicker way to them than from the coordinates
+    units: np.ndarray  # as exponents
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,14 @@ class Covariance:
         return residual_variance(self.solution.sums, self.df_resid)
 
     @cached_property
-    def whitening(self) -> Combinations:
-        return whitening(self.factor)
+    def leverage(self) -> Leverage:
+        return Leverage(self.factor)
+
+    @cached_property
+    def _basis(self) -> SparseBasis | None:
+        """The meat's, if it is not on orthonormal axes."""
+        shifts = self.meat.shifts if self.meat else None
+        return None if shifts is None else SparseBasis(self.factor, shifts)
 
     @cached_property
     def swings(self) -> Combinations | None:
@@ -83,31 +89,64 @@ class Covariance:
         exponents = self.solution.line.exponents[:-1]
         return Combinations(self.meat.swings, exponents, np.zeros(len(exponents)))
 
-    def among(self, coordinates: np.ndarray) -> np.ndarray:
+    def _among(
+        self, coordinates: np.ndarray, loadings: np.ndarray | None = None, shows_rank: bool = False
+    ) -> np.ndarray:
         """The covariance, short of any swings, of combinations with the coordinates given."""
         if not self.meat or not self.df_resid:
             return coordinates.T @ coordinates * self.variance
-        known, coordinates = self._known(coordinates), self._on_axes(coordinates)
-        return coordinates.T @ self.meat.matrix @ coordinates * known * known[:, None]
+        loadings = self._loadings(coordinates) if loadings is None else loadings
+        known = self._known(coordinates)
+        return self.meat.covariance(loadings, shows_rank=shows_rank) * known * known[:, None]
 
-    def variances(self, coordinates: np.ndarray, swings: np.ndarray | None) -> np.ndarray:
+    def _variances(
+        self, coordinates: np.ndarray, swings: np.ndarray | None, loadings: np.ndarray | None = None
+    ) -> np.ndarray:
         """Of combinations, each given by a column of coordinates and one of any swings."""
         if not self.meat or not self.df_resid:
             return np.einsum("ij,ij->j", coordinates, coordinates) * self.variance
-        known, coordinates = self._known(coordinates), self._on_axes(coordinates)
-        matrix = self.meat.matrix
-        variances = np.einsum("ij,ij->j", coordinates, plain_product(matrix, coordinates))
-        if variances.min(initial=0) < 0:
-            # Two-way clustering subtracts, and can truly go below zero. Rounding barely can.
-            scale = np.einsum("ij,ij->j", coordinates, coordinates) * np.abs(matrix).max()
-            variances = np.where(variances < -1e-13 * scale, np.nan, np.maximum(variances, 0))
+        loadings = self._loadings(coordinates) if loadings is None else loadings
+        variances = self.meat.variances(loadings)
         if swings is not None:
             variances += np.einsum("ij,ij->j", swings, swings)
-        return variances * known
+        return variances * self._known(coordinates)
 
-    def _on_axes(self, coordinates: np.ndarray) -> np.ndarray:
+    def _loadings(self, coordinates: np.ndarray) -> np.ndarray:
+        """The same combinations, as the meat takes them."""
+        if self._basis:
+            return self._basis.loadings(coordinates)
         axes = self.meat.axes if self.meat else None
         return coordinates if axes is None else plain_product(axes, coordinates)
+
+    def of_means(self, rows: Rows) -> Callable[[Rows], np.ndarray]:
+        """A function from runs of these rows to the variances of their fitted values."""
+        if not self.meat or not self.df_resid:
+            return lambda part: self.leverage.squared_lengths(part) * self.variance
+
+        def by_coordinates(part: Rows) -> np.ndarray:
+            swings = self.swings.of(part) if self.swings else None
+            return self._variances(self.leverage.whitening.of(part), swings)
+
+        basis, has_extremes = self._basis, self.swings or len(self.meat.unknown)
+        # The whole covariance costs as much as so many rows do.
+        if not basis or has_extremes or rows.sparse is None or rows.count < len(basis.shifts):
+            return by_coordinates
+        form = self._on_sparse_basis
+
+        def by_entries(part: Rows) -> np.ndarray:
+            variances, is_unsure = form.of(basis.entries(part))
+            if len(again := np.flatnonzero(is_unsure)):
+                variances[again] = by_coordinates(take_rows(part, again))
+            return variances
+
+        return by_entries
+
+    @cached_property
+    def _on_sparse_basis(self) -> QuadraticForm:
+        assert self.meat and self._basis
+        return QuadraticForm.of_matrix(
+            self.meat.covariance(self._basis.inverse_gram, shows_rank=True)
+        )
 
     def _known(self, coordinates: np.ndarray) -> np.ndarray:
         """1 for each combination, or NaN if it depends on a row whose variance cannot be told."""
@@ -117,31 +156,38 @@ class Covariance:
         return np.where(reliance > 1e-8 * np.linalg.norm(coordinates, axis=0), np.nan, 1.0)
 
     @cached_property
-    def _parameters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
-        """For the determined ones: positions in `params`, coordinates, swings, units' exponents."""
+    def _parameters(self) -> _Parameters:
         factor, exponents = self.factor, self.factor.moments.exponents
         columns, coordinates = factor.kept, parameter_coordinates(factor)
+        loadings = self._basis.parameter_loadings() if self._basis else None
         if len(factor.aliased) and self.solution.if_aliased != "drop":
             determined = ~involvement(factor).any(axis=0)
             columns, coordinates = columns[determined], coordinates[:, determined]
+            loadings = None if loadings is None else loadings[:, determined]
         swings = self.swings.matrix[0][:, columns] if self.swings else None
         units = self.solution.sums.exponent - exponents[columns]
-        return columns - (not factor.intercept), coordinates, swings, units
+        return _Parameters(columns - (not factor.intercept), coordinates, swings, loadings, units)
 
     @property
     def _count(self) -> int:
         return self.factor.moments.predictors + self.factor.intercept
 
     def standard_errors(self) -> np.ndarray:
-        positions, coordinates, swings, units = self._parameters
-        out = np.full(self._count, np.nan)
+        positions, coordinates, swings, loadings, units = self._parameters
+        out, variances = (
+            np.full(self._count, np.nan),
+            self._variances(coordinates, swings, loadings),
+        )
         with np.errstate(over="ignore"):
-            out[positions] = np.ldexp(np.sqrt(self.variances(coordinates, swings)), units)
+            out[positions] = np.ldexp(np.sqrt(variances), units)
         return out
 
     def matrix(self) -> np.ndarray:
-        positions, coordinates, swings, units = self._parameters
-        out, scaled = np.full((self._count, self._count), np.nan), self.among(coordinates)
+        positions, coordinates, swings, loadings, units = self._parameters
+        out, scaled = (
+            np.full((self._count, self._count), np.nan),
+            self._among(coordinates, loadings),
+        )
         scaled = (scaled + scaled.T) / 2 + (0 if swings is None else swings.T @ swings)
         with np.errstate(over="ignore"):
             out[np.ix_(positions, positions)] = np.ldexp(scaled, units + units[:, None])
@@ -156,18 +202,19 @@ class Covariance:
 
     def wald(self, basis: np.ndarray, swings: np.ndarray | None, gaps: np.ndarray) -> FTest:
         """The F test that the combinations in orthonormal `basis` are off by `gaps` by chance."""
+        if not self.can_test(len(gaps)):
+            return f_test(math.nan, len(gaps), self.df)
         with np.errstate(over="ignore"):  # a hypothesis may be wildly off
             if not self.meat:
                 squares = ratio(gaps @ gaps, self.variance)
             else:
-                squares = _squared_distance(gaps, self.among(basis), swings)
+                squares = _squared_distance(gaps, self._among(basis, shows_rank=True), swings)
         return f_test(squares / len(gaps), len(gaps), self.df)
 
-    def test_effects(self, which: Any) -> FTest:
-        """The F test that some of the orthonormal columns after the intercept have no effect."""
-        basis = np.eye(len(self.factor.kept))[:, which]
-        swings = self._whitened_swings[:, which] if self.swings else None
-        return self.wald(basis, swings, self.effects[which])
+    def can_test(self, restrictions: int) -> bool:
+        """The scores of G clusters sum to zero, so they span no more than G - 1 directions."""
+        clusters = self.meat.clusters if self.meat else ()
+        return len(clusters) != 1 or restrictions < clusters[0]
 
     @cached_property
     def effects(self) -> np.ndarray:
@@ -192,10 +239,12 @@ class Covariance:
     def overall(self) -> FTest:
         """The F test that every slope is zero."""
         first = int(self.factor.intercept)
-        if not (count := len(self.factor.kept) - first):
-            return f_test(math.nan, 0, self.df)
+        count = len(self.factor.kept) - first
+        if not count or not self.can_test(count):
+            return f_test(math.nan, count, self.df)
         if self.meat:
-            return self.test_effects(slice(first, None))
+            swings = self._whitened_swings[:, first:] if self.swings else None
+            return self.wald(np.eye(first + count)[:, first:], swings, self.effects[first:])
         return f_test(ratio(self.solution.sums.explained / count, self.variance), count, self.df)
 
 
@@ -204,12 +253,15 @@ def _squared_distance(gaps: np.ndarray, covariance: np.ndarray, swings: np.ndarr
     clusters than restrictions."""
     if not np.isfinite(covariance).all():
         return math.nan
-    variances, directions = np.linalg.eigh(covariance)
-    least = 1e-13 * variances[-1]
-    if swings is None:
-        return np.sum((gaps @ directions) ** 2 / variances) if variances[0] > least else math.nan
-    from scipy.linalg import qr, solve_triangular
+    from scipy.linalg import lapack, qr, solve_triangular
 
+    least = 1e-13 * covariance.diagonal().max()
+    if swings is None:
+        lower, order, rank, _ = lapack.dpstrf(covariance.T, least, lower=True, overwrite_a=True)
+        if rank < len(gaps):
+            return math.nan
+        return np.sum(solve_triangular(lower, gaps[order - 1], lower=True, check_finite=False) ** 2)
+    variances, directions = np.linalg.eigh(covariance)
     # With pivoting, and the huge rows first, the small ones keep their digits.
     roots = np.vstack([swings, (directions * np.sqrt(np.maximum(variances, 0))).T])
     upper, order = qr(roots[np.argsort(-np.abs(roots).max(axis=1))], mode="r", pivoting=True)

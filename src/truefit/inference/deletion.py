@@ -7,12 +7,13 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import Gauge, in_parts
+from truefit.inference.selection import take_rows
 from truefit.kernels.combine import absorb_shifts
 from truefit.moments import Moments, summarise
 from truefit.moments.factor import Factor
@@ -63,7 +64,7 @@ def deletions(gauge: Gauge, partitions: Partitions, response: int | None = None)
     expected = [float(sums.nobs), gauge.rank, sums.residual]
     if not split.extremes or not np.allclose(split.totals, expected, rtol=1e-6, atol=slack):
         return []
-    rows = joined(split.extremes)
+    rows = _stacked(split.extremes)
     return list(_each_left_out(gauge, split.others, rows, split.positions, rows.count > _FEW))
 
 
@@ -80,7 +81,7 @@ def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
     found, totals = zip(*in_parts(rows, gauge.mapping, of_part), strict=True)
     positions, others, extremes = np.concatenate(found), rows, []
     if len(positions):
-        others, extremes = _without(rows, positions), [_copied(rows, positions)]
+        others, extremes = _without(rows, positions), [take_rows(rows, positions)]
     return _Split(rows.count, np.sum(totals, axis=0), summarise(others), positions, extremes)
 
 
@@ -91,25 +92,26 @@ def _without(rows: Rows, positions: np.ndarray) -> Rows:
     return replace(rows, weights=weights)
 
 
-def _copied(rows: Rows, positions: np.ndarray) -> Rows:
-    """A few rows, with an array for each column, since blocks may differ in which are sparse."""
+def _stacked(blocks: list[Rows]) -> Rows:
+    """A few rows as one block. They stay sparse if all their blocks are so in the same columns."""
+    dense: list[Any] = [each.positions for each in blocks]
+    is_alike = all(each.sparse for each in blocks) and all(
+        np.array_equal(dense[0], own) for own in dense
+    )
+    return joined(blocks if is_alike else map(_by_columns, blocks))
 
-    def taken(array: np.ndarray) -> np.ndarray:
-        return np.concatenate([array[row : row + 1] for row in positions])
 
-    count = len(positions)
-    columns = [column for array in rows.dense for column in np.atleast_2d(taken(array).T)]
+def _by_columns(rows: Rows) -> Rows:
+    """With an array for each column."""
+    columns = [column for array in rows.dense for column in np.atleast_2d(array.T)]
     if rows.sparse is not None:
         starts, places, values = rows.sparse
-        filled = np.zeros((len(rows.names), count), values.dtype)
-        for k, row in enumerate(positions):
-            own = slice(starts[row], starts[row + 1])
-            filled[places[own], k] = values[own]
+        filled = np.zeros((len(rows.names), rows.count), values.dtype)
+        filled[places, np.repeat(np.arange(rows.count), np.diff(starts))] = values
         dense = dict(zip(() if rows.positions is None else rows.positions, columns, strict=True))
         columns = [dense.get(j, column) for j, column in enumerate(filled)]
-    response = [taken(rows.responses[0]).ravel()]
-    weights = None if rows.weights is None else taken(rows.weights)
-    return Rows(count, rows.names, columns, response, rows.response_names, weights)
+    response = [rows.responses[0].ravel()]
+    return Rows(rows.count, rows.names, columns, response, rows.response_names, rows.weights)
 
 
 def _each_left_out(
@@ -126,7 +128,7 @@ def _each_left_out(
         yield from filter(None, found)
         if len(rest := np.flatnonzero([each is None for each in found])):
             others = others.merge(summarise(_without(rows, rest)))
-            yield from _each_left_out(gauge, others, _copied(rows, rest), positions[rest])
+            yield from _each_left_out(gauge, others, take_rows(rows, rest), positions[rest])
     else:
         middle = rows.count // 2
         first, second = rows.part(0, middle), rows.part(middle, rows.count)

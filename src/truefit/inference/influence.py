@@ -10,6 +10,7 @@ import numpy as np
 from truefit.design import Design
 from truefit.errors import DataError
 from truefit.inference.deletion import Deletion, deletions
+from truefit.inference.estimability import Estimability, determined
 from truefit.inference.leverage import Gauge, in_parts
 from truefit.inference.statistics import residual_variance
 from truefit.kernels.influence import FITTED, LEVERAGE, RESIDUAL, RSTUDENT, standardise
@@ -42,7 +43,10 @@ def diagnostics(fit: "Fit", data: Sequence[Any], options: dict[str, Any]) -> "pl
             yield rows
 
     def gather(influence: Influence) -> np.ndarray:
-        parts = [rows.aligned(influence(rows).T).T for rows in blocks()]
+        check = Estimability.of_predictions(fit.solution)
+        parts = [rows.aligned(determined(check, rows, influence(rows).T)).T for rows in blocks()]
+        if check:
+            check.report("fitted value")
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((len(COLUMNS), 0)), *parts])
 
     return pl.DataFrame(list(map(pl.Series, COLUMNS, with_influence(fit, blocks, gather))))

@@ -1,60 +1,120 @@
 """Confidence and prediction intervals at new rows."""
 
-import math
+import numbers
 from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truefit.inference.coordinates import departures
+from truefit.design import Design
+from truefit.errors import DataError
 from truefit.inference.leverage import in_parts
 from truefit.inference.statistics import sigma
 from truefit.options import check_choice, check_level
 from truefit.rows import Rows
+from truefit.sources.arrays import ArrayDesign
+from truefit.sources.checks import refuse_weight
+from truefit.sources.numbers import check_count, read_column, read_numbers
 
 if TYPE_CHECKING:
+    from truefit.formula import FormulaDesign
     from truefit.result import Fit
 
 
 def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], np.ndarray]:
-    """A function from rows to their lower and upper limits."""
+    """A function from rows to their lower and upper limits, whether determined or not."""
     check_choice("kind", kind, ("prediction", "confidence"))
     check_level(level)
-    covariance, line, sums = fit.covariance, fit.solution.line, fit.solution.sums
-    factor, reach = covariance.factor, covariance.quantile(level)
-    scatter = sigma(sums, covariance.df_resid) / line.unit if kind == "prediction" else 0.0
-    rank, mapping, slack = len(factor.kept), covariance.whitening, np.zeros(0)
-    # Under min_norm, a row that breaks a relation among the columns has no determined mean.
-    if len(factor.aliased) and fit.solution.if_aliased != "drop":
-        related = factor.is_varying(factor.aliased)
-        mapping, slack = mapping.above(departures(factor, related)), factor.slack[related, None]
-
-    def variances(rows: Rows) -> np.ndarray:
-        """Of the rows' means."""
-        if covariance.meat or not rank:
-            coordinates, strays = np.split(mapping.of(rows), [rank])
-            swings = covariance.swings.of(rows) if covariance.swings else None
-            out = covariance.variances(coordinates, swings)
-            lengths = np.einsum("ij,ij->j", coordinates, coordinates)
-        else:
-            values = mapping.of(rows, rank)
-            lengths, strays, out = values[0], values[1:], covariance.variance * values[0]
-        if len(strays):
-            distance = np.sqrt(lengths) + 1 / math.sqrt(sums.weight)
-            out[(np.abs(strays) > 16 * slack * distance).any(axis=0)] = np.nan
-        return out
+    covariance, line = fit.covariance, fit.solution.line
+    quantile = covariance.quantile(level)
+    scatter = sigma(fit.solution.sums, covariance.df_resid) / line.unit
 
     def limits(rows: Rows) -> np.ndarray:
-        out = np.empty((rows.count, 2))
+        out, variances_of = np.empty((rows.count, 2)), covariance.of_means(rows)
 
         def fill(part: Rows, span: slice) -> None:
-            half = np.sqrt(variances(part) + scatter * scatter) * (reach * line.unit)
-            middle = line.predict(part)
+            variances = variances_of(part)
+            if kind == "prediction":
+                with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                    variances += (scatter / np.sqrt(part.scaled_weights(0)[0])) ** 2
+            half, middle = np.sqrt(variances) * (quantile * line.unit), line.predict(part)
             np.subtract(middle, half, out=out[span, 0])
             np.add(middle, half, out=out[span, 1])
 
-        deque(in_parts(rows, mapping, fill, rank if covariance.meat else 0), maxlen=0)
+        held = len(covariance.factor.kept) if covariance.meat else 0
+        deque(in_parts(rows, covariance.leverage.whitening, fill, held), maxlen=0)
         return out
 
     return limits
+
+
+def read_new_rows(
+    design: Design, data: Any, kind: str | None, weights: Any, **options: Any
+) -> Iterator[Rows]:
+    """The rows for an interval of some kind, with the weights that their scatter depends on."""
+    if isinstance(design, ArrayDesign):
+        if isinstance(weights, str):
+            weights = _named_column(data, weights)
+        blocks = design.read((data,), observed=False, **options)
+        return with_weights(design, blocks, kind, weights)
+    from truefit.tables import open_table  # which loads Polars
+
+    formula, table = cast("FormulaDesign", design), open_table(data, **options)
+    if weights is None and kind == "prediction" and formula.weights in table.kinds:
+        weights = formula.weights
+    if not isinstance(weights, str):
+        return with_weights(design, formula.read_table(table, observed=False), kind, weights)
+    return map(checked_weights, formula.read_table(table, observed=False, weights=weights))
+
+
+def with_weights(
+    design: Design, blocks: Iterable[Rows], kind: str | None, weights: Any
+) -> Iterator[Rows]:
+    """The blocks with `weights`, which is None, a number, or one for each row of the input."""
+    if weights is None:
+        if kind == "prediction":
+            _require_no_weights(design)
+        yield from blocks
+        return
+    is_single = isinstance(weights, numbers.Real)
+    column = [weights] if is_single else weights
+    column = read_column(column, "weights", read_numbers(column, "weights").count)
+    start = 0
+    for rows in blocks:
+        length = rows.count if rows.kept is None else len(rows.kept)
+        own = np.full(length, column[0]) if is_single else column[start : start + length]
+        start += length
+        if len(own) == length:  # or else the rows are only counted, for the error below
+            rows.weights = own if rows.kept is None else own[rows.kept]
+            yield checked_weights(rows)
+    if not is_single:
+        check_count(column.shape[0], "weights", start)
+
+
+def _named_column(frame: Any, name: str) -> np.ndarray:
+    found = read_numbers(frame, "X", [name])
+    if found.names is None:
+        raise DataError(f"weights names the column {name!r}, but the columns of X have no names.")
+    return found.arrays[0][:]
+
+
+def _require_no_weights(design: Design) -> None:
+    if isinstance(design, ArrayDesign):
+        is_weighted, absent = "weights" in design.needs, ""
+    else:
+        name = cast("FormulaDesign", design).weights
+        is_weighted, absent = name is not None, f", and the data has no column {name!r}"
+    if is_weighted:
+        raise DataError(
+            f"In a weighted fit, a prediction interval depends on the new row's weight{absent}. "
+            "Give the weights, or ask for a confidence interval, which needs none."
+        )
+
+
+def checked_weights(rows: Rows) -> Rows:
+    """The rows, unless a weight is negative or not finite."""
+    weights = rows.scaled_weights(0)[0]
+    if not (is_valid := (weights >= 0) & (weights < np.inf)).all():
+        refuse_weight(rows, int(is_valid.argmin()))
+    return rows

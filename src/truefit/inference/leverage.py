@@ -10,7 +10,10 @@ import numpy as np
 from truefit import threads
 from truefit.combination import Combinations, plain_product
 from truefit.inference.coordinates import whitening
+from truefit.inference.selection import take_rows
+from truefit.inference.sparse_basis import SparseBasis
 from truefit.inference.statistics import residual_noise
+from truefit.moments.factor import Factor
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
 
@@ -22,6 +25,8 @@ _TYPICAL = 0.1  # of the summary's bound on its noise
 # No more than a few rows for each parameter can be this extreme. It is not a simple fraction,
 # which rows could equal, to fall on either side by rounding.
 _WIDEST = 0.3679
+_HIGH_LEVERAGE = 0.9
+_LEAST_ERROR = 2.0**-50  # of a leverage
 
 
 def in_parts(
@@ -34,6 +39,34 @@ def in_parts(
     if len(spans) == 1:
         return iter([task(rows, slice(0, rows.count))])
     return threads.in_order(lambda *span: task(rows.part(*span), slice(*span)), spans)
+
+
+class Leverage:
+    """xᵀ·(XᵀWX)⁻¹·x for rows x: the squared length of their orthonormal coordinates."""
+
+    def __init__(self, factor: Factor) -> None:
+        self._factor = factor
+
+    @cached_property
+    def whitening(self) -> Combinations:
+        return whitening(self._factor)
+
+    @cached_property
+    def basis(self) -> SparseBasis:
+        return SparseBasis(self._factor)
+
+    def squared_lengths(self, rows: Rows, weights: Any = 0.0) -> np.ndarray:
+        """Given the rows' weights, 1 - leverage keeps its digits too."""
+        if rows.sparse is None or not len(self._factor.kept):
+            return self._by_coordinates(rows)
+        lengths, is_unsure = self.basis.squared_length.of(self.basis.entries(rows))
+        if len(again := np.flatnonzero(is_unsure | (lengths * weights > _HIGH_LEVERAGE))):
+            lengths[again] = self._by_coordinates(take_rows(rows, again))
+        return lengths
+
+    def _by_coordinates(self, rows: Rows) -> np.ndarray:
+        rank = len(self._factor.kept)
+        return self.whitening.of(rows, rank)[0] if rank else np.zeros(rows.count)
 
 
 class Gauge:
@@ -49,11 +82,15 @@ class Gauge:
         self.rank, self.df = len(self.factor.kept), self.sums.nobs - len(self.factor.kept)
         self.needs_squares = minds_squares and self.df > 1 and not self.sums.is_perfect
         self._solution, self.line = solution, solution.line
-        self.mapping = whitening(self.factor)
+        self.leverage = Leverage(self.factor)
         # A close fit needs precise residuals, which must not make the coordinates as slow.
-        self._is_joint = self.line.residual.is_plain or not self.mapping.is_plain
-        if self._is_joint:
-            self.mapping = self.mapping.above(self.line.residual)
+        self._is_joint = self.line.residual.is_plain or not self.factor.is_well_conditioned
+
+    @cached_property
+    def mapping(self) -> Combinations:
+        """From a row to its coordinates, and where that costs no more, to its residual."""
+        coordinates = self.leverage.whitening
+        return coordinates.above(self.line.residual) if self._is_joint else coordinates
 
     def coordinates(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The rows' coordinates, as columns, and their residuals."""
@@ -62,6 +99,9 @@ class Gauge:
 
     def lengths(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """The squared lengths of the rows' coordinates, and their residuals."""
+        if rows.sparse is not None:
+            lengths = self.leverage.squared_lengths(rows, self.weights(rows)[0])
+            return lengths, self.line.residual.of(rows)[0]
         values = self.mapping.of(rows, self.rank)
         return values[0] if self.rank else np.zeros(rows.count), self._residuals(rows, values)
 
@@ -91,8 +131,11 @@ class Gauge:
         if not self.df or not room.min(initial=1) < self._least_room(self.doubt):
             return np.zeros(0, np.intp)
         found = np.flatnonzero((room < self._least_room(self.doubt)) & (counts == 1))
+        if (room[found] < self._least_room(_LEAST_ERROR)).all():
+            return found
         # `doubt` is for the worst direction, and would condemn every row of a near-square table.
-        pulls = plain_product(factor.inverse[0].T, self.coordinates(rows)[0][:, found]) ** 2
+        coordinates = self.coordinates(take_rows(rows, found))[0]
+        pulls = plain_product(factor.inverse[0].T, coordinates) ** 2
         pulls *= np.broadcast_to(weights, rows.count)[found]
         moments = factor.moments
         squares, noise = (
@@ -100,7 +143,7 @@ class Gauge:
             for each in (moments.squares, moments.noise * _TYPICAL)
         )
         noise += _TYPICAL * moments.blur
-        rounding = 2.0**-52 * (4 + np.sqrt(squares) * self.mapping.is_plain)
+        rounding = _LEAST_ERROR + 2.0**-52 * np.sqrt(squares) * self.mapping.is_plain
         return found[room[found] < self._least_room(noise + factor.epsilon * squares + rounding)]
 
     def _least_room(self, doubt: Any) -> Any:

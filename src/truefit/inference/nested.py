@@ -1,34 +1,37 @@
-"""The F test between two fits on the same rows, one with some of the other's columns."""
+"""The F test between two fits on the same rows, one a restriction of the other.
+
+A fit holds no rows, so whether the two agree is judged by their moments.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from truefit.errors import Error, listed
 from truefit.inference.covariance import FTest, f_test, ratio
-from truefit.inference.restrictions import test_restrictions
-from truefit.moments.factor import Factor
+from truefit.inference.restrictions import test_restrictions, zero_parameters
 
 if TYPE_CHECKING:
     from truefit.result import Fit
+
+_SUMS_ERROR = 1e-11  # the most by which two passes over the same rows may differ
+_SAME_COLUMN = 1e-6  # likewise for a column's figures, which allows for a copy in float32
 
 
 def compare_nested(larger: "Fit", smaller: Any) -> FTest:
     if type(smaller) is not type(larger):
         raise Error(f"f_test takes the smaller Fit, not a {type(smaller).__name__}.")
     covariance, theirs = larger.covariance, smaller.covariance
-    _check_comparable(larger, smaller)
+    _require_same_weights(larger, smaller)
     count = theirs.df_resid - covariance.df_resid
+    fixed = _fixed_parameters(larger, smaller)
+    mine, other = _Profile.of(larger, fixed), _Profile.of(smaller, None)
+    if not mine.has_response_of(other):
+        raise Error("The fits must have the same response, on the same rows with the same weights.")
     if count <= 0:
         raise Error("Call f_test on the fit with more parameters, and give it the one with fewer.")
-    inputs = [getattr(fit.design, "variables", None) for fit in (larger, smaller)]
-    if (
-        inputs[0]
-        and inputs[1]
-        and (outside := [name for name in inputs[1] if name not in inputs[0]])
-    ):
-        raise Error(f"The fits are not nested: only the smaller uses {listed(outside)}.")
+    _require_same_predictors(larger, smaller, mine, other)
     big, small = larger.solution.sums, smaller.solution.sums
     scale = 2.0 ** (
         2 * (small.exponent - big.exponent) + small.weight_exponent - big.weight_exponent
@@ -38,64 +41,140 @@ def compare_nested(larger: "Fit", smaller: Any) -> FTest:
         raise Error("The fits are not nested: the one with fewer parameters fits better.")
     if not covariance.meat:
         return f_test(ratio(max(gain, 0) / count, covariance.variance), count, covariance.df)
-    mine, shared = _signatures(covariance.factor, larger), _signatures(theirs.factor, smaller)
-    is_shared = [np.isclose(shared, each, rtol=0, atol=1e-9).all(axis=1).any() for each in mine]
-    if all(getattr(fit.design, "is_named", True) for fit in (larger, smaller)):
-        names, theirs_named = ["Intercept", *larger.design.predictors], set(smaller.names)
-        is_shared = [
-            found and names[column] in theirs_named
-            for found, column in zip(is_shared, covariance.factor.kept, strict=True)
-        ]
-    extra = covariance.factor.kept[np.logical_not(is_shared)]
-    if len(extra) != count:
+
+    kept = covariance.factor.kept
+    places = np.flatnonzero(~_are_shared(larger, smaller, mine, other))
+    if len(places) != count or fixed[covariance.factor.aliased].any():
         raise Error(
             "With robust errors, the smaller fit's columns must be among the larger's. "
             "State the restriction with test() instead."
         )
-    return test_restrictions(covariance, np.eye(1 + len(larger.slopes))[extra], np.zeros(count))
+    if fixed[kept[places]].any():
+        return test_restrictions(covariance, np.eye(len(fixed))[kept[places]], fixed[kept[places]])
+    found = zero_parameters(covariance, places)
+    return covariance.wald(*found) if found else f_test(math.nan, count, covariance.df)
 
 
-def _check_comparable(larger: "Fit", smaller: "Fit") -> None:
+def _require_same_weights(larger: "Fit", smaller: "Fit") -> None:
     if larger.nobs != smaller.nobs:
         raise Error(
             f"The fits must use the same rows, but they have {larger.nobs:,} and {smaller.nobs:,}. "
             "Drop rows with missing values before fitting both."
         )
-    logs = (fit.solution.sums.log_weights for fit in (larger, smaller))
-    if not math.isclose(*logs, rel_tol=1e-9, abs_tol=1e-9 * larger.nobs):
+    both = [fit.solution.sums for fit in (larger, smaller)]
+    products = [each.log_weights / larger.nobs for each in both]
+    totals = [math.log2(each.weight) + each.weight_exponent for each in both]
+    if not np.allclose([products[0], totals[0]], [products[1], totals[1]], 0, 1e-9):
         raise Error("The fits must have the same weights.")
-    if any("offset(" in (fit.formula or "") for fit in (larger, smaller)):
-        is_same = larger.design.response == smaller.design.response
-    else:
-        sizes = (
-            _log_norms(fit.covariance.factor, [fit.solution.target])[0] for fit in (larger, smaller)
+
+
+def _fixed_parameters(larger: "Fit", smaller: "Fit") -> np.ndarray:
+    """What the smaller's offset holds the larger's [intercept, slopes] at."""
+    if not any("offset(" in (fit.formula or "") for fit in (larger, smaller)):
+        return np.zeros(1 + len(larger.slopes))
+    from truefit.inference.offsets import fixed_parameters  # which loads Polars
+
+    if (fixed := fixed_parameters(larger.design, smaller.design)) is None:
+        raise Error(
+            "The fits are not plainly nested: their offsets must be the same, or differ by "
+            "multiples of the larger's terms, as in y ~ x + z and y ~ x + offset(2 * z)."
         )
-        spreads = (_log_spread(fit) for fit in (larger, smaller))
-        is_same = math.isclose(*sizes, abs_tol=1e-9) and math.isclose(*spreads, abs_tol=1e-9)
-    if not is_same:
-        raise Error("The fits must have the same response, on the same rows.")
+    return fixed
 
 
-def _log_spread(fit: "Fit") -> float:
-    moments, target = fit.covariance.factor.moments.centred(), fit.solution.target
-    squares = max(moments.squares[target] - moments.sums[target] ** 2 / moments.gram[0, 0], 1e-300)
-    return math.log2(squares) + 2 * int(moments.exponents[target]) + moments.weight_exponent
+class _Profile(NamedTuple):
+    """Figures for [1, predictors, response] that any fit on the same rows would find."""
 
+    means: np.ndarray  # in the user's units
+    spreads: np.ndarray  # likewise: the standard deviations, or 0 for a constant
+    correlations: np.ndarray
+    error: float  # of the response's mean and spread
+    correlation_error: float  # of its correlations
 
-def _log_norms(factor: Factor, columns: Any) -> np.ndarray:
-    """Of columns about zero, in the user's units."""
-    moments = factor.moments.about(np.zeros(factor.moments.width))
-    with np.errstate(divide="ignore"):
-        return (
-            np.log2(moments.squares[columns]) / 2
-            + moments.exponents[columns]
-            + moments.weight_exponent / 2
+    @classmethod
+    def of(cls, fit: "Fit", fixed: np.ndarray | None) -> "_Profile":
+        """With the `fixed` multiples of [1, predictors] taken off the response."""
+        factor, target = fit.covariance.factor, fit.solution.target
+        moments, columns = factor.moments.centred(), np.r_[: 1 + len(fit.slopes), target]
+        exponents, weight = moments.exponents[columns], moments.gram[0, 0]
+        products = moments.matrix(columns) / weight
+        products -= np.outer(products[0], products[0])
+        means = np.r_[1.0, moments.means[columns[1:]]]
+        spreads = np.sqrt(np.maximum(products.diagonal(), 0))
+        varies = spreads * math.sqrt(weight) > 2 * factor.tolerances[columns]
+
+        response = np.eye(1, len(columns), len(columns) - 1)[0]
+        if fixed is not None:
+            response[:-1] = -np.ldexp(fixed, exponents[:-1] - exponents[-1])
+        size, level = np.abs(response) @ spreads, np.abs(response) @ np.abs(means)
+        means[-1], across = response @ means, products @ response
+        across[-1] = max(across @ response, 0)
+        products[-1] = products[:, -1] = across
+        spreads[-1] = math.sqrt(across[-1])
+        error = _SUMS_ERROR * size * size / max(spreads[-1], 1e-6 * size, 1e-300) + 2.0**-50 * level
+        if response[:-1].any():  # taking off an offset rounded each row
+            error += np.abs(response) @ factor.tolerances[columns] / math.sqrt(weight)
+
+        spreads[:-1] *= varies[:-1]
+        scales = np.divide(1, spreads, np.zeros(len(spreads)), where=spreads > 0)
+        return cls(
+            np.ldexp(means, exponents),
+            np.ldexp(spreads, exponents),
+            products * scales * scales[:, None],
+            math.ldexp(error, int(exponents[-1])),
+            2 * error / max(spreads[-1], error, 1e-300),
         )
 
+    def has_response_of(self, other: "_Profile") -> bool:
+        gaps = self.means[-1] - other.means[-1], self.spreads[-1] - other.spreads[-1]
+        return max(map(abs, gaps)) <= self.error + other.error
 
-def _signatures(factor: Factor, fit: "Fit") -> np.ndarray:
-    """Figures that tell the kept columns apart, whatever they are named in either fit."""
-    moments, target = factor.moments.centred(), fit.solution.target
-    products, spreads = moments.matrix()[target, factor.kept], np.sqrt(moments.squares)
-    correlations = products / np.maximum(spreads[factor.kept] * spreads[target], 1e-300)
-    return np.column_stack([_log_norms(factor, factor.kept), correlations * (factor.kept > 0)])
+
+def _names(fit: "Fit") -> dict[str, int] | None:
+    """Each predictor's column, if the names came with the data."""
+    if not getattr(fit.design, "is_named", True):
+        return None
+    return {name: column for column, name in enumerate(fit.design.predictors, 1)}
+
+
+def _require_same_predictors(
+    larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile
+) -> None:
+    inputs = [getattr(fit.design, "variables", None) for fit in (larger, smaller)]
+    if (
+        inputs[0]
+        and inputs[1]
+        and (outside := [name for name in inputs[1] if name not in inputs[0]])
+    ):
+        raise Error(f"The fits are not nested: only the smaller uses {listed(outside)}.")
+    ours, theirs = _names(larger) or {}, _names(smaller) or {}
+    shared = [name for name in theirs if name in ours]
+    # A change of units leaves a model as it was, and these figures too.
+    first, second = (
+        np.abs(profile.correlations[np.ix_(*[[*map(columns.__getitem__, shared), -1]] * 2)])
+        for profile, columns in ((mine, ours), (other, theirs))
+    )
+    tolerance = _SAME_COLUMN + mine.correlation_error + other.correlation_error
+    differs = np.abs(first - second)[:-1] > tolerance
+    if differs.any():
+        culprits = differs[:, -1] if differs[:, -1].any() else differs.any(axis=1)
+        names = [name for name, each in zip(shared, culprits, strict=True) if each]
+        raise Error(f"The fits must use the same rows, but their values of {listed(names)} differ.")
+
+
+def _are_shared(larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile) -> np.ndarray:
+    """Whether each of the larger's kept columns is one of the smaller's."""
+    kept, others = larger.covariance.factor.kept, smaller.covariance.factor.kept
+    if (ours := _names(larger)) is not None and (theirs := _names(smaller)) is not None:
+        is_kept = set(others.tolist())
+        columns = [ours[name] for name in ours if theirs.get(name) in is_kept]
+        return np.isin(kept, columns + [0] * (0 in is_kept))
+    tolerance = 1e-9 + mine.correlation_error + other.correlation_error
+
+    def is_shared(column: int) -> bool:
+        mean, spread = mine.means[column], mine.spreads[column]
+        gaps = np.abs([other.means[others] - mean, other.spreads[others] - spread]).max(axis=0)
+        unlike = np.abs(other.correlations[others, -1] - mine.correlations[column, -1])
+        return bool(((gaps <= 1e-9 * spread + 2.0**-50 * abs(mean)) & (unlike <= tolerance)).any())
+
+    return np.array([is_shared(column) for column in kept], bool)

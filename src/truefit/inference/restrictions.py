@@ -1,6 +1,7 @@
 """The F test of linear restrictions on a fit's parameters."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -11,20 +12,55 @@ from truefit.inference.covariance import Covariance, FTest, f_test
 from truefit.kernels.extended import two_sum
 
 
+class Restrictions(NamedTuple):
+    """Made orthonormal in their order, as `Covariance.wald` takes them."""
+
+    basis: np.ndarray
+    swings: np.ndarray | None
+    gaps: np.ndarray
+
+    def first(self, count: int) -> "Restrictions":
+        swings = None if self.swings is None else self.swings[:, :count]
+        return Restrictions(self.basis[:, :count], swings, self.gaps[:count])
+
+
 def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.ndarray) -> FTest:
     """Test that weights @ [intercept, slopes] = values. NaN if the data do not determine it."""
-    factor, line, count = covariance.factor, covariance.solution.line, len(values)
+    exponents, count = covariance.solution.line.exponents[:-1], len(values)
     balanced = weights / np.maximum(np.abs(weights).max(axis=0), 1e-300)
     if np.linalg.matrix_rank(balanced / np.abs(balanced).max(axis=1)[:, None]) < count:
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
-    if np.ptp(line.exponents[:-1][weights.any(axis=0)]) > 40:
-        weights, values = _eliminated(weights, values, line.exponents[:-1])
-    rank, mapping = len(factor.kept), covariance.whitening.above(line.fitted).unshifted()
+    if np.ptp(exponents[weights.any(axis=0)]) > 40:
+        weights, values = _eliminated(weights, values, exponents)
+    found = _orthonormal(covariance, weights, values)
+    return covariance.wald(*found) if found else f_test(math.nan, count, covariance.df)
+
+
+def zero_parameters(covariance: Covariance, places: np.ndarray) -> Restrictions | None:
+    """That some of the kept parameters are zero. None if the data do not determine them."""
+    factor, solution = covariance.factor, covariance.solution
+    columns = factor.kept[places]
+    is_ambiguous = len(factor.aliased) and solution.if_aliased != "drop"
+    if is_ambiguous or covariance.swings or not factor.is_well_conditioned or not columns.all():
+        weights = np.zeros((len(columns), 1 + factor.moments.predictors))
+        weights[np.arange(len(columns)), columns] = 1.0
+        return _orthonormal(covariance, weights, np.zeros(len(columns)))
+    # Float64 will do, which for a term of thousands of columns takes a small part of the time.
+    basis, upper = np.linalg.qr(factor.inverse[0][:, places])
+    slopes = solution.line.coefficients[0, columns]
+    return Restrictions(basis, None, scipy.linalg.solve_triangular(upper, slopes, trans="T"))
+
+
+def _orthonormal(
+    covariance: Covariance, weights: np.ndarray, values: np.ndarray
+) -> Restrictions | None:
+    factor, line, count = covariance.factor, covariance.solution.line, len(values)
+    rank, mapping = len(factor.kept), covariance.leverage.whitening.above(line.fitted).unshifted()
     swings = covariance.swings
     pairs, sizes = of_parameters(swings.above(mapping) if swings else mapping, weights)
     coordinates = slice(-1 - rank, -1)
     if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, coordinates]):
-        return f_test(math.nan, count, covariance.df)
+        return None
     # The last row becomes each estimate's gap from its value. `fitted` leaves out y's shift.
     for term in (
         np.ldexp(weights[:, 0], -sizes) * line.shifts[-1],
@@ -37,7 +73,7 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         upper = np.linalg.qr(pairs[0, coordinates], mode="r")
         pairs = exact_product(pairs, scipy.linalg.solve_triangular(upper, np.eye(count)).T)
     moves = pairs[0, : -1 - rank] if swings else None
-    return covariance.wald(pairs[0, coordinates], moves, pairs[0, -1])
+    return Restrictions(pairs[0, coordinates], moves, pairs[0, -1])
 
 
 def _eliminated(

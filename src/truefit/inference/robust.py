@@ -1,27 +1,30 @@
 """Sandwich estimators: HC0 to HC3, and one- and two-way clusters as R's `vcovCL` has them."""
 
-import functools
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from truefit.combination import BLAS_ALONE, plain_product
 from truefit.errors import DataError
-from truefit.inference.clusters import Clusters, ClusterSums
+from truefit.inference.clusters import by_whole_cells, cluster_keys, has_many_cells
 from truefit.inference.coordinates import parameter_coordinates, scaled_pairs
-from truefit.inference.covariance import Meat
 from truefit.inference.deletion import deletions
-from truefit.inference.leverage import Gauge, in_parts
-from truefit.moments.summing import sum_rows
+from truefit.inference.leverage import Gauge
+from truefit.inference.meat import Meat
+from truefit.inference.scores import OrthonormalScores, SparseScores
 from truefit.partitions import Local
 from truefit.problem import Problem
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
 
 _POWERS = {"HC2": 1, "HC3": 2}  # of 1 - leverage, by which a squared score is divided
+_SIGNS = (1, 1, -1)  # of the two ways of clustering, and of their intersection
+_UNEVEN = 1e-5  # a variance this far below the meat's largest entry has lost digits
+_WORTH_A_LOOK = 64  # columns, past which a pass to see if remote rows are sparse may repay
 
 
 def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -> list[Meat]:
@@ -30,17 +33,49 @@ def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -
     meats = []
     for which, solution in enumerate(solutions):
         gauge, response = Gauge(solution), which if len(solutions) > 1 else None
-        meat, extremes = _Scorer(gauge, kind, response).meat(problem)
-        coordinates = parameter_coordinates(gauge.factor)
-        variances = np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates)
-        scales = np.einsum("ij,ij->j", coordinates, coordinates)
-        if (np.abs(variances) < 1e-5 * np.abs(meat.matrix).max(initial=0) * scales).any():
+        is_sparse, blocks = _look_at(problem, gauge)
+        basis = SparseScores(gauge) if is_sparse else OrthonormalScores(gauge)
+        meat, extremes = _Scorer(gauge, basis, kind, response).meat(problem, blocks)
+        if not is_sparse and _is_uneven(meat, gauge):
             # Very uneven noise buries the small variances in the large ones' roundings. Summing
             # again along the meat's own axes keeps them apart.
-            axes = np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T)
-            meat, extremes = _Scorer(gauge, kind, response, axes).meat(problem)
+            basis = OrthonormalScores(gauge, np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T))
+            blocks = problem.blocks() if problem.blocks else None
+            meat, extremes = _Scorer(gauge, basis, kind, response).meat(problem, blocks)
         meats.append(_with_extremes(meat, gauge, problem, response) if extremes else meat)
     return meats
+
+
+def _look_at(problem: Problem, gauge: Gauge) -> tuple[bool, Iterable[Rows] | None]:
+    """Whether the sparse basis suits the rows, and their blocks if they can be read here."""
+    suits = gauge.rank > 0 and gauge.factor.is_well_conditioned
+    if not problem.blocks:
+        assert problem.partitions
+        is_wide = suits and gauge.rank > _WORTH_A_LOOK
+        return is_wide and problem.partitions.fold(_is_sparse, operator.and_), None
+    rest = iter(problem.blocks())
+    first = list(itertools.islice(rest, 1))
+
+    def blocks() -> Iterator[Rows]:
+        while first:  # so that it is not held to the end
+            yield first.pop()
+        yield from rest
+
+    return suits and all(map(_is_sparse, first)), blocks()
+
+
+def _is_sparse(rows: Rows) -> bool:
+    return not rows.count or (rows.sparse is not None and 2 * rows.dense_count < len(rows.names))
+
+
+def _is_uneven(meat: Meat, gauge: Gauge) -> bool:
+    least = _UNEVEN * np.abs(meat.matrix).max(initial=0)
+    if not meat.clusters:
+        return bool((np.linalg.eigvalsh(meat.matrix) < least).any())
+    # Few clusters leave the meat singular, with no harm done unless to an estimate's variance.
+    coordinates = parameter_coordinates(gauge.factor)
+    variances = np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates)
+    return bool((np.abs(variances) < least * np.einsum("ij,ij->j", coordinates, coordinates)).any())
 
 
 def _with_extremes(meat: Meat, gauge: Gauge, problem: Problem, response: int | None) -> Meat:
@@ -67,128 +102,130 @@ def _refuse_change(how: str) -> NoReturn:
     )
 
 
-class _Scores(NamedTuple):
+class _Sums(NamedTuple):
     """What some rows add to the meat."""
 
     nobs: int
     matrix: np.ndarray
     extremes: int = 0  # rows that are left out of `matrix`
-    open_clusters: Sequence[ClusterSums] = ()  # to which other rows may still add
+    open_clusters: Sequence[Any] = ()  # each way's sums, to which other rows may still add
     cluster_counts: tuple[int, ...] = ()  # once the clusters are in `matrix`
-
-    def closed_at(self, nobs: int) -> "_Scores":
-        """Once all `nobs` are in, the clusters become a matrix and travel no further."""
-        if not self.open_clusters or not _are_all(self.nobs, nobs):
-            return self
-        counts = [len(way.keys) for way in self.open_clusters]
-        if min(counts) < 2:
-            raise DataError(
-                "Clustered errors need two clusters or more, but the rows are all in one."
-            )
-        matrix = sum(
-            sign * count / (count - 1) * _cross_products(way.sums, None)
-            for sign, count, way in zip((1, 1, -1), counts, self.open_clusters, strict=False)
-        )
-        return _Scores(nobs, np.asarray(matrix), 0, (), tuple(counts[:2]))
-
-
-def _are_all(counted: int, nobs: int) -> bool:
-    # Frequencies add up in float64, which past 2^53 depends on the order.
-    return counted == nobs or (nobs > 2**53 and math.isclose(counted, nobs, rel_tol=1e-12))
-
-
-def _merged(nobs: int, first: _Scores, second: _Scores) -> _Scores:
-    if not first.nobs or not second.nobs:
-        return first if first.nobs else second
-    ways = zip(first.open_clusters, second.open_clusters, strict=False)
-    return _Scores(
-        first.nobs + second.nobs,
-        first.matrix + second.matrix,
-        first.extremes + second.extremes,
-        [mine.merge(theirs) for mine, theirs in ways],
-    ).closed_at(nobs)
 
 
 class _Scorer:
     def __init__(
-        self, gauge: Gauge, kind: str, response: int | None, axes: np.ndarray | None = None
+        self, gauge: Gauge, basis: OrthonormalScores | SparseScores, kind: str, response: int | None
     ) -> None:
-        self._gauge, self._kind, self._response, self._axes = gauge, kind, response, axes
+        self._gauge, self._basis, self._kind, self._response = gauge, basis, kind, response
 
-    def meat(self, problem: Problem) -> tuple[Meat, int]:
+    def meat(self, problem: Problem, blocks: Iterable[Rows] | None) -> tuple[Meat, int]:
         """The meat, and the number of extreme rows that it leaves out."""
-        nobs, kind, rank = self._gauge.sums.nobs, self._kind, self._gauge.rank
-        if problem.blocks:
-            scores = self._of_blocks(problem.blocks(), are_all=True)
+        if blocks is not None:
+            sums = self._of_blocks(blocks, are_all=True)
         else:
             assert problem.partitions
-            scores = problem.partitions.fold(self.of_block, functools.partial(_merged, nobs))
-        if not _are_all(scores.nobs, nobs):
-            _refuse_change(f"it had {nobs:,} observations, and {scores.nobs:,}")
-        spare = max(nobs - rank, 1)
-        if scores.cluster_counts:
-            kind, scale = ("HC0", 1.0) if kind == "HC0" else ("HC1", (nobs - 1) / spare)
-        else:
-            scale = nobs / spare if kind == "HC1" else 1.0
-        matrix, unknown = scores.matrix * scale, np.zeros((0, rank))
-        return Meat(kind, matrix, scores.cluster_counts, unknown, self._axes), scores.extremes
+            sums = problem.partitions.fold(self.of_block, self.merged)
+        if not self._are_all(sums.nobs):
+            _refuse_change(f"it had {self._gauge.sums.nobs:,} observations, and {sums.nobs:,}")
+        kind = "HC1" if sums.cluster_counts and self._kind != "HC0" else self._kind
+        unknown, basis = np.zeros((0, self._gauge.rank)), self._basis
+        meat = Meat(kind, sums.matrix, sums.cluster_counts, unknown, basis.axes, None, basis.shifts)
+        return meat, sums.extremes
 
-    def of_block(self, rows: Rows) -> _Scores:
+    def of_block(self, rows: Rows) -> _Sums:
         return self._of_blocks([rows], are_all=False)
 
-    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Scores:
-        mapping, rank = self._gauge.mapping, self._gauge.rank
-        nobs, matrix, extremes, clusters = 0, np.zeros((rank, rank)), 0, None
+    def merged(self, first: _Sums, second: _Sums) -> _Sums:
+        if not first.nobs or not second.nobs:
+            return first if first.nobs else second
+        ways = zip(first.open_clusters, second.open_clusters, strict=False)
+        both = _Sums(
+            first.nobs + second.nobs,
+            self._basis.merged(first.matrix, second.matrix),
+            first.extremes + second.extremes,
+            [mine.merge(theirs) for mine, theirs in ways],
+        )
+        return self._closed(both)
+
+    def _are_all(self, counted: int) -> bool:
+        # Frequencies add up in float64, which past 2^53 depends on the order.
+        nobs = self._gauge.sums.nobs
+        return counted == nobs or (nobs > 2**53 and math.isclose(counted, nobs, rel_tol=1e-12))
+
+    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
+        basis = self._basis
+        nobs, matrix, extremes, ways = 0, basis.blank(), 0, list[Any]()
         for rows in blocks:
             if not rows.count:
                 continue
             rows = rows if self._response is None else rows.response(self._response)
+            nobs += (own := _observations(rows))
             if not rows.clusters:
-                for part in in_parts(rows, mapping, self._independent, rank):
-                    nobs, extremes = nobs + part.nobs, extremes + part.extremes
-                    matrix += part.matrix
+                for term, found in basis.parts(rows, self._independent):
+                    basis.add(matrix, term)
+                    extremes += found
                 continue
-            clusters = clusters or Clusters(len(rows.clusters), rank, meets_all=are_all)
-            slots = clusters.slots(rows.clusters)
-            for count, span, *pulls in in_parts(rows, mapping, self._clustered, rank):
-                clusters.add([each[span] for each in slots], *pulls)
-                nobs += count
-        scores = _Scores(nobs, matrix, extremes, clusters.sums() if clusters else ())
-        return scores.closed_at(self._gauge.sums.nobs)
+            ways = ways or [
+                basis.cluster_sums(are_all and way < 2) for way in range(2 * len(rows.clusters) - 1)
+            ]
+            if self._are_all(own) and has_many_cells(rows, basis.width(rows)):
+                cells, runs = by_whole_cells(rows, basis.width(rows))
+                for run in runs:
+                    self._add_to_clusters([*ways[:2], both := basis.cluster_sums(False)], run)
+                    self._add_clusters(matrix, both.result(), _SIGNS[2], cells)
+            else:
+                self._add_to_clusters(ways, rows)
+        return self._closed(_Sums(nobs, matrix, extremes, [way.result() for way in ways]))
 
-    def _measure(self, rows: Rows) -> tuple[Any, ...]:
-        """The observations; and each row's coordinates, residual, weight and count."""
-        (coordinates, residuals), (weights, counts) = (
-            self._gauge.coordinates(rows),
-            self._gauge.weights(rows),
-        )
-        observed = True if rows.weights is None else np.asarray(rows.weights[:]) > 0
-        nobs = int(np.sum(counts * observed)) if rows.weighting else rows.count
-        if self._axes is not None:
-            coordinates = plain_product(self._axes, coordinates)
-        return nobs, coordinates, residuals, weights, counts
-
-    def _clustered(self, rows: Rows, span: slice) -> tuple[Any, ...]:
-        nobs, coordinates, residuals, weights, counts = self._measure(rows)
-        return nobs, span, coordinates, residuals * (weights * counts), weights > 0
-
-    def _independent(self, rows: Rows, _: slice) -> _Scores:
-        nobs, coordinates, residuals, weights, counts = self._measure(rows)
+    def _independent(self, rows: Rows, _: slice) -> tuple[Any, int]:
+        """A term of the meat, and the number of extreme rows that it leaves out."""
+        gauge, basis = self._gauge, self._basis
+        (vectors, residuals), (weights, counts) = basis.vectors(rows), gauge.weights(rows)
         squares, extremes = counts * (weights * residuals) ** 2, np.zeros(0, np.intp)
-        if self._kind in _POWERS and self._gauge.df:
-            room = 1 - weights * np.einsum("ij,ij->j", coordinates, coordinates)
-            extremes = self._gauge.extremes(rows, room, residuals, weights, counts)
+        if self._kind == "HC1":
+            squares *= gauge.sums.nobs / max(gauge.df, 1)
+        elif self._kind in _POWERS and gauge.df:
+            room = 1 - weights * basis.squared_lengths(rows, vectors, weights)
+            extremes = gauge.extremes(rows, room, residuals, weights, counts)
             room[extremes] = np.inf
             squares /= room ** _POWERS[self._kind]
-        return _Scores(nobs, _cross_products(coordinates.T, squares), len(extremes))
+        return basis.term(vectors, squares), len(extremes)
+
+    def _add_to_clusters(self, ways: Sequence[Any], rows: Rows) -> None:
+        def scores(part: Rows, span: slice) -> tuple[Any, ...]:
+            vectors, residuals = self._basis.vectors(part)
+            weights, counts = self._gauge.weights(part)
+            return span, vectors, residuals * (weights * counts), weights > 0
+
+        slots = [way.slots(cluster_keys(rows, which)) for which, way in enumerate(ways)]
+        for span, *own in self._basis.parts(rows, scores):
+            for way, each in zip(ways, slots, strict=True):
+                way.add(each[span], *own)
+
+    def _closed(self, sums: _Sums) -> _Sums:
+        """Once all the rows are in, the clusters join the matrix and travel no further."""
+        if not sums.open_clusters or not self._are_all(sums.nobs):
+            return sums
+        counts = [way.clusters for way in sums.open_clusters]
+        if min(counts[:2]) < 2:
+            raise DataError(
+                "Clustered errors need two clusters or more, but the rows are all in one."
+            )
+        for sign, count, way in zip(_SIGNS, counts, sums.open_clusters, strict=False):
+            self._add_clusters(sums.matrix, way, sign, count)
+        return _Sums(self._gauge.sums.nobs, sums.matrix, 0, (), tuple(counts[:2]))
+
+    def _add_clusters(self, matrix: np.ndarray, way: Any, sign: int, count: int) -> None:
+        """Add whole clusters of a way that has `count` in all."""
+        weight = sign * count / max(count - 1, 1)
+        if self._kind != "HC0":
+            weight *= (self._gauge.sums.nobs - 1) / max(self._gauge.df, 1)
+        for run in way.runs():
+            self._basis.add(matrix, self._basis.term(run, weight))
 
 
-def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Σ weight·v·vᵀ over rows, without the threads of BLAS, which would compete with ours."""
-    count, width = vectors.shape
-    if count * width**2 <= BLAS_ALONE:
-        return (vectors.T if weights is None else vectors.T * weights) @ vectors
-    moments = sum_rows(Rows(count, (), (), [vectors], [""] * width, weights), exact=False)
-    exponents = moments.exponents[1:]
-    products = moments.about(np.zeros(moments.width)).matrix()[1:, 1:]
-    return np.ldexp(products, exponents + exponents[:, None] + moments.weight_exponent)
+def _observations(rows: Rows) -> int:
+    observed = True if rows.weights is None else np.asarray(rows.weights[:]) > 0
+    if rows.frequencies is None:
+        return rows.count if rows.weights is None else int(np.count_nonzero(observed))
+    return int(np.sum(np.asarray(rows.frequencies[:], float), where=observed))

@@ -7,6 +7,8 @@ import numpy as np
 from truefit.moments.factor import Factor
 from truefit.solvers.solution import Solution, Sums, times_power_of_two
 
+_FEW_COLUMNS = 400  # past this, Lanczos steps find one eigenvalue far sooner than LAPACK finds all
+
 
 def residual_variance(sums: Sums, df_resid: float | None) -> float:
     """σ², in the frame of the sums."""
@@ -47,10 +49,22 @@ def condition(factor: Factor) -> float:
     columns = factor.kept[first:]
     if len(columns) < 2:
         return 1.0
-    products = factor.moments.matrix(factor.kept) + np.diag(factor.penalties[factor.kept])
+    products = factor.moments.matrix(factor.kept)
+    products[np.diag_indices(len(products))] += factor.penalties[factor.kept]
     if first:
-        products = (products - np.outer(products[0], products[0] / products[0, 0]))[1:, 1:]
-    scales = np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+        products = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:] / products[0, 0])
+    scales = np.sqrt(products.diagonal())
     # The smallest eigenvalue is lost in float64, so it comes from the precise inverse's largest.
-    inverse = factor.covariance[first:, first:] * scales
-    return math.sqrt(np.linalg.eigvalsh(products / scales)[-1] * np.linalg.eigvalsh(inverse)[-1])
+    inverse = factor.covariance[first:, first:]
+    return math.sqrt(_top_eigenvalue(products, 1 / scales) * _top_eigenvalue(inverse, scales))
+
+
+def _top_eigenvalue(matrix: np.ndarray, scales: np.ndarray) -> float:
+    """Of a symmetric matrix with its rows and columns scaled."""
+    if (size := len(scales)) <= _FEW_COLUMNS:
+        return float(np.linalg.eigvalsh(matrix * np.outer(scales, scales))[-1])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    scaled = LinearOperator((size, size), lambda v: matrix @ (v * scales) * scales, dtype=float)
+    start = np.random.default_rng(0).normal(size=size)
+    return float(eigsh(scaled, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])

@@ -13,9 +13,11 @@ _MOST_ROWS, _WIDTH = 60, 100
 
 
 def summarise_comparison(runs: "Comparison") -> Summary:
-    names = [name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in runs.exact.names]
+    names = [
+        name if len(name) <= 24 else f"{name[:11]}...{name[-10:]}" for name in runs.exact.names
+    ]
     if len(names) > _MOST_ROWS:
-        names[_MOST_ROWS:] = [f"… and {len(names) - _MOST_ROWS:,} more"]
+        names[_MOST_ROWS:] = [f"... and {len(names) - _MOST_ROWS:,} more"]
     stubs = ["", *names, "", "loss", "distance", "epochs", "converged", "time (ms)"]
     columns = [_column(runs, label, len(names)) for label in runs.seconds]
     heading = [

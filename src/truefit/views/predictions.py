@@ -10,7 +10,13 @@ import polars as pl
 
 from truefit.errors import DataError, listed
 from truefit.formula.gaps import complete_rows
-from truefit.inference.intervals import interval_function
+from truefit.inference.estimability import Estimability, determined
+from truefit.inference.intervals import (
+    checked_weights,
+    interval_function,
+    read_new_rows,
+    with_weights,
+)
 from truefit.result import Fit
 from truefit.rows import Rows
 from truefit.sources.arrays import ArrayDesign
@@ -18,22 +24,33 @@ from truefit.tables.table import Table
 
 
 def write_predictions(
-    fit: Fit, table: Table, out: BinaryIO, interval: str | None, level: float
+    fit: Fit,
+    table: Table,
+    out: BinaryIO,
+    interval: str | None,
+    level: float,
+    weights: str | float | None = None,
 ) -> int:
-    """Write only numbers, so nothing can run in a spreadsheet. Returns the rows left empty."""
+    """Write only numbers, so nothing can run in a spreadsheet. Returns the incomplete rows.
+
+    `weights` is a column's name or a number, for a prediction interval.
+    """
     limits = interval_function(fit, interval, level) if interval else None
     names = ["prediction", "lower", "upper"] if limits else ["prediction"]
-    design, empty = fit.design, 0
-    blocks = (
-        _plain_rows(design, table)
-        if isinstance(design, ArrayDesign)
-        else design.read((table,), observed=False)
-    )
+    design, solution, empty = fit.design, fit.solution, 0
+    if not isinstance(design, ArrayDesign):
+        blocks = read_new_rows(design, table, interval, weights)
+    elif isinstance(weights, str):
+        blocks = map(checked_weights, _plain_rows(design, table, weights))
+    else:
+        blocks = with_weights(design, _plain_rows(design, table, None), interval, weights)
+    check = (Estimability.of_intervals if limits else Estimability.of_predictions)(solution)
+    # The shortest slopes give a prediction where they give no interval.
+    first_blank = int(solution.if_aliased != "drop")
     heading = ",".join(names).encode() + b"\n"  # held back until the first block has been read
     for rows in blocks:
-        values = np.column_stack(
-            [fit.solution.line.predict(rows), *([limits(rows)] if limits else [])]
-        )
+        values = np.column_stack([solution.line.predict(rows), *([limits(rows)] if limits else [])])
+        determined(check, rows, values[:, first_blank:])
         frame = pl.DataFrame(
             dict(zip(names, rows.aligned(values).T, strict=True)), nan_to_null=True
         )
@@ -45,26 +62,34 @@ def write_predictions(
         out.writelines([heading, text.getbuffer()])
         heading = b""
     out.write(heading)
+    if check:
+        check.report("interval" if first_blank else "prediction")
     return empty
 
 
-def _plain_rows(design: ArrayDesign, table: Table) -> Iterator[Rows]:
+def _plain_rows(design: ArrayDesign, table: Table, weights: str | None) -> Iterator[Rows]:
     """A table's columns for a model fitted on arrays: by name, or else by position."""
     names = list(design.predictors)
+    extra = [] if weights is None else [weights]
+    if extra and table.kinds.get(extra[0]) != "number":
+        raise DataError(f"The data has no column of numbers named {weights!r}, for the weights.")
     if absent := [name for name in names if name not in table.kinds]:
-        if design.is_named or len(table.kinds) != len(names):
+        others = [name for name in table.kinds if name != weights]
+        if design.is_named or len(others) != len(names):
             raise DataError(f"The data has no column {listed(absent)}, which the model needs.")
-        names = list(table.kinds)
+        names = others
     if words := [name for name in names if table.kinds[name] == "text"]:
         raise DataError(f"The model was fitted on numbers, but {listed(words)} holds text.")
-    for frame, locate in table.batches(names):
-        columns = {name: frame.get_column(name) for name in names}
+    for frame, locate in table.batches(wanted := list(dict.fromkeys(names + extra))):
+        columns = {name: frame.get_column(name) for name in wanted}
         kept, _ = complete_rows(columns, frame.height)
-        complete = (column.filter(kept) for column in columns.values())
+        complete = (columns[name].filter(kept) for name in names)
         (rows,) = design.read(
             (dict(zip(design.predictors, complete, strict=True)),), observed=False
         )
         rows.kept, rows.locate = kept, functools.partial(_place, locate, kept)
+        if weights is not None:
+            rows.weights = columns[weights].filter(kept).to_numpy()
         yield rows
 
 

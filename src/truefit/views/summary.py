@@ -7,11 +7,12 @@ import numpy as np
 
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.result import Fit
+from truefit.views.folding import long_terms
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
 __all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
 
-_MOST_ROWS, _SAMPLE_ROWS = 200, 30
+_MOST_ROWS, _SAMPLE_ROWS, _FOLDED_ROWS = 200, 30, 3
 
 
 def summarise_fit(fit: Fit) -> Summary:
@@ -25,27 +26,39 @@ def title(fit: Fit) -> list[str]:
         method += f" with ridge {number(fit.ridge)}"
     model = fit.formula or f"{fit.design.response} on {counted(len(fit.slopes), 'predictor')}"
     return textwrap.wrap(
-        f"{method}: {printable(model)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" …"
+        f"{method}: {printable(model)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" ..."
     )
 
 
 def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
-    """The table's heading and rows. A huge model shows only its first few."""
-    most = most if len(fit.params) <= most else _SAMPLE_ROWS
-    names = ["Intercept"] * fit.design.intercept + list(fit.design.predictors[:most])
-    columns = {"": names[:most], "estimate": [number(value) for value in fit.params[:most]]}
+    """The table's heading and rows. Past `most` rows, long terms show only their first few, and
+    if that is not enough, so does the whole table."""
+    first, is_shown, remarks = int(fit.design.intercept), np.ones(len(fit.params), bool), {}
+    for term, positions in long_terms(fit.design, most - first, _FOLDED_ROWS + 1).items():
+        hidden = np.add(positions[_FOLDED_ROWS:], first)
+        is_shown[hidden], remarks[hidden[0] - 1] = False, f"... {len(hidden):,} more of {term}"
+    shown = np.flatnonzero(is_shown)
+    if len(shown) + len(remarks) > most:
+        shown = shown[:_SAMPLE_ROWS]
+        remarks[shown[-1]] = f"... and {len(fit.params) - shown[-1] - 1:,} more"
+    names = [
+        fit.design.predictors[k - first] if k >= first else "Intercept" for k in shown.tolist()
+    ]
+    columns = {"": names, "estimate": [number(value) for value in fit.params[shown]]}
     if fit.has_inference:
-        lower, upper = fit.conf_int()[:most].T
+        lower, upper = fit.conf_int()[shown].T
         columns |= {
-            "std. error": [number(value) for value in fit.se[:most]],
-            "t": [f"{t:.2f}" if abs(t) < 1e4 else number(t, 3) for t in fit.t[:most]],
-            "p": [p_value(value) for value in fit.p[:most]],
+            "std. error": [number(value) for value in fit.se[shown]],
+            "t": [f"{t:.2f}" if abs(t) < 1e4 else number(t, 3) for t in fit.t[shown]],
+            "p": [p_value(value) for value in fit.p[shown]],
             "2.5%": [number(value, 4) for value in lower],
             "97.5%": [number(value, 4) for value in upper],
         }
-    rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-    if len(fit.params) > most:
-        rows.append([f"… and {len(fit.params) - most:,} more"] + [""] * (len(columns) - 1))
+    rows = [list(columns)]
+    for position, *cells in zip(shown, *columns.values(), strict=True):
+        rows.append(cells)
+        if position in remarks:
+            rows.append([remarks[position]] + [""] * (len(columns) - 1))
     return rows
 
 
@@ -59,7 +72,9 @@ def statistics(fit: Fit) -> dict[str, str]:
         )
         figures["Residual standard error"] = f"{number(fit.sigma)} on {df} degrees of freedom"
     adjusted = "" if math.isnan(fit.adj_r2) else f", adjusted {number(fit.adj_r2)}"
-    figures["R²" if fit.design.intercept else "R² (uncentred)"] = number(fit.r2) + adjusted
+    figures["R-squared" if fit.design.intercept else "R-squared (uncentred)"] = (
+        number(fit.r2) + adjusted
+    )
     if fit.has_inference:
         if fit.f.df1:
             value, df1, df2, p = fit.f
@@ -83,6 +98,9 @@ def statistics(fit: Fit) -> dict[str, str]:
         figures["Iterations" if fit.solver == "iterative" else "Epochs"] = (
             f"{len(fit.history):,}, {'converged' if fit.converged else 'not converged'}"
         )
+    if fit.solver == "iterative":
+        is_known = not math.isnan(fit.digits)
+        figures["Correct digits"] = f"about {math.floor(fit.digits)}" if is_known else "not known"
     return figures
 
 
@@ -91,16 +109,19 @@ def notes(fit: Fit) -> list[str]:
     found = []
     if fit.n_dropped:
         causes = [f"{name} ({count:,})" for name, count in fit.dropped.by_variable.items() if count]
-        more = ", …" * (len(causes) > 8)
+        more = ", ..." * (len(causes) > 8)
         rows, listing = counted(fit.n_dropped, "row"), ", ".join(causes[:8])
         found.append(f"Dropped {rows} with missing values in {listing}{more}.")
     found += fit.design.notes
-    if fit.aliased:
+    found += fit.solution.notes
+    if fit.aliased and fit.solution.factor:
         found.append(f"{aliasing_cause(fit.design, fit.solution)} {aliasing_outcome(fit.solution)}")
     if not fit.design.intercept:
-        found.append("With no intercept, R² measures variation about zero, not about the mean.")
+        found.append(
+            "With no intercept, R-squared measures variation about zero, not about the mean."
+        )
     if math.isnan(fit.r2):
-        found.append("The response does not vary, so R² is undefined.")
+        found.append("The response does not vary, so R-squared is undefined.")
     if fit.digits < 10 and fit.solution.factor:
         found.append("The columns are so nearly collinear that fewer than ten digits are certain.")
     return found + (

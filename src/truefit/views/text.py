@@ -1,6 +1,7 @@
 """Numbers, names and tables as text."""
 
 import math
+import sys
 from collections.abc import Sequence
 from html import escape
 
@@ -14,8 +15,12 @@ class Summary(str):
 
     html = ""
 
-    def __repr__(self) -> str:
-        return str.__str__(self)
+    def __str__(self) -> str:
+        """With escapes for any letters of a name that `print` could not encode."""
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        return self.encode(encoding, "backslashreplace").decode(encoding)
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return self.html

@@ -20,7 +20,7 @@ def rows(subject: Subject) -> Picture:
     for part in parts_of(subject.blocks()):
         observed.add(part.positions, part.observed(), counts=part.counts)
         for label, fit in subject.fits.items():
-            values = fit.solution.line.predict(part.rows)
+            values = subject.fitted(fit, part.rows)
             fitted[label].add(part.positions, values, counts=part.counts)
     picture = Picture()
     axes = picture.panel()
@@ -46,10 +46,10 @@ def rows(subject: Subject) -> Picture:
 def observed(subject: Subject) -> Picture:
     fit, cloud = subject.fit, Cloud()
     for part in parts_of(subject.blocks()):
-        cloud.add(fit.solution.line.predict(part.rows), part.observed(), counts=part.counts)
+        cloud.add(subject.fitted(fit, part.rows), part.observed(), counts=part.counts)
     picture = Picture()
     axes = picture.panel()
-    ends = [cloud.points[0].min(), cloud.points[0].max()]
+    ends = np.sort(cloud.points[0])[[0, -1]] if len(cloud.counts) else np.zeros(0)
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
     (marks["observed = fitted"],) = axes.plot(ends, ends, **line_style(0))
     describe(axes, "Observed against fitted", "fitted value", fit.design.response)

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
 
 from truefit.result import Fit
+from truefit.views.folding import long_terms
 from truefit.views.plots.canvas import (
     BLUE,
     INK,
@@ -18,21 +19,22 @@ from truefit.views.plots.canvas import (
 )
 from truefit.views.plots.subject import Subject
 
-_MOST_SHOWN = 30
+_MOST_SHOWN, _MOST_TICKS = 30, 500
 _WIDEST_LINEAR = 1000  # ratio of the largest estimate to the smallest
 
 
 def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     fit, count = subject.fit, len(subject.fits)
-    shown, title = _choose(fit)
-    picture = Picture(width, 1.3 + 0.4 * (count > 1) + len(shown) * (0.19 + 0.07 * count))
+    shown, folded, title = _choose(fit)
+    height = len(shown) + len(folded)
+    picture = Picture(width, 1.3 + 0.4 * (count > 1) + height * (0.19 + 0.07 * count))
     axes, rows = picture.panel(), np.arange(len(shown))
     axes.axvline(0, color=MUTED, linewidth=1)
     across = "estimate"
     if subject.is_comparison:
         marks = {}
         for position, (label, each) in enumerate(subject.fits.items()):
-            nudge, colour = 0.7 * ((position + 0.5) / count - 0.5), line_style(position)["color"]
+            nudge, colour = _nudge(position, count), line_style(position)["color"]
             (marks[label],) = axes.plot(
                 each.params[shown], rows + nudge, "osD^v"[position % 5], color=colour, ms=5
             )
@@ -45,34 +47,60 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
             axes.plot(fit.params[shown][unsure], rows[unsure], "o", mec=BLUE, mfc="white", ms=5)
             across = "estimate and 95% interval"
         values = axes.secondary_yaxis("right")
-        values.set_ticks(rows, [_in_words(value) for value in fit.params[shown]])
+        words = [_in_words(value) for value in fit.params[shown]]
+        values.set_ticks(range(height), words + [f"{len(own):,} slopes" for own in folded.values()])
         values.tick_params(length=0, colors=MUTED, labelsize=9)
         values.spines[:].set_visible(False)
-    if _spread_out(axes, fit.params[shown]):
+    for row, positions in enumerate(folded.values(), len(shown)):
+        _draw_folded(axes, subject, row, positions)
+    ends = [np.fmax.reduce(np.abs(fit.slopes[positions])) for positions in folded.values()]
+    if _spread_out(axes, np.r_[fit.params[shown], ends]):
         across += " (log scale)"
     names = fit.names
-    axes.set_yticks(rows, [shortened(names[k], round(4.5 * width)) for k in shown], color=INK)
-    axes.set_ylim(len(shown) - 0.4, -0.6)
+    labels = [shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *folded]]
+    axes.set_yticks(range(height), labels, color=INK)
+    axes.set_ylim(height - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     describe(axes, title, across, "")
     return picture
 
 
-def _choose(fit: Fit) -> tuple[np.ndarray, str]:
-    """Positions in `params`. The intercept is left out, because it would dwarf the rest."""
+def _choose(fit: Fit) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
+    """Positions in `params`, those in `slopes` of each term that is folded into one row, and the
+    title. The intercept is left out, because it would dwarf the rest."""
     if not len(fit.slopes):
-        return np.arange(1), "Intercept"
-    slopes = np.arange(int(fit.design.intercept), len(fit.params))
-    if len(slopes) <= _MOST_SHOWN:
-        return slopes, "Slopes"
+        return np.arange(1), {}, "Intercept"
+    folded = {term: np.array(own) for term, own in long_terms(fit.design, _MOST_SHOWN, 1).items()}
+    if len(folded) >= _MOST_SHOWN or [len(own) for own in folded.values()] == [len(fit.slopes)]:
+        folded = {}  # which would leave no room, or no other term to make room for
+    is_shown = np.ones(len(fit.slopes), bool)
+    for positions in folded.values():
+        is_shown[positions] = False
+    slopes, most = np.flatnonzero(is_shown) + fit.design.intercept, _MOST_SHOWN - len(folded)
+    if len(slopes) <= most:
+        return slopes, folded, "Slopes"
     has_t = fit.has_inference and np.isfinite(fit.t).any()
     sizes = np.abs(fit.t if has_t else fit.params)[slopes]
-    largest = np.sort(slopes[np.argsort(-sizes, kind="stable")[:_MOST_SHOWN]])
-    return (
-        largest,
-        f"{_MOST_SHOWN} of {len(slopes):,} slopes, largest by {'|t|' if has_t else 'size'}",
-    )
+    largest = np.sort(slopes[np.argsort(-sizes, kind="stable")[:most]])
+    title = f"{most} of {len(slopes):,} slopes, largest by {'|t|' if has_t else 'size'}"
+    return largest, folded, title
+
+
+def _draw_folded(axes: Axes, subject: Subject, row: int, positions: np.ndarray) -> None:
+    """A tick for each slope, or for evenly spaced ranks of very many."""
+    for position, fit in enumerate(subject.fits.values()):
+        slopes = fit.slopes[positions]
+        slopes = np.sort(slopes[~np.isnan(slopes)])
+        if len(slopes) > _MOST_TICKS:
+            slopes = np.quantile(slopes, np.linspace(0, 1, _MOST_TICKS), method="nearest")
+        heights = np.full(len(slopes), row + _nudge(position, len(subject.fits)))
+        colour, size = line_style(position)["color"], 9 / len(subject.fits)
+        axes.plot(slopes, heights, "|", color=colour, ms=size, alpha=0.45, gid="folded")
+
+
+def _nudge(position: int, count: int) -> float:
+    return 0.7 * ((position + 0.5) / count - 0.5)
 
 
 def _in_words(estimate: float) -> str:

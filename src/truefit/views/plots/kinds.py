@@ -106,6 +106,7 @@ def _draw(subject: Subject, kind: str) -> Figure:
     picture = _DRAWINGS[kind](subject, **settings)
     if subject.diverged and kind not in _MOVING:  # such a run has no line or slopes to draw
         descent.add_losses(picture, subject)
+    subject.report_undetermined()
     return picture.finished()
 
 
@@ -115,6 +116,6 @@ def _suited(subject: Subject) -> str:
         return "loss"
     if lone_variable(subject):
         return "line"
-    if subject.has_categories:
+    if subject.has_categories or not subject.predicts_everywhere:
         return "rows"
     return {1: "line", 2: "plane"}.get(len(subject.fit.slopes), "rows")

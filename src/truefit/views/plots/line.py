@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from truefit.errors import DataError, Error
+from truefit.inference.estimability import Estimability, determined
 from truefit.inference.intervals import interval_function
 from truefit.result import Fit
 from truefit.rows import Rows
@@ -31,6 +32,7 @@ from truefit.views.text import counted
 
 _CURVE_POINTS = 200
 _MESH_LINES = 7
+_POINTS = {"linestyle": "", "marker": "_", "ms": 16, "mew": 2}  # for fitted values with no line
 
 
 def lone_variable(subject: Subject) -> str | None:
@@ -59,18 +61,25 @@ def line(subject: Subject) -> Picture:
         rows = rows_at(x)
     except DataError:  # a transform is undefined somewhere between the data's own values
         rows = rows_at(x := np.unique(cloud.points[0]))
+    look: dict[str, Any] = {}
+    if np.isnan(subject.fitted(fit, rows)).any():  # too few distinct values to determine a curve
+        rows, look = rows_at(x := np.unique(cloud.points[0])), _POINTS
     for position, (label, each) in enumerate(subject.fits.items()):
-        heights = each.solution.line.predict(rows)
+        heights = subject.fitted(each, rows)
         if subject.is_comparison and len(fit.slopes) == 1:  # the lines may all but coincide
             label = f"{label}: {_equation(each)}"
         edge = halo(3.4) if cloud.is_thinned and not position else []
         (marks[label],) = axes.plot(
-            x, heights, gid="fitted", path_effects=edge, **line_style(position)
+            x, heights, gid="fitted", path_effects=edge, **line_style(position, **look)
         )
     if not subject.is_comparison and fit.has_inference and fit.df_resid:
-        lower, upper = interval_function(fit, "confidence", 0.95)(rows).T
-        style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "linewidth": 0, "gid": "band"}
-        marks["95% band for the mean"] = axes.fill_between(x, lower, upper, **style)
+        limits = interval_function(fit, "confidence", 0.95)(rows)
+        lower, upper = determined(Estimability.of_intervals(fit.solution), rows, limits).T
+        style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "gid": "band"}
+        if look:
+            marks["95% interval for the mean"] = axes.vlines(x, lower, upper, linewidth=9, **style)
+        else:
+            marks["95% band for the mean"] = axes.fill_between(x, lower, upper, lw=0, **style)
     describe(axes, _title(subject), name, _response(subject))
     subject.key(picture, marks)
     return picture
@@ -84,17 +93,23 @@ def plane(subject: Subject) -> Picture:
 
     def heights(each: Fit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rows = Rows(x.size, names, [x.ravel(), y.ravel()])
-        return each.solution.line.predict(rows).reshape(x.shape)
+        return subject.fitted(each, rows).reshape(x.shape)
 
     is_above = cloud.points[2] > heights(fit, *cloud.points[:2])
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud, ~is_above)}
     x, y = np.meshgrid(*(np.linspace(a.min(), a.max(), _MESH_LINES) for a in cloud.points[:2]))
     z = heights(fit, x, y)
-    axes.plot_surface(x, y, z, color=BLUE, alpha=0.2, shade=False, linewidth=0, zorder=3)
+    is_plane = not np.isnan(z).any()
     for position, (label, each) in enumerate(subject.fits.items()):
         style = line_style(position, linewidth=0.9, zorder=4, gid="fitted")
-        marks[label] = axes.plot_wireframe(x, y, heights(each, x, y), **style)
-    if not subject.is_comparison:
+        if is_plane:
+            marks[label] = axes.plot_wireframe(x, y, heights(each, x, y), **style)
+        else:  # collinear predictors lie on a line, above which alone the plane is determined
+            along = cloud.points[:2, np.lexsort(cloud.points[:2])]
+            (marks[label],) = axes.plot(*along, heights(each, *along), **style | {"linewidth": 2})
+    if is_plane:
+        axes.plot_surface(x, y, z, color=BLUE, alpha=0.2, shade=False, linewidth=0, zorder=3)
+    if is_plane and not subject.is_comparison:
         marks[label] = Patch(facecolor=(BLUE, 0.2), edgecolor=BLUE)
     draw_cloud(axes, cloud, is_above, layer=3.5)
     if len(cloud.counts) <= 60:  # stalks tie each point to the plane, which shows its depth

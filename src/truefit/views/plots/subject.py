@@ -10,7 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
 from truefit.descent.traces import Trace
-from truefit.errors import DataError, Error
+from truefit.errors import DataError, Error, warn
+from truefit.inference.estimability import Estimability, determined
 from truefit.inference.influence import require_weighting
 from truefit.result import Fit
 from truefit.rows import Rows
@@ -107,6 +108,27 @@ class Subject:
         for rows in self.blocks():
             require_weighting(self.fit.design, rows, ("weights", "frequencies"))
             yield rows
+
+    def fitted(self, fit: Fit, rows: Rows) -> np.ndarray:
+        """One of the fits' values, with NaN where the data do not determine them."""
+        return self.determined(fit, rows, fit.solution.line.predict(rows))
+
+    def determined(self, fit: Fit, rows: Rows, values: np.ndarray) -> np.ndarray:
+        return determined(self._checks[fit], rows, values)
+
+    @cached_property
+    def _checks(self) -> dict[Fit, Estimability | None]:
+        return {fit: Estimability.of_predictions(fit.solution) for fit in self.fits.values()}
+
+    @property
+    def predicts_everywhere(self) -> bool:
+        return not any(self._checks.values())
+
+    def report_undetermined(self) -> None:
+        """One warning, if any value was left out of the picture."""
+        if any(check and check.count for check in self._checks.values()):
+            failed = next(check for check in self._checks.values() if check and check.count)
+            warn(failed.warning("fitted value", counts_rows=False))
 
     def runaways(self) -> Iterator[tuple[Trace, dict[str, Any]]]:
         """Each run that diverged, and its style, which no fit has."""

@@ -36,6 +36,7 @@ class Unevenness(NamedTuple):
 class Survey:
     def __init__(self, subject: Subject, kinds: Collection[str] = AXES) -> None:
         self.fit = fit = subject.fit
+        self._subject = subject
         self.is_perfect = is_perfect(fit)
         self.outlier_limit = _outlier_limit(fit)
         with_influence(fit, subject.weighted_blocks, partial(self._gather, subject, kinds))
@@ -83,7 +84,8 @@ class Survey:
 
     def _columns(self, part: Part) -> dict[str, np.ndarray]:
         fit, weights = self.fit, part.rows.weights
-        columns = dict(zip(COLUMNS, self._influence(part.rows), strict=True))
+        values = self._subject.determined(fit, part.rows, self._influence(part.rows).T).T
+        columns = dict(zip(COLUMNS, values, strict=True))
         root_weights = 1.0 if weights is None else np.sqrt(np.asarray(weights, float))
         columns["weighted"] = columns["residual"] * root_weights
         if self.is_perfect:  # scaling would only blow rounding errors up

@@ -46,8 +46,11 @@ def _other_rows(survey: Survey) -> Iterator[Finding]:
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
     if not fit.converged:
-        advice = "Run more epochs, or use the direct solver."
-        yield Finding(True, "Not converged", f"Descent stopped short of the least loss. {advice}")
+        solver, steps = ("Descent", "epochs")
+        if fit.solver == "iterative":
+            solver, steps = "The iterative solver", "iterations"
+        advice = f"Allow more {steps}, or use the direct solver."
+        yield Finding(True, "Not converged", f"{solver} stopped short of the least loss. {advice}")
 
 
 def _inflation(fit: Fit) -> Iterator[Finding]:

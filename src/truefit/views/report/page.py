@@ -71,6 +71,7 @@ def write_report(
         is_thinned=survey.clouds["residuals"].is_thinned,
         influential=_influential_cells(survey),
     )
+    subject.report_undetermined()
     if path is not None:
         with replacing(path) as file:
             file.write(html.encode())

@@ -1,0 +1,58 @@
+"""Variance inflation for whole terms, which may span several columns."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from truefit.errors import Error
+from truefit.inference.aliasing import involvement
+from truefit.moments.factor import Factor
+from truefit.moments.factorising import factorise, factorise_roughly
+
+if TYPE_CHECKING:
+    from truefit.result import Fit
+
+
+def variance_inflation(fit: "Fit") -> dict[str, float]:
+    """Fox and Monette's GVIF, always about the means: infinite for a term that is part of an
+    exact relation, and NaN for a constant one."""
+    factor = fit.solution.factor
+    if factor is None:
+        raise Error(
+            f"vif needs the direct solver's factorisation, and this fit is by {fit.solver}."
+        )
+    if not factor.intercept or fit.ridge:
+        # The fit checked no such factor, so what its sums cannot tell from aliased must count so.
+        moments = factor.moments.centred()
+        rough = moments.is_coarse and factorise_roughly(moments, True, moments.predictors)
+        factor = rough or factorise(moments, True)
+    related = {*factor.aliased[factor.is_varying(factor.aliased)]} if len(factor.aliased) else set()
+    if related:
+        related.update(factor.kept[involvement(factor).any(axis=0)])
+    place_of = {column: place for place, column in enumerate(factor.kept.tolist())}
+    singly = (factor.covariance.diagonal() * factor.spreads[factor.kept] ** 2).tolist()
+    inflation = {}
+    for term, positions in fit.design.terms.items():
+        columns = [position + 1 for position in positions if position + 1 in place_of]
+        places = [place_of[column] for column in columns]
+        if related and related.intersection(position + 1 for position in positions):
+            inflation[term] = math.inf
+        elif len(columns) < 2:
+            inflation[term] = singly[places[0]] if places else math.nan
+        else:
+            inflation[term] = _generalised_inflation(factor, np.array(places))
+    return inflation
+
+
+def _generalised_inflation(factor: Factor, places: np.ndarray) -> float:
+    """The volume of some slopes' joint confidence region, over what it would be alone."""
+    # It is the same for the other slopes, which beside a long category are far fewer.
+    others = np.setdiff1d(np.arange(1, len(factor.kept)), places)
+    if not len(places := min(places, others, key=len)):
+        return 1.0
+    own = factorise(factor.moments, True, factor.kept[np.r_[0, places]])
+    alone = own.inverse[0].diagonal()[1:]
+    among = np.diagonal(np.linalg.qr(factor.inverse[0][:, places], mode="r"))
+    with np.errstate(over="ignore"):
+        return float(np.exp(2 * np.log(np.abs(among / alone)).sum()))

@@ -1,0 +1,140 @@
+"""The two bases on which rows' scores are summed into the meat of a sandwich estimator."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy
+
+from truefit import threads
+from truefit.combination import BLAS_ALONE, plain_product
+from truefit.inference.clusters import RunningSums, SparseSums
+from truefit.inference.coordinates import split_columns
+from truefit.inference.leverage import Gauge, in_parts
+from truefit.kernels.sparse_forms import add_outer_products, add_pairs
+from truefit.moments.summing import sum_rows
+from truefit.rows import Rows
+
+Result = TypeVar("Result")
+
+_PART_ENTRIES = 1 << 18
+_ENTRY_WORK = 200  # in fast multiply-adds
+_SCATTER_COST = 50  # of one product added in double-double, in those of BLAS on split values
+_FULL_ROWS = 1024  # that are filled in at once
+
+
+class OrthonormalScores:
+    """On the orthonormal coordinates, or on other axes among them. Nothing cancels there."""
+
+    def __init__(self, gauge: Gauge, axes: np.ndarray | None = None) -> None:
+        self._gauge, self.axes, self.shifts = gauge, axes, None
+
+    def width(self, rows: Rows) -> int:
+        """The values in a row's score."""
+        return self._gauge.rank
+
+    def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
+        return in_parts(rows, self._gauge.mapping, task, self._gauge.rank)
+
+    def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
+        """A row on this basis for each row, and the residuals."""
+        coordinates, residuals = self._gauge.coordinates(rows)
+        if self.axes is not None:
+            coordinates = plain_product(self.axes, coordinates)
+        return coordinates.T, residuals
+
+    def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
+        return np.einsum("ij,ij->i", vectors, vectors)
+
+    def cluster_sums(self, keys_are_few: bool) -> Any:
+        return RunningSums(self._gauge.rank, keys_are_few)
+
+    def blank(self) -> np.ndarray:
+        return np.zeros((self._gauge.rank, self._gauge.rank))
+
+    def term(self, vectors: Any, weights: Any) -> Any:
+        """Σ weight·v·vᵀ, for `add`. Unless all have one weight, none may be negative."""
+        if not np.ndim(weights):
+            return _cross_products(vectors, None) * weights
+        return _cross_products(vectors, weights)
+
+    def add(self, total: np.ndarray, term: Any) -> None:
+        total += term
+
+    def merged(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return first + second
+
+
+class SparseScores:
+    """On the `SparseBasis`, and in double-double, since variances are differences there.
+
+    The methods are those of `OrthonormalScores`.
+    """
+
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge, self.axes, self.shifts = gauge, None, gauge.leverage.basis.shifts
+
+    def width(self, rows: Rows) -> int:
+        entries = rows.sparse.starts[-1] - rows.sparse.starts[0] if rows.sparse else 0
+        return 1 + rows.dense_count + math.ceil(entries / rows.count)
+
+    def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
+        width = self.width(rows)
+        spans = threads.spans(rows.count, _ENTRY_WORK * width, most=max(_PART_ENTRIES // width, 64))
+        return threads.in_order(lambda *span: task(rows.part(*span), slice(*span)), spans)
+
+    def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
+        starts, columns, values = self._gauge.leverage.basis.entries(rows)
+        parts, shape = (values, columns, starts.astype(np.int32)), (rows.count, self._gauge.rank)
+        return scipy.sparse.csr_array(parts, shape), self._gauge.line.residual.of(rows)[0]
+
+    def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
+        return self._gauge.leverage.squared_lengths(rows, weights)
+
+    def cluster_sums(self, keys_are_few: bool) -> Any:
+        return SparseSums()
+
+    def blank(self) -> np.ndarray:
+        return np.zeros((2, self._gauge.rank, self._gauge.rank))
+
+    def term(self, vectors: Any, weights: Any) -> Any:
+        return vectors, weights
+
+    def add(self, total: np.ndarray, term: Any) -> None:
+        vectors, weights = term
+        (count, rank), lengths = vectors.shape, np.diff(vectors.indptr).astype(float)
+        # Large clusters meet most of the levels. BLAS must also pass over the whole matrix.
+        if np.ndim(weights) or _SCATTER_COST * np.sum(lengths**2) < (count + 200) * rank**2:
+            weights = np.full(count, weights)
+            add_outer_products(vectors.indptr, vectors.indices, vectors.data, weights, total)
+            return
+        for first in range(0, count, _FULL_ROWS):
+            full = vectors[first : first + _FULL_ROWS].toarray() * math.sqrt(abs(weights))
+            pairs = _split_cross_products(full)
+            add_pairs(total, pairs if weights > 0 else -pairs)
+
+    def merged(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        add_pairs(total := first.copy(), second)
+        return total
+
+
+def _split_cross_products(vectors: np.ndarray) -> np.ndarray:
+    """Σ v·vᵀ to 22 digits, as two terms. The products of the leading bits are exact."""
+    high, low = split_columns(vectors)
+    out = np.empty((2, vectors.shape[1], vectors.shape[1]))
+    np.matmul(high.T, high, out=out[0])
+    mixed = low.T @ (high + low / 2)
+    np.add(mixed, mixed.T, out=out[1])
+    return out
+
+
+def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Σ weight·v·vᵀ over rows, without the threads of BLAS, which would compete with ours."""
+    count, width = vectors.shape
+    if count * width**2 <= BLAS_ALONE:
+        return (vectors.T if weights is None else vectors.T * weights) @ vectors
+    moments = sum_rows(Rows(count, (), (), [vectors], [""] * width, weights), exact=False)
+    exponents = moments.exponents[1:]
+    products = moments.about(np.zeros(moments.width)).matrix()[1:, 1:]
+    return np.ldexp(products, exponents + exponents[:, None] + moments.weight_exponent)

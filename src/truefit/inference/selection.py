@@ -1,0 +1,40 @@
+"""Copies of chosen rows, for the few that need more care than the rest, or another order."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truefit.rows import Rows, Sparse
+
+
+def take_rows(rows: Rows, positions: np.ndarray) -> Rows:
+    """At least one of the rows, in the order given. Sparse ones stay sparse."""
+    low, high = int(positions.min()), int(positions.max()) + 1
+    within = positions - low
+
+    def taken(array: Any) -> Any:
+        # A frame's column in chunks can only be sliced.
+        return None if array is None else array[low:high][within]
+
+    return replace(
+        rows,
+        count=len(positions),
+        dense=[taken(array) for array in rows.dense],
+        responses=[taken(array) for array in rows.responses],
+        weights=taken(rows.weights),
+        frequencies=taken(rows.frequencies),
+        sparse=rows.sparse and _take_entries(rows.sparse, positions),
+        offset=taken(rows.offset),
+        clusters=[taken(codes) for codes in rows.clusters],
+        kept=None,
+        locate=lambda row: rows.locate(int(positions[row])),
+    )
+
+
+def _take_entries(entries: Sparse, positions: np.ndarray) -> Sparse:
+    firsts = entries.starts[positions]
+    lengths = entries.starts[positions + 1] - firsts
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    chosen = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+    return Sparse(starts, entries.columns[chosen], entries.values[chosen])
