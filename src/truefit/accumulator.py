@@ -7,7 +7,7 @@ from typing import Any
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
 from truefit.moments import Moments, summarise
-from truefit.moments.batches import is_accurate_in_every_direction
+from truefit.moments.precision import has_digits_to_spare, is_accurate_in_every_direction, is_sound
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem
 from truefit.result import Fit
@@ -16,7 +16,8 @@ from truefit.solvers.solution import Solution
 from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
 from truefit.sources.backends import backend_for
 
-_MARGIN = 0.5  # of the promised error, to leave room for further rows
+# A resumed fit checked its moments only for its own use. Other uses may need more of these.
+_SLOPES, _RESIDUALS, _CENTRED_RESIDUALS = "slopes", "residuals", "residuals with an intercept"
 
 
 class Accumulator:
@@ -30,7 +31,6 @@ class Accumulator:
         self._design: ArrayDesign | None = None
         self._responses: tuple[str, ...] = ()
         self._moments: Moments | None = None
-        # A fit that is resumed checked its summary only for its own use, which leaves these open.
         self._doubts: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
@@ -50,11 +50,8 @@ class Accumulator:
         moments = factor.moments.take(
             range(predictors), [each.solution.target - 1 - predictors for each in fits]
         )
-        accumulator._absorb(fit.design, tuple(each.design.response for each in fits), moments)
-        if not (moments.is_exact or is_accurate_in_every_direction(moments)):
-            # Residuals can shrink below those checked only if something held that fit back.
-            was_free = fit.has_inference and fit.design.intercept
-            accumulator._doubts = frozenset(["slopes"] if was_free else ["slopes", "residuals"])
+        responses = tuple(each.design.response for each in fits)
+        accumulator._absorb(fit.design, responses, moments, _doubts_of(fit, moments))
         return accumulator
 
     @property
@@ -80,9 +77,9 @@ class Accumulator:
             raise Error(f"An Accumulator merges with another, not with {type(other).__name__}.")
         with other._lock:
             design, responses, moments = other._design, other._responses, other._moments
+            doubts = other._doubts
         if design and moments:
-            self._doubts |= other._doubts
-            self._absorb(design, responses, moments)
+            self._absorb(design, responses, moments, doubts)
         return self
 
     def fit(
@@ -115,13 +112,14 @@ class Accumulator:
         check_flag("intercept", intercept)
         with self._lock:
             design, responses, moments = self._design, self._responses, self._moments
+            doubts = self._doubts
         if not design or not moments or not moments.nobs:
             raise DataError(
                 "There are no rows to fit: none with a weight above zero has been added."
             )
         designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
         fits = fit_problem(Problem(designs, moments.centred()), options)
-        if options.is_direct and not all(_settles(fit.solution, self._doubts) for fit in fits):
+        if not all(_is_sound(fit.solution, doubts) for fit in fits):
             raise DataError(
                 "This fit needs more precise sums than were kept by the fit that it goes on from, "
                 "whose columns are nearly collinear or fit almost perfectly. Give all the rows to "
@@ -129,11 +127,19 @@ class Accumulator:
             )
         return fits
 
-    def _absorb(self, design: ArrayDesign, responses: tuple[str, ...], moments: Moments) -> None:
+    def _absorb(
+        self,
+        design: ArrayDesign,
+        responses: tuple[str, ...],
+        moments: Moments,
+        doubts: frozenset[str] = frozenset(),
+    ) -> None:
+        """Nothing changes until all is known to be in order."""
         with self._lock:
             mine = self._design
             if not mine or not self._moments:
                 self._design, self._responses, self._moments = design, responses, moments
+                self._doubts = doubts
                 return
             if len(responses) != len(self._responses):
                 raise DataError(
@@ -144,7 +150,7 @@ class Accumulator:
             if responses != self._responses and set(responses) == set(self._responses):
                 order = [responses.index(name) for name in self._responses]
                 moments = moments.take(range(moments.predictors), order)
-            self._moments = self._moments.merge(moments)
+            self._moments, self._doubts = self._moments.merge(moments), self._doubts | doubts
             if design.needs != mine.needs:
                 self._design = replace(mine, needs=tuple(sorted({*mine.needs, *design.needs})))
 
@@ -169,20 +175,26 @@ def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumula
     if not all(each.is_precise for each in solutions):  # they were refined on the rows
         doubts = Accumulator.resume(*fits)._doubts
         solutions = direct.solve(factor.moments, factor.intercept, True, solutions[0].ridge)
-    if all(
-        _settles(each, doubts) and each.error <= _MARGIN * direct.SLOPE_ERROR for each in solutions
-    ):
+    if all(_is_sound(each, doubts) and has_digits_to_spare(each.error) for each in solutions):
         return None
     return Accumulator().add(X, y, weights)
 
 
-def _settles(solution: Solution, doubts: frozenset[str]) -> bool:
-    """Whether a direct solution from a summary that may be coarse has the promised digits."""
+def _doubts_of(fit: Fit, moments: Moments) -> frozenset[str]:
+    if is_accurate_in_every_direction(moments):
+        return frozenset()
+    # Residuals can shrink below those checked only if something held that fit back.
+    if not fit.has_inference:
+        return frozenset([_SLOPES, _RESIDUALS])
+    return frozenset([_SLOPES] if fit.design.intercept else [_SLOPES, _CENTRED_RESIDUALS])
+
+
+def _is_sound(solution: Solution, doubts: frozenset[str]) -> bool:
     factor = solution.factor
     if not doubts or solution.is_precise or not factor:
         return True
-    is_rank_sure = factor.is_sure_of_aliasing and factor.variance_error < 1e-6
-    return "residuals" not in doubts and is_rank_sure and solution.error <= direct.SLOPE_ERROR
+    may_shrink = _RESIDUALS in doubts or (factor.intercept and _CENTRED_RESIDUALS in doubts)
+    return is_sound(factor, solution.target, are_residuals_known=not may_shrink)
 
 
 def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:

@@ -183,7 +183,7 @@ def test_few_columns_and_a_ragged_last_tile(width, order, dtype, is_weighted):
     X = rng.normal(1e5, 30, (n, width)).astype(dtype, order=order)
     y, weights = X.sum(axis=1) + rng.normal(0, 30, n), rng.uniform(1, 9, n) if is_weighted else None
     fit = truefit.fit(X, y, weights=weights)
-    assert not fit.solution.factor.moments.is_exact
+    assert fit.solution.route == "fast"
     check(fit, Exact(X, y, weights))
 
 

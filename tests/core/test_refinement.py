@@ -6,17 +6,18 @@ from hard_problems import TWISTS, check, problem
 from oracle import Exact, conditioned
 
 import truefit
-from truefit.moments import float_factor
-from truefit.solvers import refinement
+from truefit.moments import float_factor, rereading
+from truefit.solvers import direct
 
 
 @pytest.fixture
 def refining_is_free(monkeypatch):
-    monkeypatch.setattr(refinement, "_LEAST_WORK", 0)
+    monkeypatch.setattr(rereading, "_LEAST_SHORTCUT_WORK", 0)
+    monkeypatch.setattr(direct, "_NARROW", 0)
 
 
 def was_refined(fit):
-    return not fit.solution.is_precise
+    return fit.solution.route == "refined"
 
 
 @pytest.mark.parametrize("twist", TWISTS)

@@ -15,13 +15,13 @@ N = 3001
 def samples_are_free(monkeypatch):
     """Otherwise the route is taken only on more rows than the oracle can solve quickly."""
     monkeypatch.setattr(rereading, "_CALL_WORK", 0)
+    monkeypatch.setattr(rereading, "_LEAST_SHORTCUT_WORK", 0)
     monkeypatch.setattr(rereading, "_GLANCE", 1.0)
     monkeypatch.setattr(rereading, "_STUDY", 2.0)
 
 
 def went_by_relations(fit):
-    noise = fit.solution.factor.moments.noise
-    return noise[0] > 1e-20 and noise[1:].max() < 1e-20
+    return fit.solution.route == "relations"
 
 
 @pytest.mark.parametrize("twist", TWISTS)
@@ -60,7 +60,7 @@ def test_an_aliased_column(dtype, intercept):
     with pytest.warns(truefit.CollinearityWarning, match="'x3' is a linear combination"):
         fit = truefit.fit(X, y, intercept=intercept, collinear="drop")
     exact, kept = Exact(X[:, [0, 1, 2, 4]], y, None, intercept), ~np.isnan(fit.params)
-    assert fit.aliased == ["x3"] and not fit.solution.factor.moments.is_exact
+    assert fit.aliased == ["x3"] and went_by_relations(fit)
     assert exact.error(np.delete(fit.slopes, 3)) < 10**-fit.digits < 1e-10
     np.testing.assert_allclose(fit.se[kept], exact.se, rtol=1e-8)
 

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.descent.objective import Objective
-from truefit.inference.statistics import residual_noise
 from truefit.moments import Moments
+from truefit.moments.precision import can_judge_descent
 from truefit.options import Ridge
 from truefit.problem import Problem
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
 _EXACT_FIT = 1e-12  # of the loss at zero slopes: the slack where the least loss is about 0
-_ENOUGH = 1e-8  # the relative error that judging can bear, in the slopes and in the least loss
 
 
 class Optimum(NamedTuple):
@@ -60,8 +59,6 @@ def optima(problem: Problem, ridge: Ridge) -> list[Optimum]:
 
 
 def _is_good_enough(solution: Solution) -> bool:
-    """Short of ten digits, the fast tier may still know the least loss as well as it needs to."""
-    if solution.is_precise or solution.aliased or not solution.factor:
-        return solution.is_precise
-    doubt = residual_noise(solution)
-    return solution.error <= _ENOUGH and doubt <= _ENOUGH * solution.sums.residual
+    factor = solution.factor
+    assert factor
+    return solution.is_precise or can_judge_descent(factor, factor.solve(solution.target))

@@ -11,7 +11,7 @@ from truefit.device.rows import DeviceRows
 from truefit.device.summing import sum_rows
 from truefit.errors import DataError, Error
 from truefit.moments import Moments, summarise
-from truefit.moments.batches import is_accurate_in_every_direction
+from truefit.moments.precision import is_accurate_in_every_direction
 from truefit.options import Options
 from truefit.problem import Source
 from truefit.solvers.solution import Solution
@@ -78,7 +78,7 @@ def summarise_batch(
     else:
         rows = inputs.rows(checked)
         moments = sum_rows(rows, exact=False)
-        if not moments.is_exact and not is_accurate_in_every_direction(moments):
+        if not is_accurate_in_every_direction(moments):
             moments = sum_rows(rows, exact=True)
     design = replace(design, needs=checked.weighting) if checked.weighting else design
     return design, tuple(checked.response_names), moments

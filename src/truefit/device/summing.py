@@ -7,11 +7,11 @@ from truefit.device.fast_sums import fast_sums
 from truefit.device.rows import DeviceRows
 from truefit.device.survey import Frame, Tally, survey, survey_sample, tally
 from truefit.kernels import triangle
+from truefit.moments.precision import is_exact_tier_free
 from truefit.moments.state import EXACT_EPSILON, Moments, check_width
 
 # Without weights, nothing is rounded to double-double before it is sliced.
 _SLICED_EPSILON = 3e-32
-_SMALL = 60_000  # rows·columns² up to which all 16 digits are worth the exact tier's launches
 
 
 def sum_rows(rows: DeviceRows, *, exact: bool) -> Moments:
@@ -19,7 +19,7 @@ def sum_rows(rows: DeviceRows, *, exact: bool) -> Moments:
     check_width(len(rows.names))
     with rows.place.active():
         weighing, frame = tally(rows), None
-        if not exact and weighing.nobs and rows.count * rows.width**2 > _SMALL:
+        if not exact and weighing.nobs and not is_exact_tier_free(rows.count, rows.width):
             if not (guess := survey_sample(rows)):
                 guess = frame = survey(rows, weighing)
             parts, noise = fast_sums(rows, weighing, guess)

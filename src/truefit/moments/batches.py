@@ -1,10 +1,8 @@
 """Summaries of rows that are seen once, and so must suit whatever they are merged with."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from truefit.moments.factorising import factorise
+from truefit.moments.precision import is_accurate_in_every_direction
 from truefit.moments.state import Moments
 from truefit.moments.summing import sparse_slots, sum_rows
 from truefit.rows import Rows, Sparse
@@ -21,7 +19,7 @@ def summarise(rows: Rows) -> Moments:
         ).tolist()
     else:
         return sum_rows(rows, exact=True)
-    if moments.is_exact or is_accurate_in_every_direction(moments, whole):
+    if is_accurate_in_every_direction(moments, whole):
         return moments
     return sum_rows(rows, exact=True)
 
@@ -32,24 +30,3 @@ def _are_indicators(rows: Rows, sparse: Sparse) -> bool:
     is_worthwhile = rows.dense_count > 1 and len(rows.names) ** 3 < 10 * rows.count
     values = sparse.values[sparse.starts[0] : sparse.starts[-1]]
     return is_worthwhile and not rows.weighting and bool((values == 1).all())
-
-
-def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:
-    """Whether a block's roundings are negligible beside its own variation in every combination
-    of its columns. If so they stay negligible, whatever it is merged with.
-
-    The `whole` columns have exact products among themselves, so they alone may be collinear.
-    """
-    order = np.arange(moments.width)
-    if len(whole):
-        order = np.concatenate([[0], whole, np.setdiff1d(order[1:], whole)])
-    factor = factorise(moments, True, order)
-    if len(factor.aliased) and moments.squares[np.setdiff1d(factor.aliased, whole)].any():
-        return False
-    noise = np.sqrt(moments.noise[factor.kept])
-    predictors = np.count_nonzero(factor.kept <= moments.predictors)
-    responses = factor.inverse[0, predictors:] * noise
-    every = factor.covariance * noise * noise[:, None]
-    # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
-    alone = every - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(every) <= 5e-12)

@@ -7,6 +7,7 @@ import numpy as np
 from truefit.errors import DataError
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_roughly
+from truefit.moments.precision import Route
 from truefit.moments.relations import find_relations, swapped_back
 from truefit.moments.state import Moments
 from truefit.moments.summing import EXACT_COST, row_work, sum_rows
@@ -17,6 +18,7 @@ _HOPELESS = 2e-4  # a column with no more of its spread left over defeats the pl
 _GLANCE, _STUDY = 0.04, 0.25
 _FEW_ROWS = 2000
 _CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
+_LEAST_SHORTCUT_WORK = 1.2e7
 _MOST_TERMS = 30_000  # past this the errors of the leftovers add up, and the pass would be in vain
 _COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
 
@@ -24,22 +26,31 @@ _COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
 class RereadRows:
     """Ever more precise summaries of rows in memory. The solver checks all but the last."""
 
-    __slots__ = ("rows",)
+    __slots__ = ("route", "rows")
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
+        self.route: Route = "fast"  # by which `first` went
+
+    @property
+    def has_shortcuts(self) -> bool:
+        """Whether relations or refinement would save a millisecond beside the exact tier."""
+        rows = self.rows
+        work = rows.count * row_work(1 + len(rows.names) + len(rows.response_names))
+        return rows.sparse is None and work >= _LEAST_SHORTCUT_WORK
 
     def first(self) -> Moments:
         glance = self.rows.count > _FEW_ROWS and _sample_factor(self.rows, _GLANCE, 2)
         if glance and (glance.shares.min() < _HOPELESS or glance.is_varying(glance.aliased).any()):
             moments = self._by_relations(_sample_factor(self.rows, _STUDY, 32))
-            return moments or self._fast()
+            if moments:
+                self.route = "relations"
+                return moments
         return self._fast()
 
     def closer(self, coarse: Moments) -> Moments | None:
         """By the relations that a summary shows, if it shows any and the rows are many."""
-        work = self.rows.count * row_work(coarse.width)
-        if self.rows.sparse is not None or _STUDY * work < _CALL_WORK or coarse.nobs < coarse.width:
+        if not self.has_shortcuts or coarse.nobs < coarse.width:
             return None
         factor = factorise_roughly(coarse.centred(), True, coarse.predictors + 1)
         return self._by_relations(factor or _sample_factor(self.rows, _STUDY, 32))

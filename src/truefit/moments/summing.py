@@ -16,12 +16,12 @@ from truefit.kernels.narrow_sums import MOST_WIDTH, kinds_of, narrow_sums
 from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
 from truefit.moments.framing import Frame, column_roundings, frame_of, shared_frame, sparse_extents
+from truefit.moments.precision import is_exact_tier_free
 from truefit.moments.relations import Relations
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
 EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
-_FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 _UNEVEN = 12  # times the exact tier's error, where equal products all round away beside a far row's
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
 _MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
@@ -43,7 +43,7 @@ def sum_rows(
     arrays = [*rows.dense, *rows.responses]
     roundings = column_roundings(arrays)
     width, full_width = len(roundings), 1 + len(rows.names) + len(rows.response_names)
-    exact = exact or (rows.count * full_width**2 <= _FREE_EXACT_WORK and not relations)
+    exact = exact or (is_exact_tier_free(rows.count, full_width) and not relations)
     paired = width if pair_responses else width - len(rows.response_names) + 1
     is_plain = width <= MOST_WIDTH and not (exact or relations or rows.sparse)
     kinds = kinds_of(arrays) if is_plain else None

@@ -4,7 +4,7 @@ Minimises Σ w·residual² + ridge·‖slopes‖².
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,15 @@ from truefit.moments import Moments
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import factorise, factorise_roughly, is_wide
 from truefit.moments.precedence import Term, by_precedence
+from truefit.moments.precision import Route, can_be_refined, keeps_promises
 from truefit.moments.rereading import RereadRows
 from truefit.options import Ridge
 from truefit.rows import Rows
+from truefit.solvers.refinement import refine
 from truefit.solvers.solution import Solution, Sums, line_of
 
-# The promises, for slopes and for the square of a standard error. The estimates are cautious.
-SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
-_EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no better
+# Up to this width relations are as quick as refinement, and their moments suit further rows too.
+_NARROW = 12
 
 _SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
 _BOUNDED = (
@@ -43,16 +44,28 @@ def solve(
     If `moments` proves too coarse for the promised digits, `exact_moments` is called, unless
     `reread` offers a cheaper way. `precedence` is called only if columns are aliased.
     """
-    request = _Request(
-        intercept, drop, positive, bool(exact_moments), reread.rows if reread else None, precedence
-    )
-    with contextlib.suppress(_TooCoarse):
-        return request.solve(moments, ridge)
-    if reread and (closer := reread.closer(moments)):
+    request = _Request(intercept, drop, positive, precedence, bool(exact_moments))
+    for each, attempt in _attempts(request, moments, reread if exact_moments else None):
         with contextlib.suppress(_TooCoarse):
-            return request.solve(closer, ridge)
+            return attempt.solve(each, ridge)
     assert exact_moments
     return request._replace(is_checked=False).solve(exact_moments(), ridge)
+
+
+def _attempts(
+    request: "_Request", moments: Moments, reread: RereadRows | None
+) -> Iterator[tuple[Moments, "_Request"]]:
+    """The ways that are short of the exact tier, in the order to try them."""
+    if not reread or not reread.has_shortcuts:
+        yield moments, request
+        return
+    refining = request._replace(route=reread.route, rows=reread.rows)
+    is_narrow = moments.width <= _NARROW and reread.route == "fast"
+    yield moments, request if is_narrow else refining
+    if closer := reread.closer(moments):
+        yield closer, refining._replace(route="relations")
+    elif is_narrow:
+        yield moments, refining
 
 
 class _TooCoarse(Exception):
@@ -63,9 +76,10 @@ class _Request(NamedTuple):
     intercept: bool
     drop: bool
     positive: bool
-    is_checked: bool  # whether to give up on a summary that is too coarse
-    rows: Rows | None  # on which a solution may be refined
     precedence: Callable[[], Sequence[Term]]
+    is_checked: bool  # whether to give up on moments that are too coarse
+    route: Route = "fast"  # by which they came, unless they are exact
+    rows: Rows | None = None  # on which a solution may be refined
 
     def solve(self, moments: Moments, ridge: Ridge) -> list[Solution]:
         moments = moments if self.intercept else moments.about(np.zeros(moments.width))
@@ -100,7 +114,7 @@ class _Request(NamedTuple):
 
             regressions = shorten(factor, targets, regressions)
         return [
-            _solution(factor, target, regression, ridge, self.drop)
+            self._solution(factor, target, regression, ridge)
             for target, regression in zip(targets, regressions, strict=True)
         ]
 
@@ -119,65 +133,40 @@ class _Request(NamedTuple):
 
     def _regress(self, factor: Factor, target: int, may_refine: bool) -> Regression:
         regression = factor.solve(target)
-        if not self.is_checked or _is_precise(factor, regression):
+        if not self.is_checked or keeps_promises(factor, regression):
             return regression
-        if may_refine and self.rows:
-            from truefit.solvers.refinement import can_refine, refine
-
-            if can_refine(factor, self.rows):
-                regression = refine(factor, target, regression, self.rows)
-        if not (regression.is_refined and _keeps_promises(regression)):
-            raise _TooCoarse
-        return regression
+        if may_refine and self.rows and can_be_refined(factor):
+            regression = refine(factor, target, regression, self.rows)
+            if keeps_promises(factor, regression):
+                return regression
+        raise _TooCoarse
 
     def _positive_solution(self, whole: Factor, target: int, ridge: float) -> Solution:
         from truefit.solvers.positive import solve_positive
 
         free, regression = solve_positive(whole, target)
-        if self.is_checked and not _is_precise(free, regression):
+        if self.is_checked and not keeps_promises(free, regression):
             raise _TooCoarse
-        solution = _solution(whole, target, regression, ridge, False)
+        solution = self._solution(whole, target, regression, ridge)
         solution.df_model = free.effective_rank() if ridge else len(free.kept)
         solution.if_aliased, solution.without_inference = "any", _BOUNDED
         return solution
 
-
-def _solution(
-    factor: Factor, target: int, regression: Regression, ridge: float, drop: bool
-) -> Solution:
-    moments = factor.moments
-    return Solution(
-        "direct",
-        line_of(moments, target, regression.coefficients, regression.cancels, regression.is_close),
-        Sums.of(moments, target, regression.residual, regression.explained, regression.penalty),
-        ridge,
-        factor=factor,
-        target=target,
-        rank=None if ridge else len(factor.kept),
-        df_model=factor.effective_rank() if ridge else len(factor.kept),
-        aliased=tuple([column - 1 for column in factor.aliased.tolist()]),
-        if_aliased="drop" if drop else "min_norm" if regression.is_shortest else "any",
-        error=regression.error,
-        is_precise=_is_precise(factor, regression),
-        without_inference=_SHRUNK if ridge else None,
-    )
-
-
-def _is_precise(factor: Factor, regression: Regression) -> bool:
-    """Whether the exact tier has nothing to add to this summary that the promises need."""
-    if factor.moments.is_exact:
-        return True
-    if regression.is_refined or not factor.is_sure_of_aliasing:
-        return False
-    # A response with next to no residuals is solved well even by a factor that is mere noise.
-    if regression.is_close and not factor.variance_error <= _SQUARES_ERROR:
-        return False
-    return _keeps_promises(regression)
-
-
-def _keeps_promises(regression: Regression) -> bool:
-    allowed = max(
-        _SQUARES_ERROR * (regression.residual + regression.penalty),
-        _EXACT_SQUARES_ERROR * regression.explained,
-    )
-    return regression.error <= SLOPE_ERROR and regression.residual_error <= allowed
+    def _solution(self, factor: Factor, target: int, found: Regression, ridge: float) -> Solution:
+        moments = factor.moments
+        return Solution(
+            "direct",
+            line_of(moments, target, found.coefficients, found.cancels, found.is_close),
+            Sums.of(moments, target, found.residual, found.explained, found.penalty),
+            ridge,
+            factor=factor,
+            target=target,
+            rank=None if ridge else len(factor.kept),
+            df_model=factor.effective_rank() if ridge else len(factor.kept),
+            aliased=tuple([column - 1 for column in factor.aliased.tolist()]),
+            if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
+            error=found.error,
+            route="exact" if moments.is_exact else "refined" if found.is_refined else self.route,
+            is_precise=not found.is_refined and keeps_promises(factor, found),
+            without_inference=_SHRUNK if ridge else None,
+        )

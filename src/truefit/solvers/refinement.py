@@ -22,15 +22,6 @@ from truefit.moments.summing import most_converted
 from truefit.rows import Rows
 
 _VALUE_WORK = 24  # in fast multiply-adds
-_LEAST_WORK = 2e6  # rows·columns², below which the exact tier is as quick
-_VARIANCE_ERROR = 2e-8  # which leaves standard errors eight digits
-
-
-def can_refine(factor: Factor, rows: Rows) -> bool:
-    if rows.sparse is not None or rows.count * factor.moments.width**2 < _LEAST_WORK:
-        return False
-    # Refinement does nothing for the standard errors, or for relations between columns.
-    return not factor.is_varying(factor.aliased).any() and factor.variance_error <= _VARIANCE_ERROR
 
 
 def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> Regression:

@@ -9,6 +9,7 @@ import numpy as np
 from truefit.combination import Combinations, Line
 from truefit.moments import Moments
 from truefit.moments.factor import Factor
+from truefit.moments.precision import Route
 
 
 class Sums(NamedTuple):
@@ -78,6 +79,7 @@ class Solution:
     aliased: tuple[int, ...] = ()  # positions among the predictors
     if_aliased: Literal["drop", "min_norm", "any"] = "any"  # which of the many solutions this is
     error: float = math.nan  # of the slopes; see `Fit.digits`
+    route: Route | None = None  # how the moments were made precise enough
     is_precise: bool = True  # False where the summary was too coarse for the promised digits
     # Why there are no standard errors or tests, or None if there are.
     without_inference: str | None = None

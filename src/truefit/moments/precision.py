@@ -1,0 +1,102 @@
+"""When float64 sums are enough. Every route to a fit asks here, and otherwise sums again.
+
+How much is asked of the moments depends on what is known of their use:
+
+- Rows that can be read again need only suit the solution at hand: `keeps_promises`.
+- Rows that are seen once must suit whatever joins them: `is_accurate_in_every_direction`.
+- Moments that a fit left behind cannot be improved, and need only be sound: `is_sound`.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from truefit.moments.factor import Factor, Regression
+from truefit.moments.factorising import factorise
+from truefit.moments.state import Moments
+
+# How the moments of a direct fit were made precise enough. See docs/accuracy.md.
+Route = Literal["fast", "refined", "relations", "exact"]
+
+# The promises, for slopes and for the square of a standard error. The estimates are cautious.
+_SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
+_EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no better
+_SOUND_ERROR = 1e-6  # of a sum of squares, within which the error bounds can be trusted
+_DESCENT_ERROR = 1e-8  # of the slopes and the least loss by which a descent is judged
+_FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
+
+
+def is_exact_tier_free(count: int, width: int) -> bool:
+    """Whether so few rows might as well have all sixteen digits."""
+    return count * width**2 <= _FREE_EXACT_WORK
+
+
+def keeps_promises(factor: Factor, regression: Regression) -> bool:
+    """Whether the exact tier has nothing to add to this solution that the promises need."""
+    if factor.moments.is_exact:
+        return True
+    if not factor.is_sure_of_aliasing:
+        return False
+    # A response with next to no residuals is solved well even by a factor that is mere noise.
+    if regression.is_close and not factor.variance_error <= _SQUARES_ERROR:
+        return False
+    return regression.error <= _SLOPE_ERROR and _knows_residuals(regression, _SQUARES_ERROR)
+
+
+def has_digits_to_spare(error: float) -> bool:
+    """Whether slopes would keep their promise after further rows, or one more inexact step."""
+    return error <= _SLOPE_ERROR / 2
+
+
+def can_be_refined(factor: Factor) -> bool:
+    """Refinement does nothing for the standard errors, or for relations between columns."""
+    return not factor.is_varying(factor.aliased).any() and factor.variance_error <= _SQUARES_ERROR
+
+
+def can_judge_descent(factor: Factor, regression: Regression) -> bool:
+    """Short of ten digits, the fast tier may still know the least loss as well as it needs to."""
+    return (
+        not len(factor.aliased)
+        and regression.error <= _DESCENT_ERROR
+        and regression.residual_error <= _DESCENT_ERROR * regression.residual
+    )
+
+
+def is_sound(factor: Factor, target: int, *, are_residuals_known: bool) -> bool:
+    """Whether the rank is sure, `digits` is honest, and standard errors have six digits."""
+    return (
+        factor.is_sure_of_aliasing
+        and factor.variance_error <= _SOUND_ERROR
+        and (are_residuals_known or _knows_residuals(factor.solve(target), _SOUND_ERROR))
+    )
+
+
+def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:
+    """Whether a block's roundings are negligible beside its own variation in every combination
+    of its columns. If so they stay negligible, whatever it is merged with.
+
+    The `whole` columns have exact products among themselves, so they alone may be collinear.
+    """
+    if moments.is_exact:
+        return True
+    order = np.arange(moments.width)
+    if len(whole):
+        order = np.concatenate([[0], whole, np.setdiff1d(order[1:], whole)])
+    factor = factorise(moments, True, order)
+    if len(factor.aliased) and moments.squares[np.setdiff1d(factor.aliased, whole)].any():
+        return False
+    noise = np.sqrt(moments.noise[factor.kept])
+    predictors = np.count_nonzero(factor.kept <= moments.predictors)
+    responses = factor.inverse[0, predictors:] * noise
+    every = factor.covariance * noise * noise[:, None]
+    # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
+    alone = every - responses.T @ responses
+    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(every) <= 5e-12)
+
+
+def _knows_residuals(regression: Regression, error: float) -> bool:
+    return regression.residual_error <= max(
+        error * (regression.residual + regression.penalty),
+        _EXACT_SQUARES_ERROR * regression.explained,
+    )
