@@ -1,5 +1,6 @@
 """Predictions for a table, streamed as CSV with one row for each of its rows."""
 
+import contextlib
 import functools
 import io
 from collections.abc import Callable, Iterator
@@ -38,6 +39,9 @@ def write_predictions(
     limits = interval_function(fit, interval, level) if interval else None
     names = ["prediction", "lower", "upper"] if limits else ["prediction"]
     design, solution, empty = fit.design, fit.solution, 0
+    if weights is not None and weights not in table.kinds:
+        with contextlib.suppress(ValueError):
+            weights = float(weights)
     if not isinstance(design, ArrayDesign):
         blocks = read_new_rows(design, table, interval, weights)
     elif isinstance(weights, str):
