@@ -6,7 +6,7 @@ from typing import Any
 
 from truefit.errors import DataError, Error, listed
 from truefit.fitting import fit_problem
-from truefit.moments import Moments, summarise
+from truefit.moments import Moments, batch_moments
 from truefit.moments.precision import has_digits_to_spare, is_accurate_in_every_direction, is_sound
 from truefit.options import Options, Ridge, Solver, check_flag
 from truefit.problem import Problem
@@ -68,7 +68,7 @@ class Accumulator:
         x, design = (design.match(X), design) if design else read_design(X, True)
         rows = observations(x, design.predictors, read_responses(y), weights, frequencies)
         design = replace(design, needs=rows.weighting) if rows.weighting else design
-        self._absorb(design, tuple(rows.response_names), summarise(rows))
+        self._absorb(design, tuple(rows.response_names), batch_moments(rows))
         return self
 
     def merge(self, other: "Accumulator") -> "Accumulator":

@@ -231,7 +231,10 @@ def _read(model: dict[str, Any]) -> Fit:
             solution.factor = factor = factorise_without(
                 moments, design.intercept, saved, penalties
             )
-            _require((factor.leftovers <= 100 * factor.slack).all(), _OTHER_ALIASES)
+            _require(
+                (factor.relation_residuals <= 100 * factor.relation_tolerances).all(),
+                _OTHER_ALIASES,
+            )
         aliased = (solution.factor.aliased - 1).tolist()
         if record := model["meat"]:
             rank, clusters = (

@@ -44,7 +44,7 @@ def test_dot_says_when_its_columns_add_up_to_many():
 
 
 def test_no_summary_is_begun_while_levels_pour_in(monkeypatch):
-    monkeypatch.setattr(passes, "summarise", None)
+    monkeypatch.setattr(passes, "batch_moments", None)
     assert learn("y ~ g", Rebatched(customers(9000, 4, True), 8000)).moments is None
 
 

@@ -11,7 +11,8 @@ from truefit.kernels import cholesky
 from truefit.kernels.descent_steps import lanczos
 from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.moments import Moments
-from truefit.solvers.penalised import in_frame
+from truefit.moments.factorising import column_norms
+from truefit.solvers.penalised import with_penalties
 from truefit.solvers.solution import Sums, line_of
 
 # Past this many columns LAPACK wakes BLAS's threads, which then spin while the epochs run.
@@ -36,14 +37,13 @@ class Objective:
             moments = moments.about(np.zeros(moments.width))
         if is_blank.any():  # zeros have no scale, and one that is not tiny suits any start
             moments = moments.about(moments.shifts, np.where(is_blank, 0, moments.exponents))
-        self._facts, self._work = np.zeros((3, moments.width)), cholesky.workspace(moments.width)
-        if ridge:
-            moments, self._facts[cholesky.PENALTY] = in_frame(moments, ridge)
-        cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, self._facts)
+        moments, ridges = with_penalties(moments, ridge) if ridge else (moments, None)
+        self._norms = column_norms(moments, intercept, ridges)
+        self._work = cholesky.workspace(moments.width)
         self.moments, self.intercept, self.ridge = moments, intercept, ridge
         self.size, self.weight = moments.width - 1, float(moments.gram[0, 0])
         self.exponent = int(moments.exponents[-1])
-        self.spreads, tolerances, penalties = self._facts
+        self.spreads, tolerances, penalties = self._norms
         self.is_varying = (self.spreads > 2 * tolerances)[:-1]
         if standardise:
             squares = np.where(self.is_varying, (self.spreads**2 + penalties)[:-1], np.inf)
@@ -126,7 +126,7 @@ class Objective:
         np.multiply(position, self.factors, out=self._vector[0, :-1])
         return cholesky.measure(
             self.moments.gram,
-            self._facts,
+            self._norms,
             self.size,
             self.size,
             self.intercept,

@@ -10,7 +10,7 @@ from truefit.device.inputs import Inputs
 from truefit.device.rows import DeviceRows
 from truefit.device.summing import sum_rows
 from truefit.errors import DataError, Error
-from truefit.moments import Moments, summarise
+from truefit.moments import Moments, batch_moments
 from truefit.moments.precision import is_accurate_in_every_direction
 from truefit.options import Options
 from truefit.problem import Source
@@ -74,7 +74,7 @@ def summarise_batch(
     x, design = (design.match(X), design) if design else read_design(X, True)
     checked = observations(x, design.predictors, read_responses(y), weights, frequencies)
     if inputs.place is None or not checked.count:
-        moments = summarise(checked)
+        moments = batch_moments(checked)
     else:
         rows = inputs.rows(checked)
         moments = sum_rows(rows, exact=False)

@@ -11,7 +11,7 @@ from truefit.distributed.alignment import Argument, Lazy, aligned, likeness
 from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.refusals import place, refuse_row_by_row, within_partition
 from truefit.errors import DataError, Error
-from truefit.moments import Moments, summarise
+from truefit.moments import Moments, batch_moments
 from truefit.moments.state import check_width
 from truefit.moments.summing import sum_rows
 from truefit.problem import Source
@@ -65,7 +65,7 @@ def summarise_batch(
     design = design or read_design(likeness(X), True)[1]
     check_width(len(design.predictors))
     design, names, partitions = _Data(x, design, y, weights, frequencies, None).rows(None)
-    return design, tuple(names), partitions.fold(summarise, Moments.merge)
+    return design, tuple(names), partitions.fold(batch_moments, Moments.merge)
 
 
 def block_for_numpy(block: Any) -> Any:
@@ -156,7 +156,7 @@ def _chosen(responses: Numbers, group: int | None) -> Numbers:
 
 
 def _summary_to_fit(partitions: DaskPartitions, is_weighted: bool) -> Moments:
-    moments = partitions.fold(summarise, Moments.merge)
+    moments = partitions.fold(batch_moments, Moments.merge)
     if not moments.nobs and not is_weighted:
         raise DataError("There are no rows to fit.")
     return moments.centred()

@@ -18,7 +18,7 @@ from truefit.formula.sharing import PIECE_ROWS, Pieces, suits_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
-from truefit.moments import MAX_COLUMNS, Moments, summarise
+from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.rows import Dropped, Rows
 from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
@@ -176,7 +176,7 @@ class _Learner:
 
 
 def _summary(design: FormulaDesign, table: Table) -> Moments | None:
-    return reduce(merged, map(summarise, design.read_table(table, observed=True)), None)
+    return reduce(merged, map(batch_moments, design.read_table(table, observed=True)), None)
 
 
 def _backtick_hint(formula: str, columns: Iterable[str]) -> str:

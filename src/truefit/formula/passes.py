@@ -17,7 +17,7 @@ from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
 from truefit.formula.model import Model
 from truefit.formula.sharing import NARROW, in_pieces
 from truefit.formula.transforms import RecurrenceLearner
-from truefit.moments import MAX_COLUMNS, Moments, summarise
+from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.tables.table import Table
 from truefit.tables.values import as_series
 
@@ -111,7 +111,7 @@ class Pass(NamedTuple):
     def summary(self, layout: Layout, block: Block, codes: Mapping[int, np.ndarray]) -> Moments:
         def summary_of(start: int, stop: int) -> Moments:
             part, own = block.part(start, stop), {v: x[start:stop] for v, x in codes.items()}
-            return summarise(layout.rows(part, self.recurrences, own, observed=True))
+            return batch_moments(layout.rows(part, self.recurrences, own, observed=True))
 
         # Dummies take little room, and a piece of sorted rows may make them collinear.
         if not self.model.makes_numbers or layout.width > NARROW:

@@ -16,7 +16,7 @@ def involvement(factor: Factor) -> np.ndarray:
     """
     terms = departures(factor).unshifted().matrix[0][:, factor.kept]
     freedom = np.linalg.norm(parameter_coordinates(factor), axis=0)
-    involved = np.abs(terms) > freedom * factor.slack[:, None]
+    involved = np.abs(terms) > freedom * factor.relation_tolerances[:, None]
     return involved & factor.is_varying(factor.aliased)[:, None]
 
 

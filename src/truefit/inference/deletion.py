@@ -15,7 +15,7 @@ from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import Gauge, in_parts
 from truefit.inference.selection import take_rows
 from truefit.kernels.combine import absorb_shifts
-from truefit.moments import Moments, summarise
+from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
 from truefit.moments.summing import sum_rows
@@ -82,7 +82,7 @@ def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
     positions, others, extremes = np.concatenate(found), rows, []
     if len(positions):
         others, extremes = _without(rows, positions), [take_rows(rows, positions)]
-    return _Split(rows.count, np.sum(totals, axis=0), summarise(others), positions, extremes)
+    return _Split(rows.count, np.sum(totals, axis=0), batch_moments(others), positions, extremes)
 
 
 def _without(rows: Rows, positions: np.ndarray) -> Rows:
@@ -127,13 +127,17 @@ def _each_left_out(
         found = list(_by_indicators(gauge, others, rows, positions))
         yield from filter(None, found)
         if len(rest := np.flatnonzero([each is None for each in found])):
-            others = others.merge(summarise(_without(rows, rest)))
+            others = others.merge(batch_moments(_without(rows, rest)))
             yield from _each_left_out(gauge, others, take_rows(rows, rest), positions[rest])
     else:
         middle = rows.count // 2
         first, second = rows.part(0, middle), rows.part(middle, rows.count)
-        yield from _each_left_out(gauge, others.merge(summarise(second)), first, positions[:middle])
-        yield from _each_left_out(gauge, others.merge(summarise(first)), second, positions[middle:])
+        yield from _each_left_out(
+            gauge, others.merge(batch_moments(second)), first, positions[:middle]
+        )
+        yield from _each_left_out(
+            gauge, others.merge(batch_moments(first)), second, positions[middle:]
+        )
 
 
 def _factor(gauge: Gauge, moments: Moments) -> Factor:

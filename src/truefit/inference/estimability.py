@@ -17,7 +17,7 @@ from truefit.inference.coordinates import departures
 from truefit.inference.leverage import Leverage, in_parts
 from truefit.inference.selection import take_rows
 from truefit.moments.factor import Factor
-from truefit.moments.framing import column_roundings
+from truefit.moments.scaling import column_roundings
 from truefit.rows import Rows
 from truefit.solvers.solution import NullSpace, Solution
 
@@ -108,7 +108,7 @@ class _ByFactor(Estimability):
 
     def __init__(self, factor: Factor, which: np.ndarray) -> None:
         moments, relations = factor.moments, departures(factor, which)
-        self._aliased, self._slack = factor.aliased[which], factor.slack[which]
+        self._aliased, self._slack = factor.aliased[which], factor.relation_tolerances[which]
         self._leverage = Leverage(factor)
         # A column of zeros has no scale, and the least would overflow a new value.
         is_zero = ((moments.squares == 0) & (moments.shifts == 0))[: len(relations.shifts)]
@@ -120,7 +120,9 @@ class _ByFactor(Estimability):
         )
         # One of the fit's own rows may hold all that a relation leaves over.
         log_weight = moments.log_weights / moments.nobs - moments.weight_exponent * math.log(2)
-        worst = (factor.leftovers + np.sqrt(factor.doubts))[which] * math.exp(-log_weight / 2)
+        worst = (factor.relation_residuals + np.sqrt(factor.relation_errors))[which] * math.exp(
+            -log_weight / 2
+        )
         typical = self._slack / math.sqrt(moments.gram[0, 0])
         super().__init__(NullSpace(relations, 2 * worst + typical))
 

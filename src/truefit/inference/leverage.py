@@ -118,7 +118,7 @@ class Gauge:
     @cached_property
     def doubt(self) -> float:
         """A leverage this close to 1 cannot be told from it."""
-        return 4 * self.factor.uncertainty
+        return 4 * self.factor.error_bound
 
     def extremes(
         self, rows: Rows, room: np.ndarray, residuals: np.ndarray, weights: Any, counts: Any
@@ -142,7 +142,7 @@ class Gauge:
             np.einsum("i,ij->j", each[factor.kept], pulls)
             for each in (moments.squares, moments.noise * _TYPICAL)
         )
-        noise += _TYPICAL * moments.blur
+        noise += _TYPICAL * moments.relative_error
         rounding = _LEAST_ERROR + 2.0**-52 * np.sqrt(squares) * self.mapping.is_plain
         return found[room[found] < self._least_room(noise + factor.epsilon * squares + rounding)]
 

@@ -98,5 +98,8 @@ def _is_determined(covariance: Covariance, weights: np.ndarray, coordinates: np.
         return False
     strays = of_parameters(departures(factor, related), weights)[0][0]
     return bool(
-        (np.abs(strays) <= factor.slack[related, None] * np.linalg.norm(coordinates, axis=0)).all()
+        (
+            np.abs(strays)
+            <= factor.relation_tolerances[related, None] * np.linalg.norm(coordinates, axis=0)
+        ).all()
     )

@@ -1,7 +1,7 @@
 """Factorising the summary in double-double, and solving with it to the summary's own precision."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,19 @@ from truefit.kernels.extended import (
 from truefit.kernels.lanes import LANES, load, multiply_add, store, zeros
 from truefit.kernels.triangle import SLACK, entries, entry, place, put_entries, row_start
 
-# Rows of the array that `describe` fills, with an entry for each column of the summary.
-SPREAD, TOLERANCE, PENALTY = range(3)
-
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
 _SAVED_ROUNDING = 5e-15  # besides, floats may have been saved to 15 digits, as R and Excel do
 _CLEARLY = 1.1
 _MOST_REFINEMENTS = 20
+
+
+class ColumnNorms(NamedTuple):
+    """With an entry for each column of the moments."""
+
+    spreads: np.ndarray  # the norm, after any centring
+    tolerances: np.ndarray  # the norm of the roundings that it may carry
+    penalties: np.ndarray  # what a ridge adds to its squares
 
 
 @helper
@@ -52,15 +57,15 @@ def _spread(gram: np.ndarray, j: int, intercept: bool) -> Pair:
 
 @kernel
 def describe(
-    gram: np.ndarray, shifts: np.ndarray, roundings: np.ndarray, intercept: bool, out: np.ndarray
+    gram: np.ndarray, shifts: np.ndarray, roundings: np.ndarray, intercept: bool, out: ColumnNorms
 ) -> None:
-    """Each column's norm after any centring, and the norm of the roundings it may carry."""
+    """Fill in each column's spread and tolerance."""
     for j in range(len(shifts)):
-        out[SPREAD, j] = math.sqrt(max(_spread(gram, j, intercept)[0], 0.0))
+        out.spreads[j] = math.sqrt(max(_spread(gram, j, intercept)[0], 0.0))
         shifted = max(gram[0, place(j, j)], 0.0)
         uncentred = shifted + shifts[j] * (2.0 * gram[0, place(j, 0)] + shifts[j] * gram[0, 0])
-        norms = math.sqrt(max(uncentred, 0.0)), math.sqrt(shifted)
-        out[TOLERANCE, j] = column_tolerance(roundings[j], *norms)
+        uncentred = math.sqrt(max(uncentred, 0.0))
+        out.tolerances[j] = column_tolerance(roundings[j], uncentred, math.sqrt(shifted))
 
 
 @routine
@@ -82,7 +87,7 @@ def _subtract(
 @kernel
 def factorise(
     gram: np.ndarray,
-    facts: np.ndarray,
+    norms: ColumnNorms,
     columns: np.ndarray,
     first: int,
     last: int,
@@ -106,7 +111,7 @@ def factorise(
         for k in range(rank):
             lower[0, work, k], lower[1, work, k] = _pair(gram, column, kept[k])
             inverse[0, rank, k] = inverse[1, rank, k] = 0.0
-        pivot = pair_sum(_pair(gram, column, column), (facts[PENALTY, column], 0.0))
+        pivot = pair_sum(_pair(gram, column, column), (norms.penalties[column], 0.0))
         for k in range(rank):
             product = lower[0, work, k], lower[1, work, k]
             ratio = pair_quotient(product, (lower[0, pivots, k], lower[1, pivots, k]))
@@ -114,9 +119,9 @@ def factorise(
             _subtract(lower, work, product, k, k + 1, rank)
             _subtract(inverse, rank, ratio, k, 0, k + 1)
             lower[0, k, rank], lower[1, k, rank] = ratio
-        tolerance = facts[TOLERANCE, column]
+        tolerance = norms.tolerances[column]
         for k in range(rank):
-            tolerance += abs(inverse[0, rank, k]) * facts[TOLERANCE, kept[k]]
+            tolerance += abs(inverse[0, rank, k]) * norms.tolerances[kept[k]]
         if choices >= 0:
             tolerance = 0.0 if position < choices else math.inf
         if pivot[0] > tolerance * tolerance:
@@ -133,7 +138,7 @@ def factorise(
 @kernel
 def pivot(
     gram: np.ndarray,
-    facts: np.ndarray,
+    norms: ColumnNorms,
     columns: np.ndarray,
     step: int,
     order: np.ndarray,
@@ -149,10 +154,10 @@ def pivot(
     for j in range(count):
         column = columns[j]
         if step == 0:
-            squares = pair_sum(_pair(gram, column, column), (facts[PENALTY, column], 0.0))
+            squares = pair_sum(_pair(gram, column, column), (norms.penalties[column], 0.0))
             lower[0, count, j], lower[1, count, j] = squares
         # A column must be clearly better than an earlier one, or roundings would settle ties.
-        strength = lower[0, count, j] / facts[TOLERANCE, column] ** 2
+        strength = lower[0, count, j] / norms.tolerances[column] ** 2
         if strength > most:
             best, most = j, math.inf if column == 0 else strength * _CLEARLY
     if best < 0:
@@ -224,7 +229,7 @@ def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: np.ndarr
 @routine
 def _measure(
     gram: np.ndarray,
-    facts: np.ndarray,
+    norms: ColumnNorms,
     leading: int,
     target: int,
     intercept: bool,
@@ -241,8 +246,8 @@ def _measure(
             continue
         product = tidy(entry(work, j))
         squares = pair_sum(squares, pair_product((product[0], product[1]), value))
-        work[0, j] = tidy(add_product(product, (facts[PENALTY, j], 0.0, 0.0), value))[0]
-        penalty += facts[PENALTY, j] * value[0] * value[0]
+        work[0, j] = tidy(add_product(product, (norms.penalties[j], 0.0, 0.0), value))[0]
+        penalty += norms.penalties[j] * value[0] * value[0]
     explained = pair_sum(_spread(gram, target, intercept), (-squares[0], -squares[1]))
     return squares[0], explained[0], penalty
 
@@ -252,7 +257,7 @@ measure = kernel(_measure.py_func)
 
 @routine
 def _correct(
-    kept: np.ndarray, inverse: np.ndarray, facts: np.ndarray, vector: np.ndarray, work: np.ndarray
+    kept: np.ndarray, inverse: np.ndarray, norms: ColumnNorms, vector: np.ndarray, work: np.ndarray
 ) -> tuple[float, float]:
     """Take G⁻¹·work[0] from the coefficients. Returns their scaled size, and the fall in the sum
     of squares. Float64 is enough here: the next exact gradient repairs this step's roundings."""
@@ -269,7 +274,7 @@ def _correct(
     for k in range(rank):
         j = kept[k]
         vector[0, j], vector[1, j] = pair_sum((vector[0, j], vector[1, j]), (-work[2, k], 0.0))
-        size += (vector[0, j] * facts[SPREAD, j]) ** 2
+        size += (vector[0, j] * norms.spreads[j]) ** 2
     return math.sqrt(size), fall
 
 
@@ -277,7 +282,7 @@ def _correct(
 def _assess(
     kept: np.ndarray,
     covariance: np.ndarray,
-    facts: np.ndarray,
+    norms: ColumnNorms,
     noise: np.ndarray,
     target: int,
     vector: np.ndarray,
@@ -285,26 +290,26 @@ def _assess(
 ) -> tuple[float, float, float]:
     """What the summary's own roundings can do to a solution: the error of the scaled slopes,
     the size to compare it with, and the error of the residual sum of squares."""
-    epsilon = noise[0] / facts[SPREAD, 0] ** 2  # of the sums that gave each block's means
+    epsilon = noise[0] / norms.spreads[0] ** 2  # of the sums that gave each block's means
     push, size, reach = noise[target] + epsilon * squares, 0.0, 0.0
     for i in range(len(kept)):
         column = kept[i]
         if column == 0:
             continue
         push += noise[column] * vector[0, column] ** 2
-        size += (facts[SPREAD, column] * vector[0, column]) ** 2
+        size += (norms.spreads[column] * vector[0, column]) ** 2
         row = epsilon * covariance[i, i]
         for k in range(len(kept)):
             row += covariance[i, k] ** 2 * noise[kept[k]] if kept[k] else 0.0
-        reach += row * facts[SPREAD, column] ** 2
-    return math.sqrt(reach * push), max(math.sqrt(size), facts[SPREAD, target] / 1000), push
+        reach += row * norms.spreads[column] ** 2
+    return math.sqrt(reach * push), max(math.sqrt(size), norms.spreads[target] / 1000), push
 
 
 @kernel
 def regress(
     gram: np.ndarray,
     noise: np.ndarray,
-    facts: np.ndarray,
+    norms: ColumnNorms,
     kept: np.ndarray,
     inverse: np.ndarray,
     covariance: np.ndarray,
@@ -321,14 +326,14 @@ def regress(
     vector[0, target], reach = -1.0, 0.0
     for k in range(len(kept)):
         work[0, kept[k]] = -gram[0, place(kept[k], target)]
-        reach += covariance[k, k] * facts[SPREAD, kept[k]] ** 2
-    fall = _correct(kept, inverse, facts, vector, work)[1]
+        reach += covariance[k, k] * norms.spreads[kept[k]] ** 2
+    fall = _correct(kept, inverse, norms, vector, work)[1]
     for _ in range(_MOST_REFINEMENTS):
         residual, explained, penalty = _measure(
-            gram, facts, leading, target, intercept, vector, work
+            gram, norms, leading, target, intercept, vector, work
         )
         before = fall
-        size, fall = _correct(kept, inverse, facts, vector, work)
+        size, fall = _correct(kept, inverse, norms, vector, work)
         # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
         remaining = math.sqrt(reach * fall * min(fall / before, 1.0)) if before else 0.0
         if remaining <= 1e-24 * size or fall > before / 4:
@@ -336,13 +341,13 @@ def regress(
     if not penalty:
         residual, explained = residual - fall, max(explained + fall, 0.0)
     residual = max(residual, 0.0)
-    error, size, residual_error = _assess(kept, covariance, facts, noise, target, vector, residual)
+    error, size, residual_error = _assess(kept, covariance, norms, noise, target, vector, residual)
     return residual, explained, penalty, error + remaining, size, residual_error
 
 
 @kernel
 def mirror_and_reach(
-    covariance: np.ndarray, inverse: np.ndarray, facts: np.ndarray, kept: np.ndarray
+    covariance: np.ndarray, inverse: np.ndarray, norms: ColumnNorms, kept: np.ndarray
 ) -> float:
     """Complete a covariance from its lower triangle. Returns the largest ratio of a column's
     tolerance to its pivot, which is 1 or more if it is aliased."""
@@ -351,7 +356,7 @@ def mirror_and_reach(
         ratio = 0.0
         for k in range(i + 1):
             covariance[k, i] = covariance[i, k]
-            ratio += abs(inverse[0, i, k]) * facts[TOLERANCE, kept[k]]
+            ratio += abs(inverse[0, i, k]) * norms.tolerances[kept[k]]
         worst = max(worst, ratio)
     return worst
 

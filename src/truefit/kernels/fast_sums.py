@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.kernels.auxiliary import substitute_residuals
 from truefit.kernels.columns import (
     ADDRESS,
     FETCHES,
@@ -51,7 +52,6 @@ from truefit.kernels.lanes import (
     totals,
     zeros,
 )
-from truefit.kernels.leftovers import swap_in_leftovers
 from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
 
@@ -254,7 +254,7 @@ def fast_sums(
 
     Two columns that are both past the first `paired` may be skipped. `bulk`, which starts as
     zeros, gets the root sum of squares of the tiles' diagonals. `relations` holds the last
-    arguments of `swap_in_leftovers`.
+    arguments of `substitute_residuals`.
     """
     width = len(shifts)
     panels, leading = (width + PANEL - 1) // PANEL, (paired + PANEL - 1) // PANEL
@@ -264,7 +264,7 @@ def fast_sums(
         count, dither = min(TILE, rows - start), dither_of(seed + start)
         weigh(table, start, count, weight_scale, scratch)
         if relations is not None:
-            swap_in_leftovers(table, start, count, *relations)
+            substitute_residuals(table, start, count, *relations)
         fetch = start + TILE, pace, 0, 0, 0
         fetch = pack(table, start, count, dither, scales, shifts, scratch, fetch)
         undo = 1.0 / (dither[0] * dither[1]) ** 2

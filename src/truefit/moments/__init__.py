@@ -1,6 +1,6 @@
 """The small, mergeable summary of rows that every route to a fit produces."""
 
-from truefit.moments.batches import summarise
+from truefit.moments.batches import batch_moments
 from truefit.moments.state import MAX_COLUMNS, Moments
 
-__all__ = ["MAX_COLUMNS", "Moments", "summarise"]
+__all__ = ["MAX_COLUMNS", "Moments", "batch_moments"]

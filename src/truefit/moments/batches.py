@@ -8,7 +8,7 @@ from truefit.moments.summing import sparse_slots, sum_rows
 from truefit.rows import Rows, Sparse
 
 
-def summarise(rows: Rows) -> Moments:
+def batch_moments(rows: Rows) -> Moments:
     """The summary of rows that will not be read again, fit to be merged with any others."""
     if rows.sparse is None:
         moments, whole = sum_rows(rows, exact=False), []

@@ -23,7 +23,10 @@ def loses_signal(factor: Factor) -> bool:
     spreads = factor.spreads[factor.aliased]
     terms = np.abs(factor.relations) * (factor.spreads[factor.kept] * (factor.kept > 0))
     huge = np.count_nonzero(terms > _HUGE * spreads[:, None], axis=1)
-    is_lost = factor.leftovers > np.where(huge > _FEW_TERMS, _LOST_TO_MANY, _LOST_TO_FEW) * spreads
+    is_lost = (
+        factor.relation_residuals
+        > np.where(huge > _FEW_TERMS, _LOST_TO_MANY, _LOST_TO_FEW) * spreads
+    )
     return bool((is_lost & (huge > 0) & factor.is_varying(factor.aliased)).any())
 
 
@@ -33,7 +36,7 @@ def strongest_first(factor: Factor) -> np.ndarray:
     count = taken = len(columns)
     order, lower = np.empty(count, np.int64), np.zeros((2, count + 1, count + SLACK))
     for step in range(count):
-        if not cholesky.pivot(factor.moments.gram, factor.facts, columns, step, order, lower):
+        if not cholesky.pivot(factor.moments.gram, factor.norms, columns, step, order, lower):
             taken = step
             break
     return np.append(columns[order[:taken]], np.delete(columns, order[:taken]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from truefit.kernels import cholesky
-from truefit.kernels.cholesky import PENALTY, SPREAD, TOLERANCE
+from truefit.kernels.cholesky import ColumnNorms
 from truefit.moments.state import EXACT_EPSILON, Moments
 
 
@@ -16,13 +16,13 @@ class Factor:
 
     moments: Moments
     intercept: bool
-    facts: np.ndarray  # see kernels.cholesky.describe
+    norms: ColumnNorms
     kept: np.ndarray  # columns of the summary, in the order taken
     padded_inverse: np.ndarray  # T as pairs, with spare rows and columns
     _covariance: np.ndarray  # likewise
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
-    leftovers: np.ndarray  # the norm of what each relation misses
+    relation_residuals: np.ndarray  # the norm of what each relation misses
     epsilon: float = 2.0**-104  # of the arithmetic that made it
 
     @property
@@ -37,23 +37,23 @@ class Factor:
 
     @property
     def spreads(self) -> np.ndarray:
-        return self.facts[SPREAD]
+        return self.norms.spreads
 
     @property
     def tolerances(self) -> np.ndarray:
-        return self.facts[TOLERANCE]
+        return self.norms.tolerances
 
     @property
     def penalties(self) -> np.ndarray:
-        return self.facts[PENALTY]
+        return self.norms.penalties
 
     @property
-    def uncertainty(self) -> float:
+    def error_bound(self) -> float:
         """A bound on the relative error of a variance or a leverage computed from this."""
         noise = self.moments.noise + self.epsilon * self.moments.squares
         rounding = 2.0**-52 * self._magnification * self.is_well_conditioned
-        blur = 0.0 if self.intercept else noise[0] / self.moments.gram[0, 0]
-        return float(self.covariance.diagonal() @ noise[self.kept] + blur) + rounding + 2.0**-50
+        uniform = 0.0 if self.intercept else noise[0] / self.moments.gram[0, 0]
+        return float(self.covariance.diagonal() @ noise[self.kept] + uniform) + rounding + 2.0**-50
 
     @property
     def variance_error(self) -> float:
@@ -61,7 +61,7 @@ class Factor:
         noise = (self.moments.noise + self.epsilon * self.moments.squares)[self.kept]
         covariance = self.covariance
         errors = np.einsum("ij,ij,j->i", covariance, covariance, noise) / covariance.diagonal()
-        return float(errors.max(initial=0) + self.moments.blur)
+        return float(errors.max(initial=0) + self.moments.relative_error)
 
     @property
     def shares(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Factor:
         return 1 / (self.inverse[0].diagonal() * self.spreads[self.kept])
 
     @property
-    def reach(self) -> float:
+    def sensitivity(self) -> float:
         """The most that the scaled coefficients can move for a unit change in fitted values."""
         return math.sqrt(self.covariance.diagonal() @ self.spreads[self.kept] ** 2)
 
@@ -89,16 +89,16 @@ class Factor:
     def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         """Half the penalised gradient for every column, and the residual sum of squares."""
         work = cholesky.workspace(width := self.moments.width)
-        arguments = self.moments.gram, self.facts, width, target, self.intercept
+        arguments = self.moments.gram, self.norms, width, target, self.intercept
         return work[0, :width], cholesky.measure(*arguments, coefficients, work)[0]
 
     @property
-    def slack(self) -> np.ndarray:
+    def relation_tolerances(self) -> np.ndarray:
         """For each aliased column, the norm within which its relation holds."""
         return self.tolerances[self.aliased] + np.abs(self.relations) @ self.tolerances[self.kept]
 
     @property
-    def doubts(self) -> np.ndarray:
+    def relation_errors(self) -> np.ndarray:
         """For each aliased column, the error of the sum of squares that its relation leaves."""
         return self._over_relations(self.moments.noise)
 
@@ -108,7 +108,9 @@ class Factor:
         if not len(self.aliased):
             return True
         unavoidable = 2 * EXACT_EPSILON * self._over_relations(self.moments.squares)
-        return bool((self.doubts <= 1e-4 * self.slack**2 + unavoidable).all())
+        return bool(
+            (self.relation_errors <= 1e-4 * self.relation_tolerances**2 + unavoidable).all()
+        )
 
     def _over_relations(self, squares: np.ndarray) -> np.ndarray:
         return squares[self.aliased] + self.relations**2 @ (squares[self.kept] * (self.kept > 0))
@@ -131,13 +133,13 @@ class Factor:
 
     def solve(self, target: int) -> "Regression":
         """Regress a column on the kept ones."""
-        moments, facts, kept = self.moments, self.facts, self.kept
+        moments, norms, kept = self.moments, self.norms, self.kept
         vector, work = np.zeros((2, width := moments.width)), cholesky.workspace(width)
         leading = max(moments.predictors, kept.item(-1) if len(kept) else 0) + 1
         residual, explained, penalty, error, size, residual_error = cholesky.regress(
             moments.gram,
             moments.noise,
-            facts,
+            norms,
             kept,
             self.padded_inverse,
             self._covariance,
@@ -150,7 +152,7 @@ class Factor:
         error = error / size if size else 0.0
         if error > 1e-8 and moments.is_exact:  # the factor behind the estimate is itself coarse
             error *= 20
-        spread = facts.item(SPREAD, target)
+        spread = norms.spreads.item(target)
         cancels = size > 1000 * spread
         is_close = (size + spread) ** 2 >= 1e7 * residual
         return Regression(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from truefit.kernels import cholesky
-from truefit.kernels.cholesky import PENALTY, TOLERANCE
+from truefit.kernels.cholesky import ColumnNorms
 from truefit.kernels.triangle import SLACK, unpack
 from truefit.moments import choosing
 from truefit.moments.factor import Factor
@@ -33,16 +33,16 @@ def factorise(
     is_whole = columns is None
     if columns is None:
         columns = np.arange(0 if intercept else 1, 1 + moments.predictors)
-    facts = _facts(moments, intercept, penalties)
+    norms = column_norms(moments, intercept, penalties)
     if is_wide(len(columns), moments.nobs) and (
-        factor := _by_floats(moments, intercept, facts, columns, False)
+        factor := _by_floats(moments, intercept, norms, columns, False)
     ):
         return factor
-    factor = _by_pairs(moments, intercept, facts, columns)
+    factor = _by_pairs(moments, intercept, norms, columns)
     if not (is_whole and choosing.loses_signal(factor)):
         return factor
-    facts[TOLERANCE, 0] = 0.0  # or the shifts would count, and they vary with the units
-    aliased = _by_pairs(moments, intercept, facts, choosing.strongest_first(factor)).aliased
+    norms.tolerances[0] = 0.0  # or the shifts would count, and they vary with the units
+    aliased = _by_pairs(moments, intercept, norms, choosing.strongest_first(factor)).aliased
     return factorise_without(moments, intercept, aliased, penalties)
 
 
@@ -51,12 +51,15 @@ def factorise_without(
 ) -> Factor:
     """On the intercept's column and the predictors, where it is settled which are aliased."""
     others = np.setdiff1d(np.arange(0 if intercept else 1, 1 + moments.predictors), aliased)
-    facts, columns = _facts(moments, intercept, penalties), np.append(others, np.sort(aliased))
+    norms, columns = (
+        column_norms(moments, intercept, penalties),
+        np.append(others, np.sort(aliased)),
+    )
     if is_wide(len(columns), moments.nobs):
-        factor = _by_floats(moments, intercept, facts, columns, False)
+        factor = _by_floats(moments, intercept, norms, columns, False)
         if factor and np.array_equal(factor.kept, others):
             return factor
-    return _by_pairs(moments, intercept, facts, columns, len(others))
+    return _by_pairs(moments, intercept, norms, columns, len(others))
 
 
 def factorise_roughly(
@@ -67,7 +70,9 @@ def factorise_roughly(
     It takes a column to be aliased if the summary cannot tell, so the caller must check.
     """
     columns = np.arange(0 if intercept else 1, last + 1)
-    return _by_floats(moments, intercept, _facts(moments, intercept, penalties), columns, True)
+    return _by_floats(
+        moments, intercept, column_norms(moments, intercept, penalties), columns, True
+    )
 
 
 def is_wide(columns: int, nobs: int) -> bool:
@@ -76,16 +81,18 @@ def is_wide(columns: int, nobs: int) -> bool:
     return columns > _FLOAT_COLUMNS * (2 if nobs > 200 * columns else 1)
 
 
-def _facts(moments: Moments, intercept: bool, penalties: np.ndarray | None) -> np.ndarray:
-    facts = np.zeros((3, moments.width))
-    cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, facts)
-    if penalties is not None:
-        facts[PENALTY] = penalties
-    return facts
+def column_norms(
+    moments: Moments, intercept: bool, penalties: np.ndarray | None = None
+) -> ColumnNorms:
+    width = moments.width
+    penalties = np.zeros(width) if penalties is None else penalties
+    norms = ColumnNorms(np.empty(width), np.empty(width), penalties)
+    cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, norms)
+    return norms
 
 
 def _by_pairs(
-    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, choices: int = -1
+    moments: Moments, intercept: bool, norms: ColumnNorms, columns: np.ndarray, choices: int = -1
 ) -> Factor:
     """If `choices` is given, just so many of the first columns are kept."""
     count = len(columns)
@@ -95,7 +102,7 @@ def _by_pairs(
         last = min(first + _COLUMNS_AT_ONCE, count)
         rank = cholesky.factorise(
             moments.gram,
-            facts,
+            norms,
             columns,
             first,
             last,
@@ -112,7 +119,7 @@ def _by_pairs(
         return Factor(
             moments,
             intercept,
-            facts,
+            norms,
             kept,
             inverse,
             covariance,
@@ -120,22 +127,22 @@ def _by_pairs(
             relations[:0],
             _NO_COLUMNS,
         )
-    leftovers = relations[: count - rank, -1].copy()
+    residuals = relations[: count - rank, -1].copy()
     kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
     is_aliased = np.ones(moments.width, bool)
     is_aliased[kept] = False
     aliased = columns[is_aliased[columns]]
     inverse = inverse[:, :rank, :rank].copy()
     return Factor(
-        moments, intercept, facts, kept, inverse, covariance, aliased, relations, leftovers
+        moments, intercept, norms, kept, inverse, covariance, aliased, relations, residuals
     )
 
 
 def _by_floats(
-    moments: Moments, intercept: bool, facts: np.ndarray, columns: np.ndarray, roughly: bool
+    moments: Moments, intercept: bool, norms: ColumnNorms, columns: np.ndarray, roughly: bool
 ) -> Factor | None:
     """The factor in float64, or None where that is too coarse to be sure of."""
-    diagonal, is_penalised = moments.squares + facts[PENALTY], facts[PENALTY].any()
+    diagonal, is_penalised = moments.squares + norms.penalties, norms.penalties.any()
     is_kept = diagonal[columns] > 0
     most_suspects = 0 if is_penalised else 2 + len(columns) // 10  # each takes a solve
     if not 0 < is_kept.sum() <= (len(columns) if is_penalised else moments.nobs + most_suspects):
@@ -154,28 +161,28 @@ def _by_floats(
     error = 2.0**-52 * (covariance.diagonal()[: len(kept)] @ diagonal[kept])
     if not error <= (_ROUGH_ERROR if roughly else _FLOAT_ERROR):
         return None
-    if cholesky.mirror_and_reach(covariance, inverse, facts, kept) >= 1:
+    if cholesky.mirror_and_reach(covariance, inverse, norms, kept) >= 1:
         return None
-    relations, leftovers = np.zeros((len(aliased), len(kept))), np.zeros(len(aliased))
+    relations, residuals = np.zeros((len(aliased), len(kept))), np.zeros(len(aliased))
     factor = Factor(
         moments,
         intercept,
-        facts,
+        norms,
         kept,
         inverse,
         covariance,
         aliased,
         relations,
-        leftovers,
+        residuals,
         2.0**-52,
     )
     for row, earlier in enumerate(np.cumsum(is_kept)[~is_kept]):
         if diagonal[aliased[row]] > 0:
             regression = replace(factor, kept=kept[:earlier]).solve(int(aliased[row]))
             relations[row] = regression.coefficients[0, kept]
-            leftovers[row] = math.sqrt(regression.residual)
-    allowed = factor.slack**2 + 30 * factor.doubts * roughly
-    return factor if (leftovers**2 <= allowed).all() else None
+            residuals[row] = math.sqrt(regression.residual)
+    allowed = factor.relation_tolerances**2 + 30 * factor.relation_errors * roughly
+    return factor if (residuals**2 <= allowed).all() else None
 
 
 def _cholesky(moments: Moments, columns: np.ndarray, diagonal: np.ndarray) -> Cholesky:

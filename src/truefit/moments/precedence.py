@@ -44,8 +44,8 @@ def by_precedence(factor: Factor, terms: Sequence[Term]) -> Factor:
     if not is_same_span or is_aliased[chosen.kept].any():
         return factor
     ascending = np.argsort(chosen.aliased)
-    chosen.aliased, chosen.relations, chosen.leftovers = (
-        each[ascending] for each in (chosen.aliased, chosen.relations, chosen.leftovers)
+    chosen.aliased, chosen.relations, chosen.relation_residuals = (
+        each[ascending] for each in (chosen.aliased, chosen.relations, chosen.relation_residuals)
     )
     return chosen
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truefit.kernels.auxiliary import SLOT, add_to_column
 from truefit.kernels.columns import aligned
-from truefit.kernels.leftovers import SLOT, add_to_column
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
 from truefit.moments.state import Moments
@@ -54,7 +54,7 @@ def find_relations(factor: Factor) -> Relations:
     pivots, varies = 1 / factor.inverse[0, weak, weak], factor.is_varying(factor.aliased)
     targets = np.concatenate([kept[weak], factor.aliased[varies]])
     # What a fast summary leaves of an aliased column is its own error, and may be far too much.
-    faint = np.minimum(factor.leftovers, 1e-13 * factor.spreads[factor.aliased])
+    faint = np.minimum(factor.relation_residuals, 1e-13 * factor.spreads[factor.aliased])
     leftovers = np.concatenate([pivots, faint[varies]])
     matrix = np.zeros((len(targets), sample.width))
     matrix[:, kept] = np.vstack(

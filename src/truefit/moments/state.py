@@ -35,7 +35,7 @@ class Moments:
     nobs: int
     log_weights: float  # summed over the observations, for the likelihood
     # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]). Besides, the
-    # product of any two combinations may be off by a share `blur` of their norms'.
+    # product of any two combinations may be off by a share `relative_error` of their norms'.
     noise: np.ndarray
     is_exact: bool  # whether the exact tier made all of it
     roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
@@ -55,7 +55,7 @@ class Moments:
         return self.gram[0].take(_places(self.width)[0])
 
     @property
-    def blur(self) -> float:
+    def relative_error(self) -> float:
         """The relative error that is alike in every direction. The column of ones carries it."""
         return self.noise[0] / self.gram[0, 0]
 

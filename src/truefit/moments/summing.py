@@ -15,9 +15,15 @@ from truefit.kernels.fast_sums import fast_sums, tile_size
 from truefit.kernels.narrow_sums import MOST_WIDTH, kinds_of, narrow_sums
 from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
-from truefit.moments.framing import Frame, column_roundings, frame_of, shared_frame, sparse_extents
 from truefit.moments.precision import is_exact_tier_free
 from truefit.moments.relations import Relations
+from truefit.moments.scaling import (
+    Frame,
+    column_roundings,
+    scaling_of,
+    shared_frame,
+    sparse_extents,
+)
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
@@ -91,7 +97,7 @@ class _Pass:
         if self.frame:
             weighting, (exponents, scales, shifts) = (0, count, 0.0), self.frame
         else:
-            weighting, exponents, scales, shifts = frame_of(rows, columns, start, exact, scratch)
+            weighting, exponents, scales, shifts = scaling_of(rows, columns, start, exact, scratch)
         if relations := self.relations:
             exponents, scales, shifts = exponents.copy(), scales.copy(), shifts.copy()
             exponents[relations.targets] = relations.exponents[relations.targets]

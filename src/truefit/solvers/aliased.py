@@ -21,13 +21,13 @@ def clean_relations(factor: Factor) -> CleanRelations:
     varying, spreads = factor.is_varying(factor.aliased), factor.spreads[factor.kept]
     aliased, relations = factor.aliased[varying], factor.relations[varying]
     sizes = np.abs(relations)
-    noise = factor.leftovers[varying] + 2.0**-52 * (sizes * spreads).max(axis=1, initial=0)
+    noise = factor.relation_residuals[varying] + 2.0**-52 * (sizes * spreads).max(axis=1, initial=0)
     is_noise, is_doubtful = sizes * spreads <= noise[:, None], np.zeros(sizes.shape, bool)
     if factor.moments.nobs > len(factor.kept):  # or else any relation is exact, and needs them all
         # Correlated columns can fit roundings with far larger terms, which cancel.
-        # A pruned relation must hold about as well as the whole one. `factor.slack` would not do:
+        # A pruned relation must hold about as well as the whole one. Its tolerance would not do:
         # it grows with the very terms that are dropped, and can exceed the column's spread.
-        slack = np.maximum(2 * factor.leftovers[varying], factor.tolerances[aliased])
+        slack = np.maximum(2 * factor.relation_residuals[varying], factor.tolerances[aliased])
         slack = np.minimum(slack, 1e-4 * factor.spreads[aliased])
         is_doubtful = (sizes <= slack[:, None] * np.sqrt(factor.covariance.diagonal())) & (
             factor.kept > 0

@@ -97,12 +97,12 @@ class _Request(NamedTuple):
     def _solve(self, moments: Moments, targets: Sequence[int], ridge: float) -> list[Solution]:
         penalties = None
         if ridge:
-            from truefit.solvers.penalised import in_frame
+            from truefit.solvers.penalised import with_penalties
 
             # A constant column gets no penalty, so that it is still found and set aside.
             blank = factorise(moments, self.intercept, np.arange(0))
             varies = blank.is_varying(np.arange(moments.width))
-            moments, penalties = in_frame(moments, ridge)
+            moments, penalties = with_penalties(moments, ridge)
             penalties *= varies
         factor = self._factor(moments, penalties)
         may_refine = not self.positive and len(targets) <= 1 + moments.predictors // 16

@@ -72,7 +72,7 @@ def _shorten_without(
         factor,
         aliased=factor.aliased[stays],
         relations=factor.relations[stays],
-        leftovers=factor.leftovers[stays],
+        relation_residuals=factor.relation_residuals[stays],
     )
     return [replace(each, is_shortest=False) for each in shorten(fewer, targets, regressions)]
 
@@ -144,7 +144,9 @@ class _Sharing:
             return float(rounding)
         # Past the precision of the factor, only a closer look tells roundings from none.
         unseen = 2.0**-52 * np.abs(multiples) @ factor.spreads[factor.kept]
-        errors = gains * np.maximum(factor.leftovers[factor.is_varying(factor.aliased)], unseen)
+        errors = gains * np.maximum(
+            factor.relation_residuals[factor.is_varying(factor.aliased)], unseen
+        )
         for row in np.flatnonzero(errors > _SLIGHT_ERROR):
             relation = factor.solve(column := int(aliased[row])).coefficients
             if abs(factor.measure(column, relation)[1]) <= (1e-5 * unseen[row]) ** 2:

@@ -13,7 +13,7 @@ from truefit.solvers.aliased import column_coordinates
 from truefit.solvers.solution import times_power_of_two
 
 
-def in_frame(moments: Moments, ridge: float) -> tuple[Moments, np.ndarray]:
+def with_penalties(moments: Moments, ridge: float) -> tuple[Moments, np.ndarray]:
     """The summary on scales where the penalty is in range, and the penalty on each column."""
     slopes = slice(1, 1 + moments.predictors)
     least = least_exponent(ridge, moments.weight_exponent)

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from truefit import threads
+from truefit.kernels.auxiliary import project_residual
 from truefit.kernels.columns import Columns, aligned
 from truefit.kernels.combine import absorb_shifts
 from truefit.kernels.lanes import LANES
-from truefit.kernels.leftovers import project_leftover
 from truefit.kernels.survey import SCRATCH
 from truefit.kernels.triangle import row_start
 from truefit.moments.factor import Factor, Regression
@@ -62,8 +62,8 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     parts = np.abs([row[kept], gradient[kept], np.take(products, kept)]).sum(axis=0)
     stray = 2.0**-52 * math.hypot(*parts / factor.spreads[kept])
     stray += 2.0**-98 * math.sqrt(squares)
-    moved = math.sqrt(factor.uncertainty * push) + rounding + factor.reach * stray
-    error = factor.reach * moved / (size or 1)
+    moved = math.sqrt(factor.error_bound * push) + rounding + factor.sensitivity * stray
+    error = factor.sensitivity * moved / (size or 1)
     residual_error = push + 4 * rounding * (math.sqrt(squares) + rounding)
     return replace(mended, error=float(error), residual_error=residual_error, is_refined=True)
 
@@ -78,7 +78,7 @@ def _products(
         columns = Columns([rows.weights, rows.frequencies, *arrays], start, stop)
         out, table = np.zeros((len(shifts) + 1, 2 * LANES)), columns.table
         arguments = 2.0**-weight_exponent, shifts, aligned(SCRATCH), out
-        project_leftover(table, columns.count, *arguments, relation.arguments(table))
+        project_residual(table, columns.count, *arguments, relation.arguments(table))
         return out
 
     most = most_converted(arrays, len(shifts))

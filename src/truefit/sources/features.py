@@ -9,7 +9,7 @@ import numpy as np
 from truefit.combination import plain_product
 from truefit.kernels.cholesky import column_tolerance
 from truefit.kernels.columns import TILE
-from truefit.moments.framing import column_roundings
+from truefit.moments.scaling import column_roundings
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite
 

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from truefit.errors import DataError, Error
 from truefit.inference.coordinates import parameter_coordinates
-from truefit.moments import Moments, summarise
+from truefit.moments import Moments, batch_moments
 from truefit.solvers import direct
 from truefit.views.plots.canvas import INK, MUTED, Picture, shortened, signed
 from truefit.views.plots.subject import Subject
@@ -27,7 +27,7 @@ class Surface:
         self.names, self._intercept = fit.names, fit.design.intercept
         if len(self.names) < 2:
             raise Error("Contours need two parameters, and this fit has one. Use kind='loss'.")
-        blocks = (summarise(rows) for rows in subject.weighted_blocks() if rows.count)
+        blocks = (batch_moments(rows) for rows in subject.weighted_blocks() if rows.count)
         first = next(blocks, None)
         moments = first and functools.reduce(Moments.merge, blocks, first).centred()
         if not moments or not moments.nobs:

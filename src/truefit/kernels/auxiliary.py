@@ -63,7 +63,7 @@ def _scale_columns(
 
 
 @routine
-def swap_in_leftovers(
+def substitute_residuals(
     table: np.ndarray,
     start: int,
     count: int,
@@ -110,7 +110,7 @@ def swap_in_leftovers(
 
 
 @kernel
-def project_leftover(
+def project_residual(
     table: np.ndarray,
     rows: int,
     weight_scale: float,
@@ -126,7 +126,7 @@ def project_leftover(
     for start in range(0, rows, TILE):
         count = min(TILE, rows - start)
         weigh(table, start, count, weight_scale, scratch)
-        swap_in_leftovers(table, start, count, *relation)
+        substitute_residuals(table, start, count, *relation)
         for k in range(0, padded(count), LANES):
             store(scratch, VALUE + k, load(scratch, WEIGHT + k) * load(work, leftover + k))
         for j in range(width + 1):

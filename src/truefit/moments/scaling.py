@@ -16,7 +16,7 @@ _SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
 Frame = tuple[np.ndarray, np.ndarray, np.ndarray]  # each column's exponent, scale and shift
 
 
-def frame_of(
+def scaling_of(
     rows: Rows, columns: Columns, start: int, from_every_row: bool, scratch: np.ndarray
 ) -> tuple[tuple[int, int, float], np.ndarray, np.ndarray, np.ndarray]:
     """The weights' exponent, count and logarithms; the columns' exponents, scales and shifts."""
