@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -200,3 +201,26 @@ def test_help_loads_no_numerics():
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
         == "set()\n"
     )
+
+
+@pytest.mark.parametrize("skip", ["2,3", "2-3", "3,2,"])
+def test_skip_and_rows_pick_out_a_table(run, tmp_path, skip):
+    (tmp_path / "a.csv").write_text("x,y\nm,kg\nu,v\n1,3\n2,5\n4,9\nthe end\n")
+    assert "(--skip 2,3)" in run("fit", "a.csv", "--rows", 5, fails=True)[1]
+    assert "(--rows 3)" in run("fit", "a.csv", "--skip", skip, fails=True)[1]
+    record = json.loads(run("fit", "a.csv", "--skip", skip, "--rows", 3, "--json")[0])
+    assert record["params"] == pytest.approx([1, 2])
+    assert "neither a count nor lines" in run("fit", "a.csv", "--skip", "two", fails=True)[1]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "cp1251", "ascii"])
+def test_it_prints_on_any_console(tmp_path, encoding):
+    (path := tmp_path / "a.csv").write_text("面积,größe\n1,2\n2,4\n3,7\n5,8\n", "utf-8")
+    done = subprocess.run(
+        [sys.executable, "-m", "truefit", "fit", path],
+        env=os.environ | {"PYTHONIOENCODING": encoding},
+        capture_output=True,
+        check=True,
+    )
+    assert "Intercept" in done.stdout.decode(encoding)
+    assert ("面积" in done.stdout.decode(encoding)) == (encoding == "gbk")

@@ -38,7 +38,8 @@ def test_merged_codes_and_swallowed_rows_are_pointed_out(write):
     codes = write("v,y\n" + "3.1,1\n3.10,50\n3.9,9\n" * 3)
     assert "'3.1', '3.10', count as one group" in truefit.lm("y ~ factor(v)", codes).summary()
     dittos = write('n,x,y\na,1,1\n",2,2\nb,3,4\n",4,3\nc,5,5\nd,6,7\n')
-    assert "A quote at line 3 " in truefit.compare("y ~ x", dittos, solvers=["direct"]).summary()
+    with pytest.raises(truefit.DataError, match="Line 3 .* opens a quote"):
+        truefit.compare("y ~ x", dittos, solvers=["direct"])
 
 
 def test_a_report_never_replaces_its_data(write):

@@ -171,7 +171,7 @@ def test_one_large_parquet_file_is_shared(client, tmp_path, piece_count):
 
 LINES = "".join(f"{k % 13},{k % 7}.5,g{k % 3}\n" for k in range(900))
 TEXTS = {
-    "titles and totals": (f"Sales\n\nx,y,g\n{LINES}Total,99999,\n" + "\n" * 3000).encode(),
+    "titles and totals": (f"Sales\n\nx,y,g\n{LINES}Total,3144,\n" + "\n" * 3000).encode(),
     "quoted line ends": ("x,y,g\n" + LINES.replace("g1", '"g\n\n\n1"')).encode(),
     "blank rows": (
         "x,y,g\r\n" + LINES.replace("g1\n", "g1\n,,\n\n").replace("\n", "\r\n")

@@ -63,6 +63,7 @@ def test_a_late_large_integer_is_exact(save):
         ('\n1,2,3,4,"u\nv"\nx,2,3,4,u', "'x' at line 305 "),
         ('"1,234",2,3,4,u', "line 302 .* ambiguous"),
         ('1, "2,3",4,u', "Line 302 .* 4 fields"),
+        ('1,2,3,"a"b",4,"a"b"', "Line 302 .* 6 fields"),
         ('1,2,3,"4,u"', "Line 302 .* 4 fields"),
         ("1,2,3,4,\n1,2,3,4\n1,2,3,4,,", "Line 303 .* 4 fields"),
     ],

@@ -150,6 +150,12 @@ def test_series_in_which_a_value_is_the_sum_of_others_are_data(save, x):
     assert not table.notes
 
 
+@pytest.mark.parametrize("text", ["1,2\n2,4\n3,oops\n", "0,1\n1,2\n2,3\n3,oops\n4,1\n"])
+def test_a_stray_word_makes_no_total_of_its_row(read, save, text):
+    with pytest.raises(DataError, match="'oops'"):
+        read(save("x,y\n" + text))
+
+
 def test_ordinary_tables_raise_no_alarm(read, save):
     random = np.random.default_rng(0)
     kinds = [

@@ -59,7 +59,7 @@ GROUPS = {
         "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
     },
     "model": {
-        "weights": _Option("COLUMN", "Precision weights."),
+        "weights": _Option("COLUMN", "Precision weights; in predict, those of the new rows."),
         "frequencies": _Option("COLUMN", "How many times each row occurred."),
         "ridge": _Option(
             "PENALTY", "Penalise the slopes' squares: a number, or auto.", {"type": _number_or_word}
@@ -122,7 +122,7 @@ _COMMANDS = {
     "predict": (
         "Write a saved model's prediction for each row of a table, as CSV.",
         ["model", "data"],
-        ["output", "interval", "level"],
+        ["output", "interval", "level", "weights"],
     ),
     "compare": (
         "Solve one problem directly and by each kind of gradient descent, side by side.",

@@ -74,10 +74,14 @@ def _predict(asked: Namespace) -> None:
     check_outputs([asked.data, str(asked.model)], {"--output": output})
     if asked.level is not None and not asked.interval:
         raise truefit.Error("--level applies to an interval, so give --interval too.")
+    if asked.weights is not None and asked.interval != "prediction":
+        raise truefit.Error(
+            "--weights applies to a prediction interval: add --interval prediction."
+        )
     level = 0.95 if asked.level is None else asked.level
     result, table = truefit.load(asked.model), _open(asked)
     with replacing(output) if output else binary_output() as out:
-        empty = write_predictions(result, table, out, asked.interval, level)
+        empty = write_predictions(result, table, out, asked.interval, level, asked.weights)
     for remark in table.notes:
         note(remark)
     note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")

@@ -81,6 +81,12 @@ def full_records(block: Block, separator: str, width: int) -> Compact | None:
     )
 
 
+def has_orderly_quotes(text: bytes, separator: str) -> bool:
+    """Whether they come in pairs that enclose whole fields."""
+    quotes, values = _places(text, '"'), np.frombuffer(text, np.uint8)
+    return len(quotes) % 2 == 0 and _enclose_fields(quotes, values, separator.encode())
+
+
 def _places(text: bytes, byte: str) -> np.ndarray:
     if byte.encode() not in text:
         return np.empty(0, np.intp)

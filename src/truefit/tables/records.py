@@ -15,9 +15,9 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.tables.cells import count_values, is_value, strip
-from truefit.tables.compacting import full_records, single_spaced
+from truefit.tables.compacting import full_records, has_orderly_quotes, single_spaced
 from truefit.tables.layout import Layout
-from truefit.tables.lines import Block, count_byte, count_pairs
+from truefit.tables.lines import Block, count_byte
 from truefit.tables.numerals import may_be_rounded
 from truefit.tables.options import WHITESPACE
 from truefit.tables.shape import Row
@@ -124,21 +124,21 @@ class RecordSplitter(NamedTuple):
         tidy = single_spaced(block) if self.separator == WHITESPACE else block
         if tidy is None or not self.separator.isascii():
             return None
-        width, quotes = self.layout.width, count_byte(tidy.text, '"') if b'"' in tidy.text else 0
+        width, has_quotes = self.layout.width, b'"' in tidy.text
         spare = range(self.layout.filled_width, width)
         wanted = sorted({*self.positions, *self.dotted, *spare, width - 1})
         wanted = list(range(width)) if len(wanted) > 0.8 * width else wanted
         columns = None
-        if self._looks_regular(tidy, quotes, len(wanted) == width):
-            columns = self._parse(tidy.text, tidy.line_count, wanted, bool(quotes))
+        if self._looks_regular(tidy, len(wanted) == width):
+            columns = self._parse(tidy.text, tidy.line_count, wanted, has_quotes)
             if columns and not columns[width - 1].has_nulls():  # which pad a short row
                 lines = range(block.first_line, block.first_line + block.line_count)
                 return Records(self._fields_of(columns), lines)
         if not (compact := full_records(tidy, self.separator, width)):
             return None
-        text, has_quotes, rows, unfinished = compact
-        if not (columns and text is tidy.text and has_quotes == bool(quotes)):
-            columns = self._parse(text, len(rows), wanted, has_quotes)
+        text, is_quoted, rows, unfinished = compact
+        if not (columns and text is tidy.text and is_quoted == has_quotes):
+            columns = self._parse(text, len(rows), wanted, is_quoted)
         return Records(self._fields_of(columns), rows, unfinished) if columns else None
 
     def split_carefully(self, block: Block) -> Records:
@@ -194,10 +194,10 @@ class RecordSplitter(NamedTuple):
             row.line,
         )
 
-    def _looks_regular(self, block: Block, quotes: int, reads_all: bool) -> bool:
+    def _looks_regular(self, block: Block, reads_all: bool) -> bool:
         """Whether it is enough that Polars finds a last field in each line."""
-        # It sees no quote after a space.
-        if quotes % 2 or quotes and self.separator != WHITESPACE and count_pairs(block.text, ' "'):
+        # It has its own way with a quote that follows a space or stands inside a field.
+        if not has_orderly_quotes(block.text, self.separator):
             return False
         # It overlooks a long row unless it reads every column, but a count of separators does not.
         expected = block.line_count * (self.layout.width - 1)

@@ -178,10 +178,10 @@ def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Ev
     further = np.clip(2 * neighbour - entry, 0, len(table.lines) - 1)
     bend = np.abs(stated - 2 * table.values[neighbour] + table.values[further])
     is_series = (np.abs(largest / size - 0.5) < 0.01) | (bend < 1e-6 * size)
-    chances[is_series & np.isfinite(width)] = 0.5
     is_sum = (
         is_stated
         & (chances <= 0.5)
+        & ~is_series
         & (size > 0)
         & (sums != 0)
         & ~is_near(largest, np.abs(sums), 1e-3)
@@ -235,7 +235,7 @@ def _unit(values: np.ndarray) -> np.ndarray:
 def _label_chance(table: Excerpt, entries: slice, terms: slice) -> float:
     """How rarely ordinary rows would be labelled so unlike the terms, whatever the words."""
     chance = 1.0
-    for column in table.labels:
+    for position, column in enumerate(table.labels):
         usual = stripped(column[terms])
         known = set(usual)
         for label in set(stripped(column[entries])) - known:
@@ -243,7 +243,7 @@ def _label_chance(table: Excerpt, entries: slice, terms: slice) -> float:
                 chance = min(chance, _DOUBTFUL / 2)
             elif is_value(label) or is_missing(label):
                 continue
-            elif all(map(is_value, usual[:50])):
+            elif position == 0 and all(map(is_value, usual[:50])):
                 chance = min(chance, _CERTAIN / 10)
             elif 2 * len(known) <= len(usual) and (column == label).sum() == 1:
                 chance = min(chance, 0.1)
