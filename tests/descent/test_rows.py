@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import truefit
 from truefit import GradientDescent
 from truefit.api import table_source
-from truefit.descent import deck, descend, shuffling
+from truefit.descent import descend, sampler, shuffling
 from truefit.options import Options
 from truefit.tables import open_table
 
@@ -33,7 +33,7 @@ LAYOUTS = {
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(deck, "HELD_BYTES", 20_000)
+    monkeypatch.setattr(sampler, "HELD_BYTES", 20_000)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_layouts_give_the_same_steps(layout, is_large, request):
 
 @pytest.mark.parametrize("layout", ["by column", "f4", "i1", "f2", "reversed"])
 def test_large_arrays_are_not_copied(layout, monkeypatch):
-    monkeypatch.setattr(deck, "HELD_BYTES", 2 << 20)
+    monkeypatch.setattr(sampler, "HELD_BYTES", 2 << 20)
     random = np.random.default_rng(0)
     X = LAYOUTS[layout](random.integers(0, 9, (150_000, 30)).astype(float))
     y = X[:, 0] + random.normal(size=len(X))

@@ -1,4 +1,4 @@
-"""The estimator's `partial_fit`, where it keeps no summary."""
+"""The estimator's `partial_fit`, where it keeps no moments."""
 
 import numpy as np
 import pytest

@@ -129,7 +129,7 @@ def test_textbook_descent_is_the_plain_loop(batch):
     solver = GradientDescent(batch, 0.01, epochs=2, tol=0, shuffle=False)
     fit = truefit.fit(sp.csr_array(rows), Y[:200], weights=weights, ridge=5, solver=solver)
     np.testing.assert_allclose(fit.params, params, rtol=1e-10, atol=1e-13)
-    with pytest.raises(truefit.DivergenceError, match="stable up to about 0.1"):
+    with pytest.raises(truefit.DivergenceError, match="stable rate on these columns is 0.1"):
         truefit.fit(sp.csr_array(rows), Y[:200], solver=GradientDescent(batch, 5.0))
 
 
@@ -137,9 +137,7 @@ def test_a_small_gradient_alone_is_not_convergence():
     x, e, noise = np.random.default_rng(3).normal(size=(3, 3000))
     A = sp.hstack([X[:3000, :600], np.c_[x, x + 1e-3 * e]])
     with pytest.warns(truefit.ConvergenceWarning):
-        assert not truefit.fit(
-            A, x + e + noise / 10, solver=GradientDescent(1, epochs=200)
-        ).converged
+        assert not truefit.fit(A, x + e + noise / 10, solver=GradientDescent(epochs=200)).converged
 
 
 @pytest.mark.parametrize(

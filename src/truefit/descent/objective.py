@@ -1,14 +1,13 @@
 """The loss as a function of a position, in the coordinates where a descent takes its steps."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg.lapack import dsterf
 
 from truefit.combination import Line
+from truefit.descent.eigenvalue import largest_eigenvalue
 from truefit.kernels import cholesky
-from truefit.kernels.descent_steps import lanczos
 from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms
@@ -17,15 +16,14 @@ from truefit.solvers.solution import Sums, line_of
 
 # Past this many columns LAPACK wakes BLAS's threads, which then spin while the epochs run.
 _DENSE_EIGENVALUES = 32
-_LANCZOS_STEPS = 80
 
 
 class Objective:
-    """The loss for a summary with one response.
+    """The loss for moments with one response.
 
     A position has an entry for the intercept, even where there is none, and one for each
-    predictor. It multiplies the summary's columns times `factors`, which makes them standardised
-    or leaves them as the user gave them. The response keeps the summary's power of two, so that
+    predictor. It multiplies the moments' columns times `factors`, which makes them standardised
+    or leaves them as the user gave them. The response keeps the moments' power of two, so that
     no loss overflows. A factor of 0 sets a column aside.
     """
 
@@ -79,7 +77,7 @@ class Objective:
             return scale
         if self.size <= _DENSE_EIGENVALUES:
             return float(np.linalg.eigvalsh(self.hessian / scale)[-1]) * scale
-        return _largest_eigenvalue(self.hessian / scale) * scale
+        return largest_eigenvalue(partial(np.einsum, "ij,j", self.hessian), self.size, 1e-10)
 
     def measure(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient, with no digits lost however good the fit."""
@@ -133,11 +131,3 @@ class Objective:
             self._vector,
             self._work,
         )
-
-
-def _largest_eigenvalue(matrix: np.ndarray) -> float:
-    """By Lanczos iteration, for a symmetric matrix whose largest diagonal entry is 1."""
-    vectors, (diagonal, beside) = np.zeros((3, len(matrix))), np.empty((2, _LANCZOS_STEPS))
-    vectors[0] = np.random.default_rng(0).normal(size=len(matrix))
-    count = lanczos(matrix, vectors, diagonal[: len(matrix)], beside)
-    return float(dsterf(diagonal[:count], beside[: max(count - 1, 1)])[0][-1])

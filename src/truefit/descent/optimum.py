@@ -12,25 +12,23 @@ from truefit.problem import Problem
 from truefit.solvers import direct
 from truefit.solvers.solution import Solution
 
-_EXACT_FIT = 1e-12  # of the loss at zero slopes: the slack where the least loss is about 0
-
 
 class Optimum(NamedTuple):
     moments: Moments  # with this response alone
     exact: Solution
 
-    def least(self, objective: Objective) -> float:
+    def least(self, exponent: int) -> float:
+        """The least loss, for the response over 2**exponent."""
         sums = self.exact.sums
-        return sums._replace(exponent=sums.exponent - objective.exponent).loss
-
-    def goal(self, objective: Objective, tol: float) -> float:
-        """The loss at or below which a descent has converged."""
-        # A constant response leaves no slack but its own rounding.
-        slack = _EXACT_FIT * objective.null_loss or 2.0**-100
-        return (1 + tol) * self.least(objective) + slack
+        return sums._replace(exponent=sums.exponent - exponent).loss
 
     def solution(
-        self, solver: str, objective: Objective, position: np.ndarray, why: str, **facts: Any
+        self,
+        solver: str,
+        objective: Objective,
+        position: np.ndarray,
+        without_inference: str,
+        **facts: Any,
     ) -> Solution:
         """What any method reached, with its distance from the exact slopes as its error."""
         line = objective.line(position)
@@ -40,7 +38,7 @@ class Optimum(NamedTuple):
             objective.sums(position),
             ridge=objective.ridge,
             error=self.exact.distance_to(line),
-            without_inference=why,
+            without_inference=without_inference,
             **facts,
         )
 
@@ -52,10 +50,10 @@ def optima(problem: Problem, ridge: Ridge) -> list[Optimum]:
     solutions = direct.solve(moments, *settings)
     if problem.exact_moments and not all(map(_is_good_enough, solutions)):
         solutions = direct.solve(moments, *settings, False, problem.exact_moments, problem.reread)
-    summaries = [each.factor.moments for each in solutions if each.factor]
+    own = [each.factor.moments for each in solutions if each.factor]
     if len(solutions) > 1:
-        summaries = [each.take(range(each.predictors), [k]) for k, each in enumerate(summaries)]
-    return list(map(Optimum, summaries, solutions))
+        own = [each.take(range(each.predictors), [k]) for k, each in enumerate(own)]
+    return list(map(Optimum, own, solutions))
 
 
 def _is_good_enough(solution: Solution) -> bool:

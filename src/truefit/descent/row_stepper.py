@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from truefit import threads
-from truefit.descent.deck import RowDeck
+from truefit.descent.buffers import Visits
+from truefit.descent.moments_stepper import padded_vectors
 from truefit.descent.objective import Objective
+from truefit.descent.sampler import RowSampler
 from truefit.descent.settings import GradientDescent
-from truefit.descent.stepper import blank_state
 from truefit.descent.stochastic import MANY_STEPS, StochasticStepper
-from truefit.descent.windows import Visits
-from truefit.kernels.descent_steps import MEAN, POSITION
+from truefit.kernels.descent_steps import State
 from truefit.kernels.descent_visits import row_steps
 
 _SHARED_COST = 1e7  # of an epoch, in multiply-adds, past which a second thread pays
@@ -22,21 +22,25 @@ _GATHERING = 3  # times what an epoch in place costs
 
 class RowStepper(StochasticStepper):
     def __init__(
-        self, objective: Objective, settings: GradientDescent, start: np.ndarray, deck: RowDeck
+        self,
+        objective: Objective,
+        settings: GradientDescent,
+        start: np.ndarray,
+        sampler: RowSampler,
     ) -> None:
-        super().__init__(objective, settings, start, deck)
-        self._rows, cost = deck, self.epoch_cost * (_GATHERING if deck.is_gathered else 1)
-        self._has_help = cost > _SHARED_COST and threads.thread_count() > 1
+        super().__init__(objective, settings, start, sampler)
+        self._rows, cost = sampler, self.epoch_cost * (_GATHERING if sampler.is_gathered else 1)
+        self._has_threads = cost > _SHARED_COST and threads.thread_count() > 1
         # Whatever speaks of single steps needs them to form one sequence.
         self._is_halved = (
-            self._has_help
+            self._has_threads
             and settings.is_accelerated
             and not (self.keeps_steps or settings.schedule or settings.max_steps)
             and settings.shuffle
             and self.steps_in_epoch > MANY_STEPS
         )
         if self._is_halved:
-            self.unaveraged *= 2
+            self.burn_in /= 2
 
     def visit_rows(self) -> None:
         if self._is_halved:
@@ -46,7 +50,7 @@ class RowStepper(StochasticStepper):
 
     def _fetched(self) -> Iterator[Visits]:
         """An epoch's visits. Other threads gather rows ahead of the steps."""
-        if not (self._has_help and self._rows.is_gathered):
+        if not (self._has_threads and self._rows.is_gathered):
             return (fetch() for fetch in self._rows.epoch())
         fetches = list(self._rows.epoch())
         return threads.in_order(
@@ -58,19 +62,19 @@ class RowStepper(StochasticStepper):
         for visits in self._fetched():
             allowed = min(self.steps_left * self.batch - seen % self.batch, self._rows.visits)
             visits = visits._replace(order=visits.order[:allowed])
-            count, trail = self._visit(visits, self.state, self.steps, seen)
+            count, path = self._visit(visits, self.padded, self.steps, seen)
             seen += len(visits.order)
             self.count_steps(count)
-            if len(trail):
-                self.keep(trail)
-            if not self.steps_left or not math.isfinite(self.state[POSITION, 0]):
+            if len(path):
+                self.keep(path)
+            if not self.steps_left or not math.isfinite(self.state.position[0]):
                 break
 
     def _in_halves(self) -> None:
         """Two threads each descend on half of the rows, and the epoch ends midway between them."""
-        states = [self.state, blank_state(self.objective.size)]
-        seen, parts = [0, 0], self._rows.epoch()
-        states[1][:] = self.state
+        copied = padded_vectors(len(self.padded), self.objective.size)
+        copied[:] = self.padded
+        states, seen, parts = [self.padded, State(*copied)], [0, 0], self._rows.epoch()
 
         def task(which: int, _: int) -> None:
             visits = pair[which]()
@@ -80,17 +84,18 @@ class RowStepper(StochasticStepper):
         while pair := list(itertools.islice(parts, 2)):
             threads.run(task, [(which, which + 1) for which in range(len(pair))])
         self.count_steps(self.steps_in_epoch)
-        self.state[MEAN] = (states[0][MEAN] + states[1][MEAN]) / 2
+        self.padded.mean[:] = (states[0].mean + states[1].mean) / 2
 
-    def _visit(
-        self, visits: Visits, state: np.ndarray, step: int, seen: int
-    ) -> tuple[int, np.ndarray]:
+    def _visit(self, visits: Visits, state: State, step: int, seen: int) -> tuple[int, np.ndarray]:
         """Returns the number of steps taken, and if they are kept the position after each."""
         batch, ends_epoch = self.batch, seen + len(visits.order) == self._rows.visits
         count = (seen % batch + len(visits.order) + (batch - 1) * ends_epoch) // batch
-        trail = np.empty((count * self.keeps_steps, self.objective.size))
+        path = np.empty((count * self.keeps_steps, self.objective.size))
         row_steps(
-            *visits[:-1],
+            visits.rows,
+            visits.order,
+            visits.responses,
+            visits.weights,
             state,
             self.rule,
             self.rates(count),
@@ -98,8 +103,8 @@ class RowStepper(StochasticStepper):
             batch,
             seen % batch,
             ends_epoch,
-            self.boost,
-            self._rows.most_curvature,
-            trail,
+            self.weight_scale,
+            self._rows.max_curvature,
+            path,
         )
-        return count, trail
+        return count, path

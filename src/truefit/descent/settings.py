@@ -133,6 +133,11 @@ class GradientDescent:
     def steps_in_epoch(self, rows: int) -> int:
         return -(-rows // self.rows_in_batch(rows))
 
+    def sampling_variance(self, rows: int) -> float:
+        """Of a batch's mean, as a share of one row's."""
+        batch = self.rows_in_batch(rows)
+        return (1.0 if self.replace else (rows - batch) / max(rows - 1, 1)) / batch
+
 
 def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:

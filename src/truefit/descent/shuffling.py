@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from truefit.descent.windows import Window, numbered
-from truefit.kernels.descent_rows import deal
+from truefit.descent.buffers import Buffer, numbered
+from truefit.kernels.descent_rows import draw_rows
 
 _RUN, _COLUMN_RUN, _RUNS_MIXED = 16, 64, 16
 _LEAST_VALUES, _LEAST_RUNS = 1 << 19, 1 << 10  # fewer are in the cache, or too few to judge
@@ -18,14 +18,14 @@ _SAMPLED_RUNS, _SAMPLED_VALUES = 256, 1 << 15  # in all, and at once
 _MOST_INFLATION = 1.5  # of a run's variance: five standard errors above that of unrelated rows
 
 
-def run_length(window: Window, order: np.ndarray) -> int:
+def run_length(buffer: Buffer, order: np.ndarray) -> int:
     """How many neighbouring rows to draw together. Rows stored by column gain from more."""
-    lengths = (_RUN,) if window.is_in_place else (_COLUMN_RUN, _RUN)
-    return next((length for length in lengths if _suits_runs(window, order, length)), 1)
+    lengths = (_RUN,) if buffer.is_in_place else (_COLUMN_RUN, _RUN)
+    return next((length for length in lengths if _suits_runs(buffer, order, length)), 1)
 
 
-def _suits_runs(window: Window, order: np.ndarray, run: int) -> bool:
-    count, width = window.rows.count, len(window.rows.names) + 1
+def _suits_runs(buffer: Buffer, order: np.ndarray, run: int) -> bool:
+    count, width = buffer.rows.count, len(buffer.rows.names) + 1
     if count < _LEAST_RUNS * run or count * width < _LEAST_VALUES:
         return False
     if (order[run // 2 :] == order[: -run // 2]).any():
@@ -34,7 +34,7 @@ def _suits_runs(window: Window, order: np.ndarray, run: int) -> bool:
     chosen = (firsts[:, None] + np.arange(run)).astype(numbered(count, count).dtype)
     means, within = [], np.zeros(width)
     for runs in in_turn(chosen, max(_SAMPLED_VALUES // (run * width), 1)):
-        values = window.values(runs.ravel()).reshape(len(runs), run, width)
+        values = buffer.values(runs.ravel()).reshape(len(runs), run, width)
         means.append(values.mean(axis=1))
         values -= means[-1][:, None]
         within += np.einsum("ijk,ijk->k", values, values) / (_SAMPLED_RUNS * (run - 1))
@@ -50,7 +50,7 @@ def singly(
 ) -> Iterator[np.ndarray]:
     for start in range(0, len(order), at_once):
         chosen = np.empty(min(at_once, len(order) - start), order.dtype)
-        deal(order, start, random.bit_generator.random_raw() >> 1, replace, chosen)
+        draw_rows(order, start, random.bit_generator.random_raw() >> 1, replace, chosen)
         yield chosen
 
 

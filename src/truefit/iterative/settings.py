@@ -28,4 +28,4 @@ class Iterative:
             real_number("tol", self.tol, "a number from 0 to below 1", 0, 1)
         whole_number("max_iterations", self.max_iterations, 1)
         if self.start is not None and not isinstance(self.start, Fit):
-            vars(self)["start"] = read_vector("start", self.start, " or a Fit")
+            vars(self)["start"] = tuple(read_vector("start", self.start, " or a Fit").tolist())

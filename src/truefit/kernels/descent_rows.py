@@ -14,7 +14,7 @@ _STRIP = 64  # rows that are gathered one column after another
 
 
 @kernel
-def deal(order: np.ndarray, start: int, seed: int, replace: bool, out: np.ndarray) -> None:
+def draw_rows(order: np.ndarray, start: int, seed: int, replace: bool, out: np.ndarray) -> None:
     """Fill `out` with random entries of `order`: any at all, or those from `start` on of a
     Fisher-Yates shuffle."""
     counter = np.uint64(seed)

@@ -20,7 +20,7 @@ _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov ada
 
 
 class _Seen(NamedTuple):
-    """What `partial_fit` needs of the calls before it, where it keeps no summary."""
+    """What `partial_fit` needs of the calls before it, where it keeps no moments."""
 
     steps: int = 0
     rows: int = 0  # with any weight
@@ -76,7 +76,7 @@ class GradientDescentRegressor(Linear):
             X, y, weights=weights, solver=solver, ridge=self.alpha, intercept=self.fit_intercept
         )
         self._accumulator = (
-            truefit.Accumulator().add(X, y, weights) if self._keeps_summary() else None
+            truefit.Accumulator().add(X, y, weights) if self._keeps_moments() else None
         )
         self._seen = _Seen(_steps(fit, solver)).with_rows(len(y), weights)
         return self._finish(fit, y)
@@ -84,7 +84,7 @@ class GradientDescentRegressor(Linear):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
         """Go on from the present coefficients.
 
-        At the automatic rate, batch descent runs on a summary of all the rows so far, so small or
+        At the automatic rate, batch descent runs on the moments of all the rows so far, so small or
         sorted batches do no harm. At a numeric rate, or past 500 columns, it is one epoch on these.
         """
         goes_on = hasattr(self, "coef_")
@@ -92,7 +92,7 @@ class GradientDescentRegressor(Linear):
         y = _one_target(y)
         if weights is not None and len(weights) == len(y) and not weights.any():
             return self
-        if not self._keeps_summary():
+        if not self._keeps_moments():
             return self._finish(self._epoch(X, y, weights, self._solver(goes_on)), y)
         solver = self._solver(goes_on, batch_size=None)
         self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
@@ -136,7 +136,7 @@ class GradientDescentRegressor(Linear):
             seed = check_random_state(seed).randint(2**31)
         return GradientDescent(seed=seed, **settings | changes)
 
-    def _keeps_summary(self) -> bool:
+    def _keeps_moments(self) -> bool:
         return self.learning_rate == "auto" and self.n_features_in_ <= CHEAP_SUMMARY
 
     def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":

@@ -84,7 +84,7 @@ class RidgeCV(MultiOutputMixin, Linear):
     def _leave_one_out(
         self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
     ) -> list[Fit] | None:
-        """Choose `alpha_`. Returns the fits with it, if the same summary gives them."""
+        """Choose `alpha_`. Returns the fits with it, if the same moments give them."""
         from truefit.inference.leave_one_out import leave_one_out
         from truefit.solvers.dual import rotated
 

@@ -1,12 +1,12 @@
-"""The visits that make up an epoch, for rows on a device. They are those of `descent.deck`."""
+"""The visits that make up an epoch, for rows on a device. They are those of `descent.sampler`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from truefit.descent.deck import Deck, curvature_limit
 from truefit.descent.objective import Objective
+from truefit.descent.sampler import Sampler, curvature_limit
 from truefit.descent.settings import GradientDescent
 from truefit.device.groups import Group
 from truefit.device.place import Array, Place
@@ -14,7 +14,7 @@ from truefit.device.rows import DeviceRows, Scaling
 from truefit.device.shuffling import Draws, Permutation
 
 
-class DeviceDeck(Deck):
+class DeviceSampler(Sampler):
     """Holds one integer for each row, unless every row has exactly one visit."""
 
     def __init__(
@@ -28,12 +28,12 @@ class DeviceDeck(Deck):
         self.place, self._rows, moments = rows.place, _resident(rows), objective.moments
         self._scaling = Scaling(self.place, np.ldexp(1.0, -moments.exponents), moments.shifts)
         self._factors = self.place.put(np.append(objective.factors, 1.0) * self._scaling.pending)
-        self.most_curvature = curvature_limit(objective, settings, self._count_rows())
+        self.max_curvature = curvature_limit(objective, settings, self._count_rows())
         self._starts: Array | None = None  # each row's first visit, and then the number of visits
         self._count_visits()
 
-    def steepest(self) -> float:
-        return self._steepest
+    def largest_curvature(self) -> float:
+        return self._largest_curvature
 
     def blocks(self, visits: int, batch: int) -> Iterator[tuple[Array, Array | None]]:
         """The first visits of a new epoch: [1, predictors, response] as descent sees them, and a
@@ -86,7 +86,7 @@ class DeviceDeck(Deck):
             # A row without weight may hold anything.
             curvatures = xp.where(weights > 0, weights * lengths, xp.zeros_like(weights))
             if self._settings.is_automatic:
-                visits = xp.maximum(xp.ceil(curvatures / float(self.most_curvature)), ones[:1])
+                visits = xp.maximum(xp.ceil(curvatures / float(self.max_curvature)), ones[:1])
                 curvatures /= visits
             else:
                 visits = block.factors()[1][0][:, 0]
@@ -94,8 +94,8 @@ class DeviceDeck(Deck):
             running = xp.cumulative_sum(xp.astype(visits, xp.int64))
             starts[start + 1 : start + 1 + block.count] = running + starts[start]
             facts.append(xp.stack([xp.max(curvatures), xp.max(visits), xp.sum(visits)]))
-        steepest, most, totals = place.fetch(xp.stack(facts)).T
-        self._steepest, self.visits = float(steepest.max()), int(totals.sum())
+        largest_curvature, most, totals = place.fetch(xp.stack(facts)).T
+        self._largest_curvature, self.visits = float(largest_curvature.max()), int(totals.sum())
         if most.max() > 1 or self.visits < rows.count:
             self._starts = starts
 

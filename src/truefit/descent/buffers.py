@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truefit.descent.moments_stepper import padded_vectors
 from truefit.descent.objective import Objective
-from truefit.descent.stepper import blank_state
 from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, Columns
 from truefit.kernels.descent_rows import FACTOR, SCALE, SHIFT, add_entries, gather_rows
-from truefit.kernels.descent_visits import squared_lengths
+from truefit.kernels.descent_visits import RowMajor, squared_lengths
 from truefit.rows import Rows, Sparse
 
 _NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
@@ -24,8 +24,7 @@ _MOST_OFFSET = 1e10
 class Visits(NamedTuple):
     """The first arguments of `row_steps`, and what keeps the rows' address valid."""
 
-    rows: tuple[int, ...]
-    frame: np.ndarray
+    rows: RowMajor
     order: np.ndarray
     responses: np.ndarray
     weights: np.ndarray
@@ -33,7 +32,7 @@ class Visits(NamedTuple):
 
 
 class Records(NamedTuple):
-    """Rows of our own, with the dense values scaled and shifted as in the summary."""
+    """Rows of our own, with the dense values scaled and shifted as in the moments."""
 
     dense: np.ndarray  # any weights and frequencies, the dense predictors, and the response
     lengths: np.ndarray  # each row's number of sparse entries, or empty if none has any
@@ -79,7 +78,7 @@ class Records(NamedTuple):
         entries = np.arange(len(moves)) + moves
         return Records(dense, lengths, self.columns[entries], self.values[entries])
 
-    def window(self, like: Rows, objective: Objective) -> "Window":
+    def buffer(self, like: Rows, objective: Objective) -> "Buffer":
         """`like` is any of the blocks that these came from."""
         dense, extra = self.dense, len(like.weighting)
         rows = replace(
@@ -91,10 +90,10 @@ class Records(NamedTuple):
             frequencies=None if like.frequencies is None else dense[:, extra - 1],
             sparse=Sparse(self.starts, self.columns, self.values) if len(self.lengths) else None,
         )
-        return Window(rows, objective, is_framed=True)
+        return Buffer(rows, objective, is_framed=True)
 
 
-class Window:
+class Buffer:
     """Rows that can be visited in any order. Only records may have a sparse part."""
 
     def __init__(self, rows: Rows, objective: Objective, is_framed: bool = False) -> None:
@@ -114,20 +113,17 @@ class Window:
         self._frame, self._other_frame = frame[:, :count].copy(), frame[:, count:].copy()
         scales = frame[SCALE, :count] * frame[FACTOR, :count]
         self._zeros = -frame[SHIFT, :count] * frame[FACTOR, :count]  # what a value of 0 becomes
-        width = 0 if rows.sparse else _width_side_by_side(self._predictors.table)
+        itemsize = 0 if rows.sparse else _itemsize_side_by_side(self._predictors.table)
         is_tame = np.isfinite(scales).all() and (abs(self._zeros) < _MOST_OFFSET).all()
-        self.is_in_place = bool(width and is_tame)
-        self._kernel_frame = blank_state(objective.size)[:2]
-        self._kernel_frame[0, 1 : count + 1] = scales if self.is_in_place else 1.0
-        self._kernel_frame[1, 1 : count + 1] = self._zeros if self.is_in_place else 0.0
-        self._kernel_frame[1, 0] = objective.intercept
-        is_raw = not (self._zeros.any() or (scales != 1).any())
+        self.is_in_place = bool(itemsize and is_tame)
+        row_scales, offsets = padded_vectors(2, objective.size)
+        offsets[0] = objective.intercept
         if self.is_in_place:
-            self._rows = (
-                *self._predictors.table[0, [ADDRESS, STRIDE]].tolist(),
-                width,
-                int(is_raw),
-            )
+            row_scales[1 : count + 1], offsets[1 : count + 1] = scales, self._zeros
+            address, stride = self._predictors.table[0, [ADDRESS, STRIDE]].tolist()
+        else:  # each tile will have an address of its own
+            row_scales[1 : count + 1], address, stride, itemsize = 1.0, 0, 8 * count, 8
+        self._layout = RowMajor(address, stride, itemsize, row_scales, offsets)
         values = _VALUES_IN_PLACE if self.is_in_place else _VALUES_GATHERED
         self.at_once = min(_VISITS_AT_ONCE, values // objective.size)
 
@@ -149,7 +145,7 @@ class Window:
         """Each row's weight, frequency and squared length multiplied, or -1 if it has no weight."""
         lengths = np.empty(len(order))
         visits = self._located(order, _NOTHING, _NOTHING)
-        squared_lengths(*visits[:3], lengths)
+        squared_lengths(visits.rows, visits.order, lengths)
         if not self.rows.weighting:
             return lengths
         weights = self._weights(order, counts_repeats=True)
@@ -162,10 +158,10 @@ class Window:
 
     def _located(self, order: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> Visits:
         if self.is_in_place:
-            return Visits(self._rows, self._kernel_frame, order, responses, weights, self)
+            return Visits(self._layout, order, responses, weights, self)
         tile = self._gathered(order)
-        rows = tile.ctypes.data, 8 * tile.shape[1], 8, 1
-        return Visits(rows, self._kernel_frame, numbered(0, len(tile)), responses, weights, tile)
+        rows = self._layout._replace(address=tile.ctypes.data)
+        return Visits(rows, numbered(0, len(tile)), responses, weights, tile)
 
     def _gathered(self, order: np.ndarray) -> np.ndarray:
         tile = np.empty((len(order), len(self._zeros)))
@@ -198,11 +194,11 @@ def _dense_places(rows: Rows) -> np.ndarray:
     return np.array(rows.positions, np.int64)
 
 
-def _width_side_by_side(table: np.ndarray) -> int:
+def _itemsize_side_by_side(table: np.ndarray) -> int:
     """The bytes in each predictor if a row of them can be loaded as whole vectors, or else 0."""
     if not len(table):
         return 0
-    width = {FLOAT64: 8, FLOAT32: 4}.get(int(table[0, KIND]), 0)
+    size = {FLOAT64: 8, FLOAT32: 4}.get(int(table[0, KIND]), 0)
     is_alike = (table[:, [KIND, STRIDE]] == table[0, [KIND, STRIDE]]).all()
-    is_adjacent = (table[:, ADDRESS] == table[0, ADDRESS] + width * np.arange(len(table))).all()
-    return width if is_alike and is_adjacent else 0
+    is_adjacent = (table[:, ADDRESS] == table[0, ADDRESS] + size * np.arange(len(table))).all()
+    return size if is_alike and is_adjacent else 0
