@@ -71,9 +71,12 @@ class Linear(RegressorMixin, BaseEstimator):
         is_frame = hasattr(X, "columns") and hasattr(X, "dtypes") and min(X.shape) > 0
         is_array = type(X) is np.ndarray and X.ndim == 2 and _plain_array(X) is not None
         if is_array or _is_polars(X) or (is_frame and all(map(_is_plain_number, set(X.dtypes)))):
-            if not self._note_columns(X.shape[1], [] if is_array else _labels(X), reset):
+            labels = [] if is_array else _labels(X)
+            if not self._note_columns(X.shape[1], labels, reset):
                 validate_data(self, X, reset=reset, skip_check_array=True)
-            return X
+            # scikit-learn takes columns by position unless their labels are text.
+            is_named = not labels or isinstance(labels[0], str)
+            return X if is_named else X.set_axis(range(len(labels)), axis=1)
         checked = validate_data(self, X, reset=reset, **_UNCHECKED)
         names = getattr(self, "feature_names_in_", None)
         if is_frame and names is not None and isinstance(checked, np.ndarray):

@@ -95,9 +95,11 @@ class GradientDescentRegressor(Linear):
         if not self._keeps_moments():
             return self._finish(self._epoch(X, y, weights, self._solver(goes_on)), y)
         solver = self._solver(goes_on, batch_size=None)
-        self._accumulator = getattr(self, "_accumulator", None) or truefit.Accumulator()
-        self._accumulator.add(X, y, weights)
-        fit = self._accumulator.fit(solver=solver, ridge=self.alpha, intercept=self.fit_intercept)
+        # A copy, so that a call that is refused leaves no rows behind to be counted twice.
+        before = getattr(self, "_accumulator", None) or truefit.Accumulator()
+        accumulator = truefit.Accumulator().merge(before).add(X, y, weights)
+        fit = accumulator.fit(solver=solver, ridge=self.alpha, intercept=self.fit_intercept)
+        self._accumulator = accumulator
         return self._finish(fit, y)
 
     def _epoch(self, X: Any, y: np.ndarray, weights: Any, solver: GradientDescent) -> Fit:

@@ -42,13 +42,14 @@ class _Direct(MultiOutputMixin, Linear):
         accumulator = accumulator or (
             truefit.Accumulator() if is_first else truefit.Accumulator.resume(*self._fits)
         )
-        self._accumulator = accumulator.add(X, y, weights)
-        if not accumulator.nobs:
-            return self
-        fits = {
-            ridge: accumulator.fit_many(ridge=ridge, **self._settings()) for ridge in set(ridges)
-        }
-        return self._finish([fits[ridge][which] for which, ridge in enumerate(ridges)], y)
+        # A copy, so that a call that is refused leaves no rows behind to be counted twice.
+        accumulator = truefit.Accumulator().merge(accumulator).add(X, y, weights)
+        if accumulator.nobs:
+            settings = self._settings()
+            fits = {ridge: accumulator.fit_many(ridge=ridge, **settings) for ridge in set(ridges)}
+            self._finish([fits[ridge][which] for which, ridge in enumerate(ridges)], y)
+        self._accumulator = accumulator
+        return self
 
     def _settings(self) -> dict[str, Any]:
         return {"intercept": self.fit_intercept, "positive": self.positive}
