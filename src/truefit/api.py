@@ -224,8 +224,7 @@ def table_source(
         formula, table, weights=weights, frequencies=frequencies, cluster=clusters, takes_rows=True
     )
     # Some of the reader's notes arise only during the pass.
-    commas = getattr(table, "has_decimal_commas", False)
-    design = replace(design, notes=(*table.notes, *design.notes), had_decimal_commas=commas)
+    design = replace(design, notes=(*table.notes, *design.notes))
     blocks = partial(design.read, (table,), observed=True, clusters=bool(clusters))
     if not isinstance(moments, Rows):
         return Source([design], 0, moments.centred if moments else None, blocks, dropped=dropped)

@@ -12,6 +12,7 @@ class Rebatched:
     def __init__(self, data, size=10**9):
         self._table, self._size, self.passes = open_table(data), size, 0
         self.kinds, self.notes = self._table.kinds, self._table.notes
+        self.notations, self.follow = self._table.notations, self._table.follow
 
     def sample(self):
         return self._table.sample()

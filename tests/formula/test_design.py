@@ -89,7 +89,7 @@ def test_prediction_keeps_track_of_every_input_row():
     ("data", "observed", "message"),
     [
         ({"X": [1]}, False, "no column 'x'. Did you mean 'X'"),
-        ({"x": ["high"]}, False, "'x' must hold numbers, but has 'high' in row 0"),
+        ({"x": ["high"]}, False, "'x', 'high' at row 0 is not a number"),
         ({"x": [1, np.inf]}, False, "'x' is infinite in row 1"),
         ({"x": [1], "y": [1]}, True, "no column 'w'"),
         ({"x": [1], "y": [1], "w": [-2]}, True, "'w' is -2 in row 0"),

@@ -124,13 +124,13 @@ def test_one_level_is_an_error_unless_dot_took_it_in():
 
 def test_levels_that_look_alike_are_noted():
     design = design_of("y ~ g", {"y": [1, 2, 3, 4], "g": ["Oslo", "oslo ", "Bergen", "Oslo"]})
-    assert design.notes == ("Levels of 'g' differ only in case or spacing: 'Oslo', 'oslo '.",)
+    assert design.notes == ("Levels of 'g' differ only in case or spacing: 'Oslo', 'oslo'.",)
 
 
 PEOPLE = {
     "name": [f"p{k}" for k in range(8)],
     "blank": [None] * 8,
-    "wait": np.arange(8).astype("m8[s]"),
+    "raw": [b"bytes"] * 8,
     "x": np.arange(8),
     "y": np.arange(8) ** 2,
 }
@@ -139,9 +139,9 @@ PEOPLE = {
 def test_dot_leaves_out_what_it_cannot_use():
     design = design_of(None, PEOPLE)
     assert design.formula == "y ~ x"
-    for note, words in zip(design.notes, ["'name'.*identifier", "'blank'", "'wait'"], strict=True):
+    for note, words in zip(design.notes, ["'name'.*identifier", "'blank'", "'raw'"], strict=True):
         assert re.search(words, note)
-    assert design_of("y ~ . - name - (blank + wait)", PEOPLE).notes == ()
+    assert design_of("y ~ . - name - (blank + raw)", PEOPLE).notes == ()
 
 
 def test_an_identifier_needs_factor():
@@ -159,9 +159,9 @@ def test_a_label_that_repeats_only_after_the_sample_is_no_identifier():
 
 
 def test_measurements_loaded_as_text_do_not_become_levels():
-    data = {"y": np.arange(41), "x": np.arange(41) % 3, "hp": [*map(str, range(20))] * 2 + ["?"]}
+    data = {"y": np.arange(41), "x": np.arange(41) % 3, "hp": [*map(str, range(20))] * 2 + ["n.d."]}
     for formula in ("y ~ hp", "y ~ ."):
-        with pytest.raises(DataError, match=r"'hp', '\?' at row 40"):
+        with pytest.raises(DataError, match=r"'hp', 'n.d.' at row 40"):
             design_of(formula, data)
     assert design_of("y ~ . - hp", data).predictors == ("x",)
     assert len(design_of("y ~ factor(hp)", data).predictors) == 20

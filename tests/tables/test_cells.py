@@ -56,9 +56,9 @@ def test_values_as_people_write_them(column, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "two", "3"], r"'v', 'two' at line 3 .* not a number.*factor\(\.\.\.\)"),
+        (["1", "two", "3"], r"'v', 'two' at line 3 .* not a number.*missing=\['two'\]"),
         (["1", "2\x1b[0m", "3"], r"'2\\x1b\[0m'"),
-        (["$5", "$6"], r"'\$5' at line 2 "),
+        (["$5", "$6", "€7"], r"'€7' at line 4 .*one unit"),
         (["1.5", "2.5", "3,5"], r"'3,5' at line 4 .*decimal=\",\""),
         (["1.5", "1,23.4"], "'1,23.4' at line 3 "),
         ([f"{n}.345" for n in range(1, 30)] + ["1,5"], "'1,5' at line 31 "),

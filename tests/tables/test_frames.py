@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -51,7 +51,7 @@ NOON = datetime(2024, 1, 1, 12)
         (
             pd.Series([NOON]).dt.tz_localize("Etc/GMT-1"),
             "date",
-            [NOON.replace(hour=11, tzinfo=UTC)],
+            [NOON.replace(hour=11)],
         ),
         (pd.Series([0.0, 2.0], dtype="Sparse[float]", index=[5, 4]), "number", [0, 2]),
         (np.ma.array([1, 2], mask=[True, False]), "number", [None, 2]),
@@ -90,7 +90,7 @@ def test_unusable_columns_do_no_harm(read):
     periods = pd.period_range("2024", periods=1, freq="M")
     frame = pd.DataFrame({"x": [1], "z": [1j], "l": [[1]], "d": [pd.Timedelta(1)], "p": periods})
     table = open_table(frame)
-    assert list(table.kinds.values()) == ["number"] + ["other"] * 4
+    assert list(table.kinds.values()) == ["number"] + ["other", "other", "duration", "date"]
     assert table.sample().height == 1
     assert read(table, ["x"]) == {"x": [1]}
 
@@ -99,20 +99,6 @@ def test_names_are_stripped_text_and_distinct(read):
     frame = pd.DataFrame([[1, 2, 3, 4]], columns=[0, " a ", "a", "^b$"])
     assert read(frame) == {"0": [1], "a": [2], "a.1": [3], "^b$": [4]}
     assert read(pl.LazyFrame({" a": [1], "^b$": [2]})) == {"a": [1], "^b$": [2]}
-
-
-def test_a_word_among_numbers(read):
-    table = open_table({"v": [1, "two", 3]})
-    assert table.sample()["v"].to_list() == [1, None, 3]
-    assert read(table, labels=["v"]) == {"v": ["1", "two", "3"]}
-    with pytest.raises(DataError, match="'v', 'two' at row 1 is not a number"):
-        read(table)
-
-
-def test_numbers_held_as_text_are_pointed_out(read):
-    table = open_table(pl.DataFrame({"v": ["1", "?", "3"]}))
-    read(table)
-    assert table.notes == ["Column 'v' holds numbers as text, so it counts as categories."]
 
 
 def test_a_single_value_is_repeated(read):

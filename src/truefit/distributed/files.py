@@ -12,6 +12,7 @@ from truefit.distributed.parted import DaskTable
 from truefit.errors import DataError
 from truefit.paths import matches
 from truefit.tables import sections
+from truefit.tables.notation import Notations, merged_notations
 from truefit.tables.opening import open_file
 from truefit.tables.options import Options
 from truefit.tables.parquet import ParquetTable
@@ -45,12 +46,12 @@ class _Survey(NamedTuple):
     schema: Schema
     plans: list[_Plan]
     notes: dict[str, None]
-    has_decimal_commas: bool
+    notations: Notations
 
     def merge(self, later: "_Survey") -> "_Survey":
         schema = self.schema.merge(later.schema)
-        commas = self.has_decimal_commas or later.has_decimal_commas
-        return _Survey(schema, self.plans + later.plans, self.notes | later.notes, commas)
+        notations = merged_notations((self.notations, later.notations))
+        return _Survey(schema, self.plans + later.plans, self.notes | later.notes, notations)
 
 
 class FilesTable(DaskTable):
@@ -63,7 +64,7 @@ class FilesTable(DaskTable):
         size = total // (threads * _SECTIONS_A_THREAD)
         size = min(max(size, LEAST_SECTION_BYTES), MOST_SECTION_BYTES)
         files = DaskPartitions.of(paths, client)
-        schema, plans, self.notes, self.has_decimal_commas = files.fold(
+        schema, plans, self.notes, self.notations = files.fold(
             partial(_survey, options, size), _Survey.merge
         )
         self.kinds, self._open = schema.kinds, partial(_open, options, schema)
@@ -107,8 +108,7 @@ def _survey(options: Options, size: int, path: Path) -> _Survey:
         plan = plan._replace(line_spans=spans, encoding=table.encoding)
     elif may_be_cut and isinstance(table, ParquetTable) and source.is_stored_plainly():
         plan = plan._replace(row_sections=sections.row_group_sections(source, size))
-    commas = getattr(table, "has_decimal_commas", False)
-    return _Survey(Schema.of(table), [plan], dict.fromkeys(table.notes), commas)
+    return _Survey(Schema.of(table), [plan], dict.fromkeys(table.notes), table.notations)
 
 
 def _scan(job: tuple[Path, sections.Span, str | None]) -> sections.Scan | None:

@@ -16,14 +16,13 @@ from truefit.distributed.parted import DaskTable
 from truefit.distributed.refusals import refuse_row_by_row
 from truefit.errors import DataError, Error
 from truefit.formula import FormulaDesign, learn
-from truefit.formula.levels import Numbering
 from truefit.moments import Moments
 from truefit.paths import as_patterns
 from truefit.problem import Source
 from truefit.rows import Rows
-from truefit.tables.options import Options
+from truefit.tables.options import FOR_ANY_TABLE, Options
 from truefit.tables.stacked import few_notes
-from truefit.tables.table import Kind, Table
+from truefit.tables.table import Table
 
 
 def table_source(
@@ -40,10 +39,9 @@ def table_source(
         formula, table, weights=weights, frequencies=frequencies, cluster=clusters
     )
     found = table.fold(clusters, partial(_labels, design), labels.union) if clusters else None
-    kinds = {name: table.kinds[name] for name in clusters}
-    read = partial(_rows, design, kinds, labels.numbered(found))
+    read = partial(_rows, design, labels.numbered(found))
     notes = *few_notes(table.notes), *design.notes
-    design = replace(design, notes=notes, had_decimal_commas=table.has_decimal_commas)
+    design = replace(design, notes=notes)
     return Source(
         [design],
         0,
@@ -58,8 +56,8 @@ def _open(data: Any, client: Any, options: Options) -> DaskTable:
     if client is not None and not isinstance(client, Client):
         raise Error(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
     if is_frame(data) and data.ndim == 2:
-        options.allow_only(data="a Dask frame")
-        return FrameTable(data, client)
+        options.allow_only(*FOR_ANY_TABLE, data="a Dask frame")
+        return FrameTable(data, client, options)
     if patterns := as_patterns(data):
         return FilesTable(patterns, options, client)
     raise DataError(
@@ -72,19 +70,17 @@ def _open(data: Any, client: Any, options: Options) -> DaskTable:
 
 def _labels(design: FormulaDesign, table: Table) -> labels.Found:
     groups = design.number_clusters(table)
-    return [dict.fromkeys(groups[name].labels()) for name in design.cluster]
+    return [dict.fromkeys(groups[name].label_keys()) for name in design.cluster]
 
 
-def _rows(
-    design: FormulaDesign, kinds: Mapping[str, Kind], known: Sequence[labels.Codes], table: Table
-) -> Iterator[Rows]:
+def _rows(design: FormulaDesign, known: Sequence[labels.Codes], table: Table) -> Iterator[Rows]:
     """The table numbers its own labels, and each is looked up once."""
-    groups = {name: Numbering(kinds[name]) for name in design.cluster}
+    groups = design.cluster_numberings()
     codes = [np.zeros(0, np.int64) for _ in known]
     for rows in design.read_table(table, observed=True, groups=groups):
         for way, name in enumerate(design.cluster):
             if groups[name].count > len(codes[way]):
-                new = labels.look_up(known[way], groups[name].labels()[len(codes[way]) :])
+                new = labels.look_up(known[way], groups[name].label_keys()[len(codes[way]) :])
                 codes[way] = np.concatenate([codes[way], new])
         rows.clusters = [each[own] for each, own in zip(codes, rows.clusters, strict=True)]
         yield rows

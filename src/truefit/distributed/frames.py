@@ -12,18 +12,21 @@ from truefit.distributed.graphs import DaskPartitions
 from truefit.distributed.parted import DaskTable
 from truefit.distributed.worker import run_with_polars
 from truefit.tables.frames import MemoryTable
+from truefit.tables.notation import stated_notations
+from truefit.tables.options import Options
 from truefit.tables.series import ObjectColumn, column_of, commonest_kind
 from truefit.tables.table import SAMPLE_ROWS, Kind
 
 
 class FrameTable(DaskTable):
-    def __init__(self, frame: Any, client: Any) -> None:
+    def __init__(self, frame: Any, client: Any, options: Options) -> None:
         self._frame, self._client = frame, client
         blank = MemoryTable(frame._meta.items(), 0)
         self.kinds, self.notes = blank.kinds, dict.fromkeys(blank.notes)
         columns = zip(blank.kinds, frame._meta.items(), strict=True)
         untyped = [name for name, (_, c) in columns if isinstance(column_of(c), ObjectColumn)]
         self.kinds = blank.kinds | self._kinds_of_objects(untyped)
+        self.notations = stated_notations(options, self.kinds)
 
     def parts(self, columns: Collection[str]) -> DaskPartitions:
         names, partitions = self._partitions(columns)
@@ -64,10 +67,14 @@ def selected(frame: Any, names: Sequence[str], wanted: Collection[str]) -> tuple
 
 
 def partition_table(
-    names: Sequence[str], kinds: Mapping[str, Kind], number: int, frame: Any
+    names: Sequence[str],
+    kinds: Mapping[str, Kind],
+    number: int,
+    frame: Any,
+    options: Options | None = None,
 ) -> MemoryTable:
     columns = zip(names, (column for _, column in frame.items()), strict=True)
-    return MemoryTable(columns, len(frame), f"partition {number}", kinds)
+    return MemoryTable(columns, len(frame), f"partition {number}", kinds, options)
 
 
 def _object_columns(number: int, frame: Any) -> list[list[ObjectColumn]]:

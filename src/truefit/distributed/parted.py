@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from truefit.distributed.graphs import DaskPartitions
+from truefit.tables.notation import Notations
 from truefit.tables.stacked import stack_samples
 from truefit.tables.table import SAMPLE_ROWS, Kind, Table
 
@@ -18,7 +19,7 @@ Noted = tuple[Any, dict[str, None]]
 class DaskTable(ABC):
     kinds: Mapping[str, Kind]
     notes: dict[str, None]  # in order and once each; every pass may add some
-    has_decimal_commas = False
+    notations: Notations
 
     @abstractmethod
     def parts(self, columns: Collection[str]) -> DaskPartitions:

@@ -1,17 +1,18 @@
 """A table's rows in blocks of a bounded size, reduced to those that can be used."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from truefit.errors import DataError
 from truefit.formula import dates, gaps
 from truefit.tables.frames import MemoryTable
-from truefit.tables.table import Kind, Table
-from truefit.tables.values import Slice, Values, plain
+from truefit.tables.meaning import as_meant
+from truefit.tables.notation import PLAIN, Notations
+from truefit.tables.table import Kind, StrayValue, Table
+from truefit.tables.values import Slice, Values, kind_of, plain
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 
@@ -25,7 +26,7 @@ class Reading(NamedTuple):
     made_columns: int  # about how many arrays are made for each block
     weights: str | None = None
     frequencies: str | None = None
-    undeclared: Collection[str] = ()  # text taken for categories without factor()
+    notations: Notations = {}
 
 
 @dataclass(slots=True)
@@ -50,16 +51,17 @@ class Block:
         return None if self.reading.frequencies is None else self.numbers(self.reading.frequencies)
 
     def numbers(self, name: str) -> np.ndarray:
-        values, wants_dates = self.columns[name], self.reading.kinds[name] == "date"
+        values, kind = self.columns[name], self.reading.kinds[name]
+        is_time = kind in ("date", "duration")
         if isinstance(values, np.ndarray):
-            if not wants_dates:
+            if not is_time:
                 return values.view(np.uint8) if values.dtype.kind == "b" else values
-        elif wants_dates and isinstance(values.dtype, pl.Date | pl.Datetime):
+        elif is_time and kind_of(values.dtype) == kind:
             return dates.count(values, self.reading.date_unit)
         if not self.count:
             return np.empty(0)
         raise DataError(
-            f"The column {name!r} must hold {'dates' if wants_dates else 'numbers'}, "
+            f"The column {name!r} must hold {kind if is_time else 'number'}s, "
             f"but has {values.item(0)!r} in {self.locate(0)}."
         )
 
@@ -84,8 +86,12 @@ class Block:
 def read_blocks(table: Table, reading: Reading, *, allow_infinity: bool = False) -> Iterator[Block]:
     for columns, height, locate, is_whole in _slices(table, reading):
         for name, values in columns.items():
-            if not isinstance(values, np.ndarray) and _holds_date_text(name, values, reading):
-                columns[name] = dates.from_text(name, values, locate)
+            if not isinstance(values, np.ndarray) or name in reading.notations:
+                notation, is_label = reading.notations.get(name, PLAIN), not reading.columns[name]
+                try:
+                    columns[name] = as_meant(values, reading.kinds[name], notation, is_label)
+                except StrayValue as stray:
+                    raise stray.error(name, locate) from None
         doubtful = gaps.doubtful_columns(columns, height)
         is_copied = doubtful or reading.weights or reading.frequencies
         made = reading.made_columns + (len(columns) if is_copied else 0)
@@ -114,17 +120,11 @@ def _slices(table: Table, reading: Reading) -> Iterator[Slice]:
 
 
 def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
+    own, learnt = table.kinds[name], reading.kinds.get(name)
     if reading.columns.get(name):
-        return False
-    kind = table.kinds[name]
-    if kind == "text":  # it comes as text anyway, but the table remarks on numbers among it
-        return name not in reading.undeclared
+        return own == "number" and learnt == "date"  # such as 20240131
     # Only the reader knows how a file spells its dates and Booleans.
-    return kind not in ("date", "boolean") or reading.kinds.get(name) == "text"
-
-
-def _holds_date_text(name: str, values: pl.Series, reading: Reading) -> bool:
-    return reading.columns[name] and reading.kinds[name] == "date" and values.dtype == pl.String
+    return own not in ("date", "boolean") or learnt == "text"
 
 
 def _drop_incomplete(block: Block, names: list[str]) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from truefit.errors import DataError, listed
 from truefit.formula import stored
@@ -17,9 +18,14 @@ from truefit.formula.levels import Numbering
 from truefit.formula.precedence import precedence
 from truefit.moments.precedence import Term
 from truefit.rows import Rows
+from truefit.sources.frames import index_of
+from truefit.sources.objects import is_from, kind_of_type
 from truefit.tables import open_table
-from truefit.tables.cells import is_missing
+from truefit.tables.marks import is_missing
+from truefit.tables.meaning import as_meant
+from truefit.tables.notation import PLAIN, Notations
 from truefit.tables.table import Table
+from truefit.tables.values import as_series
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +34,6 @@ class FormulaDesign:
     _recurrences: Recurrences
     _date_unit: str
     notes: tuple[str, ...]
-    had_decimal_commas: bool = False  # so that 1.234 in a later file may mean thousands
 
     @property
     def intercept(self) -> bool:
@@ -95,7 +100,8 @@ class FormulaDesign:
     @property
     def date_columns(self) -> tuple[str, ...]:
         """Those that are counted from 1970, whether the data holds them as dates or as text."""
-        return tuple(self._layout.model.date_columns)
+        model = self._layout.model
+        return tuple(name for name in model.time_columns if model.kinds[name] == "date")
 
     @property
     def cluster(self) -> tuple[str, ...]:
@@ -107,13 +113,27 @@ class FormulaDesign:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
         if len(data) != 1:
             raise DataError("A model with a formula takes one table, which holds all its columns.")
-        groups = self._cluster_numberings() if observed and clusters else {}
-        return self.read_table(open_table(data[0], **options), observed=observed, groups=groups)
+        groups = self.cluster_numberings() if observed and clusters else {}
+        return self.read_table(self.open(data[0], **options), observed=observed, groups=groups)
+
+    def open(self, data: Any, **options: Any) -> Table:
+        """As `open_table`. One row may also be a series, and one variable its bare values."""
+        index = index_of(data) if is_from("pandas", data) and np.ndim(data) == 1 else None
+        if index is not None and all(name in index for name in self.variables):
+            data = {name: [value] for name, value in data.items()}
+        elif len(self.variables) == 1 and _are_bare_values(data):
+            data = {self.variables[0]: data}
+        return open_table(data, **options)
+
+    def column(self, name: str, values: pl.Series, table: Table) -> pl.Series:
+        """A numeric variable's column from a batch of `table`, as the model reads it."""
+        notation = self._notations_in(table).get(name, PLAIN)
+        return as_series(as_meant(values, self._layout.model.kinds[name], notation, False))
 
     def number_clusters(self, table: Table) -> dict[str, Numbering]:
         """Every cluster label in a table, for `read_table`'s `groups`."""
         groups, reading = (
-            self._cluster_numberings(),
+            self.cluster_numberings(),
             self._layout.model.reading("days", observed=True),
         )
         columns = {name: reading.columns[name] for name in groups}
@@ -124,16 +144,23 @@ class FormulaDesign:
         return groups
 
     @cached_property
-    def _columns_with_marks_as_levels(self) -> list[str]:
-        """Those with a level, such as None, that among a file's numbers would mean missing."""
-        return [
-            x.column
-            for v, x in self._layout.model.categories.items()
-            if x.column and x.kind == "text" and any(map(is_missing, self._layout.levels[v]))
-        ]
+    def _notations(self) -> Notations:
+        """The fit's, with any levels such as NA or None that a file could take for marks."""
+        notations = dict(self._layout.model.notations)
+        for v, x in self._layout.model.categories.items():
+            if x.column and (marks := tuple(filter(is_missing, self._layout.levels[v]))):
+                notations[x.column] = notations.get(x.column, PLAIN)._replace(levels=marks)
+        return notations
 
-    def _cluster_numberings(self) -> dict[str, Numbering]:
-        return {name: Numbering(self._layout.model.kinds[name]) for name in self.cluster}
+    def _notations_in(self, table: Table) -> Notations:
+        return {**self._notations} | {
+            name: self._notations.get(name, PLAIN).overridden(own)
+            for name, own in table.notations.items()
+        }
+
+    def cluster_numberings(self) -> dict[str, Numbering]:
+        model = self._layout.model
+        return {name: model.numbering(model.kinds[name], name) for name in self.cluster}
 
     def read_table(
         self,
@@ -148,8 +175,6 @@ class FormulaDesign:
         `groups` numbers the cluster labels, and learns any that it has not met. `weights` names a
         column to read as the weights of rows that are not observed.
         """
-        if self.had_decimal_commas and hasattr(table, "doubt_points"):
-            table.doubt_points()
         layout, model = self._layout, self._layout.model
         reading = model.reading(self._date_unit, observed=observed)
         if weights is not None:
@@ -163,18 +188,15 @@ class FormulaDesign:
         for name in columns:
             if name not in table.kinds:
                 raise DataError(unknown_column(name, table.kinds))
-        if hasattr(table, "read_as_words"):
-            for name in self._columns_with_marks_as_levels:
-                if table.kinds[name] != "text":
-                    table.read_as_words(name)
+        table.follow(self._notations)
+        notations = self._notations_in(table)
         numberings = {
-            v: Numbering(
-                x.kind, layout.levels[v], None if x.column is None else table.kinds[x.column]
-            )
+            v: model.numbering(x.kind, x.column, layout.levels[v], table.kinds.get(x.column or ""))
             for v, x in model.categories.items()
         }
         made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
-        for block in read_blocks(table, reading._replace(columns=columns, made_columns=made)):
+        reading = reading._replace(columns=columns, made_columns=made, notations=notations)
+        for block in read_blocks(table, reading):
             codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
             rows = layout.rows(block, self._recurrences, codes, observed=observed)
             if weights is not None:
@@ -196,7 +218,6 @@ class FormulaDesign:
             self._recurrences,
             self._date_unit,
             self.notes,
-            self.had_decimal_commas,
         )
 
     def __repr__(self) -> str:
@@ -215,3 +236,13 @@ class FormulaDesign:
                 f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
             )
         return codes
+
+
+def _are_bare_values(data: Any) -> bool:
+    """A value or a column of them. Text alone, or in a list, would be paths."""
+    if isinstance(data, list | tuple | range):
+        return bool(data) and _are_bare_values(data[0])
+    if isinstance(data, np.ndarray):
+        return data.ndim < 2 and not data.dtype.names
+    is_series = isinstance(data, pl.Series) or is_from("pandas", data) and np.ndim(data) == 1
+    return is_series or kind_of_type(type(data)) not in ("text", "other")

@@ -26,8 +26,9 @@ from truefit.formula.levels import Numbering
 from truefit.formula.spelling import spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import MAX_DEGREE, Recurrence
+from truefit.sources.labels import PADDING, tidy
 from truefit.tables.table import Kind
-from truefit.tables.values import as_series
+from truefit.tables.values import Values, as_series
 
 Recurrences = Mapping[str, Recurrence]
 _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
@@ -74,7 +75,7 @@ class Compiler:
         check_name(node, self.kinds)
         if self.kinds[node.value] == "other":
             raise node.error(
-                f"The column {node.value!r} holds no numbers, text, Booleans or dates."
+                f"The column {node.value!r} holds no numbers, text, Booleans or times."
             )
         self.columns.setdefault(node.value, False)
         return self.kinds[node.value]
@@ -127,7 +128,7 @@ class Compiler:
             return _constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
-            return Expression(kind, lambda block, _: as_series(block.columns[name]).cast(pl.String))
+            return Expression(kind, lambda block, _: _tidied(block.columns[name]))
         self.columns[name] = True
         return Expression(kind, lambda block, _: block.numbers(name))
 
@@ -217,6 +218,13 @@ class Compiler:
         return Expression("number", evaluate, stage=x.stage + 1)
 
 
+def _tidied(labels: Values) -> pl.Series:
+    text = as_series(labels).alias("").cast(pl.String)
+    if not text.str.contains("^[^!-~]|[^!-~]$|[\u0300-\U0010ffff]").any():
+        return text
+    return text.str.strip_chars(PADDING).str.normalize("NFC")
+
+
 def _numeric(node: Node, expression: Expression) -> Expression:
     if expression.kind == "text":
         raise node.error(f"{node.text!r} is text, but a number is needed here.")
@@ -225,7 +233,7 @@ def _numeric(node: Node, expression: Expression) -> Expression:
 
 def _constant(node: Node, value: Any) -> Expression:
     if isinstance(value, str):
-        return Expression("text", lambda *_: value, is_constant=True)
+        return Expression("text", lambda *_: tidy(value), is_constant=True)
     if not math.isfinite(value):
         raise node.error("This number is too large.")
     kind: Kind = "boolean" if isinstance(value, bool) else "number"

@@ -1,12 +1,13 @@
 """Codes for keys and strings, by first appearance, in the way that suits their number."""
 
 from collections.abc import Sequence
-from itertools import count, filterfalse, groupby
+from itertools import count, filterfalse, groupby, islice
 
 import numpy as np
 import polars as pl
 
 from truefit.formula.sharing import in_pieces
+from truefit.sources.labels import PADDING, WHOLE_WITH_POINT, are_keys
 
 FEW = 1500  # strings that Python looks up sooner than Polars can start on them
 _WORTH_THREADS = 50_000
@@ -29,8 +30,18 @@ class Strings:
             return pl.concat(self._table.strings)
         return pl.Series(list(self._codes), dtype=pl.String)
 
-    def to_list(self) -> list[str]:
-        return self.to_series().to_list() if self._table else list(self._codes)
+    def to_list(self, start: int = 0) -> list[str]:
+        if self._table:
+            return self.to_series().slice(start).to_list()
+        return list(islice(self._codes, start, None))
+
+    def are_keys(self, start: int) -> bool:
+        """Whether those from `start` on are their own keys as labels. It may wrongly say no."""
+        if len(self) - start <= FEW:
+            return are_keys(self.to_list(start))
+        text = self.to_series().slice(start)
+        is_odd = text.str.contains(f"^[{PADDING}]|[{PADDING}]$|{WHOLE_WITH_POINT}")
+        return not is_odd.any() and text.str.normalize("NFC").equals(text)
 
     def codes(self, text: pl.Series) -> np.ndarray:
         if len(text) > FEW and len(list(groupby(text.head(100).to_list()))) < 20:  # sorted rows

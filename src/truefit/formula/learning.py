@@ -20,6 +20,7 @@ from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.rows import Dropped, Rows
+from truefit.tables.dates import century_advice
 from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
@@ -48,7 +49,6 @@ def learn(
     parts = cast(PartedTable, table) if hasattr(table, "fold") else OnePart(table)
     memory = table if isinstance(table, MemoryTable) else None
     roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts, memory)
-    roles.check(table.kinds)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
@@ -67,7 +67,9 @@ def learn(
         ):
             shared = Pieces(memory)
         try:
-            return _Learner(model, shared, date_unit).learn([*notes, *model.notes], takes_rows)
+            return _Learner(model, shared, date_unit, screening).learn(
+                [*notes, *model.notes], takes_rows
+            )
         except _StartAgain as found:  # nearly always in the first block
             date_unit = found.census.date_unit
             screening.leave_out(found.census.crowded, found.empty)
@@ -79,8 +81,10 @@ class _StartAgain(Exception):
 
 
 class _Learner:
-    def __init__(self, model: Model, table: PartedTable, date_unit: str) -> None:
-        self.model, self.table, self.date_unit = model, table, date_unit
+    def __init__(
+        self, model: Model, table: PartedTable, date_unit: str, screening: Screening
+    ) -> None:
+        self.model, self.table, self.date_unit, self.screening = model, table, date_unit, screening
         self.recurrences: dict[str, Recurrence] = {}
         self.step = Pass(model, date_unit, self.recurrences, isinstance(table, OnePart))
 
@@ -95,10 +99,12 @@ class _Learner:
         self._check(census)
         orders = {v: x.order(numberings[v]) for v, x in model.categories.items()}
         levels = {
-            v: tuple(map(numberings[v].labels().__getitem__, order)) for v, order in orders.items()
+            v: tuple(map(numberings[v].levels().__getitem__, order)) for v, order in orders.items()
         }
+        if self.screening.reconsider(model, levels):
+            raise _StartAgain(census)
         layout = layout_of(model, levels)
-        notes = [*notes, *self._notes(layout)]
+        notes = [*notes, *self._notes(layout), *self._notes_on_times(census)]
         design = FormulaDesign(layout, self.recurrences, self.date_unit, tuple(notes))
         found: Moments | Rows | None = moments
         if moments and orders:
@@ -156,13 +162,22 @@ class _Learner:
                 if not self.model.is_dotted(category):
                     raise DataError(f"{finding}, but a category needs two levels or more.")
                 yield f"{finding}, so it has nothing to contrast."
-            yield from near_duplicates(name, levels)
+            yield from near_duplicates(name, levels, category.kind)
         if not layout.width and not self.model.intercept:
             raise DataError("There is nothing to fit: no columns and no intercept.")
         if self.model.dot and layout.width > MAX_COLUMNS:
             yield from self._note_on_width(layout)
-        for name in self.model.date_columns:
-            yield f"{name!r} is counted in {self.date_unit} since 1970-01-01 (UTC)."
+
+    def _notes_on_times(self, census: Census) -> Iterator[str]:
+        for name in self.model.time_columns:
+            origin = " since 1970-01-01 (UTC)" if self.model.kinds[name] == "date" else ""
+            yield f"{name!r} is counted in {self.date_unit}{origin}."
+        for name, (first, last) in census.spans.items():
+            notation = self.model.notations[name]
+            if notation.years and (first.year < notation.years[0] or last.year > notation.years[1]):
+                advice = century_advice(notation.date_format or "")
+                raise DataError(f"The files disagree about the century of {name!r}. {advice}")
+            yield f"The two-digit years of {name!r} were read as {first} to {last}."
 
     def _note_on_width(self, layout: Layout) -> Iterator[str]:
         named = {v for v, x in self.model.categories.items() if not self.model.is_dotted(x)}

@@ -10,39 +10,73 @@ import numpy as np
 import polars as pl
 
 from truefit.formula.hashing import FEW, Strings, first_rows
-from truefit.formula.spelling import spell
+from truefit.formula.spelling import as_numbers_or_codes, spell
+from truefit.sources.labels import WHOLE_WITH_POINT, key_of, tidy
+from truefit.tables.numerals import has_leading_zero
 from truefit.tables.table import Kind
 from truefit.tables.values import Values, as_series, kind_of
 
 
 class Numbering:
-    """Numbers labels from 0 by first appearance, across any number of blocks."""
+    """Numbers labels from 0 by first appearance, across any number of blocks.
 
-    def __init__(self, kind: Kind, known: Sequence[str] = (), arriving: Kind | None = None) -> None:
+    Rows are only hashed. Which spellings are one label is asked once of each spelling.
+    """
+
+    def __init__(
+        self,
+        kind: Kind,
+        known: Sequence[str] = (),
+        arriving: Kind | None = None,
+        is_verbatim: bool = False,
+    ) -> None:
         """`known` labels came from a column of `kind`, which may now be `arriving` as another."""
         self.kind, self._known, self._arriving = kind, known, arriving or kind
-        self._strings = Strings(known)
+        self._is_verbatim, self._key = is_verbatim, tidy if is_verbatim else key_of
+        self._spellings = Strings(known)
         self._own_orders: list[list[str]] = []  # of the labels that came in an Enum
+        self._has_text = False
+        # These stay empty for as long as each spelling is a label of its own.
+        self._labels: list[str] = []
+        self._code_of_key: dict[str, int] = {}
+        self._code_of_spelling = np.empty(0, np.int32)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Numbering, (self.kind, self.labels()), {"_own_orders": list(self._own_orders)}
+        state = self.labels(), list(self._own_orders), self._has_text
+        return Numbering, (self.kind, (), None, self._is_verbatim), state
+
+    def __setstate__(self, state: tuple[list[str], list[list[str]], bool]) -> None:
+        labels, self._own_orders, self._has_text = state
+        self._spellings = Strings(labels)
+        self._admit(0, None)
 
     @property
     def count(self) -> int:
-        return len(self._strings)
+        return len(self._labels or self._spellings)
 
     def labels(self) -> list[str]:
-        return self._strings.to_list()
+        return list(self._labels) or self._spellings.to_list()
+
+    def label_keys(self) -> list[str]:
+        """Equal for the same label, in any numbering."""
+        return list(map(self._key, self._labels)) or self._spellings.to_list()
+
+    def levels(self) -> list[str]:
+        """The labels as a model names them, once all have been met."""
+        is_written = self.kind == "number" and self._has_text
+        return as_numbers_or_codes(self.labels()) if is_written else self.labels()
 
     def joined(self, later: "Numbering") -> tuple["Numbering", np.ndarray]:
         """A numbering of both sets of labels that keeps these codes, and the later's in it."""
         both = copy.copy(self)
         both._own_orders += [own for own in later._own_orders if own not in self._own_orders]
-        return both, both._strings.codes(later._strings.to_series())
+        both._has_text |= later._has_text
+        return both, both._codes_of(pl.Series(later.labels(), dtype=pl.String), None)
 
     def codes(self, values: Values) -> np.ndarray:
         if not len(values):
             return np.empty(0, dtype=np.int32)
+        own_kind = "number" if isinstance(values, np.ndarray) else kind_of(values.dtype)
         if not isinstance(values, np.ndarray):
             dtype = values.dtype
             if (
@@ -50,37 +84,70 @@ class Numbering:
                 and (own := dtype.categories.to_list()) not in self._own_orders
             ):
                 self._own_orders.append(own)
-            is_as_written = self.kind == self._arriving == kind_of(dtype) == "text"
-            if is_as_written and (len(values) <= FEW or isinstance(dtype, pl.String)):
-                return self._strings.codes(values)
+            if self.kind == own_kind == "text" and (len(values) <= FEW or dtype == pl.String):
+                return self._codes_of(values, self._meaning_of_text())
         distinct, index = _distinct(values)
-        own_kind = kind_of(distinct.dtype)
-        text = spell(distinct, self.kind if own_kind == "text" else own_kind)
-        if self.kind == "text" and self._arriving != "text":
-            text = self._as_first_written(text)
-        return self._strings.codes(text).take(index)
+        if (own_kind := kind_of(distinct.dtype)) != "text":
+            return self._codes_of(spell(distinct, own_kind), own_kind).take(index)
+        self._has_text = True
+        if self.kind == "number":
+            text = distinct.alias("").cast(pl.String).str.replace(WHOLE_WITH_POINT, "${1}${2}")
+        else:
+            text = spell(distinct, self.kind)
+        return self._codes_of(text, self._meaning_of_text()).take(index)
 
     def order(self) -> list[int]:
         """The codes, in the order of the levels."""
         labels, codes = self.labels(), range(self.count)
         keys: Sequence[Any] = labels
         if self._own_orders:
-            ranks = dict(zip(_common_order(self._own_orders), count()))
-            keys = [ranks.get(label, len(ranks)) for label in labels]
-        elif self.kind == "number":
+            ranks = dict(zip(map(self._key, _common_order(self._own_orders)), count()))
+            keys = [ranks.get(key, len(ranks)) for key in self.label_keys()]
+        elif self.kind in ("number", "duration"):
             with suppress(ValueError):
-                keys = list(map(_size, labels))
+                keys = [(_size(label.removesuffix("s")), label) for label in labels]
         return sorted(codes, key=keys.__getitem__)
 
-    def _as_first_written(self, text: pl.Series) -> pl.Series:
-        """Lets the number 6 find a level learnt as "6.0", if no other level reads as 6."""
-        known = pl.Series(self._known, dtype=pl.String)
-        meanings = spell(known, self._arriving)
-        is_clear = meanings.is_unique()
-        found = spell(text, self._arriving).replace_strict(
-            meanings.filter(is_clear), known.filter(is_clear), default=None
-        )
-        return found.fill_null(text)
+    def _meaning_of_text(self) -> Kind | None:
+        """The kind as which new text may equal a known label. Codes equal only themselves."""
+        if self.kind == "number":
+            return None if has_leading_zero("\n".join(self._known)) else "number"
+        return self._arriving if self._arriving in ("boolean", "date") else None
+
+    def _codes_of(self, text: pl.Series, meaning: Kind | None) -> np.ndarray:
+        met = len(self._spellings)
+        codes = self._spellings.codes(text)
+        if len(self._spellings) > met:
+            self._admit(met, meaning)
+        return self._code_of_spelling.take(codes) if self._labels else codes
+
+    def _admit(self, met: int, meaning: Kind | None) -> None:
+        """Give each spelling after the first `met` its label, which may be a new one."""
+        if not self._labels:
+            if not self._known and self._spellings.are_keys(met):
+                return
+            self._labels = self._spellings.to_list()[:met]
+            self._code_of_key = dict(zip(map(self._key, self._labels), count()))
+            self._code_of_spelling = np.arange(met, dtype=np.int32)
+        new, codes = self._spellings.to_list(met), []
+        for spelling, equal in zip(new, self._equal_known(new, meaning), strict=True):
+            key, label = self._key(spelling), tidy(spelling)
+            code = self._code_of_key.setdefault(key, len(self._labels) if equal is None else equal)
+            if code == len(self._labels):
+                self._labels.append(label)
+            elif code >= len(self._known) and label != self._labels[code]:
+                self._labels[code] = key  # whichever came first
+            codes.append(code)
+        self._code_of_spelling = np.append(self._code_of_spelling, np.array(codes, np.int32))
+
+    def _equal_known(self, new: list[str], meaning: Kind | None) -> list[int | None]:
+        """Lets the number 2.5 find a label learnt as "2.50", if no other has that value."""
+        if not (self._known and meaning):
+            return [None] * len(new)
+        known = spell(pl.Series(self._known, dtype=pl.String), meaning)
+        is_clear = known.is_unique()
+        codes = dict(zip(known.filter(is_clear), is_clear.arg_true(), strict=True))
+        return list(map(codes.get, spell(pl.Series(new, dtype=pl.String), meaning)))
 
 
 def _size(label: str) -> float:

@@ -12,9 +12,11 @@ from truefit.formula.arithmetic import as_float, subtract
 from truefit.formula.blocks import Block, Reading
 from truefit.formula.calls import arguments
 from truefit.formula.expressions import Compiler, Recurrences, check_name, unknown_column
+from truefit.formula.levels import Numbering
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import code, expand
 from truefit.formula.variables import Category, Numeric, compile_variable
+from truefit.tables.notation import PLAIN, Notation, Notations
 from truefit.tables.table import Kind
 
 
@@ -42,7 +44,12 @@ class Model:
     """Never changed once made, since fits share it."""
 
     def __init__(
-        self, source: str, dot: Sequence[str], kinds: Mapping[str, Kind], roles: Roles
+        self,
+        source: str,
+        dot: Sequence[str],
+        kinds: Mapping[str, Kind],
+        roles: Roles,
+        notations: Notations,
     ) -> None:
         self.source, self.dot, self.roles = source, tuple(dot), roles
         self.left, right = parse(source)
@@ -65,6 +72,7 @@ class Model:
         )
         self.cluster_only_columns = set(roles.cluster) - {*compiler.columns, *roles.counts}
         self.kinds = {name: kinds[name] for name in self.columns}
+        self.notations = {name: notations[name] for name in self.columns if name in notations}
         self.categories = {v: x for v, x in self.variables.items() if isinstance(x, Category)}
         self.terms = code(expansion.terms, self.categories, self.intercept)
         self._removed = [
@@ -78,10 +86,11 @@ class Model:
         self.made_columns = self._count_made_columns(widths)
         alone = sum(len(term) == 1 and term[0].variable in self.categories for term in self.terms)
         self.makes_numbers = self.made_columns > 2 * alone  # as opposed to dummies alone
-        self.date_columns = [  # those read as numbers
-            name for name, numeric in self.columns.items() if numeric and kinds[name] == "date"
+        self.time_columns = [  # the dates and durations that are read as numbers
+            name
+            for name, numeric in self.columns.items()
+            if numeric and kinds[name] in ("date", "duration")
         ]
-        self._undeclared = {x.node.value for x in self.categories.values() if x.node.form == "name"}
 
         self.formula = f"{self.left.text} ~ {right.text}"
         if has_dot(right):
@@ -94,7 +103,7 @@ class Model:
             self.formula = f"{self.left.text} ~ {' + '.join(written) or '1'}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.source, self.dot, self.kinds, self.roles)
+        return Model, (self.source, self.dot, self.kinds, self.roles, self.notations)
 
     @property
     def response(self) -> str:
@@ -107,6 +116,16 @@ class Model:
     def is_dotted(self, category: Category) -> bool:
         """Whether `.` stands for the category."""
         return category.node.form == "name" and category.node.value in self.dot
+
+    def numbering(
+        self,
+        kind: Kind,
+        column: str | None,
+        known: Sequence[str] = (),
+        arriving: Kind | None = None,
+    ) -> Numbering:
+        """For the labels of a category or of clusters, which come from `column` unless computed."""
+        return Numbering(kind, known, arriving, self.notations.get(column or "", PLAIN).is_verbatim)
 
     def check_removed(self, kinds: Mapping[str, Kind]) -> None:
         """A misspelt name after a minus sign would leave the unwanted term in."""
@@ -126,7 +145,7 @@ class Model:
             self.made_columns,
             weights,
             frequencies,
-            self._undeclared,
+            self.notations,
         )
 
     def offset(self, block: Block, recurrences: Recurrences) -> np.ndarray | None:
@@ -143,7 +162,7 @@ class Model:
     def _count_made_columns(self, widths: Mapping[int, int]) -> int:
         made = sum(widths[v] for v, x in self.variables.items() if x.node.form != "name")
         made += (self.left.form != "name") + len(self._offsets)
-        made += sum(kind == "date" for kind in self.kinds.values())
+        made += sum(kind in ("date", "duration") for kind in self.kinds.values())
         for term, entries in zip(self.terms, self.entries, strict=True):
             if len(term) > 1 or term[0].variable in self.categories:
                 made += 2 * entries
@@ -152,10 +171,14 @@ class Model:
 
 @lru_cache(maxsize=32)
 def model_of(
-    source: str, dot: tuple[str, ...], kinds: tuple[tuple[str, Kind], ...], roles: Roles
+    source: str,
+    dot: tuple[str, ...],
+    kinds: tuple[tuple[str, Kind], ...],
+    roles: Roles,
+    notations: tuple[tuple[str, Notation], ...],
 ) -> Model:
     """Compiling a formula takes far longer than a small fit, and is often asked for again."""
-    model = Model(source, dot, dict(kinds), roles)
+    model = Model(source, dot, dict(kinds), roles, dict(notations))
     model.check_removed(dict(kinds))
     return model
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import reduce
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from truefit.tables.table import Table
 from truefit.tables.values import as_series
 
 _CHEAP_COLUMNS = 1024  # a summary this wide is no great loss if more levels make it useless
+Span = tuple[date, date]
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Census:
     used: int = 0
     incomplete: int = 0
     missing: Counter[str] = field(default_factory=Counter)
+    spans: dict[str, Span] = field(default_factory=dict)  # of dates with two-digit years
 
     def merge(self, other: "Census") -> "Census":
         return Census(
@@ -43,6 +46,7 @@ class Census:
             self.used + other.used,
             self.incomplete + other.incomplete,
             self.missing + other.missing,
+            _widest(self.spans, other.spans),
         )
 
 
@@ -85,7 +89,7 @@ class Pass(NamedTuple):
     def levels(self, table: Table) -> Levels:
         """Summarises the rows in the same pass, for as long as that looks worth doing."""
         categories, census = self.model.categories, Census(self.date_unit)
-        numberings = {v: Numbering(category.kind) for v, category in categories.items()}
+        numberings = {v: self.model.numbering(x.kind, x.column) for v, x in categories.items()}
         moments, full = None, self.layout(numberings)
         is_summarised = full.width <= MAX_COLUMNS
         for block in self._blocks(table, census):
@@ -166,20 +170,30 @@ class Pass(NamedTuple):
 
     def _blocks(self, table: Table, census: Census) -> Iterator[Block]:
         """The blocks that hold any rows, up to the first whose dates need a shorter unit."""
-        date_columns = self.model.date_columns
+        notations = self.model.notations
         for block in read_blocks(table, self.model.reading(self.date_unit, observed=True)):
             census.rows += block.count if block.kept is None else len(block.kept)
             census.used += block.count
             census.incomplete += block.incomplete
             census.missing.update(block.missing)
             if block.count:
-                for name in date_columns:
-                    census.date_unit = dates.whole_unit(
-                        as_series(block.columns[name]), census.date_unit
-                    )
+                for name in self.model.time_columns:
+                    times = as_series(block.columns[name])
+                    census.date_unit = dates.whole_unit(times, census.date_unit)
+                    if name in notations and "%y" in (notations[name].date_format or ""):
+                        days = times.dt.date().sort()
+                        census.spans = _widest(census.spans, {name: (days[0], days[-1])})
                 if census.date_unit != self.date_unit:
                     return
                 yield block
+
+
+def _widest(first: Mapping[str, Span], second: Mapping[str, Span]) -> dict[str, Span]:
+    spans = dict(first)
+    for name, (start, end) in second.items():
+        earliest, latest = spans.get(name, (start, end))
+        spans[name] = min(start, earliest), max(end, latest)
+    return spans
 
 
 def merged(first: Moments | None, second: Moments | None) -> Moments | None:

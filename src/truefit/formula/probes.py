@@ -1,6 +1,6 @@
-"""Questions about one column, asked of a sample or of each part of a table."""
+"""Questions about one column of text, asked of a sample or of each part of a table."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,45 +8,46 @@ import polars as pl
 
 from truefit.formula.blocks import Block, Reading, read_blocks
 from truefit.formula.levels import Numbering
-from truefit.tables.cells import is_missing
-from truefit.tables.dates import is_iso_date, parse_iso
-from truefit.tables.numerals import is_plain_number
-from truefit.tables.table import StrayValue, Table
+from truefit.tables.cells import CellReader, spread, stripped
+from truefit.tables.kinds import choose_reader, may_hold_values
+from truefit.tables.notation import Notation
+from truefit.tables.table import Table
 from truefit.tables.values import as_series
 
 _FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
-_FEWEST_MEASUREMENTS = 10  # fewer different numbers beside a word are a scale such as 1, 2, "3+"
 
 
-class Suspicions(NamedTuple):
-    """What a column of text may really be."""
-
-    dates: bool = False
-    measurements: bool = False  # numbers that were loaded as text
-    identifier: bool = False
+class Question(NamedTuple):
+    stated: Notation
+    needs_numbers: bool  # whether the formula computes with the column
 
 
-def suspicions(names: Sequence[str], sample: pl.DataFrame) -> dict[str, Suspicions]:
-    return {name: suspect(sample.get_column(name)) for name in names}
+class Glance(NamedTuple):
+    """What the first rows of a column of text show."""
+
+    reader: CellReader | None  # None if its dtype or the user declares it to be categories
+    may_be_identifier: bool
 
 
-def suspect(head: pl.Series) -> Suspicions:
+def glances(questions: Mapping[str, Question], sample: pl.DataFrame) -> dict[str, Glance]:
+    return {name: glance(sample.get_column(name), each) for name, each in questions.items()}
+
+
+def glance(head: pl.Series, question: Question) -> Glance:
     values, counts = head.alias("").value_counts().get_columns()
     seen = dict(zip(values.to_list(), counts.to_list(), strict=True))
     seen.pop(None, 0)
-    identifier = not seen or mostly_unique(np.array(list(seen.values())))
-    if not isinstance(head.dtype, pl.String):  # declared to be categories
-        return Suspicions(identifier=identifier)
-    return Suspicions(_are_dates(seen), _are_measurements(seen), identifier)
+    is_unique = not seen or mostly_unique(np.array(list(seen.values())))
+    if head.dtype != pl.String or question.stated.is_verbatim:
+        return Glance(None, is_unique)
+    if not may_hold_values(seen, question.stated):
+        return Glance(CellReader("text", question.stated), is_unique)
+    return Glance(choose_reader(stripped(head), *question), is_unique)
 
 
-def refuse_stray_word(name: str, table: Table) -> None:
-    """One word among measurements makes pandas or Polars load them all as text."""
-    for block in _blocks(name, table):
-        labels = as_series(block.columns[name]).alias("").cast(pl.String)
-        words = labels.str.strip_chars().cast(pl.Float64, strict=False).is_null().arg_true()
-        if len(words):
-            raise StrayValue.of_kind(words[0], labels[words[0]], "number").error(name, block.locate)
+def spread_cells(name: str, table: Table) -> list[str]:
+    """Some of the cells, from all along the column."""
+    return [x for block in _blocks(name, table) for x in spread(as_series(block.columns[name]))]
 
 
 class Tally(NamedTuple):
@@ -83,17 +84,4 @@ def mostly_unique(counts: np.ndarray) -> bool:
 
 def _blocks(name: str, table: Table) -> Iterator[Block]:
     # Small blocks, since the first few usually settle the question.
-    return read_blocks(table, Reading({name: False}, table.kinds, "days", made_columns=128))
-
-
-def _are_dates(seen: Collection[str]) -> bool:
-    """By the rule for a file's columns, but only in the one spelling that is never in doubt."""
-    dates = [text for text in seen if is_iso_date(text.strip())]
-    if not dates or 2 * len(dates) < sum(not is_missing(text.strip()) for text in seen):
-        return False
-    return 2 * parse_iso(pl.Series(dates)).count() >= len(dates)
-
-
-def _are_measurements(seen: Mapping[str, int]) -> bool:
-    counts = [count for text, count in seen.items() if is_plain_number(text.strip())]
-    return len(counts) > _FEWEST_MEASUREMENTS and 2 * sum(counts) > sum(seen.values())
+    return read_blocks(table, Reading({name: False}, {name: "text"}, "days", made_columns=128))

@@ -1,16 +1,18 @@
 """Which columns can serve as predictors: what `.` stands for, and which text is an identifier."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from truefit.errors import DataError, FormulaError, listed
 from truefit.formula import probes
 from truefit.formula.calls import function_of
+from truefit.formula.columns import Columns
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.model import Model, Roles, has_dot, model_of
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.frames import MemoryTable
+from truefit.tables.notation import PLAIN
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
@@ -23,10 +25,8 @@ class Screening:
     """The sample only raises a suspicion. The whole column decides, so row order does not."""
 
     def __init__(self, table: PartedTable, memory: MemoryTable | None) -> None:
-        """`memory` is the same table, if it is in memory, where one column's sample is cheap."""
-        self._table, self._memory = table, memory
-        self._kinds = dict(table.kinds)  # with dates for text that is found to hold them
-        self._suspicions: dict[str, probes.Suspicions] = {}
+        self._table, self._columns = table, Columns(table, memory)
+        self._kinds = self._columns.kinds
         self._found_unfit: dict[str, str] = {}
 
     def leave_out(self, crowded: Iterable[str], empty: Iterable[str]) -> None:
@@ -35,10 +35,10 @@ class Screening:
 
     def default_formula(self, roles: Roles) -> str:
         kinds = self._kinds
-        names = [name for name in kinds if name not in (*roles.counts, *roles.cluster)]
+        names = self._offered({*roles.counts, *roles.cluster})
         if not names:
             raise FormulaError("The data has no column to take as the response.")
-        self._glance_at(names[-1:])
+        self._columns.look_into(names[-1:], computed=names[-1:])
         if kinds[names[-1]] in ("text", "other"):
             example = next((name for name in names if kinds[name] == "number"), "y")
             raise FormulaError(
@@ -50,11 +50,22 @@ class Screening:
     def model(self, formula: str, roles: Roles) -> tuple[Model, list[str]]:
         """The model, and notes on what `.` leaves out."""
         mentions = _mentions(formula)
+        columns, computed = self._columns, {*mentions.computed, *roles.counts}
         taken = {*mentions.left, *roles.counts, *roles.cluster}
-        offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
-        self._glance_at([*offered, *mentions.outside_factors])
+        offered = self._offered(taken) if mentions.has_dot else []
+        undeclared = dict.fromkeys([*offered, *mentions.outside_factors, *roles.counts])
+        declared = mentions.in_factors.difference(undeclared)
+        columns.look_into([*undeclared, *declared], computed, declared)
+        roles.check(self._kinds)
         dot, reasons = self._usable(offered, mentions.settled)
-        model = model_of(formula, tuple(dot), tuple(self._kinds.items()), roles)
+        notations = tuple(columns.notations.items())
+        model = model_of(formula, tuple(dot), tuple(self._kinds.items()), roles, notations)
+        for name, notation in model.notations.items():
+            if len(notation.symbols) > 1 and model.columns[name]:
+                raise DataError(
+                    f"The files give {name!r} in {listed(notation.symbols)}. "
+                    "Convert them to one unit."
+                )
         named = [
             category.node
             for category in model.categories.values()
@@ -66,16 +77,27 @@ class Screening:
                 raise node.error(
                     f"The column {node.value!r} holds {reason}. "
                     f"To use it as a category anyway, write {f'factor({node.text})'!r}. "
-                    "If it holds dates, convert them first, or write them as in 2024-01-31."
+                    f"If it holds numbers, write {f'as.numeric({node.text})'!r}, "
+                    "and if dates, give date_format."
                 )
             reasons.pop(node.value, None)
         left_out: dict[str, list[str]] = {}
         for name, reason in reasons.items():
             left_out.setdefault(reason, []).append(name)
-        return model, [
+        return model, columns.notes(model.columns) + [
             f"'.' leaves out {listed(names, 20)}, for holding {reason}."
             for reason, names in left_out.items()
         ]
+
+    def reconsider(self, model: Model, levels: Mapping[int, Sequence[str]]) -> bool:
+        """Whether the levels show that some text is no category, so that learning must restart."""
+        undeclared = {v: x for v, x in model.categories.items() if x.node.form == "name"}
+        return self._columns.reconsider({x.node.value: levels[v] for v, x in undeclared.items()})
+
+    def _offered(self, taken: Collection[str]) -> list[str]:
+        notations = self._columns.notations
+        names = (name for name in self._kinds if name not in taken)
+        return [name for name in names if not notations.get(name, PLAIN).is_index]
 
     def _usable(
         self, offered: Sequence[str], settled: Collection[str]
@@ -95,28 +117,15 @@ class Screening:
                 reasons[name] = reason
         return usable, reasons
 
-    def _glance_at(self, columns: Sequence[str]) -> None:
-        texts = [name for name in columns if self._kinds.get(name) == "text"]
-        if not (names := [name for name in dict.fromkeys(texts) if name not in self._suspicions]):
-            return
-        if self._memory:
-            self._suspicions |= {name: probes.suspect(self._memory.head(name)) for name in names}
-        else:
-            self._suspicions |= self._table.glance(partial(probes.suspicions, names))
-        self._kinds.update({name: "date" for name in names if self._suspicions[name].dates})
-
     def _unfit_for_dot(self, name: str) -> str | None:
         if name in self._found_unfit:
             return self._found_unfit[name]
         if (kind := self._kinds[name]) == "other":
-            return "values that are not numbers, text, Booleans or dates"
+            return "values that are not numbers, text, Booleans or times"
         return self._unfit_text(name, MAX_DOT_LEVELS) if kind == "text" else None
 
     def _unfit_text(self, name: str, most: int) -> str | None:
-        suspected = self._suspicions[name]
-        if suspected.measurements:
-            self._table.fold([name], partial(probes.refuse_stray_word, name), lambda *_: None)
-        if not suspected.identifier:
+        if not self._columns.glances[name].may_be_identifier:
             return None
         tally = self._table.fold(
             [name], partial(probes.tally, name, most), partial(probes.merge_tallies, most)
@@ -133,6 +142,8 @@ class _Mentions(NamedTuple):
 
     left: set[str]
     outside_factors: set[str]
+    in_factors: set[str]
+    computed: set[str]  # with, as numbers
     settled: set[str]
     has_dot: bool
 
@@ -146,6 +157,8 @@ def _mentions(formula: str) -> _Mentions:
     return _Mentions(
         _names(left.walk()),
         _names(node for node in nodes if node not in declared),
+        _names(declared),
+        _computed_names(left, True) | _computed_names(right, False),
         _settled_names(right),
         has_dot(right),
     )
@@ -153,6 +166,18 @@ def _mentions(formula: str) -> _Mentions:
 
 def _names(nodes: Iterable[Node]) -> set[str]:
     return {node.value for node in nodes if node.form == "name"}
+
+
+def _computed_names(node: Node, is_arithmetic: bool) -> set[str]:
+    if node.form == "name":
+        return {node.value} if is_arithmetic else set()
+    takes_labels = function_of(node) in ("factor", "relevel", "I") or node.value in (
+        ("==",),
+        ("!=",),
+    )
+    is_arithmetic = is_arithmetic or node.form == "call"
+    parts = (part for part in node.parts if not (takes_labels and part.form == "name"))
+    return {name for part in parts for name in _computed_names(part, is_arithmetic)}
 
 
 def _settled_names(right: Node) -> set[str]:

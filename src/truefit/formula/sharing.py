@@ -34,6 +34,7 @@ class Pieces:
 
     def __init__(self, table: MemoryTable) -> None:
         self._memory, self.kinds, self.glance = table, table.kinds, OnePart(table).glance
+        self.notations = table.notations
 
     def fold(
         self,

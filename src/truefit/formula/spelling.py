@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from truefit.errors import listed
+from truefit.tables.numerals import has_leading_zero
 from truefit.tables.table import Kind
 
 _TRUTHS = {"true": "True", "1": "True", "false": "False", "0": "False"}
@@ -14,6 +15,8 @@ _TRUTHS = {"true": "True", "1": "True", "false": "False", "0": "False"}
 def spell(values: pl.Series, kind: Kind) -> pl.Series:
     """One spelling for each value of `kind`, however it is stored. Other text stays as it is."""
     values = values.alias("")  # Polars takes names such as "*" for patterns
+    if kind == "duration" and values.dtype == pl.Duration:
+        return spell(values.dt.total_seconds(fractional=True), "number") + "s"
     if kind == "date":
         return _spell_dates(values)
     text = values.cast(pl.String)
@@ -35,15 +38,26 @@ def spell_constant(value: Any, kind: Kind) -> str:
     return str(value) if kind == "text" else spell(pl.Series([str(value)]), kind)[0]
 
 
-def near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
+def as_numbers_or_codes(labels: list[str]) -> list[str]:
+    """Written numbers in their shortest spelling, unless their zeros show them to be codes."""
+    numbers = spell(pl.Series(labels, dtype=pl.String), "number")
+    are_codes = has_leading_zero("\n".join(labels)) or numbers.is_duplicated().any()
+    return labels if are_codes else numbers.to_list()
+
+
+def near_duplicates(name: str, levels: Sequence[str], kind: Kind) -> list[str]:
     keys = ["".join(level.split()).casefold() for level in levels]
+    difference = "case or spacing"
+    if kind == "number" and any(len(x) > 1 and (x[0] == "0" or "." in x) for x in levels):
+        keys = spell(pl.Series(keys), kind).to_list()
+        difference = "zeros, and were kept apart as codes (as.numeric merges them)"
     if len(set(keys)) == len(keys):
         return []
     groups: dict[str, list[str]] = {}
     for key, level in zip(keys, levels, strict=True):
         groups.setdefault(key, []).append(level)
     alike = [level for group in groups.values() if len(group) > 1 for level in group]
-    return [f"Levels of {name!r} differ only in case or spacing: {listed(alike)}."]
+    return [f"Levels of {name!r} differ only in {difference}: {listed(alike)}."]
 
 
 def _spell_dates(values: pl.Series) -> pl.Series:

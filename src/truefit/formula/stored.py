@@ -10,6 +10,7 @@ from truefit.formula.expressions import Recurrences
 from truefit.formula.layout import Layout
 from truefit.formula.model import Model, Roles
 from truefit.formula.transforms import Recurrence
+from truefit.tables.notation import PLAIN, Notation
 from truefit.tables.table import Kind
 
 Check = Callable[[Any], bool]
@@ -20,7 +21,6 @@ def write(
     recurrences: Recurrences,
     date_unit: str,
     notes: Sequence[str],
-    had_decimal_commas: bool,
 ) -> dict[str, Any]:
     model = layout.model
     return {
@@ -39,18 +39,18 @@ def write(
         "date_unit": date_unit,
         "predictors": list(layout.names),  # redundant, so that damage to the rest shows
         "notes": list(notes),
-        "had_decimal_commas": had_decimal_commas,
+        "notations": {name: _notation_record(x) for name, x in model.notations.items()},
     }
 
 
-def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...], bool]:
+def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
     _require(isinstance(record, dict), "design")
     for field, check in _FIELDS.items():
         _require(field in record and check(record[field]), field)
     roles = Roles(record["weights"], record["frequencies"], tuple(record["cluster"]))
     try:
         roles.check(record["kinds"])
-        model = Model(record["formula"], record["dot"], record["kinds"], roles)
+        model = Model(record["formula"], record["dot"], record["kinds"], roles, _notations(record))
     except FormulaError as error:
         raise Error(f"The saved model's formula is damaged. {error}") from None
 
@@ -72,8 +72,27 @@ def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...], bool]:
         recurrences,
         record["date_unit"],
         tuple(record["notes"]),
-        record["had_decimal_commas"],
     )
+
+
+def _notation_record(notation: Notation) -> dict[str, Any]:
+    return {
+        field: list(value) if isinstance(value, tuple) else value
+        for field, value, usual in zip(Notation._fields, notation, PLAIN, strict=True)
+        if value != usual
+    }
+
+
+def _notations(record: dict[str, Any]) -> dict[str, Notation]:
+    if "notations" not in record:  # release 0.1.0 kept only whether any column had decimal commas
+        _require(isinstance(record.get("had_decimal_commas"), bool), "notations")
+        numbers = [name for name, kind in record["kinds"].items() if kind == "number"]
+        return dict.fromkeys(numbers if record["had_decimal_commas"] else (), Notation(decimal=","))
+    _require(_dict_of(_is_notation)(record["notations"]), "notations")
+    return {
+        name: PLAIN._replace(**{k: tuple(x) if isinstance(x, list) else x for k, x in own.items()})
+        for name, own in record["notations"].items()
+    }
 
 
 def _require(holds: bool, field: str) -> None:
@@ -111,6 +130,16 @@ def _are_levels(value: Any) -> bool:
     return _are_texts(value) and 0 < len(value) == len(set(value))
 
 
+def _is_year(value: Any) -> bool:
+    return type(value) is int and 0 < value < 10_000
+
+
+def _is_notation(value: Any) -> bool:
+    return isinstance(value, dict) and all(
+        field in _NOTATION_FIELDS and _NOTATION_FIELDS[field](x) for field, x in value.items()
+    )
+
+
 def _is_recurrence(value: Any) -> bool:
     return (
         isinstance(value, dict)
@@ -131,5 +160,14 @@ _FIELDS: dict[str, Check] = {
     "date_unit": lambda value: _is_text(value) and value in NANOSECONDS,
     "predictors": _are_texts,
     "notes": _are_texts,
-    "had_decimal_commas": lambda value: isinstance(value, bool),
+}
+_NOTATION_FIELDS: dict[str, Check] = {
+    "missing": _are_texts,
+    "decimal": lambda value: value in (".", ","),
+    "doubts_points": lambda value: value is True,
+    "symbols": _are_texts,
+    "date_format": _is_text,
+    "years": lambda value: _list_of(_is_year)(value) and len(value) == 2,
+    "is_verbatim": lambda value: value is True,
+    "is_index": lambda value: value is True,
 }

@@ -18,6 +18,8 @@ MAX_NESTING = 100
 _NAME = r"(?!\.?[0-9])(?:[A-Za-z0-9_.]|[^\x00-\x7f\s])+"
 _PLAIN_NAME = re.compile(_NAME)
 _FLAGS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
+_WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "~+-*/:^"} | {"\u301c": "~", "\u223c": "~"}
+_QUOTED_OR_WIDE = r"""(?s)([`"'])(?:\\.|[^\\])*?\1|[^\x00-\x7f]"""
 _TIGHT_OPERATORS = ("^", ":", "/")  # R prints these without spaces
 
 # Operators of one precedence make one flat chain, so a long sum needs no deep recursion.
@@ -102,10 +104,17 @@ def parse(source: str) -> tuple[Node, Node]:
     if source.encode(errors="replace").decode() != source:
         raise FormulaError("The formula holds bytes that are not valid text.")
     try:
-        left, right = _parser().parse(source).children
+        left, right = _parser().parse(_with_ascii_operators(source)).children
     except UnexpectedInput as error:
-        raise _explained(error, source) from None
+        raise _explained(error, _with_ascii_operators(source)) from None
     return _build(left, source, 0), _build(right, source, 0)
+
+
+def _with_ascii_operators(source: str) -> str:
+    """East Asian keyboards type full-width ones. Beside an ASCII tilde, they belong to names."""
+    if "~" in source:
+        return source
+    return re.sub(_QUOTED_OR_WIDE, lambda found: _WIDE.get(found[0], found[0]), source)
 
 
 @cache

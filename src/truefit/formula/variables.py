@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from truefit.errors import listed
 from truefit.formula.blocks import Block
@@ -11,7 +12,6 @@ from truefit.formula.calls import arguments, function_of, suggestion
 from truefit.formula.expressions import Compiler, Recurrences
 from truefit.formula.levels import Numbering
 from truefit.formula.literals import literal
-from truefit.formula.spelling import spell_constant
 from truefit.formula.syntax import Node
 from truefit.tables.table import Kind
 from truefit.tables.values import Values
@@ -40,23 +40,28 @@ class Category(NamedTuple):
         order = numbering.order()
         if self.baseline is None and self.listing is None:
             return order
-        labels = numbering.labels()
+        labels = numbering.levels()
+        finder = Numbering(self.kind, labels)
         codes = {labels[code]: code for code in order}
         if self.listing is not None:
-            wanted = dict.fromkeys(self._level(part) for part in self.listing.parts)
+            wanted = dict.fromkeys(self._level(part, finder) for part in self.listing.parts)
             if unlisted := [level for level in codes if level not in wanted]:
                 raise self.listing.error(f"These levels leave out {listed(unlisted)}.")
             codes = {level: codes[level] for level in wanted if level in codes}
         if self.baseline is not None:
-            level = self._level(self.baseline)
+            level = self._level(self.baseline, finder)
             if level not in codes:
                 hint = suggestion(level, codes) or f" The levels are {listed(list(codes))}."
                 raise self.baseline.error(f"No row used has the level {level!r}.{hint}")
             codes = {level: codes[level]} | codes
         return list(codes.values())
 
-    def _level(self, node: Node) -> str:
-        return spell_constant(_literal(node), self.kind)
+    def _level(self, node: Node, finder: Numbering) -> str:
+        """The level that a written value names, or that value's own spelling if there is none."""
+        value = _literal(node)
+        written = pl.Series([value if self.kind in ("number", "text") else str(value)])
+        (code,) = finder.codes(written)
+        return finder.labels()[code]
 
 
 Variable = Numeric | Category
@@ -89,7 +94,9 @@ def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
         labels = expression.evaluate(block, recurrences)
         return labels.astype(bool) if expression.kind == "boolean" else labels
 
-    return Category(node, evaluate, "number" if expression.kind == "date" else expression.kind)
+    return Category(
+        node, evaluate, "number" if expression.kind in ("date", "duration") else expression.kind
+    )
 
 
 def _factor(call: Node, compiler: Compiler) -> Category:

@@ -8,11 +8,14 @@ from itertools import islice
 
 import polars as pl
 
-from truefit.errors import DataError, listed
-from truefit.tables.cells import CellReader, choose_readers, is_missing, is_value, strip, stripped
+from truefit.errors import DataError
+from truefit.tables.cells import CellReader, is_value, notes_on, spread, strip, stripped
+from truefit.tables.dates import DateStyle
 from truefit.tables.extent import Extent
+from truefit.tables.kinds import choose_readers
+from truefit.tables.marks import is_missing
 from truefit.tables.names import require_columns
-from truefit.tables.numerals import EXACT_IN_FLOAT
+from truefit.tables.notation import PLAIN, Notation, Notations
 from truefit.tables.options import Options
 from truefit.tables.records import Misfit, Records
 from truefit.tables.source import Source
@@ -41,8 +44,7 @@ class CellTable(Extent):
         cells = {name: stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()}
 
         def choose() -> list[str]:
-            readers = choose_readers(cells.values(), options, separator)
-            self._readers = dict(zip(cells, readers, strict=True))
+            self._readers = choose_readers(cells, options, separator)
             self.kinds: dict[str, Kind] = {name: r.kind for name, r in self._readers.items()}
             return [name for name, reader in self._readers.items() if not reader.is_settled]
 
@@ -50,58 +52,32 @@ class CellTable(Extent):
         if unsettled := choose():
             with closing(self._records([positions[name] for name in unsettled], {})) as blocks:
                 for records in islice(blocks, LOOKAHEAD_BLOCKS):
-                    later = {name: _spread(records.fields[positions[name]]) for name in unsettled}
-                    for name, values in later.items():
-                        cells[name] += values
+                    later = {name: spread(records.fields[positions[name]]) for name in unsettled}
+                    for name, found in later.items():
+                        later[name] = [x for x in found if not is_missing(x, options.missing)]
+                        cells[name] += later[name]
                     if any(later.values()) and not (unsettled := choose()):
                         break
         self.empty_columns = {name for name, reader in self._readers.items() if reader.is_empty}
-        formats = {reader.dates.format for reader in self._readers.values() if reader.dates}
-        if options.date_format and options.date_format not in formats and first.lines:
-            raise DataError(f"No column of {self.name} has dates like {options.date_format!r}.")
-        if not options.decimal:
-            self._note_marks(cells)
+        if (given := options.date_format) and first.lines:
+            formats = {reader.dates.format for reader in self._readers.values() if reader.dates}
+            if formats.isdisjoint((given, DateStyle.of(given, None).format)):
+                raise DataError(f"No column of {self.name} has dates like {given!r}.")
+        # A name in `text` that this file lacks is kept, since another file may have it.
+        self.notations = dict.fromkeys(options.text or (), Notation(is_verbatim=True)) | {
+            name: own for name, reader in self._readers.items() if (own := reader.notation) != PLAIN
+        }
 
     @property
     def has_decimal_commas(self) -> bool:
         return any(reader.decimal == "," for reader in self._readers.values())
 
-    def doubt_points(self) -> None:
-        """Take 1.234 for ambiguous unless the file shows otherwise, as its kin had commas."""
-        for reader in self._readers.values():
-            if reader.kind == "number" and (reader.is_guessed or reader.decimal is None):
-                reader.decimal, reader.doubtful_marks = None, ".,"
-
-    def read_as_words(self, name: str) -> None:
-        """However many of its cells are numbers, so that None or a dash can be a level."""
-        if name in self._readers:
-            self._readers[name] = CellReader("text")
+    def follow(self, learnt: Notations) -> None:
+        for name in learnt.keys() & self._readers.keys():
+            self._readers[name].follow(learnt[name])
 
     def _note(self, note: str) -> None:
         add_note(self.notes, note)
-
-    def _note_equal_labels(self, name: str, labels: pl.Series) -> None:
-        """Codes such as 3.1 and 3.10 may be meant to differ."""
-        if any(note.startswith(f"In {name!r}, ") for note in self.notes):
-            return
-        distinct = labels.unique().sort()
-        numbers = distinct.cast(pl.Float64, strict=False)
-        is_repeated = numbers.is_duplicated() & (numbers.abs() < EXACT_IN_FLOAT)
-        if len(repeated := numbers.filter(is_repeated)):
-            alike = listed(distinct.filter(numbers == repeated[0]).to_list())
-            self._note(
-                f"In {name!r}, spellings of one number, such as {alike}, count as one group."
-            )
-
-    def _note_marks(self, cells: Mapping[str, list[str]]) -> None:
-        for mark, decimal, note in (
-            (",", ",", "Commas in {} were read as decimal marks."),
-            (",", ".", "Commas in {} were read as thousands marks."),
-            (".", ",", "Points in {} were read as thousands marks."),
-        ):
-            alike = (name for name, reader in self._readers.items() if reader.decimal == decimal)
-            if names := [name for name in alike if mark in "".join(cells[name])]:
-                self.notes.append(note.format(listed(names)))
 
     def sample(self) -> pl.DataFrame:
         fields = self._first_records().without(self._totals or ()).fields
@@ -125,18 +101,16 @@ class CellTable(Extent):
                 locate = partial(self._locate, lines)
                 values, strays = {}, []
                 for name, position in positions.items():
-                    values[name] = field = fields[position]
                     try:
-                        if field.dtype == pl.String:
-                            values[name] = self._readers[name].read(field, name in labels)
-                        if name in labels and self.kinds[name] == "number":
-                            self._note_equal_labels(name, values[name])
+                        values[name] = self._readers[name].read(fields[position], name in labels)
                     except StrayValue as stray:
                         strays.append((name, stray))
                 if strays:
                     raise self._stray_error(*min(strays, key=lambda found: found[1].row), lines)
                 if lines:
                     yield Batch(pl.DataFrame(values or None, height=len(lines)), locate)
+        for note in notes_on({name: self._readers[name] for name in columns}):
+            self._note(note)
 
     def _observations(
         self, positions: Mapping[str, int], plain: Mapping[int, CellReader]
@@ -158,10 +132,3 @@ class CellTable(Extent):
         if is_value(strip(str(stray.value))):  # so only its spelling is in doubt
             return error
         return DataError(f"{error}{self._advice(line)}")
-
-
-def _spread(cells: pl.Series) -> list[str]:
-    """Some of the values, from all along the column."""
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    picked = stripped(distinct.gather_every(len(distinct) // 500 + 1))
-    return [cell for cell in picked if not is_missing(cell)]

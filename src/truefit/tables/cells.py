@@ -1,50 +1,47 @@
-"""What a column of text cells holds, and its conversion to that."""
+"""Text to values: the cells of a file, and the text columns of a frame."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import filterfalse
-from unicodedata import is_normalized
 
 import polars as pl
 
+from truefit.errors import listed
+from truefit.sources.labels import PADDING, are_keys
 from truefit.tables import numerals
-from truefit.tables.dates import DateStyle, date_style, is_date
-from truefit.tables.options import Options, spelt
+from truefit.tables.dates import DateStyle, is_date
+from truefit.tables.marks import MISSING_TEXT, are_missing, is_missing
+from truefit.tables.notation import PLAIN, Notation
+from truefit.tables.options import spelt
 from truefit.tables.table import Kind, StrayValue
 
-_SPREADSHEET_ERRORS = (
-    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! "
-    "#NV #WERT! #BEZUG! #ZAHL! #VALEUR! #¡VALOR! #¡DIV/0! #N/D"
-)
-# Among words, "None", "Na" and "-" may well be levels. Among numbers they cannot be.
-MISSING_TEXT = {"", *f"? NA N/A n/a NaN nan NULL null <NA> \\N {_SPREADSHEET_ERRORS}".split()}
-MISSING_VALUE = {mark.lower() for mark in MISSING_TEXT}
-MISSING_VALUE |= {"none", "nat", "-nan", "n.a.", ".", "..", "-", "--", "\u2013", "\u2014"}
-_BOOLEANS = {"true": True, "false": False}
-_PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
+BOOLEANS = {"true": True, "false": False}
 
 
 def strip(cell: str) -> str:
-    return cell.strip(_PADDING)
+    return cell.strip(PADDING)
 
 
 def stripped(cells: pl.Series) -> list[str]:
     texts = cells.to_list()
     texts = [text or "" for text in texts] if cells.has_nulls() else texts
     joined = "".join(texts)
-    return list(map(strip, texts)) if any(map(joined.__contains__, _PADDING)) else texts
+    return list(map(strip, texts)) if any(map(joined.__contains__, PADDING)) else texts
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING_VALUE
+def spread(cells: pl.Series) -> list[str]:
+    """Some of the different cells, from all along a column."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    return stripped(distinct.gather_every(len(distinct) // 500 + 1))
 
 
 def is_value(cell: str) -> bool:
     """Whether a stripped cell is a number, a date or a truth value, as opposed to a word."""
+    cell = numerals.narrow(cell)
     if numerals.is_number(cell):
         return not cell.isalpha()  # "inf" is as likely to be a column's name
-    return bool(cell.lower() in _BOOLEANS or is_date(cell) or numerals.is_amount(cell))
+    return bool(cell.lower() in BOOLEANS or is_date(cell) or numerals.is_amount(cell))
 
 
 def count_values(cells: Collection[str]) -> tuple[int, int]:
@@ -60,46 +57,109 @@ class CellReader:
     """Converts the cells of one column."""
 
     kind: Kind
+    stated: Notation = PLAIN  # by the user or by a fit
     decimal: str | None = None  # None until some value shows it
     doubtful_marks: str = ","  # those that cannot be read in 1,234 or 1.234 without `decimal`
+    symbol: str = ""
     dates: DateStyle | None = None
     is_empty: bool = False
     is_guessed: bool = False  # the decimal mark, from values such as 1.234 alone
     is_plain: bool = False  # Polars' own parser of floats suits the values seen
-    missing_marks: set[str] = field(default_factory=set)
+    may_reach_thousands: bool = False  # all are whole and short, so a later 1.060 is in doubt
+    marks_met: set[str] = field(default_factory=set)
+    remarks: dict[str, None] = field(default_factory=dict)  # notes, with {} for the column
+
+    @classmethod
+    def of(cls, kind: Kind, notation: Notation) -> "CellReader":
+        """For text that is known to be of a kind."""
+        dates = DateStyle.of(notation.date_format, notation.years) if kind == "date" else None
+        doubtful = ".," if notation.doubts_points else ","
+        return cls(kind, notation, notation.decimal, doubtful, "".join(notation.symbols), dates)
+
+    @property
+    def notation(self) -> Notation:
+        if self.dates:
+            return self.stated._replace(date_format=self.dates.own_format, years=self.dates.years)
+        if self.kind != "number":
+            return self.stated
+        symbols = (self.symbol,) if self.symbol else ()
+        is_usual = self.is_plain and self.decimal != ","
+        return self.stated._replace(
+            decimal=None if is_usual else self.decimal,
+            doubts_points=not self.decimal and "." in self.doubtful_marks,
+            symbols=symbols,
+        )
+
+    def follow(self, learnt: Notation) -> None:
+        """Read as a fit did, wherever the user and these cells leave room."""
+        missing = learnt.missing if self.stated.missing is None else self.stated.missing
+        self.stated = learnt._replace(missing=missing)
+        self.marks_met = {mark for mark in self.marks_met if is_missing(mark, missing)}
+        if learnt.is_verbatim:
+            self.kind, self.dates, self.is_plain = "text", None, False
+        if learnt.decimal == "," and (self.is_guessed or self.decimal is None):
+            self.decimal, self.doubtful_marks, self.may_reach_thousands = None, ".,", False
+        if learnt.symbols and self.symbol:
+            self.symbol = learnt.symbols[0]
+        if self.dates:
+            self.dates = self.dates.following(learnt.date_format, learnt.years)
 
     @property
     def is_settled(self) -> bool:
         """Whether more rows could not tell more."""
-        return not (self.is_empty or (self.dates and self.dates.rival))
+        return not self.is_empty and (self.dates is None or self.dates.is_settled)
+
+    @property
+    def has_point(self) -> bool:
+        return self.decimal == "." or (self.decimal is None and "." not in self.doubtful_marks)
+
+    @property
+    def label_marks(self) -> set[str]:
+        """The cells that are missing even among words."""
+        marks = MISSING_TEXT if self.stated.missing is None else {"", *self.stated.missing}
+        return marks.difference(self.stated.levels)
 
     def read(self, raw: pl.Series, label: bool = False, lenient: bool = False) -> pl.Series:
         """The cells' values. A stray one is null if `lenient`, and otherwise raises."""
+        if raw.dtype != pl.String:  # parsed already, as the reader is plain or the labels few
+            return self._checked(raw, lenient) if raw.dtype.is_float() else raw
         if label or self.kind == "text":
             return raw if self._is_tidy(raw) else self._labels(raw)
         if self.kind == "number" and (numbers := self._plain_numbers(raw)) is not None:
-            return numbers
-        cells = raw.str.strip_chars(_PADDING)
+            if self.is_guessed and not lenient:
+                numerals.refuse_late_wholes(raw)
+            return self._checked(numbers, lenient)
+        cells = raw.str.strip_chars(PADDING)
+        if self.stated.missing:
+            cells = cells.set(are_missing(cells, self.stated.missing), None)
         if self.dates:
-            if not lenient:
-                self.dates.refuse_ambiguous(cells)
             values = self.dates.parse(cells)
+            if not lenient:
+                self.dates.refuse_ambiguous(cells, values)
         elif self.kind == "number":
-            decimal = self._decimal_for(cells)
-            if decimal is None and not lenient:
-                numerals.refuse_ambiguous(cells, self.doubtful_marks)
-            values = numerals.to_numbers(numerals.respell(cells, decimal or "."))
+            values = self._numbers(cells, lenient)
         else:
             values = cells.str.to_lowercase().replace_strict(
-                _BOOLEANS, default=None, return_dtype=pl.Boolean
+                BOOLEANS, default=None, return_dtype=pl.Boolean
             )
         if not lenient and values.null_count() > cells.null_count():
             self._refuse_strays(cells, values.is_null().arg_true())
         return values
 
-    @property
-    def has_point(self) -> bool:
-        return self.decimal == "." or (self.decimal is None and "." not in self.doubtful_marks)
+    def _checked(self, numbers: pl.Series, lenient: bool) -> pl.Series:
+        if self.may_reach_thousands and not lenient:
+            numerals.refuse_late_points(numbers)
+        return numbers
+
+    def _numbers(self, cells: pl.Series, lenient: bool) -> pl.Series:
+        bare = numerals.bare(cells, self.symbol)
+        decimal = self._decimal_for(bare)
+        if decimal is None and not lenient:
+            numerals.refuse_ambiguous(bare, self.doubtful_marks)
+        numbers = numerals.to_numbers(numerals.respell(bare, decimal or "."), self.symbol == "%")
+        if (cells.str.ends_with(")") & numbers.is_not_null()).any():
+            self.remarks[numerals.BRACKETS_NOTE] = None
+        return numbers
 
     def _decimal_for(self, cells: pl.Series) -> str | None:
         if self.decimal:
@@ -109,92 +169,85 @@ class CellReader:
 
     def _plain_numbers(self, raw: pl.Series) -> pl.Series | None:
         """The numbers, if a cast is all that they need."""
-        if not self.has_point and raw.str.contains(".", literal=True).any():
+        if self.symbol or not self.has_point and raw.str.contains(".", literal=True).any():
             return None
         respelt = raw.str.replace(",", ".", literal=True) if self.decimal == "," else raw
         numbers = numerals.to_numbers(respelt)
         if numbers.null_count() > raw.null_count():
             unread = set(raw.filter(numbers.is_null()).to_list()) - {None}
-            if not all(map(is_missing, unread)):
+            if not all(is_missing(cell, self.stated.missing) for cell in unread):
                 return None
-            self.missing_marks = self.missing_marks | unread  # for Polars to expect from now on
+            self.marks_met = self.marks_met | unread  # for Polars to expect from now on
         return numbers
 
     def _is_tidy(self, raw: pl.Series) -> bool:
         """Whether labels need no change. Most repeat a few values, which are quick to check."""
         if len(raw) > 10_000:
             return self._labels(distinct := raw.unique()).equals(distinct)
-        return self.kind == "text" and all(
-            is_normalized("NFC", text) and text == strip(text) and text not in MISSING_TEXT
-            for text in set(raw.to_list()) - {None}
-        )
+        if self.kind != "text":
+            return False
+        texts = set(raw.to_list()) - {None}
+        return texts.isdisjoint(self.label_marks) and are_keys(list(texts))
 
     def _labels(self, raw: pl.Series) -> pl.Series:
-        # With accents composed, text that looks the same is the same.
-        cells = raw.str.strip_chars(_PADDING).str.normalize("NFC")
+        cells = raw.str.strip_chars(PADDING).str.normalize("NFC")
         if self.kind == "text" or self.is_empty:
-            return cells.set(cells.is_in(list(MISSING_TEXT)).fill_null(True), None)
-        cells = cells.set(are_missing(cells), None)
-        if self.kind == "number" and (decimal := self._decimal_for(cells)):
+            return cells.set(are_missing(cells, self.label_marks), None)
+        is_mark = are_missing(cells, self.stated.missing)
+        if self.stated.levels:
+            is_mark &= ~cells.is_in(list(self.stated.levels)).fill_null(False)
+        cells = cells.set(is_mark, None)
+        if self.kind != "number" or self.symbol:
+            return cells
+        if decimal := self._decimal_for(cells):
             return numerals.respell(cells, decimal).fill_null(cells)
         return cells
 
     def _refuse_strays(self, cells: pl.Series, unread: pl.Series) -> None:
-        strays = unread.filter(~are_missing(cells.gather(unread)))
-        if strays.is_empty():
-            return
-        value, advice = cells[strays[0]], ""
-        if self.kind == "number" and numerals.is_number(value):
-            advice = f"give {spelt('decimal', numerals.decimal_shown_by([value]) or '.')}, "
-        elif self.kind == "date":
-            advice = "give its format as date_format (--date-format), "
-        raise StrayValue.of_kind(strays[0], value, self.kind, advice)
+        strays = unread.filter(~are_missing(cells.gather(unread), self.stated.missing))
+        if not strays.is_empty():
+            raise StrayValue(strays[0], cells[strays[0]], self._complaint(cells[strays[0]], cells))
+
+    def _complaint(self, cell: str, cells: pl.Series) -> str:
+        if self.kind == "number" and is_value(cell) and not is_date(cell) and not cell.isalpha():
+            if (symbol := numerals.symbol_of(cell)) != self.symbol:
+                own, usual = (repr(each) if each else "no symbol" for each in (symbol, self.symbol))
+                return f"has {own}, where the column has {usual}. Convert them all to one unit."
+            if decimal := numerals.decimal_shown_by([numerals.digits_of(cell)]):
+                option = spelt("decimal", decimal)
+                return f"is not a number like the others. Correct it, or give {option}."
+        counts = Counter(cells.drop_nulls().to_list())
+        met = {x for x in counts if x and is_missing(x, self.stated.missing)}
+        marks = [*sorted(met.union(self.stated.missing or ())), cell[:40]]
+        wanted = "true or false" if self.kind == "boolean" else f"a {self.kind}"
+        advice = f"If it marks a missing value, give missing={marks} (--missing)."
+        if self.kind == "date":
+            advice += " If it is a date, give its format as date_format (--date-format)."
+        elif _may_be_level(cell, counts):
+            advice += " If the column holds categories, use factor(...)."
+        return f"is not {wanted}. {advice}"
 
 
-def choose_readers(
-    columns: Iterable[Sequence[str]], options: Options, separator: str | None
-) -> list[CellReader]:
-    """A reader for each column of stripped cells. `separator` is None for a spreadsheet."""
-    columns = list(columns)
-    readers = [_choose_reader(cells, options.date_format) for cells in columns]
-    shown = {reader.decimal for reader in readers} - {None}
-    # A spreadsheet's true numbers say nothing of how its text spells numbers, nor the reverse.
-    shared = shown.pop() if len(shown) == 1 and separator else None
-    # Semicolons separate fields mostly where a comma is the decimal mark.
-    points_are_doubtful = separator == ";" or (separator is not None and "," in shown)
-    for reader, cells in zip(readers, columns, strict=True):
-        if reader.kind == "number":
-            if separator is None and any("." in c and numerals.is_plain_number(c) for c in cells):
-                reader.decimal = "."  # it may be a true number, which must not become thousands
-            reader.decimal = options.decimal or reader.decimal or shared
-            if points_are_doubtful:
-                reader.doubtful_marks = ".,"
-            elif reader.decimal is None and _has_only_doubtful_points("\n".join(cells)):
-                reader.decimal, reader.is_guessed = ".", True
-    return readers
+def _may_be_level(word: str, counts: Counter[str]) -> bool:
+    """Whether a word among numbers is more like a level than a mark, a heading or a footnote."""
+    if not has_letters(word):
+        return False
+    words = sum(not is_value(cell) for cell in counts)
+    if numerals.has_leading_zero("\n".join(counts)) or words > max(10, len(counts) // 10):
+        return True
+    is_step = counts[word] > 1 or len(word) <= 5 and any(map(str.isdigit, word))
+    return is_step and len(counts) <= min(30, counts.total() // 2 + 1)
 
 
-def _has_only_doubtful_points(text: str) -> bool:
-    return "." in text and not re.search(",[0-9]{3}", text)
+def has_letters(cell: str) -> bool:
+    """Or digits. A cell of punctuation alone, such as : or ***, is no name for a level."""
+    return any(map(str.isalnum, cell))
 
 
-def _choose_reader(cells: Sequence[str], date_format: str | None) -> CellReader:
-    unusual = set(numerals.others_than(numerals.is_plain_number, cells))
-    marks = set(filter(is_missing, unusual))
-    values, unusual = [c for c in cells if c not in marks] if marks else cells, unusual - marks
-    if not values:
-        return CellReader("number", is_empty=True, is_plain=True, missing_marks=marks)
-    unnumbered = numerals.others_than(numerals.is_number, unusual)
-    if (unnumbered or date_format) and (dates := date_style(set(values), date_format)):
-        return CellReader("date", dates=dates)
-    words = set(filterfalse(numerals.is_amount, unnumbered))
-    if not words or 2 * sum(value in words for value in values) <= len(values):
-        decimal = numerals.decimal_shown_by(set(values) - words if words else values)
-        respelt = [cell.replace(",", ".") for cell in unusual] if decimal == "," else unusual
-        is_plain = not numerals.others_than(numerals.is_plain_number, respelt)
-        return CellReader("number", decimal, is_plain=is_plain, missing_marks=marks)
-    return CellReader("boolean" if all(v.lower() in _BOOLEANS for v in values) else "text")
-
-
-def are_missing(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(list(MISSING_VALUE)).fill_null(True)
+def notes_on(readers: Mapping[str, CellReader]) -> list[str]:
+    """Each remark once, with the columns that it concerns."""
+    columns: dict[str, list[str]] = {}
+    for name, reader in readers.items():
+        for remark in reader.remarks:
+            columns.setdefault(remark, []).append(name)
+    return [remark.replace("{}", listed(names), 1) for remark, names in columns.items()]

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import polars as pl
 
+from truefit.sources.objects import fits_nanoseconds
 from truefit.tables.options import spelt
 from truefit.tables.table import StrayValue, reading
 
@@ -13,10 +15,10 @@ _N, _MONTH = "[0-9]{1,2}", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)
 _YEARS = {"%Y": "[0-9]{4}", "%y": "[0-9]{2}"}
 # Each shape of date, and the formats that it may be in.
 _SHAPES = {f"[0-9]{{4}}[{m}]{_N}[{m}]{_N}": [f"%Y{m}%m{m}%d"] for m in "-/."}
+_SHAPES |= {f"{_N}[{m}]{_N}[{m}][0-9]{{4}}": [f"%d{m}%m{m}%Y", f"%m{m}%d{m}%Y"] for m in "/-."}
 _SHAPES |= {
-    f"{_N}{m}{_N}{m}{digits}": [f"%d{m}%m{m}{year}", f"%m{m}%d{m}{year}"]
-    for m in "/-"
-    for year, digits in _YEARS.items()
+    f"{part}[{m}]{part}[{m}][0-9]{{2}}": [f"%d{m}%m{m}%y", f"%m{m}%d{m}%y", f"%y{m}%m{m}%d"]
+    for m, part in (("/", _N), ("-", _N), (".", "[0-9]{2}"))
 }
 _SHAPES |= {
     f"{_N}{m}{_MONTH}{m}{digits}": [f"%d{m}%B{m}{year}"]
@@ -24,8 +26,6 @@ _SHAPES |= {
     for year, digits in _YEARS.items()
 }
 _SHAPES |= {
-    rf"{_N}\.{_N}\.[0-9]{{4}}": ["%d.%m.%Y", "%m.%d.%Y"],
-    r"[0-9]{2}\.[0-9]{2}\.[0-9]{2}": ["%d.%m.%y", "%m.%d.%y"],
     f"{_MONTH} {_N}, [0-9]{{4}}": ["%B %d, %Y"],
     f"{_MONTH} {_N} [0-9]{{4}}": ["%B %d %Y"],
 }
@@ -39,56 +39,89 @@ _CLOCKS = [
 
 is_date = re.compile(f"(?:{'|'.join(_SHAPES)}){_TIME}").fullmatch
 
-_ISO_SHAPE = next(iter(_SHAPES))
-is_iso_date = re.compile(_ISO_SHAPE + _TIME).fullmatch
-_NANOSECONDS = r":[0-9]{2}\.[0-9]{7}"
+_SHAPE_OF = {format: shape for shape, formats in _SHAPES.items() for format in formats}
+_ISO = "%Y-%m-%d"
+is_iso_date = re.compile(_SHAPE_OF[_ISO] + _TIME).fullmatch
+_NANOSECONDS = r":[0-9]{2}\.[0-9]{6}0{0,2}[1-9]"
+# Spreadsheets start their century of two-digit years in 1930, and POSIX in 1969.
+_FIRST_YEAR, _FIRST_AGREED_YEAR = 1930, 1969
+Years = tuple[int, int]
 
 
 class DateStyle(NamedTuple):
     """How one column writes its dates."""
 
-    format: str
-    unit: Literal["day", "us", "ns"]
-    shape: str | None = None  # None for the user's format, which includes the time
-    clock: str = ""  # the format of the time that is tried first
-    rival: str | None = None  # a format that fits as well, with day and month swapped
+    format: str  # of the date alone if it is a usual one, and otherwise of the whole cell
+    rivals: tuple[str, ...] = ()  # formats that fit as well, with the parts in another order
+    years: Years | None = None  # those that two digits stand for, if the user has settled it
+    is_settled: bool = True  # whether more rows could not tell more
 
-    def suits(self, text: bytes) -> bool:
-        """Whether another file's dates, if they can be read in this style, mean the same alone."""
-        may_swap = self.format.startswith(("%d", "%m")) and "%B" not in self.format
-        return not (may_swap or self.unit == "us" and re.search(_NANOSECONDS.encode(), text))
+    @classmethod
+    def of(cls, format: str | None, years: Years | None) -> "DateStyle":
+        if format and (century := re.search("(1[89]|20)%y", format)):
+            return cls(format.replace(century[0], "%y"), years=_century_from(100 * int(century[1])))
+        return cls(format or _ISO, years=years)
+
+    @property
+    def own_format(self) -> str | None:
+        return None if self.format == _ISO else self.format
+
+    def following(self, format: str | None, years: Years | None) -> "DateStyle":
+        """With doubts settled as they were for a fit."""
+        style = self._replace(years=years or self.years)
+        if format and format in (self.format, *self.rivals):
+            return style._replace(format=format, rivals=())
+        return style
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Dates, or times in UTC, with null for anything else."""
-        if self.shape and self.unit == "day":  # times of day may first come late in a column
-            timed = cells.filter(cells.str.contains(":", literal=True))
-            if not timed.is_empty():
-                is_fine = timed.str.contains(_NANOSECONDS).any()
-                style = self._replace(unit="ns" if is_fine else "us", clock=_likely_clock(timed[0]))
-                return style.parse(cells)
-        clocks = [self.clock, *_CLOCKS] if self.shape and self.unit != "day" else [""]
-        if self.shape:  # a format alone would take 24 for the year 24
-            cells = cells.set(~cells.str.contains(f"^{self.shape}{_TIME}$").fill_null(True), None)
-        unit: Literal["us", "ns"] = "ns" if self.unit == "ns" else "us"
+        cells, clocks = cells.alias(""), [""]
+        has_time = bool(re.search("%[-_0]?[HIklTRXcrs+]", self.format))
+        if shape := _SHAPE_OF.get(self.format):  # a format alone would take 24 for the year 24
+            cells = cells.set(~cells.str.contains(f"^{shape}{_TIME}$").fill_null(True), None)
+            if has_time := (timed := cells.str.contains(":", literal=True)).any():
+                clocks = [_likely_clock(cells[timed.arg_max() or 0]), *_CLOCKS]
+        moments = self._moments(cells, clocks, "us")
+        if not has_time:
+            return moments.dt.date()
+        is_fine = (cells.str.len_bytes() > 24).any() and cells.str.contains(_NANOSECONDS).any()
+        if is_fine and fits_nanoseconds(moments.to_numpy()):
+            return self._moments(cells, clocks, "ns")
+        return moments
+
+    def _moments(self, cells: pl.Series, clocks: list[str], unit: Literal["us", "ns"]) -> pl.Series:
         moments = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(cells))
         for clock in dict.fromkeys(clocks):
             found = cells.str.to_datetime(self.format + clock, time_unit=unit, strict=False)
             moments = moments.fill_null(found.dt.replace_time_zone(None))
             if moments.null_count() == cells.null_count():
                 break
-        return moments.dt.date() if self.unit == "day" else moments
+        if "%y" not in self.format:
+            return moments
+        centuries = (moments.dt.year() - (self.years[0] if self.years else _FIRST_YEAR)) // 100
+        return moments.dt.offset_by((-100 * centuries).cast(pl.String) + "y")
 
-    def refuse_ambiguous(self, cells: pl.Series) -> None:
-        if self.rival is None:
+    def refuse_ambiguous(self, cells: pl.Series, dates: pl.Series) -> None:
+        for rival in self.rivals:
+            if len(rows := (dates != self._replace(format=rival).parse(cells)).arg_true()):
+                options = " or ".join(spelt("date_format", x) for x in (self.format, *self.rivals))
+                cause = "the order of the day, the month and the year is in doubt"
+                raise StrayValue(
+                    rows[0], cells[rows[0]], f"is ambiguous, as {cause}. Give {options}."
+                )
+        if "%y" not in self.format or self.years:
             return
-        doubtful = (self.parse(cells) != self._replace(format=self.rival).parse(cells)).arg_true()
-        if len(doubtful):
+        if len(rows := (dates.dt.year() < _FIRST_AGREED_YEAR).arg_true()):
             raise StrayValue(
-                doubtful[0],
-                cells[doubtful[0]],
-                "is ambiguous, as the day or the month may come first. "
-                f"Give {spelt('date_format', self.format)} or {spelt('date_format', self.rival)}.",
+                rows[0],
+                cells[rows[0]],
+                f"is ambiguous, as its century is in doubt. {century_advice(self.format)} For "
+                f"dates on both sides of 2000, give {self.format!r}, which keeps them close.",
             )
+
+
+def century_advice(format: str) -> str:
+    return f"Give {spelt('date_format', format.replace('%y', '19%y'))}, or the same with 20%y."
 
 
 def _likely_clock(value: str) -> str:
@@ -103,7 +136,7 @@ def _likely_clock(value: str) -> str:
 
 def parse_iso(cells: pl.Series) -> pl.Series:
     """ISO text, the one spelling that is never in doubt, with null for anything else."""
-    return DateStyle("%Y-%m-%d", "day", _ISO_SHAPE).parse(cells.str.strip_chars())
+    return DateStyle(_ISO).parse(cells.str.strip_chars())
 
 
 def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
@@ -113,23 +146,52 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     if not (given or is_dated):
         return None
     cells = pl.Series(list(values), dtype=pl.String)
-    joined = "\n".join(values)
-    unit: Literal["us", "ns"] = "ns" if re.search(_NANOSECONDS, joined) else "us"
-    shape = max(_SHAPES, key=lambda s: len(re.findall(f"(?m)^{s}{_TIME}$", joined)))
-    clock = _likely_clock(dates[0]) if dates else ""
-    found = [DateStyle(f, unit if ":" in joined else "day", shape, clock) for f in _SHAPES[shape]]
-    if given:
-        # Given for the date alone, a format also serves where a time follows.
-        own = DateStyle(given, unit if re.search("%[-_0]?[HIklTRXcrs+]", given) else "day")
-        for style in [style for style in found if style.format == given] or [own]:
-            with reading(f"dates in the format {given!r}"):
-                if style.parse(cells).count() * (len(values) if is_dated else 2) >= len(values):
-                    return style
-        if not is_dated:
-            return None
-    counts = [style.parse(cells).count() for style in found]
-    best = found[counts.index(max(counts))]
-    if 2 * max(counts) < len(dates):
+    if given and (style := _given_style(cells, given, is_dated)):
+        return style
+    if not is_dated:
         return None
-    is_tied = counts.count(max(counts)) > 1
-    return best._replace(rival=found[1].format) if is_tied else best
+    joined = "\n".join(dates)
+    shape = max(_SHAPES, key=lambda shape: len(re.findall(f"(?m)^{shape}{_TIME}$", joined)))
+    readings = {format: DateStyle(format).parse(cells) for format in _SHAPES[shape]}
+    most = max(reading.count() for reading in readings.values())
+    if 2 * most < len(dates):
+        return None
+    best, *rivals = (format for format, reading in readings.items() if reading.count() == most)
+    if _fills_months(readings[best]):
+        rivals = [rival for rival in rivals if not rival.startswith("%y")]
+    return DateStyle(best, tuple(rivals), is_settled=not rivals)
+
+
+def _fills_months(dates: pl.Series) -> bool:
+    """Whether a few years have every day of the month, where the reverse would be absurd."""
+    return dates.dt.day().n_unique() > 29 and dates.dt.year().n_unique() < 15
+
+
+def _given_style(cells: pl.Series, given: str, is_dated: bool) -> DateStyle | None:
+    stated = DateStyle.of(given, None)
+    # The cells may spell the century out too.
+    for style in dict.fromkeys((stated, stated._replace(format=given))):
+        with reading(f"dates in the format {given!r}"):
+            dates = style.parse(cells)
+        if dates.count() * (len(cells) if is_dated else 2) >= len(cells):
+            if "%y" not in given or style.years:
+                return style
+            return style._replace(years=_closest_century(dates), is_settled=False)
+    return None
+
+
+def _century_from(first: int) -> Years:
+    return first, first + 99
+
+
+def _closest_century(dates: pl.Series) -> Years | None:
+    """The hundred years that keep the dates closest together, or None if they leave no gap."""
+    years = dates.dt.year().drop_nulls().unique().sort().to_list()
+    if years[0] >= _FIRST_AGREED_YEAR:
+        return _century_from(_FIRST_YEAR)
+    gap, first = max((b - a, b) for a, b in pairwise([*years, years[0] + 100]))
+    if gap < 5:
+        return None
+    # Of the two centuries left, the one in which they reach into the years that are agreed.
+    last = first + 100 - gap
+    return _century_from(first - gap // 2 - (100 if first > 2000 and last >= 2069 else 0))

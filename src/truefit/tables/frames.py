@@ -10,16 +10,18 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
+from truefit.sources.frames import arrow_index
+from truefit.sources.objects import is_from
 from truefit.tables.dicts import dict_columns
 from truefit.tables.names import name_columns, require_columns
-from truefit.tables.series import ObjectColumn, column_of, is_from
+from truefit.tables.notation import Notations, stated_notations
+from truefit.tables.options import Options
+from truefit.tables.series import ObjectColumn, column_of
 from truefit.tables.table import (
     FAILURES,
     SAMPLE_ROWS,
     Batch,
     Kind,
-    StrayValue,
-    add_note,
     reading,
     unreadable,
 )
@@ -39,6 +41,8 @@ class MemoryTable:
         height: int,
         part: str | None = None,
         kinds: Mapping[str, Kind] = {},
+        options: Options | None = None,
+        index: Collection[str] = (),
     ) -> None:
         """If this is a `part` of a larger table, such as "partition 3", that has the `kinds`."""
         pairs = list(columns)
@@ -56,6 +60,10 @@ class MemoryTable:
                 self._conform(name, kinds[name])
         except FAILURES as error:
             raise unreadable(self.name, error) from error
+        self.notations = stated_notations(options, self.kinds, index)
+
+    def follow(self, learnt: Notations) -> None:
+        """Its text is given as it stands."""
 
     def _conform(self, name: str, kind: Kind) -> None:
         if self.kinds[name] == kind:
@@ -103,9 +111,6 @@ class MemoryTable:
             stop = min(start + step, end)
             locate = partial(_locate, self._suffix, start)
             parts = self._read(columns, labels, start, stop)
-            if start == 0:
-                texts = {n: as_series(parts[n]) for n in columns if self.kinds[n] == "text"}
-                _note_numbers_held_as_text(texts, labels, self.notes)
             yield Slice(parts, stop - start, locate, step >= self.height)
 
     def _read(
@@ -115,8 +120,6 @@ class MemoryTable:
         for name in columns:
             try:
                 parts[name] = self._columns[name].read(start, stop, name in labels)
-            except StrayValue as stray:
-                raise stray.error(name, partial(_locate, self._suffix, start)) from None
             except FAILURES as error:
                 raise unreadable(f"column {name!r}{self._suffix}", error) from error
         return parts
@@ -125,7 +128,13 @@ class MemoryTable:
 class LazyTable:
     """A Polars query, run again for each pass. `file` is the name of the file that it scans."""
 
-    def __init__(self, query: pl.LazyFrame, file: str | None = None) -> None:
+    def __init__(
+        self,
+        query: pl.LazyFrame,
+        file: str | None = None,
+        options: Options | None = None,
+        index: Collection[str] = (),
+    ) -> None:
         self.name = file or "the data"
         self.notes: list[str] = []
         self._query, self._file = query, file
@@ -136,6 +145,10 @@ class LazyTable:
         self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
         dtypes = zip(self._positions, schema.dtypes(), strict=True)
         self.empty_columns = {name for name, dtype in dtypes if dtype == pl.Null}
+        self.notations = stated_notations(options, self.kinds, index)
+
+    def follow(self, learnt: Notations) -> None:
+        """Its text is given as it stands."""
 
     def section(self, spans: Sequence[tuple[int, int]]) -> "LazyTable":
         """The same table, with batches from only some consecutive spans of its rows."""
@@ -175,26 +188,27 @@ class LazyTable:
             with progress(f"Reading {self.name}", total) as update:
                 for frame in self._frames(query, _batch_rows(len(columns))):
                     frame = frame if columns else pl.DataFrame(height=frame.height)
-                    if start == 0:
-                        _note_numbers_held_as_text(frame.to_dict(), labels, self.notes)
-                    yield Batch(_with_usual_dtypes(frame), partial(self._locate, start))
+                    yield Batch(_with_usual_dtypes(frame, labels), partial(self._locate, start))
                     start += frame.height
                     update(start)
 
 
-def open_frame(data: Any) -> MemoryTable | LazyTable | None:
+def open_frame(data: Any, options: Options | None = None) -> MemoryTable | LazyTable | None:
     """The table of a frame or a dict of columns, or None if `data` is neither."""
     if isinstance(data, pl.LazyFrame):
-        return LazyTable(data)
+        return LazyTable(data, options=options)
     if isinstance(data, pl.DataFrame):
-        return MemoryTable(zip(data.columns, data.get_columns(), strict=True), data.height)
+        return MemoryTable(
+            zip(data.columns, data.get_columns(), strict=True), data.height, options=options
+        )
     if is_from("pandas", data) and hasattr(data, "columns"):
-        return MemoryTable(_pandas_columns(data), len(data))
+        return MemoryTable(_pandas_columns(data), len(data), options=options)
     if is_from("pyarrow", data) and hasattr(data, "column_names"):
-        return MemoryTable(zip(data.column_names, data.columns, strict=True), data.num_rows)
+        columns = zip(data.column_names, data.columns, strict=True)
+        return MemoryTable(columns, data.num_rows, options=options, index=arrow_index(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
-    return MemoryTable(*dict_columns(data)) if isinstance(data, Mapping) else None
+    return MemoryTable(*dict_columns(data), options=options) if isinstance(data, Mapping) else None
 
 
 def _pandas_columns(frame: Any) -> Iterable[tuple[object, Any]]:
@@ -213,19 +227,6 @@ def _locate(suffix: str, start: int, row: int) -> str:
     return f"row {start + row}{suffix}"
 
 
-def _with_usual_dtypes(frame: pl.DataFrame) -> pl.DataFrame:
-    floats = [usual for column in frame if (usual := with_usual_dtype(column)) is not column]
-    return frame.with_columns(floats) if floats else frame
-
-
-def _note_numbers_held_as_text(
-    columns: Mapping[str, pl.Series], labels: Collection[str], notes: list[str]
-) -> None:
-    """One stray word makes other readers load a whole column as text, which is easy to miss."""
-    for name, column in columns.items():
-        if name not in labels and isinstance(column.dtype, pl.String):
-            head = column.head(200)
-            if 2 * head.cast(pl.Float64, strict=False).count() > head.count():
-                add_note(
-                    notes, f"Column {name!r} holds numbers as text, so it counts as categories."
-                )
+def _with_usual_dtypes(frame: pl.DataFrame, labels: Collection[str] = ()) -> pl.DataFrame:
+    changed = [x for own in frame if (x := with_usual_dtype(own, own.name in labels)) is not own]
+    return frame.with_columns(changed) if changed else frame

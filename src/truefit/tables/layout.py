@@ -6,7 +6,8 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import is_missing, is_value
+from truefit.tables.cells import is_value
+from truefit.tables.marks import is_missing
 from truefit.tables.names import name_columns
 from truefit.tables.options import WHITESPACE, Options, spelt_skip
 from truefit.tables.shape import Row, Shape, are_units, filled_width, is_integer, is_words

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import compress, filterfalse
 
+import numpy as np
 import polars as pl
 
 from truefit.tables.options import spelt
@@ -34,11 +35,119 @@ is_plain_number = re.compile(
     r"[-+]?(?:[0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 ).fullmatch
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_AMOUNT = "[0-9][0-9., ]*"
-# Not read, since the unit may vary, but a column of them is no set of categories either.
-is_amount = re.compile(
-    rf"-?[$€£¥₹] ?-?{_AMOUNT}|-?{_AMOUNT}\s?[$€£¥₹%]|\([$€£]?{_AMOUNT}\)|{_AMOUNT}-"
-).fullmatch
+has_leading_zero = re.compile("(?m)^0[0-9]").search  # in any of some lines
+is_decimal_numeral = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)").fullmatch
+
+_FULL_WIDTH = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-%$()"}
+_FULL_WIDTH |= {"\uffe1": "£", "\uffe5": "¥"}
+_TO_NARROW = str.maketrans(_FULL_WIDTH)
+_GAP, _CURRENCY = "[ \u00a0\u202f]*", "[A-Z]{0,3}[$£¥\u0e3f\u20a0-\u20c0]"
+_SYMBOL = f"{_CURRENCY}|%"
+_DIGITS = f"[.,]?[0-9](?:[0-9.,{_SPACERS}]*[0-9])?"
+_BEFORE, _AFTER = f"(?:{_CURRENCY}){_GAP}", f"{_GAP}(?:{_SYMBOL})"
+# A number with a symbol, or made negative by brackets or a last minus, as in accounts.
+_AMOUNT = "|".join(
+    [
+        f"{_SIGN}{_BEFORE}{_SIGN}{_DIGITS}-?",
+        f"{_SIGN}{_DIGITS}-?{_AFTER}",
+        f"{_DIGITS}-",
+        rf"(?:{_BEFORE})?\({_DIGITS}\)(?:{_AFTER})?",
+        rf"\((?:{_BEFORE}{_DIGITS}|{_DIGITS}{_AFTER})\)",
+    ]
+)
+is_amount = re.compile(_AMOUNT).fullmatch
+BRACKETS_NOTE = "Numbers in brackets in {} were read as negative."
+_AMBIGUOUS = (
+    "is ambiguous, as its mark may stand before decimals or between thousands. "
+    f"Give {spelt('decimal', ',')} or {spelt('decimal', '.')}."
+)
+
+
+def narrow(cell: str) -> str:
+    """With ASCII for the full-width digits and signs of East Asian text."""
+    return cell if cell.isascii() else cell.translate(_TO_NARROW)
+
+
+def is_written_number(cell: str) -> bool:
+    return bool(is_amount(cell := narrow(cell)) or is_number(cell))
+
+
+def symbol_of(cell: str) -> str:
+    return found[0] if (found := re.search(_SYMBOL, narrow(cell))) else ""
+
+
+def digits_of(cell: str) -> str:
+    return found[0] if (found := re.search(_DIGITS, narrow(cell))) else ""
+
+
+def notes_on_amounts(amounts: Collection[str], symbol: str) -> Iterator[str]:
+    if symbol == "%":
+        yield "Percentages in {} were read as fractions, so 5% is 0.05."
+    elif symbol:
+        yield f"Amounts in {{}} were read without their {symbol!r}."
+    if any("(" in narrow(amount) for amount in amounts):
+        yield BRACKETS_NOTE
+
+
+def bare(cells: pl.Series, symbol: str) -> pl.Series:
+    """Amounts as signed numbers. One with another symbol, or without it and not 0, is null."""
+    cells = cells.alias("")  # Polars takes names such as "*" for patterns
+    if not (symbol or cells.str.contains("[()]|-$|[^\\x00-\\x7f]").any()):
+        return cells
+    cells = cells.str.replace_many(_FULL_WIDTH)
+    is_amount = cells.str.contains(f"^(?:{_AMOUNT})$")
+    signed = cells.str.replace(f"{_GAP}(?:{_SYMBOL}){_GAP}", "").str.replace(
+        r"^(?:\((.*)\)|(.*)-)$", "-${1}${2}"
+    )
+    has_symbol = cells.str.extract(f"({_SYMBOL})").fill_null("") == symbol
+    is_sound = has_symbol | cells.str.contains("^0[.,]?0*$")
+    return pl.select(
+        pl.when(is_amount & has_symbol).then(signed).when(is_sound).then(cells)
+    ).to_series()
+
+
+def has_thousands_commas(symbol: str, numbers: Collection[str]) -> bool:
+    """Where these currencies are written so, $1,500 is never one and a half."""
+    return symbol in ("$", "US$", "£", "¥", "₹") and "," in "".join(numbers)
+
+
+def points_may_group(text: str) -> bool:
+    """Of lines whose points all stand before three digits: whether others are like 920.
+
+    Beside 1.060, whole numbers would be written 920.000 if the point were a decimal one.
+    """
+    if "." not in text or not re.search(r"[0-9]\.[0-9]{3}", text):
+        return False
+    wholes = re.findall(r"(?m)^[^0-9\n]*([1-9][0-9]*)[^0-9.,\n]*$", text)
+    digits = max(map(len, wholes), default=0)
+    return digits in (2, 3) or digits == 1 and bool(re.search(r"\.[0-9]{2}0", text))
+
+
+def are_hundreds(text: str) -> bool:
+    """Whether the longest run of digits has three."""
+    zeros = text.encode().translate(_DIGITS_TO_ZERO)
+    return b"000" in zeros and b"0000" not in zeros
+
+
+def refuse_late_wholes(cells: pl.Series) -> None:
+    """Stop at 920 in a column that began with numbers like 1.060, unless others show the point."""
+    if cells.str.contains(".", literal=True).all():
+        return
+    rows = cells.str.contains("^-?[1-9][0-9]{1,2}$").arg_true()
+    if len(rows) and not cells.str.contains(r"[0-9]{4}|\.[0-9]{1,2}$|^-?0?\.").any():
+        raise StrayValue(rows[0], cells[rows[0]], f"has no point, so the column {_AMBIGUOUS}")
+
+
+def refuse_late_points(numbers: pl.Series) -> None:
+    """Stop at 1.060 in a column that began with numbers like 920, unless others show the point."""
+    values = numbers.to_numpy()
+    with np.errstate(invalid="ignore"):
+        rows = np.flatnonzero(values > np.floor(values))
+        sizes = np.abs(values[rows])
+    if not len(rows) or sizes.min() < 1 or sizes.max() >= 1000:
+        return
+    if (np.round(sizes, 3) == sizes).all() and (np.round(sizes, 2) != sizes).any():
+        raise StrayValue(int(rows[0]), f"{values[rows[0]]:.3f}", _AMBIGUOUS)
 
 
 def others_than(is_numeral: Callable[[str], object], cells: Collection[str]) -> list[str]:
@@ -87,12 +196,7 @@ def refuse_ambiguous(cells: pl.Series, marks: str) -> None:
     """Stop at a value such as 1,234, where nothing has shown which mark is the decimal one."""
     doubtful = cells.str.contains(f"^{_SIGN}[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$").arg_true()
     if len(doubtful):
-        raise StrayValue(
-            doubtful[0],
-            cells[doubtful[0]],
-            "is ambiguous, as its mark may stand before decimals or between thousands. "
-            f"Give {spelt('decimal', ',')} or {spelt('decimal', '.')}.",
-        )
+        raise StrayValue(doubtful[0], cells[doubtful[0]], _AMBIGUOUS)
 
 
 def may_be_rounded(floats: pl.Series) -> bool:
@@ -100,8 +204,10 @@ def may_be_rounded(floats: pl.Series) -> bool:
     return any(isinstance(end, float) and abs(end) >= EXACT_IN_FLOAT for end in ends)
 
 
-def to_numbers(respelt: pl.Series) -> pl.Series:
+def to_numbers(respelt: pl.Series, are_percentages: bool = False) -> pl.Series:
     """Floats, unless they would round whole numbers that fit in 64 bits."""
+    if are_percentages:  # dividing would round a second time
+        respelt += "e-2"
     floats = respelt.cast(pl.Float64, strict=False)
     if math.isnan(floats.sum()):  # which is far quicker than any expression
         floats = floats.fill_nan(None)

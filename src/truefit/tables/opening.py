@@ -15,7 +15,7 @@ from truefit.tables.text_file import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _KEPT_BYTES = 2**24  # of small files, whose cells are then kept rather than split again
-_FOR_CELLS = *FOR_ANY_TABLE, "decimal", "header", "date_format", "skip", "rows"
+_FOR_CELLS = *FOR_ANY_TABLE, "header", "skip", "rows"
 
 
 def open_table(data: Any, **overrides: Any) -> Table:
@@ -24,7 +24,7 @@ def open_table(data: Any, **overrides: Any) -> Table:
     `overrides` are the fields of `Options`. One that does not apply to the data is an error.
     """
     options = Options(**overrides)
-    if (frame := open_frame(data)) is not None:
+    if (frame := open_frame(data, options)) is not None:
         options.allow_only(*FOR_ANY_TABLE, data="data in memory")
         return frame
     if isinstance(data, Table):
@@ -53,7 +53,7 @@ def open_file(source: Source, options: Options, keeps_head: bool = False) -> Fil
     start = source.read(5)
     if start == b"PAR1\x15":
         options.allow_only(*FOR_ANY_TABLE, data=f"the Parquet file {source.name}")
-        return ParquetTable(source)
+        return ParquetTable(source, options)
     if start.startswith(_WORKBOOK_STARTS):
         from truefit.tables.workbook import SheetTable
 

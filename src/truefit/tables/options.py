@@ -9,7 +9,7 @@ from typing import Any, cast
 from truefit.errors import DataError
 
 WHITESPACE = " "
-FOR_ANY_TABLE = "missing", "text"  # the options that need no file
+FOR_ANY_TABLE = "missing", "text", "decimal", "date_format"  # the options that need no file
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
 
 

@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from truefit.sources.frames import stored_index
 from truefit.tables.frames import LazyTable
+from truefit.tables.notation import merged_notations
+from truefit.tables.options import Options
 from truefit.tables.source import Source
 from truefit.tables.table import Batch, reading
 
@@ -26,11 +29,15 @@ class _Stored(LazyTable):
 
 
 class ParquetTable(_Stored):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, options: Options) -> None:
         with reading(source.name):
             stored = source.decompressed()
             self.path = stored.path
-            super().__init__(_scan(stored.path or stored.spool), source.name)
+            file = stored.path or stored.spool
+            index = stored_index(pl.read_parquet_metadata(file).get("pandas"))
+            if not stored.path:
+                stored.spool.seek(0)
+            super().__init__(_scan(file), source.name, options, index)
         self.sources = [source]
 
 
@@ -39,6 +46,7 @@ class _Run(_Stored):
         name = f"{files[0].name} and the {len(files) - 1:,} after it"
         super().__init__(_scan([file.path for file in files]), name)
         self._files, self.sources = files, [file.sources[0] for file in files]
+        self.notations = merged_notations(file.notations for file in files)
 
     def _locate(self, start: int, row: int) -> str:
         starts = list(accumulate((file.length() for file in self._files), initial=0))

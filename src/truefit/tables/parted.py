@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 
 import polars as pl
 
+from truefit.tables.notation import Notations
 from truefit.tables.table import Kind, Table
 
 Result = TypeVar("Result")
@@ -16,6 +17,9 @@ class PartedTable(Protocol):
 
     @property
     def kinds(self) -> Mapping[str, Kind]: ...
+
+    @property
+    def notations(self) -> Notations: ...
 
     def fold(
         self,
@@ -31,7 +35,7 @@ class PartedTable(Protocol):
 
 class OnePart:
     def __init__(self, table: Table) -> None:
-        self._table, self.kinds = table, table.kinds
+        self._table, self.kinds, self.notations = table, table.kinds, table.notations
 
     def fold(
         self,

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import count_values, is_missing, is_value
+from truefit.tables.cells import count_values, is_value
 from truefit.tables.lines import Block
+from truefit.tables.marks import is_missing
 from truefit.tables.options import WHITESPACE
 from truefit.tables.records import RowSplitter
 from truefit.tables.shape import Row, usual_width

@@ -1,35 +1,23 @@
 """Columns held by NumPy, Polars, pandas, PyArrow or plain Python, read a slice at a time."""
 
-import datetime
-import decimal
 import math
-import numbers
-import sys
 from collections import Counter
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from truefit.tables.table import SAMPLE_ROWS, Kind, StrayValue
-from truefit.tables.values import Values, is_plain_array, kind_of, plain
+from truefit.sources.frames import as_zero_or_one, decoded
+from truefit.sources.objects import as_numbers, as_times, is_from, is_missing, kind_of_type
+from truefit.tables.numerals import may_be_rounded
+from truefit.tables.table import SAMPLE_ROWS, Kind
+from truefit.tables.values import Values, as_series, is_plain_array, kind_of, plain
 
 _NONE = type(None)
 _ARROW_NUMBERS = {"double", "float", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))}
 _ARROW_KINDS: dict[str, Kind] = {"string": "text", "large_string": "text", "bool": "boolean"}
-
-
-@cache
-def _libraries(cls: type) -> set[str]:
-    return {base.__module__.partition(".")[0] for base in cls.__mro__}
-
-
-def is_from(library: str, value: object) -> bool:
-    """Whether a library defines the value's type, found without importing the library."""
-    cls: Any = type(value)
-    return library in _libraries(cls)
 
 
 class ArrayColumn:
@@ -42,7 +30,8 @@ class ArrayColumn:
         self.kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
 
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
-        return self._values[start:stop]
+        part = self._values[start:stop]
+        return as_zero_or_one(part) if self.kind == "boolean" else part
 
 
 class SeriesColumn:
@@ -57,7 +46,8 @@ class SeriesColumn:
 
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
         values = self._values
-        return plain(values.slice(start, stop - start) if start or stop < values.len() else values)
+        part = values.slice(start, stop - start) if start or stop < values.len() else values
+        return plain(part, label)
 
 
 class TypedColumn:
@@ -80,7 +70,7 @@ class TypedColumn:
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
         if self._is_arrow_number and not self._values.null_count:
             return self._values.slice(start, stop - start).to_numpy()
-        return plain(self._series(start, stop))
+        return plain(self._series(start, stop), label)
 
     def _series(self, start: int, stop: int) -> pl.Series:
         part = self._values[start:stop]
@@ -91,8 +81,8 @@ class TypedColumn:
         if part.dtype.name == "category":
             # A missing value has the code -1, which finds the null at the end.
             return self._levels[pl.Series(part.codes)]
-        if getattr(part.dtype, "tz", None):
-            return _from_numpy(part.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        if (times := decoded(part)) is not part:  # periods, or times in a zone
+            return _from_numpy(np.asarray(times))
         filled = part.to_numpy(part.dtype.numpy_dtype, na_value=part.dtype.type(0))
         return _from_numpy(np.ma.array(filled, mask=part.isna()))
 
@@ -123,9 +113,9 @@ class ObjectColumn:
             stop = start + max(wanted, 256)
             values, types = _present(self._list(start, stop))
             if len(types) == 1 and _NONE not in types:
-                kinds[_kind_of_type(*types)] += len(values)
+                kinds[kind_of_type(*types)] += len(values)
             else:
-                kinds.update(_kind_of_type(cls) for cls in map(type, values) if cls is not _NONE)
+                kinds.update(kind_of_type(cls) for cls in map(type, values) if cls is not _NONE)
             start = stop
         return kinds
 
@@ -135,41 +125,29 @@ class ObjectColumn:
 
     def read(self, start: int, stop: int, label: bool = False, lenient: bool = False) -> Values:
         values = self._list(start, stop)
-        if self.kind in ("text", "other") or (label and self._is_mixed):
+        if self.kind in ("text", "other"):
             return _as_text(values)
         values, types = _present(values)
         types -= {_NONE}
-        if strays := {cls for cls in types if _kind_of_type(cls) != self.kind}:
-            if not lenient:
-                row = next(row for row, value in enumerate(values) if type(value) in strays)
-                raise StrayValue.of_kind(row, values[row], self.kind)
+        if strays := {cls for cls in types if kind_of_type(cls) != self.kind}:
+            if not lenient:  # as cells, among which marks and stray words are told apart
+                return _as_text(values)
             values = [None if type(value) in strays else value for value in values]
         if self.kind == "number":
-            return _from_numbers(values, types - strays)
+            numbers = _from_numbers(values, types - strays)
+            return _as_text(values) if label and _may_be_rounded(numbers, types) else numbers
         if self.kind == "boolean":
             return plain(
                 pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
             )
-        moments = np.array([_in_utc(value) for value in values], dtype="datetime64[us]")
-        return pl.Series(moments).cast(self._date_dtype)
-
-    @cached_property
-    def _is_mixed(self) -> bool:
-        _, types = _present(self._list(0, len(self._values)))
-        return len({_kind_of_type(cls) for cls in types} - {"other"}) > 1
-
-    @cached_property
-    def _date_dtype(self) -> pl.DataType:
-        timed = datetime.datetime | np.datetime64
-        has_times = any(issubclass(cls, timed) for cls in set(map(type, self._values)))
-        return pl.Datetime("us") if has_times else pl.Date()
+        return _from_numpy(as_times(values, self.kind))
 
 
 Column = ArrayColumn | SeriesColumn | TypedColumn | ObjectColumn
 
 
 def commonest_kind(counts: Counter[Kind]) -> Kind:
-    return max(("number", "date", "boolean", "text", "other"), key=counts.__getitem__)
+    return max(("number", "date", "duration", "boolean", "text", "other"), key=counts.__getitem__)
 
 
 def column_of(values: Any) -> Column:
@@ -184,7 +162,11 @@ def column_of(values: Any) -> Column:
         if getattr(dtype, "storage", None) == "pyarrow":
             return TypedColumn(values.__arrow_array__())
         is_nullable = hasattr(dtype, "numpy_dtype") and hasattr(values, "__arrow_array__")
-        if is_nullable or dtype.name == "category" or getattr(dtype, "tz", None):
+        if (
+            is_nullable
+            or dtype.name.startswith(("category", "period"))
+            or getattr(dtype, "tz", None)
+        ):
             return TypedColumn(values)
         return column_of(np.asarray(values))
     if isinstance(values, np.ndarray):
@@ -203,6 +185,7 @@ def _from_numpy(values: np.ndarray) -> pl.Series:
     elif dtype.kind == "S":
         dtype = np.dtype(f"U{dtype.itemsize}")
     native = np.ascontiguousarray(values, dtype=dtype)
+    native = as_zero_or_one(native) if dtype.kind == "b" else native
     series = pl.Series(native, dtype=pl.String if dtype.kind == "U" else None)
     if np.ma.is_masked(values):
         return series.set(pl.Series(np.ma.getmaskarray(values)), None)
@@ -224,16 +207,30 @@ def _as_text(values: list[Any]) -> pl.Series:
     if set(map(type, values[:500])) <= {str, _NONE}:
         with suppress(TypeError, ValueError):
             return pl.Series(values, dtype=pl.String)
-    text = [v if type(v) is str else None if _is_missing(v) else str(v) for v in values]
+    text = [v if type(v) is str else None if is_missing(v) else _spelt(v) for v in values]
     return pl.Series(text, dtype=pl.String)
 
 
+def _spelt(value: Any) -> str:
+    """A true 1.234 gets a fourth decimal, so that it cannot be taken for thousands."""
+    text = str(value)
+    return f"{text}0" if kind_of_type(type(value)) == "number" and text[-4:-3] == "." else text
+
+
 def _from_numbers(values: list[Any], types: set[type]) -> Values:
-    if types and all(issubclass(cls, numbers.Integral) for cls in types):
+    if types == {int}:
         whole = pl.Series(values, dtype=pl.Int64, strict=False)
         if not whole.has_nulls() or whole.null_count() == values.count(None):
             return plain(whole)
-    return np.array(values, dtype=np.float64)
+    if not types or float in types:
+        return np.array(values, dtype=np.float64)
+    is_absent = np.array([value is None for value in values], bool)
+    numbers = as_numbers(np.where(is_absent, 0, np.array(values, object)), types)
+    return plain(pl.Series(numbers).set(pl.Series(is_absent), None))
+
+
+def _may_be_rounded(numbers: Values, types: set[type]) -> bool:
+    return types != {float} and may_be_rounded(as_series(numbers))
 
 
 def _present(values: list[Any]) -> tuple[list[Any], set[type]]:
@@ -243,29 +240,5 @@ def _present(values: list[Any]) -> tuple[list[Any], set[type]]:
         return values, types
     if types == {float} and not math.isnan(sum(values)):
         return values, types
-    values = [None if type(value) is not str and _is_missing(value) else value for value in values]
+    values = [None if type(value) is not str and is_missing(value) else value for value in values]
     return values, set(map(type, values))
-
-
-def _in_utc(moment: Any) -> Any:
-    if getattr(moment, "tzinfo", None):
-        return moment.astimezone(datetime.UTC).replace(tzinfo=None)
-    return moment
-
-
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating | np.datetime64 | datetime.datetime):
-        return value != value  # NaN and NaT
-    blank = getattr(sys.modules.get("pandas"), "NA", None)
-    return value is None or value is blank or value is np.ma.masked
-
-
-@cache
-def _kind_of_type(cls: type) -> Kind:
-    if issubclass(cls, bool | np.bool_):
-        return "boolean"
-    if issubclass(cls, numbers.Real | decimal.Decimal) and cls is not np.timedelta64:
-        return "number"
-    if issubclass(cls, datetime.date | np.datetime64):
-        return "date"
-    return "text" if issubclass(cls, str) else "other"

@@ -7,7 +7,8 @@ from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from truefit.errors import DataError
-from truefit.tables.cells import count_values, is_missing, is_value
+from truefit.tables.cells import count_values, is_value
+from truefit.tables.marks import is_missing
 
 is_integer = re.compile("-?[0-9]{1,18}").fullmatch
 _is_unit = re.compile(r"\(\D.*\)|\[.*\]").fullmatch

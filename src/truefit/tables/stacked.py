@@ -9,6 +9,7 @@ from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.names import require_columns
+from truefit.tables.notation import Notations, merged_notations
 from truefit.tables.schema import FileTable, Schema
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
 
@@ -24,22 +25,15 @@ class StackedTable:
         self._parts = parts
         self._schema = schema or reduce(Schema.merge, map(Schema.of, parts))
         self.kinds = self._schema.kinds
+        self.notations = merged_notations(part.notations for part in parts)
 
     @property
     def notes(self) -> Sequence[str]:
         return few_notes(note for part in self._parts for note in part.notes)
 
-    @property
-    def has_decimal_commas(self) -> bool:
-        return any(getattr(part, "has_decimal_commas", False) for part in self._parts)
-
-    def doubt_points(self) -> None:
-        for file in self._files_of_cells():
-            file.doubt_points()
-
-    def read_as_words(self, name: str) -> None:
-        for file in self._files_of_cells():
-            file.read_as_words(name)
+    def follow(self, learnt: Notations) -> None:
+        for file in self._files_of_cells() if learnt else ():
+            file.follow(learnt)
 
     def _files_of_cells(self) -> list[CellTable]:
         return [part for part in self._parts if isinstance(part, CellTable)]
@@ -70,7 +64,8 @@ class StackedTable:
                         f"Column {name!r} is of kind {self.kinds[name]} in "
                         f"{self._schema.headings[name].file} "
                         f"but {part.kinds[name]} in {part.name}. "
-                        "Correct it, or use factor(...) to treat the column as categories."
+                        "If it holds categories, name it in text= (--text). If a word marks "
+                        "missing values, give missing= (--missing)."
                     )
         with progress("Reading the files", len(self._parts)) as update:
             for done, part in enumerate(self._parts):

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
 
 from truefit.errors import DataError
+from truefit.sources.objects import Kind as Kind
+
+if TYPE_CHECKING:
+    from truefit.tables.notation import Notations
 
 SAMPLE_ROWS = 4000
 FAILURES: tuple[type[BaseException], ...] = (
@@ -17,8 +21,6 @@ FAILURES: tuple[type[BaseException], ...] = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
 )
-
-Kind = Literal["number", "text", "boolean", "date", "other"]
 
 
 class Batch(NamedTuple):
@@ -38,6 +40,13 @@ class Table(Protocol):
     def notes(self) -> Sequence[str]:
         """Sentences on choices made in reading that the user should know of."""
 
+    @property
+    def notations(self) -> "Notations":
+        """How columns are written, where the options or the values show anything unusual."""
+
+    def follow(self, learnt: "Notations") -> None:
+        """Read as a fit did from now on. Only cells that the table itself converts are affected."""
+
     def sample(self) -> pl.DataFrame:
         """Up to the first few thousand rows of every column, never failing on a stray value."""
 
@@ -56,12 +65,6 @@ class StrayValue(Exception):
 
     def __init__(self, row: int, value: object, complaint: str) -> None:
         self.row, self.value, self.complaint = row, value, complaint
-
-    @classmethod
-    def of_kind(cls, row: int, value: object, kind: Kind, advice: str = "") -> "StrayValue":
-        wanted = "true or false" if kind == "boolean" else f"a {kind}"
-        fix = f"Correct it, {advice}or use factor(...) to treat the column as categories."
-        return cls(row, value, f"is not {wanted}. {fix}")
 
     def error(self, column: str, locate: Callable[[int], str]) -> DataError:
         value = repr(self.value)

@@ -16,7 +16,7 @@ from truefit import threads
 from truefit.errors import DataError
 from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
-from truefit.tables.cells import MISSING_TEXT, CellReader, stripped
+from truefit.tables.cells import CellReader, stripped
 from truefit.tables.layout import find_layout
 from truefit.tables.lines import Block, Lines
 from truefit.tables.options import Options
@@ -167,8 +167,9 @@ class TextTable(CellTable):
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
     ) -> RecordSplitter:
         # Polars applies the marks to every column, so only those that always mean missing.
-        marks = {mark for reader in plain.values() for mark in reader.missing_marks}
-        marks = (marks & MISSING_TEXT) - {""}
+        marks = {mark for reader in plain.values() for mark in reader.marks_met} - {""}
+        for reader in self._readers.values() if marks else ():
+            marks &= reader.label_marks
         commas = [position for position, reader in plain.items() if reader.decimal == ","]
         points = [position for position, reader in plain.items() if reader.has_point]
         by_comma = bool(commas) and self._separator != ","

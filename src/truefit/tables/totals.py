@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.tables.cells import is_missing, is_value, stripped
+from truefit.tables.cells import is_value, stripped
 from truefit.tables.excerpt import Excerpt, is_near
+from truefit.tables.marks import is_missing
 
 _CERTAIN, _DOUBTFUL = 1e-5, 1e-3  # chances of a coincidence
 _CLOSING_ROWS = 8  # among which totals, means and the like may stand

@@ -1,0 +1,81 @@
+"""What a table's columns hold, once the text among them has been looked into."""
+
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+
+from truefit.errors import FormulaError
+from truefit.formula import probes
+from truefit.formula.expressions import unknown_column
+from truefit.tables.cells import CellReader, notes_on
+from truefit.tables.frames import MemoryTable
+from truefit.tables.kinds import are_measurements, choose_reader
+from truefit.tables.notation import PLAIN
+from truefit.tables.parted import PartedTable
+
+_LEVELS_JUDGED = 1000  # at each end of their order, where marks sort
+
+
+class Columns:
+    """Text may hold numbers, dates or truth values. Only the columns asked about are read."""
+
+    def __init__(self, table: PartedTable, memory: MemoryTable | None) -> None:
+        """`memory` is the same table, if it is in memory, where one column's sample is cheap."""
+        self._table, self._memory = table, memory
+        self.kinds, self.notations = dict(table.kinds), dict(table.notations)
+        self.glances: dict[str, probes.Glance] = {}
+        self._readers: dict[str, CellReader] = {}
+        for name, notation in self.notations.items():
+            if notation.is_verbatim:
+                if name not in self.kinds:
+                    raise FormulaError(f"In the option text: {unknown_column(name, self.kinds)}")
+                self.kinds[name] = "text"
+
+    def look_into(
+        self, names: Iterable[str], computed: Collection[str], declared: Collection[str] = ()
+    ) -> None:
+        """`computed` columns are needed as numbers, and `declared` ones only as categories."""
+        questions = {
+            name: probes.Question(self.notations.get(name, PLAIN), name in computed)
+            for name in names
+            if self.kinds.get(name) == "text" and name not in self.glances
+        }
+        if self._memory:
+            found = {n: probes.glance(self._memory.head(n), x) for n, x in questions.items()}
+        else:
+            found = self._table.glance(partial(probes.glances, questions)) if questions else {}
+        self.glances |= found
+        for name, (reader, _) in found.items():
+            if name in declared:
+                # Only the marks among plain numbers matter. Any other text serves as it stands.
+                if reader and reader.kind == "number" and reader.notation.decimal is None:
+                    self.kinds[name], self.notations[name] = "number", reader.stated
+            elif reader:
+                if not reader.is_settled and reader.dates:
+                    cells = self._table.fold(
+                        [name], partial(probes.spread_cells, name), operator.add
+                    )
+                    reader = choose_reader(cells, *questions[name])
+                self._adopt(name, reader)
+
+    def reconsider(self, levels: Mapping[str, Sequence[str]]) -> bool:
+        """Whether any text that passed for categories has, over all the rows, proved not to be."""
+        changed = False
+        for name in self._readers.keys() & levels.keys():
+            labels = levels[name]
+            if len(labels) > 2 * _LEVELS_JUDGED:
+                labels = [*labels[:_LEVELS_JUDGED], *labels[-_LEVELS_JUDGED:]]
+            if self.kinds[name] == "text" and are_measurements(labels):
+                reader = choose_reader(labels, self.notations.get(name, PLAIN), False)
+                if reader.kind != "text":
+                    self._adopt(name, reader)
+                    changed = True
+        return changed
+
+    def notes(self, used: Collection[str]) -> list[str]:
+        return notes_on({name: x for name, x in self._readers.items() if name in used})
+
+    def _adopt(self, name: str, reader: CellReader) -> None:
+        self._readers[name] = reader
+        if reader.kind != "text":
+            self.kinds[name], self.notations[name] = reader.kind, reader.notation

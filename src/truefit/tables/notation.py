@@ -1,0 +1,76 @@
+"""How a column is written, which a model keeps so that it reads new data in the same way."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from truefit.errors import DataError
+from truefit.tables.options import Options
+from truefit.tables.table import Kind
+
+
+class Notation(NamedTuple):
+    """What the user has said of a column, and what its values have shown."""
+
+    missing: tuple[str, ...] | None = None  # the marks, in place of the usual ones
+    levels: tuple[str, ...] = ()  # usual marks, such as NA, that a fit took for levels
+    decimal: str | None = None
+    doubts_points: bool = False  # as in 1.060 beside 920
+    symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
+    date_format: str | None = None
+    years: tuple[int, int] | None = None  # the first and last that two digits can stand for
+    is_verbatim: bool = False  # named by the option `text`
+    is_index: bool = False  # a pandas index, stored as a column
+
+    def merge(self, later: "Notation") -> "Notation":
+        """Of two parts of one column."""
+        years = self.years or later.years
+        if self.years and later.years:
+            years = max(self.years[0], later.years[0]), min(self.years[1], later.years[1])
+        return self._replace(
+            decimal="," if later.decimal == "," else self.decimal or later.decimal,
+            symbols=tuple(sorted({*self.symbols, *later.symbols})),
+            date_format=self.date_format or later.date_format,
+            years=years,
+            is_index=self.is_index or later.is_index,
+        )
+
+    def overridden(self, own: "Notation") -> "Notation":
+        """A fit's notation, for new data that has its `own`."""
+        return self._replace(
+            missing=self.missing if own.missing is None else own.missing,
+            decimal=own.decimal or self.decimal,
+            date_format=own.date_format or self.date_format,
+        )
+
+
+PLAIN = Notation()
+Notations = Mapping[str, Notation]  # by column. One that is absent is PLAIN.
+
+
+def stated_notations(
+    options: Options | None, kinds: Mapping[str, Kind], index: Collection[str] = ()
+) -> dict[str, Notation]:
+    """For a table whose columns have types, where `decimal` and `date_format` are about text."""
+    notations = {}
+    if options and options.missing is not None:
+        notations = dict.fromkeys(kinds, Notation(options.missing))
+    if options and (options.decimal or options.date_format):
+        if not (texts := [name for name, kind in kinds.items() if kind == "text"]):
+            option = "decimal" if options.decimal else "date_format"
+            raise DataError(f"The option {option} does not apply to data with no column of text.")
+        stated = Notation(options.missing, decimal=options.decimal, date_format=options.date_format)
+        notations |= dict.fromkeys(texts, stated)
+    for name in options and options.text or ():
+        notations[name] = notations.get(name, PLAIN)._replace(is_verbatim=True)
+    for name in index:
+        notations[name] = notations.get(name, PLAIN)._replace(is_index=True)
+    return notations
+
+
+def merged_notations(parts: Iterable[Notations]) -> dict[str, Notation]:
+    notations: dict[str, Notation] = {}
+    for part in parts:
+        for name, own in part.items():
+            if notations.setdefault(name, own) != own:
+                notations[name] = notations[name].merge(own)
+    return notations
