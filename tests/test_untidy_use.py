@@ -34,9 +34,9 @@ def test_dotted_dates_are_not_guessed_and_iso_text_is_a_date(write):
     assert fit.predict({"d": "2024-03-05"}) == pytest.approx([5])
 
 
-def test_merged_codes_and_swallowed_rows_are_pointed_out(write):
+def test_close_codes_and_swallowed_rows_are_pointed_out(write):
     codes = write("v,y\n" + "3.1,1\n3.10,50\n3.9,9\n" * 3)
-    assert "'3.1', '3.10', count as one group" in truefit.lm("y ~ factor(v)", codes).summary()
+    assert "kept apart as codes" in truefit.lm("y ~ factor(v)", codes).summary()
     dittos = write('n,x,y\na,1,1\n",2,2\nb,3,4\n",4,3\nc,5,5\nd,6,7\n')
     with pytest.raises(truefit.DataError, match="Line 3 .* opens a quote"):
         truefit.compare("y ~ x", dittos, solvers=["direct"])

@@ -139,7 +139,7 @@ def test_a_mark_far_down_a_column_of_whole_numbers_is_found(store):
 
 
 def test_factor_is_advised_for_a_scale(write):
-    data = write({"y": range(12), "rooms": ["1", "2", "3", "4+"] * 3})
+    data = write({"y": np.arange(12) ** 2.5, "rooms": ["None", "2", "3", "4+"] * 3})
     with pytest.raises(DataError, match=r"'4\+' at line 5.*factor"):
         truefit.lm("y ~ rooms", data)
     assert len(truefit.lm("y ~ factor(rooms)", data).names) == 4

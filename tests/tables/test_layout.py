@@ -142,5 +142,7 @@ def test_saying_that_there_is_no_header_drops_no_row(read, save):
     ],
 )
 def test_choices_are_noted(save, form, note):
-    (found,) = open_table(save(SAVED_AS[form])).notes
+    table = open_table(save(SAVED_AS[form]))
+    list(table.batches(list(table.kinds)))
+    (found,) = table.notes
     assert note in found

@@ -59,7 +59,7 @@ def predict(fit: "Fit", data: Any, **options: Any) -> Any:
 
     variables = cast("FormulaDesign", design).variables
     names, data = selected(data, name_columns(data.columns, []), variables)
-    return _over_frame(run_with_polars, partial(_of_table, design, predictor, names), data)
+    return _over_frame(run_with_polars, partial(_of_table, design, predictor, names, options), data)
 
 
 def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]) -> Any:
@@ -99,11 +99,17 @@ def _of_block(design: Design, predictor: _Predictor, number: int, block: Any) ->
 
 
 def _of_table(
-    design: Design, predictor: _Predictor, names: Sequence[str], number: int, frame: Any
+    design: Design,
+    predictor: _Predictor,
+    names: Sequence[str],
+    options: dict[str, Any],
+    number: int,
+    frame: Any,
 ) -> np.ndarray:
     from truefit.distributed.frames import partition_table
+    from truefit.tables.options import Options
 
-    return _values(design, predictor, partition_table(names, {}, number, frame))
+    return _values(design, predictor, partition_table(names, {}, number, frame, Options(**options)))
 
 
 def _values(design: Design, predictor: _Predictor, data: Any, **options: Any) -> np.ndarray:

@@ -163,6 +163,8 @@ _FIELDS: dict[str, Check] = {
 }
 _NOTATION_FIELDS: dict[str, Check] = {
     "missing": _are_texts,
+    "levels": _are_texts,
+    "is_format_inferred": lambda value: value is True,
     "decimal": lambda value: value in (".", ","),
     "doubts_points": lambda value: value is True,
     "symbols": _are_texts,

@@ -11,7 +11,7 @@ from truefit.errors import listed
 from truefit.sources.labels import PADDING, are_keys
 from truefit.tables import numerals
 from truefit.tables.dates import DateStyle, is_date
-from truefit.tables.marks import MISSING_TEXT, are_missing, is_missing
+from truefit.tables.marks import MISSING_TEXT, are_missing, is_missing, without_missing
 from truefit.tables.notation import PLAIN, Notation
 from truefit.tables.options import spelt
 from truefit.tables.table import Kind, StrayValue
@@ -79,7 +79,12 @@ class CellReader:
     @property
     def notation(self) -> Notation:
         if self.dates:
-            return self.stated._replace(date_format=self.dates.own_format, years=self.dates.years)
+            format, is_inferred = self.dates.own_format, self.dates.is_inferred
+            return self.stated._replace(
+                date_format=format,
+                is_format_inferred=bool(format) and is_inferred,
+                years=self.dates.years,
+            )
         if self.kind != "number":
             return self.stated
         symbols = (self.symbol,) if self.symbol else ()
@@ -102,7 +107,8 @@ class CellReader:
         if learnt.symbols and self.symbol:
             self.symbol = learnt.symbols[0]
         if self.dates:
-            self.dates = self.dates.following(learnt.date_format, learnt.years)
+            given = None if learnt.is_format_inferred else learnt.date_format
+            self.dates = self.dates.following(given, learnt.years)
 
     @property
     def is_settled(self) -> bool:
@@ -193,10 +199,7 @@ class CellReader:
         cells = raw.str.strip_chars(PADDING).str.normalize("NFC")
         if self.kind == "text" or self.is_empty:
             return cells.set(are_missing(cells, self.label_marks), None)
-        is_mark = are_missing(cells, self.stated.missing)
-        if self.stated.levels:
-            is_mark &= ~cells.is_in(list(self.stated.levels)).fill_null(False)
-        cells = cells.set(is_mark, None)
+        cells = without_missing(cells, self.stated.missing, self.stated.levels)
         if self.kind != "number" or self.symbol:
             return cells
         if decimal := self._decimal_for(cells):

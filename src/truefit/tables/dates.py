@@ -54,6 +54,7 @@ class DateStyle(NamedTuple):
     format: str  # of the date alone if it is a usual one, and otherwise of the whole cell
     rivals: tuple[str, ...] = ()  # formats that fit as well, with the parts in another order
     years: Years | None = None  # those that two digits stand for, if the user has settled it
+    is_inferred: bool = False
     is_settled: bool = True  # whether more rows could not tell more
 
     @classmethod
@@ -159,7 +160,7 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     best, *rivals = (format for format, reading in readings.items() if reading.count() == most)
     if _fills_months(readings[best]):
         rivals = [rival for rival in rivals if not rival.startswith("%y")]
-    return DateStyle(best, tuple(rivals), is_settled=not rivals)
+    return DateStyle(best, tuple(rivals), is_inferred=True, is_settled=not rivals)
 
 
 def _fills_months(dates: pl.Series) -> bool:

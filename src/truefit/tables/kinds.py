@@ -8,7 +8,7 @@ from itertools import filterfalse
 from truefit.tables import numerals
 from truefit.tables.cells import BOOLEANS, CellReader, has_letters, is_value
 from truefit.tables.dates import date_style
-from truefit.tables.marks import is_missing
+from truefit.tables.marks import MISSING_TEXT, is_missing
 from truefit.tables.notation import Notation
 from truefit.tables.options import Options
 
@@ -98,12 +98,17 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
         return False
     if numerals.has_leading_zero(text):
         return True
-    marks = {*reader.marks_met, *(reader.stated.missing or ())}
-    if marks & distinct or not all(map(has_letters, others)):
+    marks = distinct.intersection((*reader.marks_met, *(reader.stated.missing or ())))
+    if not all(map(has_letters, others - marks)) or marks and not others - marks:
         return False
     if not any("." in number for number in numbers):
         return not others or len(numbers) <= MOST_STEPS
     return len(numbers) <= min(MOST_STEPS, len(cells) // 2)
+
+
+def _is_scale(values: set[str], words: set[str]) -> bool:
+    """Such as None, 1, 2 and 3+, where None is a step and no mark."""
+    return any(map(has_letters, words)) and len(values - words) <= MOST_STEPS
 
 
 def _choose(cells: Sequence[str], stated: Notation) -> CellReader:
@@ -128,6 +133,8 @@ def _choose(cells: Sequence[str], stated: Notation) -> CellReader:
     if not words or _are_numbers(values, words):
         reader = _number_reader(values, unusual - words, words, stated.decimal)
         reader.stated, reader.marks_met = stated._replace(date_format=None), marks
+        if stated.missing is None and words and _is_scale(set(values), words):
+            reader.stated = reader.stated._replace(levels=tuple(sorted(marks - MISSING_TEXT)))
         return reader
     if all(value.lower() in BOOLEANS for value in values):
         return CellReader("boolean", kept, marks_met=marks)

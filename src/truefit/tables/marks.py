@@ -31,6 +31,14 @@ def are_missing(cells: pl.Series, marks: Marks = None) -> pl.Series:
     return cells.is_in(["", *marks]).fill_null(True)
 
 
+def without_missing(cells: pl.Series, marks: Marks, levels: Collection[str]) -> pl.Series:
+    """Stripped labels with null for each mark, unless it is one of the `levels`."""
+    is_mark = are_missing(cells, marks)
+    if levels:
+        is_mark &= ~cells.is_in(list(levels)).fill_null(False)
+    return cells.set(is_mark, None)
+
+
 def without_blanks(labels: pl.Series) -> Values:
     """Text or categories, with null for any that is empty."""
     texts, dtype = labels, labels.dtype

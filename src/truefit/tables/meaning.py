@@ -5,7 +5,7 @@ import polars as pl
 from truefit.sources.labels import PADDING
 from truefit.tables.cells import CellReader, strip
 from truefit.tables.dates import is_iso_date
-from truefit.tables.marks import are_missing, without_blanks, without_marks
+from truefit.tables.marks import without_blanks, without_marks, without_missing
 from truefit.tables.notation import Notation
 from truefit.tables.table import Kind
 from truefit.tables.values import Values, kind_of, plain
@@ -34,4 +34,4 @@ def _parsed(text: pl.Series, kind: Kind, notation: Notation) -> pl.Series:
 def _without_words_for_missing(labels: pl.Series, notation: Notation) -> pl.Series:
     if labels.cast(pl.Int64, strict=False).null_count() == labels.null_count():
         return labels
-    return labels.set(are_missing(labels.str.strip_chars(PADDING), notation.missing), None)
+    return without_missing(labels.str.strip_chars(PADDING), notation.missing, notation.levels)

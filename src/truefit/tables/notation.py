@@ -12,11 +12,12 @@ class Notation(NamedTuple):
     """What the user has said of a column, and what its values have shown."""
 
     missing: tuple[str, ...] | None = None  # the marks, in place of the usual ones
-    levels: tuple[str, ...] = ()  # usual marks, such as NA, that a fit took for levels
+    levels: tuple[str, ...] = ()  # usual marks, such as NA or None, that are levels here
     decimal: str | None = None
     doubts_points: bool = False  # as in 1.060 beside 920
     symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
     date_format: str | None = None
+    is_format_inferred: bool = False  # so that another file must show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
     is_verbatim: bool = False  # named by the option `text`
     is_index: bool = False  # a pandas index, stored as a column

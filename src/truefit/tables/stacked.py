@@ -7,7 +7,6 @@ import polars as pl
 
 from truefit.errors import DataError
 from truefit.progress import progress
-from truefit.tables.cell_table import CellTable
 from truefit.tables.names import require_columns
 from truefit.tables.notation import Notations, merged_notations
 from truefit.tables.schema import FileTable, Schema
@@ -32,11 +31,8 @@ class StackedTable:
         return few_notes(note for part in self._parts for note in part.notes)
 
     def follow(self, learnt: Notations) -> None:
-        for file in self._files_of_cells() if learnt else ():
-            file.follow(learnt)
-
-    def _files_of_cells(self) -> list[CellTable]:
-        return [part for part in self._parts if isinstance(part, CellTable)]
+        for part in self._parts:
+            part.follow(learnt)
 
     def sample(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []

@@ -1,14 +1,14 @@
 """The one column behind a formula such as `y ~ poly(x, 3)`, as it was before any transform."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from matplotlib import dates
 
+from truefit.formula import FormulaDesign
 from truefit.rows import Rows
-from truefit.tables.dates import parse_iso
 from truefit.tables.table import Batch
 from truefit.views.plots.subject import Part, Subject, parts_of
 
@@ -22,6 +22,7 @@ class Variable:
         self.name, self._design = name, subject.fit.design
         self._table = subject.table
         self.kinds, self.notes, self.sample = self._table.kinds, (), self._table.sample
+        self.notations, self.follow = self._table.notations, self._table.follow
         self._batch, self._first, self._end = pl.Series(), 0, 0
 
     @property
@@ -29,10 +30,9 @@ class Variable:
         return self.name in getattr(self._design, "date_columns", ())
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
+        design = cast(FormulaDesign, self._design)
         for batch in self._table.batches(columns, labels):
-            self._batch = batch.frame[self.name]
-            if self.is_date and self._batch.dtype == pl.String:
-                self._batch = parse_iso(self._batch)
+            self._batch = design.column(self.name, batch.frame[self.name], self._table)
             self._first, self._end = self._end, self._end + batch.frame.height
             yield batch
 
