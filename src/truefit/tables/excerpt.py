@@ -35,11 +35,10 @@ class Excerpt(NamedTuple):
         return int(np.flatnonzero(self.counts.any(axis=1)).max(initial=-1)) + 1
 
     def running_totals(self, start: int = 0) -> np.ndarray:
-        """The entries that, in some column, exceed all those from `start` and near their sum."""
+        """The entries that are like a subtotal of those from `start`."""
         values, sizes = self.values[start:], self.sizes[start:]
-        is_largest = sizes[1:] > np.maximum.accumulate(sizes)[:-1]
-        is_sum = is_largest & is_near(values[1:], values.cumsum(axis=0)[:-1])
-        return start + 1 + np.flatnonzero(is_sum.any(axis=1))
+        sums, largest = values[:-1].cumsum(axis=0), np.maximum.accumulate(sizes[:-1])
+        return start + 1 + np.flatnonzero(is_subtotal_like(values[1:], sums, largest))
 
     def _folded(self, is_apart: np.ndarray) -> "Excerpt":
         if is_apart.all():
@@ -53,6 +52,12 @@ class Excerpt(NamedTuple):
 
 def is_near(stated: np.ndarray, sums: np.ndarray, share: float = _NEAR) -> np.ndarray:
     return np.abs(stated - sums) < share * np.abs(stated)
+
+
+def is_subtotal_like(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
+    """By row, whether values exceed every term and near the sum: two, or one very nearly."""
+    gaps = np.where(np.abs(stated) > largest, np.abs(sums / stated - 1), 1)
+    return ((gaps < _NEAR / 5).sum(axis=1) > 1) | (gaps < 1e-3).any(axis=1)
 
 
 def concatenate(parts: Sequence[Excerpt]) -> Excerpt:

@@ -17,7 +17,7 @@ from truefit.tables.records import Misfit, Records
 from truefit.tables.table import add_note
 from truefit.tables.totals import Totals, find_totals, may_close_with_totals, may_open_with_totals
 
-_SUMMED_COLUMNS, _LABEL_COLUMNS = 12, 3  # which is evidence enough, however wide the table
+_SUMMED_COLUMNS, _LABEL_COLUMNS = 8, 3  # which is evidence enough, however wide the table
 
 
 class _Doubt(NamedTuple):

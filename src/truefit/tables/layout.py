@@ -179,7 +179,7 @@ def _next_header(body: Sequence[Row], headings: Sequence[str]) -> int | None:
     for before, row in pairwise(body):
         if row.cells == headings and not is_value(headings[0]):
             return row.line
-        if row.line > before.line + 1 or not any(before.cells[1:]):
+        if row.line > before.line + 1 or not (before.cells[-1] or any(before.cells[1:])):
             words = {cell for cell in row.cells if not is_missing(cell)}
             if len(words) > 1 and row.cells[0] == headings[0] and is_words(Row(0, row.cells[:1])):
                 return row.line

@@ -72,7 +72,7 @@ def count_byte(text: bytes, byte: str) -> int:
     return sum(int(np.count_nonzero(mask)) for _, mask in matches(text, byte))
 
 
-def _count_pairs(text: bytes, pair: str) -> int:
+def count_pairs(text: bytes, pair: str) -> int:
     if pair[0].encode() not in text:  # a search for one byte is the only quick kind
         return 0
     values, (first, second) = np.frombuffer(text, np.uint8), pair.encode()
@@ -182,7 +182,7 @@ def _whole_lines(text: bytes, first_line: int) -> Block:
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)
     if b"\r" in text:
-        if count_byte(text, "\r") == _count_pairs(text, "\r\n"):
+        if count_byte(text, "\r") == count_pairs(text, "\r\n"):
             text = text.replace(b"\r", b"")  # far quicker than replacing pairs
         else:
             # Windows turns a program's own CR LF into CR CR LF.

@@ -17,7 +17,7 @@ from truefit.errors import DataError
 from truefit.tables.cells import count_values, is_value, strip
 from truefit.tables.compacting import full_records, has_orderly_quotes, single_spaced
 from truefit.tables.layout import Layout
-from truefit.tables.lines import Block, count_byte
+from truefit.tables.lines import Block, count_byte, count_pairs
 from truefit.tables.numerals import may_be_rounded
 from truefit.tables.options import WHITESPACE
 from truefit.tables.shape import Row
@@ -196,12 +196,16 @@ class RecordSplitter(NamedTuple):
 
     def _looks_regular(self, block: Block, reads_all: bool) -> bool:
         """Whether it is enough that Polars finds a last field in each line."""
-        # It has its own way with a quote that follows a space or stands inside a field.
-        if not has_orderly_quotes(block.text, self.separator):
-            return False
+        text, has_quotes = block.text, b'"' in block.text
+        if reads_all and not has_quotes:
+            return True
         # It overlooks a long row unless it reads every column, but a count of separators does not.
-        expected = block.line_count * (self.layout.width - 1)
-        return reads_all or count_byte(block.text, self.separator) == expected
+        if count_byte(text, self.separator) != block.line_count * (self.layout.width - 1):
+            # Nor does it split as others do where a quote stands inside a field.
+            return reads_all and has_orderly_quotes(text, self.separator)
+        # It sees no quote after a space.
+        is_spaced = has_quotes and self.separator != WHITESPACE and count_pairs(text, ' "')
+        return not (is_spaced or has_quotes and count_byte(text, '"') % 2)
 
     def _fields_of(self, columns: Mapping[int, pl.Series]) -> dict[int, pl.Series]:
         # While it is in the cache, and before several readers each rechunk it.

@@ -18,8 +18,8 @@ from truefit.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import CellReader, stripped
 from truefit.tables.layout import find_layout
-from truefit.tables.lines import Block, Lines
-from truefit.tables.options import Options
+from truefit.tables.lines import Block, Lines, count_byte, count_pairs
+from truefit.tables.options import WHITESPACE, Options
 from truefit.tables.records import (
     Misfit,
     Records,
@@ -42,6 +42,7 @@ BLOCK_CELLS = 2**20
 BLOCK_BYTES = 2**23
 _MOST_JOINED_BLOCKS = 12
 _WORTH_POLARS = 2**15  # bytes, below which waking its threads takes longer than gathering rows
+_EVEN_ROWS = 64  # that show the layout of lines with no gap, title or footer among them
 _FEW_ROWS = 100  # too few to tell categories from identifiers
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
 
@@ -93,11 +94,13 @@ class TextTable(CellTable):
         given = options.separator or (stated and stated[1].decode())
         self._separator = given or find_separator(head, options.decimal, options.rows)
         splitter, rows = RowSplitter(head, self._separator, self.name), list[Row]()
+        is_even = len(head.text) > _WORTH_POLARS and _is_even(head, self._separator)
+        count = _EVEN_ROWS if is_even else SAMPLE_ROWS + len(self._skipped)
         with suppress(Misfit):  # it is met again if it lies within the table
-            rows.extend(islice(splitter.stripped(), SAMPLE_ROWS + len(self._skipped)))
+            rows.extend(islice(splitter.stripped(), count))
         if not any(any(row.cells) for row in rows) and b'"' in head.text:
             raise unclosed_quote(head.first_line + len(rows), self.name)
-        is_whole = self._is_short and len(rows) < SAMPLE_ROWS
+        is_whole = self._is_short and len(rows) < count
         self.layout = find_layout(rows, options, self._separator, is_whole, self.name, self.notes)
         cell_bytes = len(head.text) / (head.line_count * self.layout.width)
         self._block_bytes = max(1, int(min(BLOCK_CELLS * max(cell_bytes, 1), BLOCK_BYTES)))
@@ -288,6 +291,17 @@ class TextTable(CellTable):
                 if not (records := splitter.split_carefully(tail.last(count))).unfinished:
                     return records if records.lines else None
         return None
+
+
+def _is_even(head: Block, separator: str) -> bool:
+    """Whether the lines have as many fields as the first, end in a value, and do not repeat it."""
+    if separator == WHITESPACE or not separator.isascii():
+        return False
+    first = head.text[: head.text.index(b"\n") + 1]
+    count = first.count(separator.encode()) * head.line_count
+    if count != count_byte(head.text, separator) or count_pairs(head.text, f"{separator}\n"):
+        return False
+    return count > 0 and head.text.find(first, 1) < 0
 
 
 def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.tables.cells import is_value, stripped
-from truefit.tables.excerpt import Excerpt, is_near
+from truefit.tables.excerpt import Excerpt, is_near, is_subtotal_like
 from truefit.tables.marks import is_missing
 
 _CERTAIN, _DOUBTFUL = 1e-5, 1e-3  # chances of a coincidence
@@ -85,7 +85,8 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
     stated = table.values[first:end]
     sums, counts = (each[: end - 1].cumsum(axis=0)[first - 1 :] for each in table[2:4])
     has_gaps = counts[-1] < table.spans[: end - 1].sum()
-    may_be_sum = is_near(stated[:, None], sums, np.where(has_gaps, 0.25, 0.05)).any(axis=2)
+    is_sum = is_near(stated[:, None], sums, np.where(has_gaps, 0.25, 0.05))
+    may_be_sum = _is_worth_weighing(is_sum, stated[:, None], table.sizes[:first].max(axis=0))
     best, cut, found = None, end, end
     for entry, stop in first + np.argwhere(np.tril(may_be_sum))[::-1]:
         evidence = _weigh_sums(table, entry, slice(0, stop), stop - 1)
@@ -122,12 +123,13 @@ def _opening_row(table: Excerpt, end: int) -> Totals | None:
     for entry in range(min(2, end - 3)):
         stated, below = table.values[entry], slice(entry + 1, end)
         sums = table.values[below].cumsum(axis=0)
-        if entry == 0 and is_near(stated, sums[-1], 0.25).any():
+        largest = np.maximum.accumulate(table.sizes[below])
+        if entry == 0 and _is_worth_weighing(is_near(stated, sums[-1], 0.25), stated, largest[-1]):
             evidence = _weigh_sums(table, 0, below, 1)
             if evidence.chance < _DOUBTFUL:
                 return evidence.of([0], 0, evidence.is_certain)
-        is_largest = table.sizes[entry] > np.maximum.accumulate(table.sizes[below])
-        if (is_sum := is_largest & is_near(stated, sums)).any():
+        is_sum = is_near(stated, sums) & (table.sizes[entry] > largest)
+        if is_subtotal_like(stated, sums, largest).any():
             count = 1 + np.where(is_sum, np.abs(sums / stated - 1), 1).sum(axis=1).argmin()
             evidence = _weigh_sums(table, entry, slice(entry + 1, entry + 1 + count), entry + 1)
             if evidence.is_exact and evidence.chance * count < _CERTAIN:
@@ -155,6 +157,12 @@ def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, _Evidence]]:
                 break
         else:
             return
+
+
+def _is_worth_weighing(is_sum: np.ndarray, stated: np.ndarray, largest: np.ndarray) -> np.ndarray:
+    """Along the last axis. Among mixed signs, some ordinary value is often near its column's sum."""
+    is_common = 2 * is_sum.sum(axis=-1) >= (stated != 0).sum(axis=-1).clip(min=1)
+    return is_common | (is_sum & (np.abs(stated) > largest)).any(axis=-1)
 
 
 def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Evidence:
