@@ -154,15 +154,19 @@ def test_an_address_on_two_lines_is_one_field(read, save):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        ",x\n0,1.5\n1,2.5\n0,4\n",
-        ",,x\na,0,1.5\na,1,2.5\nb,0,4\n",
-        "Unnamed: 0,x\n0,1.5\n1,2.5\n0,4\n",
-    ],
+    ("heading", "label"),
+    [("", "{odd}"), (",", "g{odd},{n}"), ("Unnamed: 0", "{odd}"), ("", "2024-01-1{n}")],
 )
-def test_an_index_is_left_out_though_it_repeats(read, save, text):
-    assert read(save(text)) == {"x": [1.5, 2.5, 4]}
+def test_an_index_is_no_predictor_though_it_repeats(save, heading, label):
+    rows = [f"{label.format(n=n, odd=n % 2)},{n * n % 7},{n % 4}\n" for n in range(9)]
+    path = save(f"{heading},x,y\n" + "".join(rows))
+    assert truefit.lm("y ~ .", path).names == ["Intercept", "x"]
+    assert len(truefit.lm(f"y ~ `{heading.strip(',') or 'V1'}`", path).names) == 2
+
+
+def test_rows_of_a_parquet_file(read, tmp_path):
+    pl.DataFrame(CLEAN).write_parquet(path := tmp_path / "a.parquet")
+    assert read([path, path], rows=2)["x"] == [0.5, 1.5] * 2
 
 
 def test_an_unnamed_column_that_starts_late_is_kept(read, stored, small_blocks):

@@ -67,6 +67,8 @@ class CellTable(Extent):
         self.notations = dict.fromkeys(options.text or (), Notation(is_verbatim=True)) | {
             name: own for name, reader in self._readers.items() if (own := reader.notation) != PLAIN
         }
+        for name in self.layout.index_columns:
+            self.notations[name] = self.notations.get(name, PLAIN)._replace(is_index=True)
 
     @property
     def has_decimal_commas(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from truefit.errors import DataError
+from truefit.errors import DataError, listed
 from truefit.tables.cells import is_value
 from truefit.tables.marks import is_missing
 from truefit.tables.names import name_columns
@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     valued: Sequence[int] = ()  # positions that mostly hold values rather than words
     wordy_lines: Sequence[int] = ()  # between the header and the first row of values
     next_header: int | None = None  # the line of another table's
+    index_columns: Sequence[str] = ()  # unnamed ones at the left, which `.` leaves out
 
 
 class _Top(NamedTuple):
@@ -69,18 +70,23 @@ def find_layout(
         )
     named, filled = filled_width([header], len(headings)), filled_width(body, shape.width)
     # R writes no heading over row names. With commas, a decimal comma is the likelier cause.
-    if separator not in (",", None) and filled == named + 1 == len(headings) + 1:
-        labels = {row.cells[0] for row in body if len(row.cells) == filled}
-        if len(labels) == len(body) > 1 and _is_index(body, 0):
-            headings, named = ["", *headings], named + 1
+    is_one_short = separator not in (",", None) and filled == named + 1 == len(headings) + 1
+    if is_one_short and len(body) > 1 and _has_row_labels(body, filled):
+        headings, named = ["", *headings], named + 1
     has_spare_fields = body and named <= shape.width and filled <= len(headings)
     width = shape.width if has_spare_fields else len(headings)
     filled = min(max(named, filled), width)
-    positions = _positions(headings[:filled], body, is_whole, name, notes)
+    positions = _positions(headings[:filled], body, is_whole, notes)
+    index = list(takewhile(lambda x: _is_index(headings, body, positions[x]), [*positions][:-1]))
+    if len(index) == 1 and positions[index[0]] == 0 and _has_row_labels(body, width):
+        del positions[index.pop()]
+        notes.append(f"The unnamed first column of {name} labels the rows, and was left out.")
+    if index:
+        notes.append(f"In {name}, {listed(index)} had no name, so `.` takes it for an index.")
     wordy = [row.line for row in takewhile(lambda row: not shape.is_data(row), body[:20])]
     below = [row for row in rows if row.line >= first_line]
     next_header = _next_header(below, headings) if shape.valued else None
-    return Layout(positions, width, filled, first_line, shape.valued, wordy, next_header)
+    return Layout(positions, width, filled, first_line, shape.valued, wordy, next_header, index)
 
 
 def _with_usual_marks(rows: Sequence[Row], options: Options) -> Sequence[Row]:
@@ -151,27 +157,27 @@ def _is_row_like(comment: Row, shape: Shape) -> bool:
 
 
 def _positions(
-    headings: Sequence[str], body: Sequence[Row], is_whole: bool, name: str, notes: list[str]
+    headings: Sequence[str], body: Sequence[Row], is_whole: bool, notes: list[str]
 ) -> dict[str, int]:
-    """The columns on offer: all but an index, and those with neither a name nor a value."""
+    """The columns on offer: all but those that have neither a name nor a value."""
     names = name_columns((" ".join(cell.split("\n")) for cell in headings), notes)
-    offered = [
-        i
-        for i, heading in enumerate(headings)
-        if heading or not is_whole or any(row.cells[i : i + 1] != [""] for row in body)
-    ]
-    leading = takewhile(lambda i: _is_unnamed(headings[i]), offered[:-1])
-    if index := list(takewhile(lambda i: _is_index(body, i), leading)):
-        subject = "first column" if len(index) == 1 else f"first {len(index)} columns"
-        verbs = "labels the rows, and was" if len(index) == 1 else "label the rows, and were"
-        notes.append(f"The unnamed {subject} of {name} {verbs} left out.")
-    return {names[i]: i for i in offered[len(index) :]}
+    return {
+        column: i
+        for i, column in enumerate(names)
+        if headings[i] or not is_whole or any(row.cells[i : i + 1] != [""] for row in body)
+    }
 
 
-def _is_index(body: Sequence[Row], position: int) -> bool:
-    """Whether a column holds only words and whole numbers."""
-    labels = {row.cells[position] for row in body if len(row.cells) > position}
-    return all(is_integer(label) or not is_value(label) for label in labels)
+def _is_index(headings: Sequence[str], body: Sequence[Row], position: int) -> bool:
+    is_full = all(row.cells[position : position + 1] != [""] for row in body[:20])
+    return is_full and bool(_is_unnamed(headings[position]))
+
+
+def _has_row_labels(body: Sequence[Row], width: int) -> bool:
+    """Whether the first column holds distinct words or whole numbers."""
+    labels = [row.cells[0] for row in body if len(row.cells) == width]
+    are_plain = all(is_integer(label) or not is_value(label) for label in labels)
+    return are_plain and len(set(labels)) == len(body)
 
 
 def _next_header(body: Sequence[Row], headings: Sequence[str]) -> int | None:

@@ -7,6 +7,7 @@ from truefit.paths import as_patterns, matches
 from truefit.tables.frames import open_frame
 from truefit.tables.options import FOR_ANY_TABLE, Options
 from truefit.tables.parquet import ParquetTable, in_runs
+from truefit.tables.readstat import ReadstatTable, format_of
 from truefit.tables.schema import FileTable
 from truefit.tables.source import Source
 from truefit.tables.stacked import StackedTable
@@ -34,7 +35,9 @@ def open_table(data: Any, **overrides: Any) -> Table:
         sources = [Source(path) for each in patterns for path in matches(each)]
         keeps_head = sum(source.size for source in sources) <= _KEPT_BYTES or len(sources) == 1
         files = [open_file(source, options, keeps_head) for source in sources]
-        return files[0] if len(files) == 1 else StackedTable(list(in_runs(files)))
+        if len(files) == 1:
+            return files[0]
+        return StackedTable(files if options.rows else list(in_runs(files)))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
             "The data is on Dask's workers, where only fits and predict work, and this call needs "
@@ -50,10 +53,14 @@ def open_table(data: Any, **overrides: Any) -> Table:
 
 def open_file(source: Source, options: Options, keeps_head: bool = False) -> FileTable:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
-    start = source.read(5)
-    if start == b"PAR1\x15":
-        options.allow_only(*FOR_ANY_TABLE, data=f"the Parquet file {source.name}")
+    start = source.read(64)
+    if start.startswith(b"PAR1\x15"):
+        options.allow_only(*FOR_ANY_TABLE, "rows", data=f"the Parquet file {source.name}")
         return ParquetTable(source, options)
+    if form := format_of(start):
+        usable = *FOR_ANY_TABLE, "rows", *["encoding"] * (form.function != "read_por")
+        options.allow_only(*usable, data=f"the {form.program} file {source.name}")
+        return ReadstatTable(source, form, options)
     if start.startswith(_WORKBOOK_STARTS):
         from truefit.tables.workbook import SheetTable
 

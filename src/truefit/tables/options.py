@@ -23,10 +23,10 @@ class Options:
     header: bool | None = None
     sheet: str | int | None = None
     date_format: str | None = None
-    missing: Sequence[str] | None = None
+    missing: tuple[str, ...] | None = None
     skip: int | Sequence[int] | None = None
     rows: int | None = None
-    text: Sequence[str] | None = None
+    text: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.separator, str):

@@ -1,8 +1,7 @@
 """Parquet files, of which those with the same columns are read by one query."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
@@ -13,22 +12,13 @@ from truefit.tables.frames import LazyTable
 from truefit.tables.notation import merged_notations
 from truefit.tables.options import Options
 from truefit.tables.source import Source
-from truefit.tables.table import Batch, reading
+from truefit.tables.stored import StoredTable
+from truefit.tables.table import reading
 
 Other = TypeVar("Other")
 
 
-class _Stored(LazyTable):
-    sources: Sequence[Source]
-
-    def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
-        with ExitStack() as stack:
-            for source in self.sources:
-                stack.enter_context(source.unchanged())
-            yield from super().batches(columns, labels)
-
-
-class ParquetTable(_Stored):
+class ParquetTable(StoredTable):
     def __init__(self, source: Source, options: Options) -> None:
         with reading(source.name):
             stored = source.decompressed()
@@ -37,11 +27,12 @@ class ParquetTable(_Stored):
             index = stored_index(pl.read_parquet_metadata(file).get("pandas"))
             if not stored.path:
                 stored.spool.seek(0)
-            super().__init__(_scan(file), source.name, options, index)
+            query = _scan(file).head(options.rows) if options.rows else _scan(file)
+            super().__init__(query, source.name, options, index)
         self.sources = [source]
 
 
-class _Run(_Stored):
+class _Run(StoredTable):
     def __init__(self, files: Sequence[ParquetTable]) -> None:
         name = f"{files[0].name} and the {len(files) - 1:,} after it"
         super().__init__(_scan([file.path for file in files]), name)

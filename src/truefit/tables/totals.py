@@ -96,7 +96,7 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
             best, cut, found = evidence, stop, entry
     may_be_mean = np.abs(stated - sums / counts) < 0.05 * table.sizes[:first].max(axis=0)
     may_be_mean |= table.counts[first:end] == 0
-    for entry in first + np.flatnonzero(may_be_mean.all(axis=1)):
+    for entry in (first + np.flatnonzero(may_be_mean.all(axis=1))).tolist():
         if entry < cut and (means := _weigh_means(table, entry, slice(0, entry))).is_certain:
             best, cut, found = means, entry, entry
     if best is None:
@@ -160,7 +160,7 @@ def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, _Evidence]]:
 
 
 def _is_worth_weighing(is_sum: np.ndarray, stated: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """Along the last axis. Among mixed signs, some ordinary value is often near its column's sum."""
+    """Along the last axis. Among mixed signs, one value or another is often near its sum."""
     is_common = 2 * is_sum.sum(axis=-1) >= (stated != 0).sum(axis=-1).clip(min=1)
     return is_common | (is_sum & (np.abs(stated) > largest)).any(axis=-1)
 
