@@ -56,9 +56,12 @@ def _start(quadratic: Quadratic, settings: GradientDescent, design: Design) -> n
 
 def _least_loss(stepper: WideStepper, source: Source, which: int) -> float | None:
     quadratic = stepper.quadratic
-    if squares := least_squares_from(quadratic, stepper.position[:-1]):
+    may_be_direct = source.summarise and len(source.designs[0].predictors) <= MAX_COLUMNS
+    if squares := least_squares_from(
+        quadratic, stepper.position[:-1], 500 if may_be_direct else 10_000
+    ):
         return squares / (2 * quadratic.weight)
-    if source.summarise and len(source.designs[0].predictors) <= MAX_COLUMNS:
+    if may_be_direct:
         return optima(source.problem(), quadratic.ridge)[which].least(stepper.exponent)
     return None
 

@@ -21,7 +21,6 @@ from truefit.solvers.solution import Solution
 _TOL, _POLISHED = 1e-8, 1e-14
 _POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
 _NEGLIGIBLE = 1e-20  # of the response's sum of squares
-_JUDGE = Iterative(tol=1e-6)
 
 _WITHOUT_INFERENCE = (
     "An iterative fit has no standard errors or tests: they need the inverse of XᵀX, which it "
@@ -67,9 +66,10 @@ def solve_iteratively(source: Source, options: Options) -> list[Solution]:
     return solutions
 
 
-def least_squares_from(quadratic: Quadratic, slopes: np.ndarray) -> float:
+def least_squares_from(quadratic: Quadratic, slopes: np.ndarray, max_iterations: int) -> float:
     """The least penalised sum of squares, for judging a descent. 0 if it cannot be found."""
-    run = _solve(quadratic, _basis(quadratic, _JUDGE), slopes, _JUDGE, False).run
+    settings = Iterative(1e-6, max_iterations)
+    run = _solve(quadratic, _basis(quadratic, settings), slopes, settings, False).run
     return (run.sums.residual + run.sums.penalty) * run.converged
 
 
