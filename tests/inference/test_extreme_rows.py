@@ -156,8 +156,25 @@ def test_an_outlier_is_told_from_rows_of_leverage_one():
     assert np.array_equal(np.isnan(table["rstandard"].to_numpy()), ~others)
 
 
-def test_leave_one_out_ridge():
-    X, y, _ = problem("x", 1e9)
-    others = Exact(np.delete(X, 3, 0), np.delete(y, 3), ridge=1.0)
+@pytest.mark.parametrize("ridge", [1e-3, 1e4])
+@pytest.mark.parametrize(
+    ("case", "size"), [("x", 1e9), ("x", 1e30), ("two", 1e15), ("weight", 1e12), ("alone", 1e12)]
+)
+def test_leave_one_out_ridge(case, size, ridge):
+    X, y, weights = problem(case, size)
+    if case == "alone":
+        X[:, 1] = size * (np.arange(N) == 3)
+    others = Exact(*(np.delete(each, 3, 0) for each in (X, y, weights)), ridge=ridge)
     error = y[3] - others.params @ np.r_[1, X[3]]
-    close(RidgeCV([1.0], store_cv_results=True).fit(X, y).cv_results_[3], error**2)
+    found = RidgeCV([ridge], store_cv_results=True).fit(X, np.c_[y, -y], weights).cv_results_
+    close(found[3], weights[3] * error**2)
+
+
+@pytest.mark.parametrize("case", ["whole row", "weight"])
+def test_an_hc0_interval_at_a_row_of_leverage_nearly_one(case):
+    X, y, weights = problem(case, 1e7)
+    exact, row = Exact(X, y, weights), matrix([[1, *X[3]]])
+    half = stats.t.ppf(0.975, N - 4) * root((row * exact.sandwich() * row.transpose())[0, 0])
+    limits = truefit.fit(X, y, weights=weights, cov="HC0").predict_interval(X[3:4], "confidence")
+    expected = to_float((row * exact.beta)[0, 0]) + np.array([[-half, half]])
+    np.testing.assert_allclose(limits, expected, rtol=1e-13)

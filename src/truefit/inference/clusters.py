@@ -13,7 +13,8 @@ from truefit.kernels.combine import add_by_group
 from truefit.rows import Rows
 
 _RUN_VALUES = 1 << 19  # scores at work at once
-_WORTH_SORTING = 1 << 22  # values that the sums of an intersection might come to
+# Values that the sums of an intersection might come to. Sparse ones take more bytes and more time.
+_WORTH_SORTING, _SPARSE_COST = 1 << 24, 4
 
 
 def cluster_keys(rows: Rows, way: int) -> np.ndarray:
@@ -180,6 +181,7 @@ def _run_starts(keys: np.ndarray) -> np.ndarray:
 
 def has_many_cells(rows: Rows, width: int) -> bool:
     """Whether the intersection of two ways might take much memory, at `width` values a cell."""
+    width *= 1 if rows.sparse is None else _SPARSE_COST
     if len(rows.clusters) < 2 or rows.count * width <= _WORTH_SORTING:
         return False
     first, second = (int(codes.max()) + 1 for codes in rows.clusters)

@@ -13,7 +13,7 @@ import numpy as np
 
 from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import Gauge, in_parts
-from truefit.inference.selection import take_rows
+from truefit.inference.selection import take_rows, without_rows
 from truefit.kernels.combine import absorb_shifts
 from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
@@ -81,15 +81,8 @@ def _split(gauge: Gauge, response: int | None, rows: Rows) -> _Split:
     found, totals = zip(*in_parts(rows, gauge.mapping, of_part), strict=True)
     positions, others, extremes = np.concatenate(found), rows, []
     if len(positions):
-        others, extremes = _without(rows, positions), [take_rows(rows, positions)]
+        others, extremes = without_rows(rows, positions), [take_rows(rows, positions)]
     return _Split(rows.count, np.sum(totals, axis=0), batch_moments(others), positions, extremes)
-
-
-def _without(rows: Rows, positions: np.ndarray) -> Rows:
-    """By weight and not by count, since on the others' scale such a row's weight may overflow."""
-    weights = np.ones(rows.count) if rows.weights is None else np.array(rows.weights[:])
-    weights[positions] = 0
-    return replace(rows, weights=weights)
 
 
 def _stacked(blocks: list[Rows]) -> Rows:
@@ -127,7 +120,7 @@ def _each_left_out(
         found = list(_by_indicators(gauge, others, rows, positions))
         yield from filter(None, found)
         if len(rest := np.flatnonzero([each is None for each in found])):
-            others = others.merge(batch_moments(_without(rows, rest)))
+            others = others.merge(batch_moments(without_rows(rows, rest)))
             yield from _each_left_out(gauge, others, take_rows(rows, rest), positions[rest])
     else:
         middle = rows.count // 2

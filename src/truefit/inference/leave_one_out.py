@@ -1,7 +1,8 @@
 """Exact leave-one-out residuals of ridge regression, for many penalties in one pass.
 
 Each is the ordinary residual over one minus the leverage. Both are the unpenalised figure plus what
-the ridge takes from each principal direction, so neither is a difference of near equals.
+the ridge takes from each principal direction, so neither is a difference of near equals. A row so
+far out that rounding hides its share in the weak directions is refitted instead.
 """
 
 import functools
@@ -14,11 +15,16 @@ from truefit.combination import plain_product
 from truefit.inference.coordinates import whitening
 from truefit.inference.deletion import Deletion, deletions
 from truefit.inference.leverage import Gauge, in_parts
+from truefit.inference.selection import without_rows
+from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
 from truefit.partitions import Local
 from truefit.rows import Rows
+from truefit.solvers import direct
 from truefit.solvers.penalised import Spectrum
 from truefit.solvers.solution import Solution
+
+_LEAST_SHARE = 1e-12  # of 1 - leverage over the strongest shrinkage, to leave ten digits
 
 
 def leave_one_out(
@@ -38,11 +44,20 @@ def leave_one_out(
     ]
     turn = _after_whitening(factor, np.vstack([rotation, *pulls]))
     shares, units = np.vstack([np.ones(rank), shrinkage]), [each.line.unit for each in gauges]
+    floors = _LEAST_SHARE * shrinkage.max(axis=1, initial=0)
 
     @functools.cache
-    def refitted(which: int) -> dict[int, Deletion]:
+    def deleted(which: int) -> dict[int, Deletion]:
         found = deletions(gauges[which], Local(lambda: [rows]), which)
         return {each.position: each for each in found}
+
+    @functools.lru_cache(maxsize=4)
+    def others(position: int) -> Moments:
+        return batch_moments(without_rows(rows, np.array([position])))
+
+    @functools.lru_cache(maxsize=len(ridges))
+    def refit(position: int, ridge: float) -> list[Solution]:
+        return direct.solve(others(position), factor.intercept, False, float(ridge))
 
     def of_part(part: Rows, span: slice) -> np.ndarray:
         values, (weights, counts) = turn(part), gauge.weights(part)
@@ -57,12 +72,18 @@ def leave_one_out(
             is_pinned = room <= gauge.doubt
             room[is_pinned] = residuals[is_pinned] = 0.0
             for at in extremes:
-                if deletion := refitted(which).get(span.start + at):
+                if deletion := deleted(which).get(span.start + at):
                     room[at] = deletion.room
                     residuals[at] = deletion.room and deletion.room * deletion.error
             out[which] += residuals
-            out[which] /= regained + room
+            divisors = regained + room
+            with np.errstate(all="ignore"):  # such a row is refitted below
+                out[which] /= divisors
             out[which] *= units[which]
+            for at in np.flatnonzero(room + least < floors.max()):
+                for k in np.flatnonzero(divisors[:, at] < floors):
+                    line = refit(span.start + at, ridges[k])[which].line
+                    out[which, k, at] = line.residuals(one.part(at, at + 1))[0]
         return out
 
     return in_parts(rows, gauge.mapping, of_part, rank + len(ridges) * (1 + len(gauges)))

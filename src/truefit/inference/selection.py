@@ -1,4 +1,4 @@
-"""Copies of chosen rows, for the few that need more care than the rest, or another order."""
+"""Chosen rows, for the few that need more care than the rest, or another order."""
 
 from dataclasses import replace
 from typing import Any
@@ -30,6 +30,13 @@ def take_rows(rows: Rows, positions: np.ndarray) -> Rows:
         kept=None,
         locate=lambda row: rows.locate(int(positions[row])),
     )
+
+
+def without_rows(rows: Rows, positions: np.ndarray) -> Rows:
+    """By weight and not by count, since on the others' scale such a row's weight may overflow."""
+    weights = np.ones(rows.count) if rows.weights is None else np.array(rows.weights[:])
+    weights[positions] = 0
+    return replace(rows, weights=weights)
 
 
 def _take_entries(entries: Sparse, positions: np.ndarray) -> Sparse:
