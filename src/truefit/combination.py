@@ -26,7 +26,7 @@ BLAS_ALONE = 1 << 18  # multiply-adds, up to which BLAS starts no threads
 class Combinations:
     """Rows of coefficients on [1, predictors] or [1, predictors, response], in double-double.
 
-    Column j enters as `value·2**-exponents[j] - shifts[j]`, as in a summary, so that neither
+    Column j enters as `value·2**-exponents[j] - shifts[j]`, as in the moments, so that neither
     offsets nor near-collinearity cost digits.
     """
 
@@ -93,10 +93,10 @@ class Combinations:
         return out[:, : rows.count]
 
     @cached_property
-    def _frames(self) -> dict[bytes, tuple[np.ndarray, ...]]:
+    def _terms_by_layout(self) -> dict[bytes, tuple[np.ndarray, ...]]:
         return {}
 
-    def _dense_frame(self, rows: Rows) -> tuple[np.ndarray, ...]:
+    def _dense_terms(self, rows: Rows) -> tuple[np.ndarray, ...]:
         """The scales, shifts and coefficients of the columns that these rows hold dense.
 
         It is kept, because the constant must absorb the shift of each sparse column.
@@ -104,16 +104,16 @@ class Combinations:
         if rows.sparse is None:
             return self.scales, np.ascontiguousarray(self.shifts), np.ascontiguousarray(self.matrix)
         positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
-        if (key := positions.tobytes()) not in self._frames:
+        if (key := positions.tobytes()) not in self._terms_by_layout:
             every = np.arange(len(self.shifts))
             dense = np.concatenate([[0], positions + 1, every[1 + len(rows.names) :]])
             matrix = self.unshifted(~np.isin(every, dense)).matrix.take(dense, axis=2)
-            self._frames[key] = self.scales[dense], self.shifts[dense], matrix
-        return self._frames[key]
+            self._terms_by_layout[key] = self.scales[dense], self.shifts[dense], matrix
+        return self._terms_by_layout[key]
 
     def _apply(self, rows: Rows, parts: int) -> np.ndarray:
-        count, arrays, frame = self.matrix.shape[1], self._arrays(rows), self._dense_frame(rows)
-        width = len(frame[0])
+        count, arrays, terms = self.matrix.shape[1], self._arrays(rows), self._dense_terms(rows)
+        width = len(terms[0])
         out = np.empty((parts, count, rows.count))
 
         def task(start: int, stop: int) -> None:
@@ -122,7 +122,7 @@ class Combinations:
                 np.zeros((2, count, stop - start + SLACK)),
             )
             scratch = aligned(SCRATCH + 2 * tile_size(width))
-            combine.combine_exactly(columns.table, columns.count, *frame, scratch, pairs)
+            combine.combine_exactly(columns.table, columns.count, *terms, scratch, pairs)
             if rows.sparse is not None:
                 starts, entries, values = rows.sparse
                 starts = starts[start : stop + 1]

@@ -1,4 +1,4 @@
-"""Saved models: versioned JSON that holds a fit's summary and no rows. See docs/model-files.md."""
+"""Saved models: versioned JSON that holds a fit's moments and no rows. See docs/model-files.md."""
 
 import base64
 import hashlib
@@ -30,7 +30,7 @@ from truefit.writing import replacing
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _KIND = "truefit model"
-_OTHER_ALIASES = "its aliased columns do not match its summary"
+_OTHER_ALIASES = "its aliased columns do not match its moments"
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -54,7 +54,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "without_inference": solution.without_inference,
         "converged": bool(solution.converged),
         **{name: _plain(getattr(solution, name)) for name in ("history", "path", "step_losses")},
-        "summary": factor and _summary_record(factor, solution.target),
+        "summary": factor and _moments_record(factor, solution.target),
         "meat": meat and _meat_record(meat),
     }
     if solution.notes:
@@ -130,7 +130,7 @@ def _meat_record(meat: Meat) -> dict[str, Any]:
     record = {
         name: getattr(meat, name) for name in ("kind", "matrix", "clusters", "unknown", "axes")
     }
-    record["swings"] = meat.swings
+    record["swings"] = meat.dfbetas
     if meat.shifts is not None:
         record["shifts"] = meat.shifts
     return {name: _plain(value) for name, value in record.items()}
@@ -145,8 +145,8 @@ def _null_space_record(null_space: NullSpace) -> dict[str, Any]:
     }
 
 
-def _summary_record(factor: Factor, target: int) -> dict[str, Any]:
-    """Without any other responses that shared the summary."""
+def _moments_record(factor: Factor, target: int) -> dict[str, Any]:
+    """Without any other responses that shared the moments."""
     columns = np.r_[: 1 + factor.moments.predictors, target]
     own = factor.moments.rearranged(columns, factor.moments.predictors)
     arrays = {"gram": own.gram[:, :-SLACK], "penalties": factor.penalties[columns]}
@@ -221,7 +221,7 @@ def _read(model: dict[str, Any]) -> Fit:
     _require(solution.sums.nobs > 0 and solution.sums.weight > 0, "it has no observations")
     aliased, meat = sorted(set(solution.aliased) & set(range(width - 2))), None
     if model["summary"] is not None:
-        moments = _read_summary(model["summary"], width)
+        moments = _read_moments(model["summary"], width)
         penalties = _floats(model["summary"]["penalties"], width)
         solution.factor = factorise(moments, design.intercept, None, penalties)
         saved = np.array(solution.aliased, np.int64) + 1
@@ -256,7 +256,7 @@ def _read(model: dict[str, Any]) -> Fit:
                 shifts,
             )
     _require(sorted(solution.aliased) == aliased, _OTHER_ALIASES)
-    _require(solution.factor or solution.without_inference, "it has no summary")
+    _require(solution.factor or solution.without_inference, "it has no moments")
     causes = {name: _of_type(count, int) for name, count in model["dropped"]["by_variable"].items()}
     return Fit(design, solution, meat, Dropped(_of_type(model["dropped"]["total"], int), causes))
 
@@ -289,10 +289,10 @@ def _read_design(model: dict[str, Any]) -> Design:
     )
 
 
-def _read_summary(record: dict[str, Any], width: int) -> Moments:
-    _require(width - 2 <= MAX_COLUMNS, "its summary is too wide")
+def _read_moments(record: dict[str, Any], width: int) -> Moments:
+    _require(width - 2 <= MAX_COLUMNS, "its moments are too wide")
     gram = _floats(record["gram"], 3, width * (width + 1) // 2)
-    _require(np.isfinite(gram).all() and gram[0, 0] > 0, "its summary is not a set of sums")
+    _require(np.isfinite(gram).all() and gram[0, 0] > 0, "its moments are not a set of sums")
     return Moments(
         width - 2,
         np.pad(gram, ((0, 0), (0, SLACK))),

@@ -170,8 +170,7 @@ class Fit:
     @property
     def df_resid(self) -> Any:
         """An int; under ridge a float, from the effective parameters; after descent, None."""
-        spent = self.solution.df_model
-        return None if spent is None else max(self.nobs - spent, 0)
+        return statistics.residual_df(self.solution)
 
     @property
     def sigma(self) -> float:

@@ -89,11 +89,17 @@ def test_nested_offsets(frame, larger, smaller, hypothesis, cov):
 def test_fits_that_cannot_be_compared(frame):
     fit, shuffled = truefit.lm("y ~ x + z", frame), frame.sample(frac=1, random_state=0)
     close(fit.f_test(truefit.lm("y ~ x", shuffled.assign(x=shuffled.x * -9))), fit.test("z"))
+    close(fit.f_test(truefit.lm("y ~ scale(x)", frame)), fit.test("z"))
     weighted = truefit.lm("y ~ x + z", frame, weights="w")
     for message, larger, smaller in [
         ("offsets must be", fit, truefit.lm("y ~ x + offset(z^2)", frame)),
         ("offsets must be", fit, truefit.lm("y ~ x + offset(u)", frame)),
         ("offsets must be", truefit.lm("y ~ x + z + offset(u)", frame), truefit.lm("y ~ x", frame)),
+        (
+            "not a multiple of",
+            truefit.lm("y ~ x + z + log(pop)", frame),
+            truefit.lm("y ~ pop", frame),
+        ),
         ("values of 'x' differ", fit, truefit.lm("y ~ x", frame.assign(x=shuffled.x.to_numpy()))),
         ("same response", truefit.lm("y ~ x + z", frame[1:]), truefit.lm("y ~ x", frame[:-1])),
         (

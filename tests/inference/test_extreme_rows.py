@@ -178,3 +178,11 @@ def test_an_hc0_interval_at_a_row_of_leverage_nearly_one(case):
     limits = truefit.fit(X, y, weights=weights, cov="HC0").predict_interval(X[3:4], "confidence")
     expected = to_float((row * exact.beta)[0, 0]) + np.array([[-half, half]])
     np.testing.assert_allclose(limits, expected, rtol=1e-13)
+
+
+def test_an_extreme_row_among_only_some_of_the_rows_is_nan():
+    X, y, _ = problem("x", 1e7)
+    fit = truefit.fit(X, y)
+    whole, part = fit.diagnostics(X, y), fit.diagnostics(X[:9], y[:9])
+    for name in "cooks", "rstandard", "rstudent":
+        close(part[name], np.where(np.arange(9) == 3, np.nan, whole[name][:9]))

@@ -19,7 +19,7 @@ def whitening(factor: Factor) -> Combinations:
 
 
 def departures(factor: Factor, which: Any = slice(None)) -> Combinations:
-    """The map from a row to how far it strays from each relation among the columns."""
+    """The map from a row to how far it departs from each relation among the columns."""
     relations = factor.relations[which]
     result = _on_all_columns(factor, np.stack([relations, np.zeros_like(relations)]))
     result.matrix[0, np.arange(len(relations)), factor.aliased[which]] = -1.0
@@ -59,7 +59,7 @@ def scaled_pairs(pairs: np.ndarray, scale: float) -> np.ndarray:
 
 
 def parameter_coordinates(factor: Factor) -> np.ndarray:
-    """Column k holds the coordinates of the k-th kept parameter, on the summary's scales."""
+    """Column k holds the coordinates of the k-th kept parameter, on the moments' scales."""
     if not factor.intercept:
         return factor.inverse[0]
     pairs = factor.inverse.copy()

@@ -16,7 +16,7 @@ from truefit.inference.leverage import Leverage
 from truefit.inference.meat import Meat
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import QuadraticForm, SparseBasis
-from truefit.inference.statistics import residual_variance
+from truefit.inference.statistics import residual_df, residual_variance
 from truefit.moments.factor import Factor
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
@@ -45,7 +45,7 @@ class _Parameters(NamedTuple):
 
     positions: np.ndarray  # in `params`
     coordinates: np.ndarray
-    swings: np.ndarray | None
+    dfbetas: np.ndarray | None
     loadings: np.ndarray | None  # if there is a quicker way to them than from the coordinates
     units: np.ndarray  # as exponents
 
@@ -65,7 +65,7 @@ class Covariance:
 
     @property
     def df_resid(self) -> int:
-        return self.solution.sums.nobs - len(self.factor.kept)
+        return residual_df(self.solution)
 
     @property
     def variance(self) -> float:
@@ -82,17 +82,17 @@ class Covariance:
         return None if shifts is None else SparseBasis(self.factor, shifts)
 
     @cached_property
-    def swings(self) -> Combinations | None:
+    def dfbetas(self) -> Combinations | None:
         """The map from a row to how far each extreme row moves its fitted value."""
-        if not self.meat or self.meat.swings is None:
+        if not self.meat or self.meat.dfbetas is None:
             return None
         exponents = self.solution.line.exponents[:-1]
-        return Combinations(self.meat.swings, exponents, np.zeros(len(exponents)))
+        return Combinations(self.meat.dfbetas, exponents, np.zeros(len(exponents)))
 
     def _among(
         self, coordinates: np.ndarray, loadings: np.ndarray | None = None, shows_rank: bool = False
     ) -> np.ndarray:
-        """The covariance, short of any swings, of combinations with the coordinates given."""
+        """The covariance, short of any DFBETAs, of combinations with the coordinates given."""
         if not self.meat or not self.df_resid:
             return coordinates.T @ coordinates * self.variance
         loadings = self._loadings(coordinates) if loadings is None else loadings
@@ -100,15 +100,18 @@ class Covariance:
         return self.meat.covariance(loadings, shows_rank=shows_rank) * known * known[:, None]
 
     def _variances(
-        self, coordinates: np.ndarray, swings: np.ndarray | None, loadings: np.ndarray | None = None
+        self,
+        coordinates: np.ndarray,
+        dfbetas: np.ndarray | None,
+        loadings: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Of combinations, each given by a column of coordinates and one of any swings."""
+        """Of combinations, each given by a column of coordinates and one of any DFBETAs."""
         if not self.meat or not self.df_resid:
             return np.einsum("ij,ij->j", coordinates, coordinates) * self.variance
         loadings = self._loadings(coordinates) if loadings is None else loadings
         variances = self.meat.variances(loadings)
-        if swings is not None:
-            variances += np.einsum("ij,ij->j", swings, swings)
+        if dfbetas is not None:
+            variances += np.einsum("ij,ij->j", dfbetas, dfbetas)
         return variances * self._known(coordinates)
 
     def _loadings(self, coordinates: np.ndarray) -> np.ndarray:
@@ -124,10 +127,10 @@ class Covariance:
             return lambda part: self.leverage.squared_lengths(part) * self.variance
 
         def by_coordinates(part: Rows) -> np.ndarray:
-            swings = self.swings.of(part) if self.swings else None
-            return self._variances(self.leverage.whitening.of(part), swings)
+            dfbetas = self.dfbetas.of(part) if self.dfbetas else None
+            return self._variances(self.leverage.whitening.of(part), dfbetas)
 
-        basis, has_extremes = self._basis, self.swings or len(self.meat.unknown)
+        basis, has_extremes = self._basis, self.dfbetas or len(self.meat.unknown)
         # The whole covariance costs as much as so many rows do.
         if not basis or has_extremes or rows.sparse is None or rows.count < len(basis.shifts):
             return by_coordinates
@@ -164,31 +167,31 @@ class Covariance:
             determined = ~involvement(factor).any(axis=0)
             columns, coordinates = columns[determined], coordinates[:, determined]
             loadings = None if loadings is None else loadings[:, determined]
-        swings = self.swings.matrix[0][:, columns] if self.swings else None
+        dfbetas = self.dfbetas.matrix[0][:, columns] if self.dfbetas else None
         units = self.solution.sums.exponent - exponents[columns]
-        return _Parameters(columns - (not factor.intercept), coordinates, swings, loadings, units)
+        return _Parameters(columns - (not factor.intercept), coordinates, dfbetas, loadings, units)
 
     @property
     def _count(self) -> int:
         return self.factor.moments.predictors + self.factor.intercept
 
     def standard_errors(self) -> np.ndarray:
-        positions, coordinates, swings, loadings, units = self._parameters
+        positions, coordinates, dfbetas, loadings, units = self._parameters
         out, variances = (
             np.full(self._count, np.nan),
-            self._variances(coordinates, swings, loadings),
+            self._variances(coordinates, dfbetas, loadings),
         )
         with np.errstate(over="ignore"):
             out[positions] = np.ldexp(np.sqrt(variances), units)
         return out
 
     def matrix(self) -> np.ndarray:
-        positions, coordinates, swings, loadings, units = self._parameters
+        positions, coordinates, dfbetas, loadings, units = self._parameters
         out, scaled = (
             np.full((self._count, self._count), np.nan),
             self._among(coordinates, loadings),
         )
-        scaled = (scaled + scaled.T) / 2 + (0 if swings is None else swings.T @ swings)
+        scaled = (scaled + scaled.T) / 2 + (0 if dfbetas is None else dfbetas.T @ dfbetas)
         with np.errstate(over="ignore"):
             out[np.ix_(positions, positions)] = np.ldexp(scaled, units + units[:, None])
         return out
@@ -200,7 +203,7 @@ class Covariance:
         """How many standard errors an interval reaches each way."""
         return -float(scipy.special.stdtrit(self.df or math.nan, (1 - level) / 2))
 
-    def wald(self, basis: np.ndarray, swings: np.ndarray | None, gaps: np.ndarray) -> FTest:
+    def wald(self, basis: np.ndarray, dfbetas: np.ndarray | None, gaps: np.ndarray) -> FTest:
         """The F test that the combinations in orthonormal `basis` are off by `gaps` by chance."""
         if not self.can_test(len(gaps)):
             return f_test(math.nan, len(gaps), self.df)
@@ -208,7 +211,7 @@ class Covariance:
             if not self.meat:
                 squares = ratio(gaps @ gaps, self.variance)
             else:
-                squares = _squared_distance(gaps, self._among(basis, shows_rank=True), swings)
+                squares = _squared_distance(gaps, self._among(basis, shows_rank=True), dfbetas)
         return f_test(squares / len(gaps), len(gaps), self.df)
 
     def can_test(self, restrictions: int) -> bool:
@@ -221,17 +224,17 @@ class Covariance:
         return self.factor.effects(self.solution.target)
 
     @cached_property
-    def _whitened_swings(self) -> np.ndarray:
-        """What the swings do to `effects`, other than the intercept's."""
+    def _whitened_dfbetas(self) -> np.ndarray:
+        """What the DFBETAs do to `effects`, other than the intercept's."""
         from scipy.linalg import solve_triangular
 
-        assert self.swings
+        assert self.dfbetas
         wanted, transpose = (
-            self.swings.matrix[:, :, self.factor.kept],
+            self.dfbetas.matrix[:, :, self.factor.kept],
             self.factor.inverse.swapaxes(1, 2),
         )
         found = np.zeros(wanted.shape[1:])
-        for _ in range(3):  # each round mends what float64 lost in the one before
+        for _ in range(3):  # each round restores what float64 lost in the one before
             missing = (wanted.swapaxes(1, 2) - exact_product(transpose, found)).sum(axis=0)
             found += solve_triangular(transpose[0], missing).T
         return found
@@ -243,27 +246,29 @@ class Covariance:
         if not count or not self.can_test(count):
             return f_test(math.nan, count, self.df)
         if self.meat:
-            swings = self._whitened_swings[:, first:] if self.swings else None
-            return self.wald(np.eye(first + count)[:, first:], swings, self.effects[first:])
+            dfbetas = self._whitened_dfbetas[:, first:] if self.dfbetas else None
+            return self.wald(np.eye(first + count)[:, first:], dfbetas, self.effects[first:])
         return f_test(ratio(self.solution.sums.explained / count, self.variance), count, self.df)
 
 
-def _squared_distance(gaps: np.ndarray, covariance: np.ndarray, swings: np.ndarray | None) -> float:
-    """gapsᵀ·(covariance + swingsᵀ·swings)⁻¹·gaps. NaN if that is singular, as it is with fewer
+def _squared_distance(
+    gaps: np.ndarray, covariance: np.ndarray, dfbetas: np.ndarray | None
+) -> float:
+    """gapsᵀ·(covariance + swingsᵀ·dfbetas)⁻¹·gaps. NaN if that is singular, as it is with fewer
     clusters than restrictions."""
     if not np.isfinite(covariance).all():
         return math.nan
     from scipy.linalg import lapack, qr, solve_triangular
 
     least = 1e-13 * covariance.diagonal().max()
-    if swings is None:
+    if dfbetas is None:
         lower, order, rank, _ = lapack.dpstrf(covariance.T, least, lower=True, overwrite_a=True)
         if rank < len(gaps):
             return math.nan
         return np.sum(solve_triangular(lower, gaps[order - 1], lower=True, check_finite=False) ** 2)
     variances, directions = np.linalg.eigh(covariance)
     # With pivoting, and the huge rows first, the small ones keep their digits.
-    roots = np.vstack([swings, (directions * np.sqrt(np.maximum(variances, 0))).T])
+    roots = np.vstack([dfbetas, (directions * np.sqrt(np.maximum(variances, 0))).T])
     upper, order = qr(roots[np.argsort(-np.abs(roots).max(axis=1))], mode="r", pivoting=True)
     if not upper.diagonal()[-1] ** 2 > least:
         return math.nan

@@ -108,7 +108,10 @@ class _ByFactor(Estimability):
 
     def __init__(self, factor: Factor, which: np.ndarray) -> None:
         moments, relations = factor.moments, departures(factor, which)
-        self._aliased, self._slack = factor.aliased[which], factor.relation_tolerances[which]
+        self._aliased, self._residual_norms = (
+            factor.aliased[which],
+            factor.relation_tolerances[which],
+        )
         self._leverage = Leverage(factor)
         # A column of zeros has no scale, and the least would overflow a new value.
         is_zero = ((moments.squares == 0) & (moments.shifts == 0))[: len(relations.shifts)]
@@ -123,13 +126,13 @@ class _ByFactor(Estimability):
         worst = (factor.relation_residuals + np.sqrt(factor.relation_errors))[which] * math.exp(
             -log_weight / 2
         )
-        typical = self._slack / math.sqrt(moments.gram[0, 0])
+        typical = self._residual_norms / math.sqrt(moments.gram[0, 0])
         super().__init__(NullSpace(relations, 2 * worst + typical))
 
     def _allowances(self, rows: Rows) -> np.ndarray:
         """And through the relation's own error, which grows with distance from the data."""
         distances = np.sqrt(self._leverage.squared_lengths(rows))
-        return super()._allowances(rows) + 2 * np.outer(self._slack, distances)
+        return super()._allowances(rows) + 2 * np.outer(self._residual_norms, distances)
 
     def _relations(self) -> str:
         facts = []

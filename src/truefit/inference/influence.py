@@ -11,9 +11,9 @@ from truefit.design import Design
 from truefit.errors import DataError
 from truefit.inference.deletion import Deletion, deletions
 from truefit.inference.estimability import Estimability, determined
-from truefit.inference.leverage import Gauge, in_parts
+from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.statistics import residual_variance
-from truefit.kernels.influence import FITTED, LEVERAGE, RESIDUAL, RSTUDENT, standardise
+from truefit.kernels.influence import COOKS, FITTED, LEVERAGE, RESIDUAL, RSTUDENT, standardise
 from truefit.partitions import Local
 from truefit.problem import Blocks
 from truefit.rows import Rows
@@ -62,16 +62,17 @@ def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:
 def with_influence(fit: "Fit", blocks: Blocks, read: Callable[[Influence], Result]) -> Result:
     """Call `read` with a function from successive runs of the blocks' rows to their COLUMNS.
 
-    If an extreme row turns up, `read` is called afresh once such rows have been refitted.
+    If an extreme row turns up, `read` is called afresh once such rows have been refitted. That
+    takes all of the fit's own rows, and among others its standardised figures are NaN.
     """
     if not fit.has_inference:
         return read(lambda rows: _residuals_alone(fit, rows))
-    gauge = Gauge(fit.solution, minds_squares=True)
+    metrics = RowMetrics(fit.solution, minds_squares=True)
     try:
-        return read(_Influence(gauge, None))
+        return read(_Influence(metrics, None))
     except _ExtremeRow:
         pass
-    return read(_Influence(gauge, deletions(gauge, Local(blocks))))
+    return read(_Influence(metrics, deletions(metrics, Local(blocks))))
 
 
 def _residuals_alone(fit: "Fit", rows: Rows) -> np.ndarray:
@@ -85,41 +86,52 @@ class _ExtremeRow(Exception):
 
 
 class _Influence:
-    def __init__(self, gauge: Gauge, refitted: list[Deletion] | None) -> None:
-        self._gauge, self._refitted, self._seen = gauge, refitted, 0
-        self._scale = residual_variance(gauge.sums, gauge.df), gauge.rank, float(gauge.df)
+    def __init__(self, metrics: RowMetrics, refitted: list[Deletion] | None) -> None:
+        self._metrics, self._refitted, self._seen = metrics, refitted, 0
+        self._scale = residual_variance(metrics.sums, metrics.df), metrics.rank, float(metrics.df)
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        gauge, out = self._gauge, np.empty((len(COLUMNS), rows.count))
+        metrics, out = self._metrics, np.empty((len(COLUMNS), rows.count))
 
         def fill(part: Rows, span: slice) -> None:
-            (lengths, residuals), (weights, counts) = gauge.lengths(part), gauge.weights(part)
-            rooms = 1 - np.multiply(weights, lengths, out=out[LEVERAGE, span])
-            if self._refitted is None and len(
-                gauge.extremes(part, rooms, residuals, weights, counts)
-            ):
+            (lengths, residuals), (weights, counts) = metrics.lengths(part), metrics.weights(part)
+            complements = 1 - np.multiply(weights, lengths, out=out[LEVERAGE, span])
+            extremes = np.zeros(0, np.intp)
+            if not self._refitted:
+                extremes = metrics.extremes(part, complements, residuals, weights, counts)
+            if len(extremes) and self._refitted is None:
                 raise _ExtremeRow
-            out[FITTED, span] = gauge.line.predict(part)
-            np.multiply(residuals, gauge.line.unit, out=out[RESIDUAL, span])
+            out[FITTED, span] = metrics.line.predict(part)
+            np.multiply(residuals, metrics.line.unit, out=out[RESIDUAL, span])
             weights = np.atleast_1d(weights)
-            standardise(rooms, residuals, weights, gauge.doubt, *self._scale, out, span.start)
+            least = metrics.leverage_error
+            standardise(complements, residuals, weights, least, *self._scale, out, span.start)
+            if len(extremes):  # which only the fit's other rows could measure
+                out[RSTUDENT, span.start + extremes] = np.nan
+                is_near_one = complements[extremes] < metrics.least_complement(least)
+                out[COOKS:, span.start + extremes[is_near_one]] = np.nan
 
-        deque(in_parts(rows, gauge.mapping, fill), maxlen=0)
+        deque(in_parts(rows, metrics.mapping, fill), maxlen=0)
         for deletion in self._refitted or ():
             if 0 <= (at := deletion.position - self._seen) < rows.count:
-                self._mend(deletion, out, at)
+                self._use_refit(deletion, out, at)
         self._seen += rows.count
         return out
 
-    def _mend(self, deletion: Deletion, out: np.ndarray, at: int) -> None:
-        gauge, room = self._gauge, deletion.room
-        weight, residual = np.atleast_1d(gauge.weights(deletion.row)[0]), deletion.error * room
-        if room < 0.5:
-            out[LEVERAGE, at] = 1 - room
-        standardise(np.array([room]), np.array([residual]), weight, 0.0, *self._scale, out, at)
-        if room:
-            out[RESIDUAL, at] = residual * gauge.line.unit
-        if room and gauge.df > 1:
-            spread = np.sqrt(deletion.squares / (gauge.df - 1))
+    def _use_refit(self, deletion: Deletion, out: np.ndarray, at: int) -> None:
+        metrics, complement = self._metrics, deletion.complement
+        weight, residual = (
+            np.atleast_1d(metrics.weights(deletion.row)[0]),
+            deletion.error * complement,
+        )
+        if complement < 0.5:
+            out[LEVERAGE, at] = 1 - complement
+        standardise(
+            np.array([complement]), np.array([residual]), weight, 0.0, *self._scale, out, at
+        )
+        if complement:
+            out[RESIDUAL, at] = residual * metrics.line.unit
+        if complement and metrics.df > 1:
+            spread = np.sqrt(deletion.squares / (metrics.df - 1))
             with np.errstate(all="ignore"):
-                out[RSTUDENT, at] = deletion.error * math.sqrt(weight[0] * room) / spread
+                out[RSTUDENT, at] = deletion.error * math.sqrt(weight[0] * complement) / spread

@@ -14,7 +14,7 @@ import numpy as np
 from truefit.combination import plain_product
 from truefit.inference.coordinates import whitening
 from truefit.inference.deletion import Deletion, deletions
-from truefit.inference.leverage import Gauge, in_parts
+from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.selection import without_rows
 from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
@@ -31,24 +31,24 @@ def leave_one_out(
     unpenalised: Sequence[Solution], rows: Rows, ridges: np.ndarray
 ) -> Iterator[np.ndarray]:
     """For consecutive runs of the fits' rows, residuals indexed by response, ridge and row."""
-    gauges = [Gauge(each) for each in unpenalised]
-    gauge, factor = gauges[0], gauges[0].factor
-    spectrum, first, rank = Spectrum.of(factor), int(factor.intercept), gauge.rank
+    all_metrics = [RowMetrics(each) for each in unpenalised]
+    metrics, factor = all_metrics[0], all_metrics[0].factor
+    spectrum, first, rank = Spectrum.of(factor), int(factor.intercept), metrics.rank
     rotation, shrinkage = np.eye(rank), np.zeros((len(ridges), rank))
     rotation[first:, first:] = spectrum.directions.T
     with np.errstate(over="ignore"):  # beside columns in extreme units, a ridge is all or nothing
         scaled = np.ldexp(ridges, -spectrum.exponent).clip(1e-290, 1e290)
     shrinkage[:, first:] = spectrum.shrinkage(scaled).T
-    pulls = [
+    biases = [
         shrinkage * (rotation @ factor.effects(each.target)) @ rotation for each in unpenalised
     ]
-    turn = _after_whitening(factor, np.vstack([rotation, *pulls]))
-    shares, units = np.vstack([np.ones(rank), shrinkage]), [each.line.unit for each in gauges]
+    turn = _after_whitening(factor, np.vstack([rotation, *biases]))
+    shares, units = np.vstack([np.ones(rank), shrinkage]), [each.line.unit for each in all_metrics]
     floors = _LEAST_SHARE * shrinkage.max(axis=1, initial=0)
 
     @functools.cache
     def deleted(which: int) -> dict[int, Deletion]:
-        found = deletions(gauges[which], Local(lambda: [rows]), which)
+        found = deletions(all_metrics[which], Local(lambda: [rows]), which)
         return {each.position: each for each in found}
 
     @functools.lru_cache(maxsize=4)
@@ -60,33 +60,33 @@ def leave_one_out(
         return direct.solve(others(position), factor.intercept, False, float(ridge))
 
     def of_part(part: Rows, span: slice) -> np.ndarray:
-        values, (weights, counts) = turn(part), gauge.weights(part)
+        values, (weights, counts) = turn(part), metrics.weights(part)
         sums = plain_product(shares, np.square(values[:rank], out=values[:rank]))
         sums *= weights
-        out, regained = values[rank:].reshape(len(gauges), len(ridges), -1), sums[1:]
-        least = regained.min(axis=0)
-        for which, own in enumerate(gauges):
-            one = part if len(gauges) == 1 else part.response(which)
-            room, residuals = 1 - sums[0], own.line.residual.of(one)[0]
-            extremes = own.extremes(one, room + least, residuals, weights, counts)
-            is_pinned = room <= gauge.doubt
-            room[is_pinned] = residuals[is_pinned] = 0.0
+        out, released = values[rank:].reshape(len(all_metrics), len(ridges), -1), sums[1:]
+        least = released.min(axis=0)
+        for which, own in enumerate(all_metrics):
+            one = part if len(all_metrics) == 1 else part.response(which)
+            complement, residuals = 1 - sums[0], own.line.residual.of(one)[0]
+            extremes = own.extremes(one, complement + least, residuals, weights, counts)
+            is_interpolated = complement <= metrics.leverage_error
+            complement[is_interpolated] = residuals[is_interpolated] = 0.0
             for at in extremes:
                 if deletion := deleted(which).get(span.start + at):
-                    room[at] = deletion.room
-                    residuals[at] = deletion.room and deletion.room * deletion.error
+                    complement[at] = deletion.complement
+                    residuals[at] = deletion.complement and deletion.complement * deletion.error
             out[which] += residuals
-            divisors = regained + room
+            divisors = released + complement
             with np.errstate(all="ignore"):  # such a row is refitted below
                 out[which] /= divisors
             out[which] *= units[which]
-            for at in np.flatnonzero(room + least < floors.max()):
+            for at in np.flatnonzero(complement + least < floors.max()):
                 for k in np.flatnonzero(divisors[:, at] < floors):
                     line = refit(span.start + at, ridges[k])[which].line
                     out[which, k, at] = line.residuals(one.part(at, at + 1))[0]
         return out
 
-    return in_parts(rows, gauge.mapping, of_part, rank + len(ridges) * (1 + len(gauges)))
+    return in_parts(rows, metrics.mapping, of_part, rank + len(ridges) * (1 + len(all_metrics)))
 
 
 def _after_whitening(factor: Factor, matrix: np.ndarray) -> Callable[[Rows], np.ndarray]:

@@ -12,7 +12,7 @@ from truefit.combination import Combinations, plain_product
 from truefit.inference.coordinates import whitening
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import SparseBasis
-from truefit.inference.statistics import residual_noise
+from truefit.inference.statistics import residual_df, residual_noise
 from truefit.moments.factor import Factor
 from truefit.rows import Rows
 from truefit.solvers.solution import Solution
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 _ROW_OVERHEAD = 200  # of the arithmetic that follows a mapping, in multiply-adds
 _MARGIN = 1e9  # of a figure over its possible error, to leave eight digits
-_TYPICAL = 0.1  # of the summary's bound on its noise
+_TYPICAL = 0.1  # of the moments' bound on their noise
 # No more than a few rows for each parameter can be this extreme. It is not a simple fraction,
 # which rows could equal, to fall on either side by rounding.
 _WIDEST = 0.3679
@@ -69,7 +69,7 @@ class Leverage:
         return self.whitening.of(rows, rank)[0] if rank else np.zeros(rows.count)
 
 
-class Gauge:
+class RowMetrics:
     """Measures rows against a direct fit, and tells those that float64 cannot measure.
 
     Such an *extreme* row has a leverage near 1, or makes up nearly all of the sum of squares.
@@ -79,7 +79,7 @@ class Gauge:
     def __init__(self, solution: Solution, *, minds_squares: bool = False) -> None:
         assert solution.factor is not None
         self.factor, self.sums = solution.factor, solution.sums
-        self.rank, self.df = len(self.factor.kept), self.sums.nobs - len(self.factor.kept)
+        self.rank, self.df = len(self.factor.kept), residual_df(solution)
         self.needs_squares = minds_squares and self.df > 1 and not self.sums.is_perfect
         self._solution, self.line = solution, solution.line
         self.leverage = Leverage(self.factor)
@@ -116,45 +116,51 @@ class Gauge:
         return weights * (counts > 0), counts
 
     @cached_property
-    def doubt(self) -> float:
+    def leverage_error(self) -> float:
         """A leverage this close to 1 cannot be told from it."""
         return 4 * self.factor.error_bound
 
     def extremes(
-        self, rows: Rows, room: np.ndarray, residuals: np.ndarray, weights: Any, counts: Any
+        self, rows: Rows, complement: np.ndarray, residuals: np.ndarray, weights: Any, counts: Any
     ) -> np.ndarray:
         """The positions of the extreme rows, given 1 - leverage."""
         sums, factor = self.sums, self.factor
         if self.needs_squares:
             unsure = min(_MARGIN * self._residual_noise / sums.residual, _WIDEST)
-            room = room * (1 - unsure) - residuals**2 * (weights / sums.residual)
-        if not self.df or not room.min(initial=1) < self._least_room(self.doubt):
+            complement = complement * (1 - unsure) - residuals**2 * (weights / sums.residual)
+        if not self.df or not complement.min(initial=1) < self.least_complement(
+            self.leverage_error
+        ):
             return np.zeros(0, np.intp)
-        found = np.flatnonzero((room < self._least_room(self.doubt)) & (counts == 1))
-        if (room[found] < self._least_room(_LEAST_ERROR)).all():
+        found = np.flatnonzero(
+            (complement < self.least_complement(self.leverage_error)) & (counts == 1)
+        )
+        if (complement[found] < self.least_complement(_LEAST_ERROR)).all():
             return found
-        # `doubt` is for the worst direction, and would condemn every row of a near-square table.
+        # That bound is for the worst direction, and would flag every row of a near-square table.
         coordinates = self.coordinates(take_rows(rows, found))[0]
-        pulls = plain_product(factor.inverse[0].T, coordinates) ** 2
-        pulls *= np.broadcast_to(weights, rows.count)[found]
+        squared_loadings = plain_product(factor.inverse[0].T, coordinates) ** 2
+        squared_loadings *= np.broadcast_to(weights, rows.count)[found]
         moments = factor.moments
         squares, noise = (
-            np.einsum("i,ij->j", each[factor.kept], pulls)
+            np.einsum("i,ij->j", each[factor.kept], squared_loadings)
             for each in (moments.squares, moments.noise * _TYPICAL)
         )
         noise += _TYPICAL * moments.relative_error
         rounding = _LEAST_ERROR + 2.0**-52 * np.sqrt(squares) * self.mapping.is_plain
-        return found[room[found] < self._least_room(noise + factor.epsilon * squares + rounding)]
+        return found[
+            complement[found] < self.least_complement(noise + factor.epsilon * squares + rounding)
+        ]
 
-    def _least_room(self, doubt: Any) -> Any:
+    def least_complement(self, bound: Any) -> Any:
         """The smallest 1 - leverage that leaves eight digits, given the error of a leverage."""
         # A residual shrinks with the root of 1 - leverage, and its error does not.
-        error = doubt * self._residual_noise
+        error = bound * self._residual_noise
         error += 2.0**-104 * abs(self.sums.explained) * self.line.residual.is_plain
         error *= self.df / (self.sums.residual or math.inf)
-        return np.minimum(_MARGIN * doubt + _MARGIN**2 * error, _WIDEST)
+        return np.minimum(_MARGIN * bound + _MARGIN**2 * error, _WIDEST)
 
     @cached_property
     def _residual_noise(self) -> float:
-        """What the summary's roundings do to the residual sum of squares."""
+        """What the moments' roundings do to the residual sum of squares."""
         return _TYPICAL * residual_noise(self._solution)

@@ -29,7 +29,7 @@ class Meat:
     axes: np.ndarray | None = None  # rows: those of `matrix`, if it has axes of its own
     # Under HC2 and HC3, extreme rows would swamp `matrix`, so each has its term here: a row of
     # changes to the coefficients on the unshifted columns, as pairs.
-    swings: np.ndarray | None = None
+    dfbetas: np.ndarray | None = None
     # If `matrix` is on the kept columns themselves, and as pairs, their shifts: see `SparseBasis`.
     shifts: np.ndarray | None = None
 

@@ -4,6 +4,7 @@ A fit holds no rows, so whether the two agree is judged by their moments.
 """
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def _fixed_parameters(larger: "Fit", smaller: "Fit") -> np.ndarray:
     """What the smaller's offset holds the larger's [intercept, slopes] at."""
     if not any("offset(" in (fit.formula or "") for fit in (larger, smaller)):
         return np.zeros(1 + len(larger.slopes))
-    from truefit.inference.offsets import fixed_parameters  # which loads Polars
+    from truefit.inference.nested_formulas import fixed_parameters  # which loads Polars
 
     if (fixed := fixed_parameters(larger.design, smaller.design)) is None:
         raise Error(
@@ -148,18 +149,41 @@ def _require_same_predictors(
     ):
         raise Error(f"The fits are not nested: only the smaller uses {listed(outside)}.")
     ours, theirs = _names(larger) or {}, _names(smaller) or {}
+    tolerance = _SAME_COLUMN + mine.correlation_error + other.correlation_error
+    for name, rival in _rivals(larger, smaller):
+        own, others = mine.correlations[ours[rival], -1], other.correlations[theirs[name], -1]
+        if others and abs(abs(own) - abs(others)) > tolerance:
+            raise Error(f"The fits are not nested: {name!r} is not a multiple of {rival!r}.")
     shared = [name for name in theirs if name in ours]
     # A change of units leaves a model as it was, and these figures too.
     first, second = (
         np.abs(profile.correlations[np.ix_(*[[*map(columns.__getitem__, shared), -1]] * 2)])
         for profile, columns in ((mine, ours), (other, theirs))
     )
-    tolerance = _SAME_COLUMN + mine.correlation_error + other.correlation_error
     differs = np.abs(first - second)[:-1] > tolerance
     if differs.any():
         culprits = differs[:, -1] if differs[:, -1].any() else differs.any(axis=1)
         names = [name for name, each in zip(shared, culprits, strict=True) if each]
         raise Error(f"The fits must use the same rows, but their values of {listed(names)} differ.")
+
+
+def _rivals(larger: "Fit", smaller: "Fit") -> Iterator[tuple[str, str]]:
+    """Pairs such as x and log(x): a column that only the smaller has, and the larger's only
+    column from the same variable. Then one must be the other in different units."""
+    if not (larger.formula and smaller.formula):
+        return
+    from truefit.inference.nested_formulas import term_inputs  # which loads Polars
+
+    ours, theirs = (term_inputs(fit.formula or "") for fit in (larger, smaller))
+    for term in theirs.keys() - ours.keys():
+        users = [other for other, inputs in ours.items() if inputs & theirs[term]]
+        if len(users) == 1 and len(theirs[term] | ours[users[0]]) == 1:
+            pair = [
+                [fit.design.predictors[position] for position in fit.design.terms.get(name, ())]
+                for fit, name in ((smaller, term), (larger, users[0]))
+            ]
+            if len(pair[1]) == 1:
+                yield from ((name, pair[1][0]) for name in pair[0])
 
 
 def _are_shared(larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile) -> np.ndarray:

@@ -16,12 +16,12 @@ class Restrictions(NamedTuple):
     """Made orthonormal in their order, as `Covariance.wald` takes them."""
 
     basis: np.ndarray
-    swings: np.ndarray | None
+    dfbetas: np.ndarray | None
     gaps: np.ndarray
 
     def first(self, count: int) -> "Restrictions":
-        swings = None if self.swings is None else self.swings[:, :count]
-        return Restrictions(self.basis[:, :count], swings, self.gaps[:count])
+        dfbetas = None if self.dfbetas is None else self.dfbetas[:, :count]
+        return Restrictions(self.basis[:, :count], dfbetas, self.gaps[:count])
 
 
 def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.ndarray) -> FTest:
@@ -41,7 +41,7 @@ def zero_parameters(covariance: Covariance, places: np.ndarray) -> Restrictions 
     factor, solution = covariance.factor, covariance.solution
     columns = factor.kept[places]
     is_ambiguous = len(factor.aliased) and solution.if_aliased != "drop"
-    if is_ambiguous or covariance.swings or not factor.is_well_conditioned or not columns.all():
+    if is_ambiguous or covariance.dfbetas or not factor.is_well_conditioned or not columns.all():
         weights = np.zeros((len(columns), 1 + factor.moments.predictors))
         weights[np.arange(len(columns)), columns] = 1.0
         return _orthonormal(covariance, weights, np.zeros(len(columns)))
@@ -56,8 +56,8 @@ def _orthonormal(
 ) -> Restrictions | None:
     factor, line, count = covariance.factor, covariance.solution.line, len(values)
     rank, mapping = len(factor.kept), covariance.leverage.whitening.above(line.fitted).unshifted()
-    swings = covariance.swings
-    pairs, sizes = of_parameters(swings.above(mapping) if swings else mapping, weights)
+    dfbetas = covariance.dfbetas
+    pairs, sizes = of_parameters(dfbetas.above(mapping) if dfbetas else mapping, weights)
     coordinates = slice(-1 - rank, -1)
     if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, coordinates]):
         return None
@@ -72,8 +72,8 @@ def _orthonormal(
     for _ in range(2):
         upper = np.linalg.qr(pairs[0, coordinates], mode="r")
         pairs = exact_product(pairs, scipy.linalg.solve_triangular(upper, np.eye(count)).T)
-    moves = pairs[0, : -1 - rank] if swings else None
-    return Restrictions(pairs[0, coordinates], moves, pairs[0, -1])
+    changes = pairs[0, : -1 - rank] if dfbetas else None
+    return Restrictions(pairs[0, coordinates], changes, pairs[0, -1])
 
 
 def _eliminated(
@@ -96,10 +96,10 @@ def _is_determined(covariance: Covariance, weights: np.ndarray, coordinates: np.
     related = factor.is_varying(factor.aliased) & (covariance.solution.if_aliased != "drop")
     if weights[:, factor.aliased[~related]].any():
         return False
-    strays = of_parameters(departures(factor, related), weights)[0][0]
+    gaps = of_parameters(departures(factor, related), weights)[0][0]
     return bool(
         (
-            np.abs(strays)
+            np.abs(gaps)
             <= factor.relation_tolerances[related, None] * np.linalg.norm(coordinates, axis=0)
         ).all()
     )

@@ -13,7 +13,7 @@ from truefit.errors import DataError
 from truefit.inference.clusters import by_whole_cells, cluster_keys, has_many_cells
 from truefit.inference.coordinates import parameter_coordinates, scaled_pairs
 from truefit.inference.deletion import deletions
-from truefit.inference.leverage import Gauge
+from truefit.inference.leverage import RowMetrics
 from truefit.inference.meat import Meat
 from truefit.inference.scores import OrthonormalScores, SparseScores
 from truefit.partitions import Local
@@ -32,26 +32,28 @@ def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -
     extreme rows."""
     meats = []
     for which, solution in enumerate(solutions):
-        gauge, response = Gauge(solution), which if len(solutions) > 1 else None
-        is_sparse, blocks = _look_at(problem, gauge)
-        basis = SparseScores(gauge) if is_sparse else OrthonormalScores(gauge)
-        meat, extremes = _Scorer(gauge, basis, kind, response).meat(problem, blocks)
-        if not is_sparse and _is_uneven(meat, gauge):
+        metrics, response = RowMetrics(solution), which if len(solutions) > 1 else None
+        is_sparse, blocks = _look_at(problem, metrics)
+        basis = SparseScores(metrics) if is_sparse else OrthonormalScores(metrics)
+        meat, extremes = _Scorer(metrics, basis, kind, response).meat(problem, blocks)
+        if not is_sparse and _is_uneven(meat, metrics):
             # Very uneven noise buries the small variances in the large ones' roundings. Summing
             # again along the meat's own axes keeps them apart.
-            basis = OrthonormalScores(gauge, np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T))
+            basis = OrthonormalScores(
+                metrics, np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T)
+            )
             blocks = problem.blocks() if problem.blocks else None
-            meat, extremes = _Scorer(gauge, basis, kind, response).meat(problem, blocks)
-        meats.append(_with_extremes(meat, gauge, problem, response) if extremes else meat)
+            meat, extremes = _Scorer(metrics, basis, kind, response).meat(problem, blocks)
+        meats.append(_with_extremes(meat, metrics, problem, response) if extremes else meat)
     return meats
 
 
-def _look_at(problem: Problem, gauge: Gauge) -> tuple[bool, Iterable[Rows] | None]:
+def _look_at(problem: Problem, metrics: RowMetrics) -> tuple[bool, Iterable[Rows] | None]:
     """Whether the sparse basis suits the rows, and their blocks if they can be read here."""
-    suits = gauge.rank > 0 and gauge.factor.is_well_conditioned
+    suits = metrics.rank > 0 and metrics.factor.is_well_conditioned
     if not problem.blocks:
         assert problem.partitions
-        is_wide = suits and gauge.rank > _WORTH_A_LOOK
+        is_wide = suits and metrics.rank > _WORTH_A_LOOK
         return is_wide and problem.partitions.fold(_is_sparse, operator.and_), None
     rest = iter(problem.blocks())
     first = list(itertools.islice(rest, 1))
@@ -68,31 +70,33 @@ def _is_sparse(rows: Rows) -> bool:
     return not rows.count or (rows.sparse is not None and 2 * rows.dense_count < len(rows.names))
 
 
-def _is_uneven(meat: Meat, gauge: Gauge) -> bool:
+def _is_uneven(meat: Meat, metrics: RowMetrics) -> bool:
     least = _UNEVEN * np.abs(meat.matrix).max(initial=0)
     if not meat.clusters:
         return bool((np.linalg.eigvalsh(meat.matrix) < least).any())
     # Few clusters leave the meat singular, with no harm done unless to an estimate's variance.
-    coordinates = parameter_coordinates(gauge.factor)
+    coordinates = parameter_coordinates(metrics.factor)
     variances = np.einsum("ij,ij->j", coordinates, meat.matrix @ coordinates)
     return bool((np.abs(variances) < least * np.einsum("ij,ij->j", coordinates, coordinates)).any())
 
 
-def _with_extremes(meat: Meat, gauge: Gauge, problem: Problem, response: int | None) -> Meat:
+def _with_extremes(meat: Meat, metrics: RowMetrics, problem: Problem, response: int | None) -> Meat:
     partitions = Local(problem.blocks) if problem.blocks else problem.partitions
     assert partitions
-    if not (found := deletions(gauge, partitions, response)):
+    if not (found := deletions(metrics, partitions, response)):
         _refuse_change("its rows were different")
-    pinned = [gauge.coordinates(each.row)[0][:, 0] for each in found if each.swing is None]
-    swings = [
-        scaled_pairs(each.swing, each.room ** (1 - _POWERS[meat.kind] / 2))
+    interpolated = [metrics.coordinates(each.row)[0][:, 0] for each in found if each.dfbeta is None]
+    dfbetas = [
+        scaled_pairs(each.dfbeta, each.complement ** (1 - _POWERS[meat.kind] / 2))
         for each in found
-        if each.swing is not None
+        if each.dfbeta is not None
     ]
     return replace(
         meat,
-        unknown=np.array([row / np.linalg.norm(row) for row in pinned]).reshape(-1, gauge.rank),
-        swings=np.stack(swings, axis=1) if swings else None,
+        unknown=np.array([row / np.linalg.norm(row) for row in interpolated]).reshape(
+            -1, metrics.rank
+        ),
+        dfbetas=np.stack(dfbetas, axis=1) if dfbetas else None,
     )
 
 
@@ -114,9 +118,13 @@ class _Sums(NamedTuple):
 
 class _Scorer:
     def __init__(
-        self, gauge: Gauge, basis: OrthonormalScores | SparseScores, kind: str, response: int | None
+        self,
+        metrics: RowMetrics,
+        basis: OrthonormalScores | SparseScores,
+        kind: str,
+        response: int | None,
     ) -> None:
-        self._gauge, self._basis, self._kind, self._response = gauge, basis, kind, response
+        self._metrics, self._basis, self._kind, self._response = metrics, basis, kind, response
 
     def meat(self, problem: Problem, blocks: Iterable[Rows] | None) -> tuple[Meat, int]:
         """The meat, and the number of extreme rows that it leaves out."""
@@ -126,9 +134,9 @@ class _Scorer:
             assert problem.partitions
             sums = problem.partitions.fold(self.of_block, self.merged)
         if not self._are_all(sums.nobs):
-            _refuse_change(f"it had {self._gauge.sums.nobs:,} observations, and {sums.nobs:,}")
+            _refuse_change(f"it had {self._metrics.sums.nobs:,} observations, and {sums.nobs:,}")
         kind = "HC1" if sums.cluster_counts and self._kind != "HC0" else self._kind
-        unknown, basis = np.zeros((0, self._gauge.rank)), self._basis
+        unknown, basis = np.zeros((0, self._metrics.rank)), self._basis
         meat = Meat(kind, sums.matrix, sums.cluster_counts, unknown, basis.axes, None, basis.shifts)
         return meat, sums.extremes
 
@@ -149,7 +157,7 @@ class _Scorer:
 
     def _are_all(self, counted: int) -> bool:
         # Frequencies add up in float64, which past 2^53 depends on the order.
-        nobs = self._gauge.sums.nobs
+        nobs = self._metrics.sums.nobs
         return counted == nobs or (nobs > 2**53 and math.isclose(counted, nobs, rel_tol=1e-12))
 
     def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
@@ -179,22 +187,22 @@ class _Scorer:
 
     def _independent(self, rows: Rows, _: slice) -> tuple[Any, int]:
         """A term of the meat, and the number of extreme rows that it leaves out."""
-        gauge, basis = self._gauge, self._basis
-        (vectors, residuals), (weights, counts) = basis.vectors(rows), gauge.weights(rows)
+        metrics, basis = self._metrics, self._basis
+        (vectors, residuals), (weights, counts) = basis.vectors(rows), metrics.weights(rows)
         squares, extremes = counts * (weights * residuals) ** 2, np.zeros(0, np.intp)
         if self._kind == "HC1":
-            squares *= gauge.sums.nobs / max(gauge.df, 1)
-        elif self._kind in _POWERS and gauge.df:
-            room = 1 - weights * basis.squared_lengths(rows, vectors, weights)
-            extremes = gauge.extremes(rows, room, residuals, weights, counts)
-            room[extremes] = np.inf
-            squares /= room ** _POWERS[self._kind]
+            squares *= metrics.sums.nobs / max(metrics.df, 1)
+        elif self._kind in _POWERS and metrics.df:
+            complement = 1 - weights * basis.squared_lengths(rows, vectors, weights)
+            extremes = metrics.extremes(rows, complement, residuals, weights, counts)
+            complement[extremes] = np.inf
+            squares /= complement ** _POWERS[self._kind]
         return basis.term(vectors, squares), len(extremes)
 
     def _add_to_clusters(self, ways: Sequence[Any], rows: Rows) -> None:
         def scores(part: Rows, span: slice) -> tuple[Any, ...]:
             vectors, residuals = self._basis.vectors(part)
-            weights, counts = self._gauge.weights(part)
+            weights, counts = self._metrics.weights(part)
             return span, vectors, residuals * (weights * counts), weights > 0
 
         slots = [way.slots(cluster_keys(rows, which)) for which, way in enumerate(ways)]
@@ -213,13 +221,13 @@ class _Scorer:
             )
         for sign, count, way in zip(_SIGNS, counts, sums.open_clusters, strict=False):
             self._add_clusters(sums.matrix, way, sign, count)
-        return _Sums(self._gauge.sums.nobs, sums.matrix, 0, (), tuple(counts[:2]))
+        return _Sums(self._metrics.sums.nobs, sums.matrix, 0, (), tuple(counts[:2]))
 
     def _add_clusters(self, matrix: np.ndarray, way: Any, sign: int, count: int) -> None:
         """Add whole clusters of a way that has `count` in all."""
         weight = sign * count / max(count - 1, 1)
         if self._kind != "HC0":
-            weight *= (self._gauge.sums.nobs - 1) / max(self._gauge.df, 1)
+            weight *= (self._metrics.sums.nobs - 1) / max(self._metrics.df, 1)
         for run in way.runs():
             self._basis.add(matrix, self._basis.term(run, weight))
 

@@ -11,7 +11,7 @@ from truefit import threads
 from truefit.combination import BLAS_ALONE, plain_product
 from truefit.inference.clusters import RunningSums, SparseSums
 from truefit.inference.coordinates import split_columns
-from truefit.inference.leverage import Gauge, in_parts
+from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.kernels.sparse_forms import add_outer_products, add_pairs
 from truefit.moments.summing import sum_rows
 from truefit.rows import Rows
@@ -27,19 +27,19 @@ _FULL_ROWS = 1024  # that are filled in at once
 class OrthonormalScores:
     """On the orthonormal coordinates, or on other axes among them. Nothing cancels there."""
 
-    def __init__(self, gauge: Gauge, axes: np.ndarray | None = None) -> None:
-        self._gauge, self.axes, self.shifts = gauge, axes, None
+    def __init__(self, metrics: RowMetrics, axes: np.ndarray | None = None) -> None:
+        self._metrics, self.axes, self.shifts = metrics, axes, None
 
     def width(self, rows: Rows) -> int:
         """The values in a row's score."""
-        return self._gauge.rank
+        return self._metrics.rank
 
     def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
-        return in_parts(rows, self._gauge.mapping, task, self._gauge.rank)
+        return in_parts(rows, self._metrics.mapping, task, self._metrics.rank)
 
     def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
         """A row on this basis for each row, and the residuals."""
-        coordinates, residuals = self._gauge.coordinates(rows)
+        coordinates, residuals = self._metrics.coordinates(rows)
         if self.axes is not None:
             coordinates = plain_product(self.axes, coordinates)
         return coordinates.T, residuals
@@ -48,10 +48,10 @@ class OrthonormalScores:
         return np.einsum("ij,ij->i", vectors, vectors)
 
     def cluster_sums(self, keys_are_few: bool) -> Any:
-        return RunningSums(self._gauge.rank, keys_are_few)
+        return RunningSums(self._metrics.rank, keys_are_few)
 
     def blank(self) -> np.ndarray:
-        return np.zeros((self._gauge.rank, self._gauge.rank))
+        return np.zeros((self._metrics.rank, self._metrics.rank))
 
     def term(self, vectors: Any, weights: Any) -> Any:
         """Σ weight·v·vᵀ, for `add`. Unless all have one weight, none may be negative."""
@@ -72,8 +72,8 @@ class SparseScores:
     The methods are those of `OrthonormalScores`.
     """
 
-    def __init__(self, gauge: Gauge) -> None:
-        self._gauge, self.axes, self.shifts = gauge, None, gauge.leverage.basis.shifts
+    def __init__(self, metrics: RowMetrics) -> None:
+        self._metrics, self.axes, self.shifts = metrics, None, metrics.leverage.basis.shifts
 
     def width(self, rows: Rows) -> int:
         entries = rows.sparse.starts[-1] - rows.sparse.starts[0] if rows.sparse else 0
@@ -85,18 +85,18 @@ class SparseScores:
         return threads.in_order(lambda *span: task(rows.part(*span), slice(*span)), spans)
 
     def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
-        starts, columns, values = self._gauge.leverage.basis.entries(rows)
-        parts, shape = (values, columns, starts.astype(np.int32)), (rows.count, self._gauge.rank)
-        return scipy.sparse.csr_array(parts, shape), self._gauge.line.residual.of(rows)[0]
+        starts, columns, values = self._metrics.leverage.basis.entries(rows)
+        parts, shape = (values, columns, starts.astype(np.int32)), (rows.count, self._metrics.rank)
+        return scipy.sparse.csr_array(parts, shape), self._metrics.line.residual.of(rows)[0]
 
     def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
-        return self._gauge.leverage.squared_lengths(rows, weights)
+        return self._metrics.leverage.squared_lengths(rows, weights)
 
     def cluster_sums(self, keys_are_few: bool) -> Any:
         return SparseSums()
 
     def blank(self) -> np.ndarray:
-        return np.zeros((2, self._gauge.rank, self._gauge.rank))
+        return np.zeros((2, self._metrics.rank, self._metrics.rank))
 
     def term(self, vectors: Any, weights: Any) -> Any:
         return vectors, weights

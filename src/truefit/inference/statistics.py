@@ -1,6 +1,7 @@
 """Figures for the whole model, by R's conventions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,23 @@ from truefit.solvers.solution import Solution, Sums, times_power_of_two
 _FEW_COLUMNS = 400  # past this, Lanczos steps find one eigenvalue far sooner than LAPACK finds all
 
 
+def residual_df(solution: Solution) -> Any:
+    """An int; under ridge a float, from the effective parameters; None if they are not known."""
+    spent = solution.df_model
+    return None if spent is None else max(solution.sums.nobs - spent, 0)
+
+
 def residual_variance(sums: Sums, df_resid: float | None) -> float:
-    """σ², in the frame of the sums."""
+    """σ², on the scale of the sums."""
     return sums.residual / df_resid if df_resid else math.nan
 
 
 def residual_noise(solution: Solution) -> float:
-    """A bound on what the summary's roundings do to a direct fit's residual sum of squares."""
+    """A bound on what the moments' roundings do to a direct fit's residual sum of squares."""
     assert solution.factor
     noise, squares = solution.factor.moments.noise, solution.line.coefficients[0, :-1] ** 2
-    blur = noise[0] / solution.sums.weight * solution.sums.residual
-    return float(noise[: len(squares)] @ squares + noise[solution.target] + blur)
+    uniform = noise[0] / solution.sums.weight * solution.sums.residual
+    return float(noise[: len(squares)] @ squares + noise[solution.target] + uniform)
 
 
 def sigma(sums: Sums, df_resid: float | None) -> float:

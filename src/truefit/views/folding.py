@@ -2,9 +2,34 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from truefit.design import Design
 
 _NEVER_FOLDED = 4  # columns
+_FOLDED_ROWS = 3  # that a table shows of a folded term
+
+
+def table_rows(design: Design, most: int, sample: int) -> list[tuple[int | None, str]]:
+    """Each row's position in `params` and its name, or None and a remark on those left out.
+
+    Past `most` rows, long terms are folded. If that is not enough, only a `sample` is shown.
+    """
+    first, remarks = int(design.intercept), {}
+    is_shown = np.ones(first + len(design.predictors), bool)
+    for term, positions in long_terms(design, most - first, _FOLDED_ROWS + 1).items():
+        hidden = np.add(positions[_FOLDED_ROWS:], first)
+        is_shown[hidden], remarks[hidden[0] - 1] = False, f"... {len(hidden):,} more of {term}"
+    shown = np.flatnonzero(is_shown)
+    if len(shown) + len(remarks) > most:
+        shown = shown[:sample]
+        remarks[shown[-1]] = f"... and {len(is_shown) - shown[-1] - 1:,} more"
+    rows: list[tuple[int | None, str]] = []
+    for k in shown.tolist():
+        rows.append((k, design.predictors[k - first] if k >= first else "Intercept"))
+        if k in remarks:
+            rows.append((None, remarks[k]))
+    return rows
 
 
 def long_terms(design: Design, most: int, folded_rows: int) -> dict[str, Sequence[int]]:

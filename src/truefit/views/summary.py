@@ -7,12 +7,12 @@ import numpy as np
 
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.result import Fit
-from truefit.views.folding import long_terms
+from truefit.views.folding import table_rows
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
 __all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
 
-_MOST_ROWS, _SAMPLE_ROWS, _FOLDED_ROWS = 200, 30, 3
+_MOST_ROWS, _SAMPLE_ROWS = 200, 30
 
 
 def summarise_fit(fit: Fit) -> Summary:
@@ -31,20 +31,10 @@ def title(fit: Fit) -> list[str]:
 
 
 def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
-    """The table's heading and rows. Past `most` rows, long terms show only their first few, and
-    if that is not enough, so does the whole table."""
-    first, is_shown, remarks = int(fit.design.intercept), np.ones(len(fit.params), bool), {}
-    for term, positions in long_terms(fit.design, most - first, _FOLDED_ROWS + 1).items():
-        hidden = np.add(positions[_FOLDED_ROWS:], first)
-        is_shown[hidden], remarks[hidden[0] - 1] = False, f"... {len(hidden):,} more of {term}"
-    shown = np.flatnonzero(is_shown)
-    if len(shown) + len(remarks) > most:
-        shown = shown[:_SAMPLE_ROWS]
-        remarks[shown[-1]] = f"... and {len(fit.params) - shown[-1] - 1:,} more"
-    names = [
-        fit.design.predictors[k - first] if k >= first else "Intercept" for k in shown.tolist()
-    ]
-    columns = {"": names, "estimate": [number(value) for value in fit.params[shown]]}
+    """The table's heading and rows, of which a large model has no more than `most`."""
+    layout = table_rows(fit.design, most, _SAMPLE_ROWS)
+    shown = [position for position, _ in layout if position is not None]
+    columns = {"estimate": [number(value) for value in fit.params[shown]]}
     if fit.has_inference:
         lower, upper = fit.conf_int()[shown].T
         columns |= {
@@ -54,12 +44,9 @@ def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
             "2.5%": [number(value, 4) for value in lower],
             "97.5%": [number(value, 4) for value in upper],
         }
-    rows = [list(columns)]
-    for position, *cells in zip(shown, *columns.values(), strict=True):
-        rows.append(cells)
-        if position in remarks:
-            rows.append([remarks[position]] + [""] * (len(columns) - 1))
-    return rows
+    cells, blank = zip(*columns.values(), strict=True), [""] * len(columns)
+    rows = [[name, *(blank if position is None else next(cells))] for position, name in layout]
+    return [["", *columns], *rows]
 
 
 def statistics(fit: Fit) -> dict[str, str]:

@@ -44,7 +44,7 @@ class Survey:
     def _gather(self, subject: Subject, kinds: Collection[str], influence: Influence) -> None:
         self.clouds = {kind: Cloud(len(AXES[kind])) for kind in kinds}
         self.outlying, self.influential = Standouts(3), Standouts(5)
-        self.nobs = self.outliers = self.influencers = self.pinned = 0
+        self.nobs = self.outliers = self.influencers = self.interpolated = 0
         self.is_weighted = False
         self._variance, self._influence = Accumulator(), influence
         for part in parts_of(subject.weighted_blocks()):
@@ -73,7 +73,7 @@ class Survey:
         self.nobs += int(counts.sum())
         self.outliers += int(counts[np.abs(columns["rstudent"]) > self.outlier_limit].sum())
         self.influencers += int(counts[columns["cooks"] > INFLUENTIAL].sum())
-        self.pinned += int(
+        self.interpolated += int(
             counts[(columns["leverage"] == 1) & np.isnan(columns["rstandard"])].sum()
         )
         self.is_weighted |= part.rows.weights is not None

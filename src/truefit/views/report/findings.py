@@ -78,12 +78,13 @@ def _inflation(fit: Fit) -> Iterator[Finding]:
 
 
 def _influence(survey: Survey) -> Iterator[Finding]:
-    if survey.pinned and not survey.is_perfect:
+    if survey.interpolated and not survey.is_perfect:
         yield Finding(
             True,
             "Leverage of 1",
-            f"The fit must pass through {counted(survey.pinned, 'row')}, as it does through the "
-            "only row of a level. Nothing checks such a row, and only the first plot shows it.",
+            f"The fit must pass through {counted(survey.interpolated, 'row')}, as it does "
+            "through the only row of a level. Nothing checks such a row, and only the first plot "
+            "shows it.",
         )
     if not survey.influential.rows:
         return

@@ -1,4 +1,4 @@
-"""Whether one model's offset is another's with some of its slopes held fixed."""
+"""What two formulas show of whether one model is nested in the other."""
 
 import math
 from collections import defaultdict
@@ -38,6 +38,20 @@ def fixed_parameters(larger: Design, smaller: Design) -> np.ndarray | None:
     return multiples if np.allclose(known[:, 1:] @ found, known[:, 0], 0, atol) else None
 
 
+def term_inputs(formula: str) -> dict[str, set[str]]:
+    """The data's columns that each term is made from."""
+    return {
+        name: {part.value for node in nodes for part in node.walk() if part.form == "name"}
+        for name, nodes in _terms(formula).items()
+    }
+
+
+def _terms(formula: str) -> dict[str, list[Node]]:
+    expansion = _expansion(formula)
+    terms = ([expansion.variables[variable] for variable in term] for term in expansion.terms)
+    return {":".join(map(display_name, nodes)): nodes for nodes in terms}
+
+
 def _expansion(formula: str) -> Expansion:
     return expand(*parse(formula), ())
 
@@ -53,10 +67,7 @@ def _columns(design: Design) -> dict[int, Sum]:
     places = {name: place for place, name in enumerate(design.predictors, 1)}
     if not design.formula:
         return found | {place: {(name,): 1.0} for name, place in places.items()}
-    expansion = _expansion(design.formula)
-    for term in expansion.terms:
-        nodes = [expansion.variables[variable] for variable in term]
-        name = ":".join(map(display_name, nodes))
+    for name, nodes in _terms(design.formula).items():
         if name in places:
             found[places[name]] = _product(map(_as_sum, nodes)) or {(name,): 1.0}
     return found
