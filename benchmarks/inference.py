@@ -14,7 +14,8 @@ from sklearn import linear_model
 import truefit
 import truefit.sklearn
 from benchmarks.dense import IntelRegression
-from benchmarks.harness import Target, digits, race
+from benchmarks.harness import Target, best_time, digits, peak_megabytes, race, verdict
+from benchmarks.inference_data import LEVELS_FORMULA, many_levels
 from benchmarks.problems import regression, right_slopes
 
 
@@ -193,7 +194,39 @@ def estimator(n: int, p: int) -> None:
     race(f"LinearRegression, {n:,} × {p}", entrants, score, [Target(2, "its fastest namesake")])
 
 
+def clustered_levels(levels: int, rows: int) -> None:
+    print(f"\nErrors on {levels:,} levels and {rows:,} rows")
+    fit = partial(truefit.lm, LEVELS_FORMULA, many_levels(levels, rows))
+    seconds = {
+        name: best_time(lambda options=options: fit(**options).se)[0]
+        for name, options in {
+            "classical": {},
+            "clustered by level": {"cluster": "g"},
+            "clustered by year": {"cluster": "year"},
+            "clustered both ways": {"cluster": ["g", "year"]},
+            "HC3": {"cov": "HC3"},
+        }.items()
+    }
+    for name, each in seconds.items():
+        print(f"  {name:<28}{each * 1e3:>11.3f} ms{each / seconds['classical']:>9.2f}×")
+    ratio = seconds["clustered by level"] / seconds["classical"]
+    verdict("at most 3× the unclustered fit", f"{ratio:.2f}×", ratio <= 3)
+
+
+def two_way_memory(levels: int, rows: int) -> None:
+    print(f"\nPeak memory of clustered errors on {levels:,} levels and {rows:,} rows")
+    setup = "import truefit; from benchmarks.inference_data import many_levels\n"
+    setup += f"table = many_levels({levels}, {rows})"
+    one, two = (
+        peak_megabytes(setup, f"truefit.lm({LEVELS_FORMULA!r}, table, cluster={ways}).se")[1]
+        for ways in (["person"], ["person", "year"])
+    )
+    verdict(f"two ways in 1.5× one way's {one:.0f} MB", f"{two:.0f} MB", two <= 1.5 * one)
+
+
 def run() -> None:
+    clustered_levels(1500, 15_000)
+    two_way_memory(200, 2_000_000)
     robust(1_000_000, 10)
     ridge(1_000_000, 30)
     estimator(2_000_000, 10)

@@ -5,12 +5,23 @@ from functools import partial
 from pathlib import Path
 
 import truefit
-from benchmarks.harness import best_time
+from benchmarks.harness import best_time, verdict
+from benchmarks.inference_data import LEVELS_FORMULA, many_levels
 from benchmarks.problems import regression
 from truefit.views.plots import save_plot
 
 
+def report_on_levels(levels: int, rows: int) -> None:
+    table = many_levels(levels, rows)
+    fit = partial(truefit.lm, LEVELS_FORMULA, table)
+    # A fit keeps what the report works out, so each report has a fresh one.
+    alone, both = best_time(fit)[0], best_time(lambda: fit().report(table))[0]
+    print(f"  {levels:,} levels and {rows:,} rows: fit {alone:.2f} s, report {both - alone:.2f} s")
+    verdict("the report in 10× the fit", f"{both / alone - 1:.1f}×", both - alone <= 10 * alone)
+
+
 def run() -> None:
+    report_on_levels(3000, 60_000)
     with tempfile.TemporaryDirectory() as folder:
         for width, name in (
             (1, "line.png"),
