@@ -85,6 +85,7 @@ def reloaded(fit, tmp_path):
         (["5%", "12.5 %", "-0.7%", "(3%)"], [0.05, 0.125, -0.007, -0.03], "fractions"),
         (["\uff11\uff12", "\uff13\uff0e\uff15", "\uff0d\uff17"], [12, 3.5, -7], ""),
         (["\uffe5100", "\uffe5\uff12\uff10", "¥7"], [100, 20, 7], "'¥'"),
+        (["\u0661\u0662", "\u0663\u066b\u0665", "\u096d"], [12, 3.5, 7], ""),
         (["1,5", "2,25", "7"], [1.5, 2.25, 7], "decimal marks"),
         (["130", "?", "95", "NA", "88", ""], [130, None, 95, None, 88, None], ""),
         (["1.5", "2.25", "7.125"], [1.5, 2.25, 7.125], ""),
@@ -205,6 +206,12 @@ def test_codes_stay_apart(store, write, codes, term, text, tmp_path):
         for code, expected in zip(codes, [1, 2, 4, 8], strict=True):
             assert_allclose(fit.predict(write({"g": [code], "k": [1]})), [expected])
             assert_allclose(fit.predict({"g": [code]}), [expected])
+
+
+def test_codes_that_would_merge_as_numbers_need_no_option(store):
+    data = store({"g": CODES * 3, "y": [1, 2, 4, 8] * 3})
+    assert_allclose(truefit.lm("y ~ 0 + g", data).params, [1, 2, 4, 8])
+    assert_allclose(truefit.lm("y ~ as.numeric(g)", data).slopes, [4.5 / 9.9])
 
 
 def test_an_unseen_code_is_not_taken_for_its_number(write):
@@ -329,6 +336,17 @@ def test_two_digit_years_that_the_values_settle(store, first, step, format):
     assert f"{days[0]} to {days[-1]}" in notes(fit)
 
 
+def test_the_order_of_a_few_dates_is_not_guessed(store):
+    for cells in ["24-03-05", "24-03-06", "24-03-17"], ["01/02/2024", "01/03/2024", "02/03/2024"]:
+        with pytest.raises(DataError, match="order of the day.*date_format="):
+            truefit.lm("y ~ x", store(on_a_line(cells, [1, 2, 7])))
+
+
+def test_a_date_format_must_suit_some_column(store):
+    with pytest.raises(DataError, match="dates like '%Y%m%d'"):
+        truefit.lm("y ~ x", store(on_a_line("aba", [1, 2, 1])), date_format="%Y%m%d")
+
+
 def test_files_cannot_disagree_about_the_century(write):
     files = [write(dated(dt.date(year, 1, 1), 50, 30, "%m/%d/%y")[0]) for year in (1955, 1975)]
     with pytest.raises(DataError, match="century"):
@@ -387,6 +405,18 @@ def test_durations_are_levels_in_order_of_length():
     assert_allclose(fit.params, [1, 2, 3])
 
 
+def test_a_duration_is_not_compared_with_a_bare_number():
+    with pytest.raises(FormulaError, match="no unit"):
+        truefit.lm("y ~ I(x > 40)", {"x": SPANS, "y": [1, 2, 4]})
+
+
+def test_an_index_that_was_read_back_as_a_column_is_left_out():
+    for name in "Unnamed: 0", "__index_level_0__":
+        fit = truefit.lm("y ~ .", {name: [0, 1, 2], "x": [1, 4, 2], "y": [3, 9, 5]})
+        assert fit.formula == "y ~ x"
+        assert "a pandas index" in notes(fit)
+
+
 def test_true_stored_as_255():
     flags = np.uint8([0, 255, 1, 0]).view(bool)
     for formula in "y ~ f", "y ~ as.numeric(f)":
@@ -424,7 +454,7 @@ def test_long_keys_keep_every_digit(first, tmp_path):
     for data in frame, frame.to_arrow(), frame.to_pandas(), parquet, text, *objects:
         assert truefit.lm("y ~ 1", data, cluster="g").meat.clusters == (40,)
         assert_allclose(truefit.lm("y ~ 0 + factor(g)", data).params, range(40), atol=1e-9)
-        if first < 2**63:
+        if first < 2**64:
             assert_allclose(truefit.lm("y ~ g", data).slopes, [1])
 
 

@@ -54,7 +54,7 @@ class Block:
         values, kind = self.columns[name], self.reading.kinds[name]
         is_time = kind in ("date", "duration")
         if isinstance(values, np.ndarray):
-            if not is_time:
+            if kind != "date":  # a duration may be given in the model's unit
                 return values.view(np.uint8) if values.dtype.kind == "b" else values
         elif is_time and kind_of(values.dtype) == kind:
             return dates.count(values, self.reading.date_unit)

@@ -4,11 +4,11 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from truefit.errors import FormulaError
+from truefit.errors import DataError, FormulaError
 from truefit.formula import probes
 from truefit.formula.expressions import unknown_column
 from truefit.tables.cells import CellReader, notes_on
-from truefit.tables.frames import MemoryTable
+from truefit.tables.frames import LazyTable, MemoryTable
 from truefit.tables.kinds import are_measurements, choose_reader
 from truefit.tables.notation import PLAIN
 from truefit.tables.parted import PartedTable
@@ -19,9 +19,9 @@ _LEVELS_JUDGED = 1000  # at each end of their order, where marks sort
 class Columns:
     """Text may hold numbers, dates or truth values. Only the columns asked about are read."""
 
-    def __init__(self, table: PartedTable, memory: MemoryTable | None) -> None:
-        """`memory` is the same table, if it is in memory, where one column's sample is cheap."""
-        self._table, self._memory = table, memory
+    def __init__(self, table: PartedTable, typed: MemoryTable | LazyTable | None) -> None:
+        """`typed` is the same table, if it can sample some columns without the rest."""
+        self._table, self._typed = table, typed
         self.kinds, self.notations = dict(table.kinds), dict(table.notations)
         self.glances: dict[str, probes.Glance] = {}
         self._readers: dict[str, CellReader] = {}
@@ -30,6 +30,7 @@ class Columns:
                 if name not in self.kinds:
                     raise FormulaError(f"In the option text: {unknown_column(name, self.kinds)}")
                 self.kinds[name] = "text"
+        self._require_dates()
 
     def look_into(
         self, names: Iterable[str], computed: Collection[str], declared: Collection[str] = ()
@@ -40,10 +41,7 @@ class Columns:
             for name in names
             if self.kinds.get(name) == "text" and name not in self.glances
         }
-        if self._memory:
-            found = {n: probes.glance(self._memory.head(n), x) for n, x in questions.items()}
-        else:
-            found = self._table.glance(partial(probes.glances, questions)) if questions else {}
+        found = self._ask(questions)
         self.glances |= found
         for name, (reader, _) in found.items():
             if name in declared:
@@ -74,6 +72,25 @@ class Columns:
 
     def notes(self, used: Collection[str]) -> list[str]:
         return notes_on({name: x for name, x in self._readers.items() if name in used})
+
+    def _ask(self, questions: Mapping[str, probes.Question]) -> dict[str, probes.Glance]:
+        if not questions:
+            return {}
+        if self._typed:
+            return probes.glances(questions, self._typed.heads(questions))
+        return self._table.glance(partial(probes.glances, questions))
+
+    def _require_dates(self) -> None:
+        """A format that was given for a frame's text must suit some of it."""
+        questions = {
+            name: probes.Question(notation, False)
+            for name, notation in self.notations.items()
+            if notation.date_format and self.kinds.get(name) == "text"
+        }
+        readers = [glance.reader for glance in self._ask(questions).values()]
+        if readers and not any(x and x.dates and not x.dates.is_inferred for x in readers):
+            format = next(iter(questions.values())).stated.date_format
+            raise DataError(f"No column of text has dates like {format!r}.")
 
     def _adopt(self, name: str, reader: CellReader) -> None:
         self._readers[name] = reader

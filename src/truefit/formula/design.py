@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from truefit.errors import DataError, listed
-from truefit.formula import stored
+from truefit.formula import dates, stored
 from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.calls import suggestion
 from truefit.formula.expressions import Recurrences, unknown_column
@@ -19,7 +19,7 @@ from truefit.formula.precedence import precedence
 from truefit.moments.precedence import Term
 from truefit.rows import Rows
 from truefit.sources.frames import index_of
-from truefit.sources.objects import is_from, kind_of_type
+from truefit.sources.objects import is_from, kind_of_value
 from truefit.tables import open_table
 from truefit.tables.marks import is_missing
 from truefit.tables.meaning import as_meant
@@ -128,7 +128,10 @@ class FormulaDesign:
     def column(self, name: str, values: pl.Series, table: Table) -> pl.Series:
         """A numeric variable's column from a batch of `table`, as the model reads it."""
         notation = self._notations_in(table).get(name, PLAIN)
-        return as_series(as_meant(values, self._layout.model.kinds[name], notation, False))
+        values = as_series(as_meant(values, self._layout.model.kinds[name], notation, False))
+        if values.dtype == pl.Duration:
+            return pl.Series(dates.count(values.fill_null(strategy="zero"), self._date_unit))
+        return values
 
     def number_clusters(self, table: Table) -> dict[str, Numbering]:
         """Every cluster label in a table, for `read_table`'s `groups`."""
@@ -245,4 +248,4 @@ def _are_bare_values(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.ndim < 2 and not data.dtype.names
     is_series = isinstance(data, pl.Series) or is_from("pandas", data) and np.ndim(data) == 1
-    return is_series or kind_of_type(type(data)) not in ("text", "other")
+    return is_series or kind_of_value(data) not in ("text", "other")

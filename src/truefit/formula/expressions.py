@@ -23,12 +23,11 @@ from truefit.formula.arithmetic import (
 from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, flag, function_of, nearest, suggestion
 from truefit.formula.levels import Numbering
-from truefit.formula.spelling import spell_constant
+from truefit.formula.spelling import are_same_text, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import MAX_DEGREE, Recurrence
-from truefit.sources.labels import PADDING, tidy
 from truefit.tables.table import Kind
-from truefit.tables.values import Values, as_series
+from truefit.tables.values import as_series
 
 Recurrences = Mapping[str, Recurrence]
 _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
@@ -128,7 +127,7 @@ class Compiler:
             return _constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
-            return Expression(kind, lambda block, _: _tidied(block.columns[name]))
+            return Expression(kind, lambda block, _: as_series(block.columns[name]).cast(pl.String))
         self.columns[name] = True
         return Expression(kind, lambda block, _: block.numbers(name))
 
@@ -182,7 +181,7 @@ class Compiler:
         if operator in ("==", "!=") and "text" in (first.kind, second.kind):
             if first.kind == second.kind:
                 return _applied(
-                    node, "boolean", lambda a, b: compare(np.asarray(a == b), True), first, second
+                    node, "boolean", lambda a, b: compare(are_same_text(a, b), True), first, second
                 )
             text, value = (first, right) if first.kind == "text" else (second, left)
             if not text.is_constant and (level := literals.literal(value)) is not None:
@@ -201,6 +200,11 @@ class Compiler:
         if other.kind == "number" and is_text:
             return _constant(node, literals.as_number(node))
         expression = self._compile(node)
+        if other.kind == "duration" and expression.is_constant:
+            raise node.error(
+                "A number has no unit, so it cannot be compared with a duration. To compare in "
+                "the unit that the summary states, put the duration in as.numeric(...)."
+            )
         # Without its quotes, 2024-01-31 would be a subtraction.
         if other.kind == "date" and expression.is_constant and expression.kind != "date":
             return _date(node)
@@ -218,13 +222,6 @@ class Compiler:
         return Expression("number", evaluate, stage=x.stage + 1)
 
 
-def _tidied(labels: Values) -> pl.Series:
-    text = as_series(labels).alias("").cast(pl.String)
-    if not text.str.contains("^[^!-~]|[^!-~]$|[\u0300-\U0010ffff]").any():
-        return text
-    return text.str.strip_chars(PADDING).str.normalize("NFC")
-
-
 def _numeric(node: Node, expression: Expression) -> Expression:
     if expression.kind == "text":
         raise node.error(f"{node.text!r} is text, but a number is needed here.")
@@ -233,7 +230,7 @@ def _numeric(node: Node, expression: Expression) -> Expression:
 
 def _constant(node: Node, value: Any) -> Expression:
     if isinstance(value, str):
-        return Expression("text", lambda *_: tidy(value), is_constant=True)
+        return Expression("text", lambda *_: value, is_constant=True)
     if not math.isfinite(value):
         raise node.error("This number is too large.")
     kind: Kind = "boolean" if isinstance(value, bool) else "number"

@@ -21,7 +21,7 @@ from truefit.formula.transforms import Recurrence
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.rows import Dropped, Rows
 from truefit.tables.dates import century_advice
-from truefit.tables.frames import MemoryTable
+from truefit.tables.frames import LazyTable, MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
 
@@ -48,7 +48,8 @@ def learn(
     # Checking against a protocol would take a noticeable share of a small fit.
     parts = cast(PartedTable, table) if hasattr(table, "fold") else OnePart(table)
     memory = table if isinstance(table, MemoryTable) else None
-    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts, memory)
+    typed = table if isinstance(table, MemoryTable | LazyTable) else None
+    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts, typed)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")

@@ -12,7 +12,7 @@ import polars as pl
 from truefit.formula.hashing import FEW, Strings, first_rows
 from truefit.formula.spelling import as_numbers_or_codes, spell
 from truefit.sources.labels import WHOLE_WITH_POINT, key_of, tidy
-from truefit.tables.numerals import has_leading_zero
+from truefit.tables.numerals import all_in_ascii, has_leading_zero
 from truefit.tables.table import Kind
 from truefit.tables.values import Values, as_series, kind_of
 
@@ -91,7 +91,8 @@ class Numbering:
             return self._codes_of(spell(distinct, own_kind), own_kind).take(index)
         self._has_text = True
         if self.kind == "number":
-            text = distinct.alias("").cast(pl.String).str.replace(WHOLE_WITH_POINT, "${1}${2}")
+            text = all_in_ascii(distinct.alias("").cast(pl.String))
+            text = text.str.replace(WHOLE_WITH_POINT, "${1}${2}")
         else:
             text = spell(distinct, self.kind)
         return self._codes_of(text, self._meaning_of_text()).take(index)

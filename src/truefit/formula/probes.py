@@ -29,11 +29,13 @@ class Glance(NamedTuple):
     may_be_identifier: bool
 
 
-def glances(questions: Mapping[str, Question], sample: pl.DataFrame) -> dict[str, Glance]:
-    return {name: glance(sample.get_column(name), each) for name, each in questions.items()}
+def glances(
+    questions: Mapping[str, Question], sample: pl.DataFrame | Mapping[str, pl.Series]
+) -> dict[str, Glance]:
+    return {name: _glance(sample[name], each) for name, each in questions.items()}
 
 
-def glance(head: pl.Series, question: Question) -> Glance:
+def _glance(head: pl.Series, question: Question) -> Glance:
     values, counts = head.alias("").value_counts().get_columns()
     seen = dict(zip(values.to_list(), counts.to_list(), strict=True))
     seen.pop(None, 0)

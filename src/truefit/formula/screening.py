@@ -11,7 +11,7 @@ from truefit.formula.columns import Columns
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.model import Model, Roles, has_dot, model_of
 from truefit.formula.syntax import Node, parse, quoted
-from truefit.tables.frames import MemoryTable
+from truefit.tables.frames import LazyTable, MemoryTable
 from truefit.tables.notation import PLAIN
 from truefit.tables.parted import PartedTable
 
@@ -24,8 +24,8 @@ _CROWDED = (
 class Screening:
     """The sample only raises a suspicion. The whole column decides, so row order does not."""
 
-    def __init__(self, table: PartedTable, memory: MemoryTable | None) -> None:
-        self._table, self._columns = table, Columns(table, memory)
+    def __init__(self, table: PartedTable, typed: MemoryTable | LazyTable | None) -> None:
+        self._table, self._columns = table, Columns(table, typed)
         self._kinds = self._columns.kinds
         self._found_unfit: dict[str, str] = {}
 
@@ -35,7 +35,8 @@ class Screening:
 
     def default_formula(self, roles: Roles) -> str:
         kinds = self._kinds
-        names = self._offered({*roles.counts, *roles.cluster})
+        taken = *roles.counts, *roles.cluster
+        names = [name for name in kinds if name not in taken and not self._is_index(name)]
         if not names:
             raise FormulaError("The data has no column to take as the response.")
         self._columns.look_into(names[-1:], computed=names[-1:])
@@ -52,7 +53,7 @@ class Screening:
         mentions = _mentions(formula)
         columns, computed = self._columns, {*mentions.computed, *roles.counts}
         taken = {*mentions.left, *roles.counts, *roles.cluster}
-        offered = self._offered(taken) if mentions.has_dot else []
+        offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
         undeclared = dict.fromkeys([*offered, *mentions.outside_factors, *roles.counts])
         declared = mentions.in_factors.difference(undeclared)
         columns.look_into([*undeclared, *declared], computed, declared)
@@ -94,10 +95,8 @@ class Screening:
         undeclared = {v: x for v, x in model.categories.items() if x.node.form == "name"}
         return self._columns.reconsider({x.node.value: levels[v] for v, x in undeclared.items()})
 
-    def _offered(self, taken: Collection[str]) -> list[str]:
-        notations = self._columns.notations
-        names = (name for name in self._kinds if name not in taken)
-        return [name for name in names if not notations.get(name, PLAIN).is_index]
+    def _is_index(self, name: str) -> bool:
+        return self._columns.notations.get(name, PLAIN).is_index
 
     def _usable(
         self, offered: Sequence[str], settled: Collection[str]
@@ -120,6 +119,8 @@ class Screening:
     def _unfit_for_dot(self, name: str) -> str | None:
         if name in self._found_unfit:
             return self._found_unfit[name]
+        if self._is_index(name):
+            return "a pandas index"
         if (kind := self._kinds[name]) == "other":
             return "values that are not numbers, text, Booleans or times"
         return self._unfit_text(name, MAX_DOT_LEVELS) if kind == "text" else None

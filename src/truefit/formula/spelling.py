@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from truefit.errors import listed
+from truefit.sources.labels import PADDING, tidy
 from truefit.tables.numerals import has_leading_zero
 from truefit.tables.table import Kind
 
@@ -36,6 +38,28 @@ def spell(values: pl.Series, kind: Kind) -> pl.Series:
 def spell_constant(value: Any, kind: Kind) -> str:
     """A level as a formula names it."""
     return str(value) if kind == "text" else spell(pl.Series([str(value)]), kind)[0]
+
+
+def are_same_text(first: pl.Series | str, second: pl.Series | str) -> np.ndarray:
+    """Whatever their padding, and however their accents are composed."""
+    if isinstance(first, str):
+        if isinstance(second, str):
+            return np.asarray(tidy(first) == tidy(second))
+        first, second = second, first
+    if not isinstance(second, str):
+        return np.asarray(_tidied(first) == _tidied(second))
+    text, wanted = first.alias(""), tidy(second)
+    same = text == wanted
+    # Other spellings of ASCII start with all of it, or with padding.
+    is_alone = wanted.isascii() and text.str.starts_with(wanted).sum() == same.sum()
+    if is_alone and not ((text < "!").any() or (text >= "\u00a0").any()):
+        return np.asarray(same)
+    distinct = text.unique()
+    return np.asarray(text.is_in(distinct.filter(_tidied(distinct) == wanted).implode()))
+
+
+def _tidied(text: pl.Series) -> pl.Series:
+    return text.alias("").str.strip_chars(PADDING).str.normalize("NFC")
 
 
 def as_numbers_or_codes(labels: list[str]) -> list[str]:

@@ -89,10 +89,12 @@ def _notations(record: dict[str, Any]) -> dict[str, Notation]:
         numbers = [name for name, kind in record["kinds"].items() if kind == "number"]
         return dict.fromkeys(numbers if record["had_decimal_commas"] else (), Notation(decimal=","))
     _require(_dict_of(_is_notation)(record["notations"]), "notations")
-    return {
-        name: PLAIN._replace(**{k: tuple(x) if isinstance(x, list) else x for k, x in own.items()})
-        for name, own in record["notations"].items()
-    }
+    return {name: _notation(own) for name, own in record["notations"].items()}
+
+
+def _notation(record: dict[str, Any]) -> Notation:
+    fields: dict[str, Any] = {k: tuple(x) if isinstance(x, list) else x for k, x in record.items()}
+    return Notation(**fields)
 
 
 def _require(holds: bool, field: str) -> None:
@@ -164,6 +166,7 @@ _FIELDS: dict[str, Check] = {
 _NOTATION_FIELDS: dict[str, Check] = {
     "missing": _are_texts,
     "levels": _are_texts,
+    "rival_formats": _are_texts,
     "is_format_inferred": lambda value: value is True,
     "decimal": lambda value: value in (".", ","),
     "doubts_points": lambda value: value is True,

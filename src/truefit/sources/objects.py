@@ -26,6 +26,11 @@ def kind_of_type(cls: type) -> Kind:
     return "text" if issubclass(cls, str) else "other"
 
 
+def kind_of_value(value: object) -> Kind:
+    cls: Any = type(value)
+    return kind_of_type(cls)
+
+
 def is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64 | datetime.datetime):
         return bool(value != value)  # NaN and NaT
@@ -43,7 +48,8 @@ def as_numbers(values: np.ndarray, types: Collection[type]) -> np.ndarray:
                 whole = values.astype(dtype)
             except (OverflowError, ValueError):
                 continue
-            if Decimal not in types or (whole.astype(object) == values).all():
+            is_sure = dtype is np.int64 and {*types} <= {int, bool}  # other casts may cut or wrap
+            if is_sure or (whole.astype(object) == values).all():
                 return whole
     return values.astype(np.float64)
 

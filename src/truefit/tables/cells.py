@@ -38,7 +38,7 @@ def spread(cells: pl.Series) -> list[str]:
 
 def is_value(cell: str) -> bool:
     """Whether a stripped cell is a number, a date or a truth value, as opposed to a word."""
-    cell = numerals.narrow(cell)
+    cell = numerals.in_ascii(cell)
     if numerals.is_number(cell):
         return not cell.isalpha()  # "inf" is as likely to be a column's name
     return bool(cell.lower() in BOOLEANS or is_date(cell) or numerals.is_amount(cell))
@@ -72,7 +72,8 @@ class CellReader:
     @classmethod
     def of(cls, kind: Kind, notation: Notation) -> "CellReader":
         """For text that is known to be of a kind."""
-        dates = DateStyle.of(notation.date_format, notation.years) if kind == "date" else None
+        style = DateStyle.of(notation.date_format, notation.years)
+        dates = style._replace(rivals=notation.rival_formats) if kind == "date" else None
         doubtful = ".," if notation.doubts_points else ","
         return cls(kind, notation, notation.decimal, doubtful, "".join(notation.symbols), dates)
 
@@ -82,6 +83,7 @@ class CellReader:
             format, is_inferred = self.dates.own_format, self.dates.is_inferred
             return self.stated._replace(
                 date_format=format,
+                rival_formats=self.dates.rivals,
                 is_format_inferred=bool(format) and is_inferred,
                 years=self.dates.years,
             )

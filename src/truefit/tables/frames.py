@@ -88,8 +88,11 @@ class MemoryTable:
         with reading(f"column {name!r}{self._suffix}"):
             return as_series(self._columns[name].read(0, SAMPLE_ROWS, lenient=True))
 
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        return {name: self.head(name) for name in names}
+
     def sample(self) -> pl.DataFrame:
-        return pl.DataFrame({name: self.head(name) for name in self.kinds})
+        return pl.DataFrame(self.heads(self.kinds))
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for part in self.slices(columns, labels, _batch_rows(len(columns))):
@@ -173,9 +176,13 @@ class LazyTable:
         # By position, since Polars takes some names for patterns.
         return self._query.select(pl.nth(self._positions[name]).alias(name) for name in columns)
 
-    def sample(self) -> pl.DataFrame:
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        """Some columns of the sample."""
         with reading(self.name):
-            return _with_usual_dtypes(self._select(self.kinds).head(SAMPLE_ROWS).collect())
+            return _with_usual_dtypes(self._select(names).head(SAMPLE_ROWS).collect()).to_dict()
+
+    def sample(self) -> pl.DataFrame:
+        return pl.DataFrame(self.heads(self.kinds))
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         require_columns(columns, self.kinds, self.name)

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
 from itertools import filterfalse
 
+from truefit.sources.labels import key_of
 from truefit.tables import numerals
 from truefit.tables.cells import BOOLEANS, CellReader, has_letters, is_value
 from truefit.tables.dates import date_style
@@ -14,6 +16,7 @@ from truefit.tables.options import Options
 
 MOST_STEPS = 10  # more different numbers than this are no scale, such as 1, 2, "3+"
 MOST_MARKS = 3  # more different words than this are no marks for missing values
+_ROWS_FOR_ZEROS = 100
 _MAY_START_VALUE = re.compile(r"(?im)^\W*(?:\d|true|false|[a-z]{1,3}[^\w\s]\s*\d|[a-z]+ \d+,? \d)")
 _TWO_CAPITALS = re.compile("[A-Z]{2}")
 _CHOICES = re.compile("([1-9][0-9]?),([1-9][0-9]?)")
@@ -28,8 +31,8 @@ def choose_readers(
     columns: Mapping[str, Sequence[str]], options: Options, separator: str | None
 ) -> dict[str, CellReader]:
     """For a file's columns of stripped cells. `separator` is None for a spreadsheet."""
-    stated = Notation(options.missing, decimal=options.decimal, date_format=options.date_format)
-    verbatim = Notation(options.missing, is_verbatim=True)
+    stated = Notation.of(options)
+    verbatim = Notation(stated.missing, is_verbatim=True)
     readers = {
         name: _choose(cells, verbatim if name in (options.text or ()) else stated)
         for name, cells in columns.items()
@@ -67,7 +70,7 @@ def choose_reader(cells: Sequence[str], stated: Notation, needs_numbers: bool) -
     It is read as a file's is, unless it holds what any program would have loaded as numbers had
     the user not wanted categories: whole numbers, codes, or a few numbers again and again.
     """
-    reader = _choose(cells, stated)
+    reader = _choose(cells, stated, needs_numbers)
     if reader.is_empty:
         return CellReader("text", stated)
     if reader.kind == "number":
@@ -98,7 +101,7 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
         return False
     if numerals.has_leading_zero(text):
         return True
-    marks = distinct.intersection((*reader.marks_met, *(reader.stated.missing or ())))
+    marks = set(filter(is_missing, others)) | distinct.intersection(reader.stated.missing or ())
     if not all(map(has_letters, others - marks)) or marks and not others - marks:
         return False
     if not any("." in number for number in numbers):
@@ -106,12 +109,20 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
     return len(numbers) <= min(MOST_STEPS, len(cells) // 2)
 
 
+def _are_codes(values: Sequence[str]) -> bool:
+    """Whether some start with zeros, and some would be equal as numbers, as 011 and 11 would."""
+    if not numerals.has_leading_zero("\n".join(values[:_ROWS_FOR_ZEROS])):
+        return False
+    codes = set(map(key_of, filter(numerals.is_decimal_numeral, set(values))))
+    return len(set(map(Decimal, codes))) < len(codes)
+
+
 def _is_scale(values: set[str], words: set[str]) -> bool:
     """Such as None, 1, 2 and 3+, where None is a step and no mark."""
     return any(map(has_letters, words)) and len(values - words) <= MOST_STEPS
 
 
-def _choose(cells: Sequence[str], stated: Notation) -> CellReader:
+def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False) -> CellReader:
     kept = stated._replace(decimal=None, date_format=None)
     if stated.is_verbatim:
         return CellReader("text", kept)
@@ -131,6 +142,9 @@ def _choose(cells: Sequence[str], stated: Notation) -> CellReader:
         return CellReader("date", kept, dates=dates, marks_met=marks)
     words = set(filterfalse(numerals.is_written_number, unnumbered))
     if not words or _are_numbers(values, words):
+        if not needs_numbers and _are_codes(values):
+            codes = "Codes in {} differ only in their zeros, so they were kept as text."
+            return CellReader("text", kept, remarks={codes: None})
         reader = _number_reader(values, unusual - words, words, stated.decimal)
         reader.stated, reader.marks_met = stated._replace(date_format=None), marks
         if stated.missing is None and words and _is_scale(set(values), words):
@@ -171,13 +185,15 @@ def _number_reader(
         reader.decimal = "."
     respelt = [cell.replace(",", ".") for cell in unusual] if reader.decimal == "," else unusual
     reader.is_plain = not (words or numerals.others_than(numerals.is_plain_number, respelt))
-    if numerals.has_leading_zero("\n".join(values[:200])):
+    if numerals.has_leading_zero("\n".join(values[:_ROWS_FOR_ZEROS])):
         zeros = "Numbers in {} start with zeros. If they are codes, name them in text=."
         reader.remarks[zeros] = None
     return reader
 
 
 def _settle_decimal(reader: CellReader, cells: Sequence[str], points_are_doubtful: bool) -> None:
+    if reader.decimal == "." and reader.is_plain:
+        return
     text = "\n".join(cells)
     if reader.decimal is None:
         if points_are_doubtful or numerals.points_may_group(text):

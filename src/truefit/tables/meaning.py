@@ -27,7 +27,7 @@ def as_meant(values: Values, kind: Kind, notation: Notation, is_label: bool) -> 
 def _parsed(text: pl.Series, kind: Kind, notation: Notation) -> pl.Series:
     first = strip(str(text.first(ignore_nulls=True)))
     if is_iso_date(first) and not (notation.date_format or "").startswith("%Y-"):
-        notation = notation._replace(date_format=None)  # new data need not be written as the fit's
+        notation = Notation(notation.missing)  # new data need not be written as the fit's
     return CellReader.of(kind, notation).read(text)
 
 

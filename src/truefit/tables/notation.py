@@ -1,5 +1,6 @@
 """How a column is written, which a model keeps so that it reads new data in the same way."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -17,10 +18,16 @@ class Notation(NamedTuple):
     doubts_points: bool = False  # as in 1.060 beside 920
     symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
     date_format: str | None = None
+    rival_formats: tuple[str, ...] = ()  # that fit as well, in another order
     is_format_inferred: bool = False  # so that another file must show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
     is_verbatim: bool = False  # named by the option `text`
     is_index: bool = False  # a pandas index, stored as a column
+
+    @classmethod
+    def of(cls, options: Options) -> "Notation":
+        missing = None if options.missing is None else tuple(options.missing)
+        return cls(missing, decimal=options.decimal, date_format=options.date_format)
 
     def merge(self, later: "Notation") -> "Notation":
         """Of two parts of one column."""
@@ -41,9 +48,12 @@ class Notation(NamedTuple):
             missing=self.missing if own.missing is None else own.missing,
             decimal=own.decimal or self.decimal,
             date_format=own.date_format or self.date_format,
+            rival_formats=own.rival_formats if own.date_format else self.rival_formats,
         )
 
 
+# What pandas calls an index that it has saved, when another program or call has read it back.
+_is_index_name = re.compile(r"Unnamed: 0|__index_level_\d+__").fullmatch
 PLAIN = Notation()
 Notations = Mapping[str, Notation]  # by column. One that is absent is PLAIN.
 
@@ -52,18 +62,18 @@ def stated_notations(
     options: Options | None, kinds: Mapping[str, Kind], index: Collection[str] = ()
 ) -> dict[str, Notation]:
     """For a table whose columns have types, where `decimal` and `date_format` are about text."""
-    notations = {}
-    if options and options.missing is not None:
-        notations = dict.fromkeys(kinds, Notation(options.missing))
-    if options and (options.decimal or options.date_format):
-        if not (texts := [name for name, kind in kinds.items() if kind == "text"]):
-            option = "decimal" if options.decimal else "date_format"
-            raise DataError(f"The option {option} does not apply to data with no column of text.")
-        stated = Notation(options.missing, decimal=options.decimal, date_format=options.date_format)
-        notations |= dict.fromkeys(texts, stated)
-    for name in options and options.text or ():
-        notations[name] = notations.get(name, PLAIN)._replace(is_verbatim=True)
-    for name in index:
+    notations: dict[str, Notation] = {}
+    if options is not None:
+        stated = Notation.of(options)
+        if stated.missing is not None:
+            notations = dict.fromkeys(kinds, Notation(stated.missing))
+        if stated.decimal or stated.date_format:
+            if not (texts := [name for name, kind in kinds.items() if kind == "text"]):
+                option = "decimal" if stated.decimal else "date_format"
+                raise DataError(f"The option {option} does not apply to data with no text.")
+            notations |= dict.fromkeys(texts, stated)
+        notations |= dict.fromkeys(options.text or (), Notation(stated.missing, is_verbatim=True))
+    for name in (*index, *filter(_is_index_name, kinds)):
         notations[name] = notations.get(name, PLAIN)._replace(is_index=True)
     return notations
 

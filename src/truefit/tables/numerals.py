@@ -38,9 +38,12 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 has_leading_zero = re.compile("(?m)^0[0-9]").search  # in any of some lines
 is_decimal_numeral = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)").fullmatch
 
-_FULL_WIDTH = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-%$()"}
-_FULL_WIDTH |= {"\uffe1": "£", "\uffe5": "¥"}
-_TO_NARROW = str.maketrans(_FULL_WIDTH)
+# The zeros of full-width, Arabic, Persian, Devanagari, Bengali and Thai digits.
+_ZEROS = "\uff10\u0660\u06f0\u0966\u09e6\u0e50"
+_IN_ASCII = {chr(ord(zero) + digit): str(digit) for zero in _ZEROS for digit in range(10)}
+_IN_ASCII |= {chr(ord(mark) + 0xFEE0): mark for mark in ".,+-%$()"}
+_IN_ASCII |= {"\uffe1": "£", "\uffe5": "¥", "\u066a": "%", "\u066b": ".", "\u066c": "'"}
+_TO_ASCII = str.maketrans(_IN_ASCII)
 _GAP, _CURRENCY = "[ \u00a0\u202f]*", "[A-Z]{0,3}[$£¥\u0e3f\u20a0-\u20c0]"
 _SYMBOL = f"{_CURRENCY}|%"
 _DIGITS = f"[.,]?[0-9](?:[0-9.,{_SPACERS}]*[0-9])?"
@@ -63,21 +66,25 @@ _AMBIGUOUS = (
 )
 
 
-def narrow(cell: str) -> str:
-    """With ASCII for the full-width digits and signs of East Asian text."""
-    return cell if cell.isascii() else cell.translate(_TO_NARROW)
+def in_ascii(cell: str) -> str:
+    """With ASCII for the digits and signs of other scripts."""
+    return cell if cell.isascii() else cell.translate(_TO_ASCII)
+
+
+def all_in_ascii(cells: pl.Series) -> pl.Series:
+    return cells.str.replace_many(_IN_ASCII)
 
 
 def is_written_number(cell: str) -> bool:
-    return bool(is_amount(cell := narrow(cell)) or is_number(cell))
+    return bool(is_amount(cell := in_ascii(cell)) or is_number(cell))
 
 
 def symbol_of(cell: str) -> str:
-    return found[0] if (found := re.search(_SYMBOL, narrow(cell))) else ""
+    return found[0] if (found := re.search(_SYMBOL, in_ascii(cell))) else ""
 
 
 def digits_of(cell: str) -> str:
-    return found[0] if (found := re.search(_DIGITS, narrow(cell))) else ""
+    return found[0] if (found := re.search(_DIGITS, in_ascii(cell))) else ""
 
 
 def notes_on_amounts(amounts: Collection[str], symbol: str) -> Iterator[str]:
@@ -85,7 +92,7 @@ def notes_on_amounts(amounts: Collection[str], symbol: str) -> Iterator[str]:
         yield "Percentages in {} were read as fractions, so 5% is 0.05."
     elif symbol:
         yield f"Amounts in {{}} were read without their {symbol!r}."
-    if any("(" in narrow(amount) for amount in amounts):
+    if any("(" in in_ascii(amount) for amount in amounts):
         yield BRACKETS_NOTE
 
 
@@ -94,7 +101,7 @@ def bare(cells: pl.Series, symbol: str) -> pl.Series:
     cells = cells.alias("")  # Polars takes names such as "*" for patterns
     if not (symbol or cells.str.contains("[()]|-$|[^\\x00-\\x7f]").any()):
         return cells
-    cells = cells.str.replace_many(_FULL_WIDTH)
+    cells = all_in_ascii(cells)
     is_amount = cells.str.contains(f"^(?:{_AMOUNT})$")
     signed = cells.str.replace(f"{_GAP}(?:{_SYMBOL}){_GAP}", "").str.replace(
         r"^(?:\((.*)\)|(.*)-)$", "-${1}${2}"
@@ -212,7 +219,8 @@ def to_numbers(respelt: pl.Series, are_percentages: bool = False) -> pl.Series:
     if math.isnan(floats.sum()):  # which is far quicker than any expression
         floats = floats.fill_nan(None)
     if may_be_rounded(floats):
-        whole = respelt.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
-        if whole.null_count() == floats.null_count():
-            return whole
+        digits = respelt.str.replace(r"\.0*$", "")
+        for dtype in pl.Int64, pl.UInt64:
+            if (whole := digits.cast(dtype, strict=False)).null_count() == floats.null_count():
+                return whole
     return floats

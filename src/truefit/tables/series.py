@@ -10,7 +10,14 @@ import numpy as np
 import polars as pl
 
 from truefit.sources.frames import as_zero_or_one, decoded
-from truefit.sources.objects import as_numbers, as_times, is_from, is_missing, kind_of_type
+from truefit.sources.objects import (
+    as_numbers,
+    as_times,
+    is_from,
+    is_missing,
+    kind_of_type,
+    kind_of_value,
+)
 from truefit.tables.numerals import may_be_rounded
 from truefit.tables.table import SAMPLE_ROWS, Kind
 from truefit.tables.values import Values, as_series, is_plain_array, kind_of, plain
@@ -214,7 +221,7 @@ def _as_text(values: list[Any]) -> pl.Series:
 def _spelt(value: Any) -> str:
     """A true 1.234 gets a fourth decimal, so that it cannot be taken for thousands."""
     text = str(value)
-    return f"{text}0" if kind_of_type(type(value)) == "number" and text[-4:-3] == "." else text
+    return f"{text}0" if kind_of_value(value) == "number" and text[-4:-3] == "." else text
 
 
 def _from_numbers(values: list[Any], types: set[type]) -> Values:

@@ -64,8 +64,8 @@ def with_usual_dtype(series: pl.Series, label: bool = False) -> pl.Series:
         if label and dtype != pl.Null:
             return series.cast(pl.String)
         floats = series.cast(pl.Float64)
-        if may_be_rounded(floats):
-            whole = series.cast(pl.Int64, strict=False)
+        for integers in (pl.Int64, pl.UInt64) if may_be_rounded(floats) else ():
+            whole = series.cast(integers, strict=False)
             if whole.cast(dtype, strict=False).equals(series):
                 return whole
         return floats
