@@ -65,6 +65,13 @@ def test_an_error_names_the_option_that_settles_it(read, stored, form):
     assert read(stored(rows), **options) == CLEAN
 
 
+def test_a_further_header_may_take_several_lines(read, save):
+    path = save('g,x,y\nGroup,"How\nfar?",How many?\n{1},{2},{3}\n' + as_text(ROWS))
+    with pytest.raises(DataError, match=r"skip=\[2, 3, 4\]"):
+        read(path)
+    assert read(path, skip=[2, 3, 4]) == CLEAN
+
+
 def test_any_of_several_tables(read, stored):
     path = stored([["Title"], [*"abcde"], *OTHERS, [], HEADER, *ROWS, [], [*"abcde"], *OTHERS])
     assert read(path, skip=43, rows=12) == CLEAN

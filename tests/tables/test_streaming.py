@@ -170,7 +170,9 @@ def test_what_the_csv_module_writes_is_read_back_with_its_lines(rows, separator,
         lines.append(f"line {text.getvalue().count(chr(10)) + 1} of the stream")
         writer.writerow(row)
     with mock.patch.object(text_file, "BLOCK_BYTES", block_bytes):
-        batches = list(open_table(io.BytesIO(text.getvalue().encode())).batches(["x", "g", "n"]))
+        # Some row may well be the sum of others, and the count says that it is wanted.
+        table = open_table(io.BytesIO(text.getvalue().encode()), rows=len(rows))
+        batches = list(table.batches(["x", "g", "n"]))
     assert [(float(x), g, n) for batch in batches for x, g, n in batch.frame.rows()] == rows
     assert [locate(row) for frame, locate in batches for row in range(len(frame))] == lines
 

@@ -64,6 +64,13 @@ def test_a_row_of_means_alone(save):
     assert_fits(save("g,x,y\n" + lines(x, y) + f"avg,{x.mean()},{y.mean()}\n"), x, y)
 
 
+def test_a_mean_among_other_statistics_is_refused(save):
+    x, y = columns(30)
+    rows = [summary("", function, x, y) for function in (np.min, np.max, np.mean, np.std)]
+    with pytest.raises(DataError, match="line 34 .* rows=30 "):
+        truefit.lm("y ~ x", save("g,x,y\n" + lines(x, y) + "".join(rows)))
+
+
 def test_totals_of_terms_that_were_rounded_later(save):
     x, y = (100 * each for each in columns(40))
     x, y = x * 1.013, y * 1.007
@@ -108,6 +115,14 @@ def test_subtotals_are_refused_with_their_lines(save, size):
     with pytest.raises(DataError, match=f"line {size + 2} ") as error:
         truefit.lm("y ~ x", path)
     assert_fits(path, x, y, skip=advice(error, "skip"))
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_total_of_more_rows_than_are_listed_is_refused(save, is_first):
+    x, y = columns(30)
+    total, listed = summary("World", np.sum, x, y), lines(x[:22], y[:22])
+    with pytest.raises(DataError, match=f"line {2 if is_first else 24} "):
+        truefit.lm("y ~ x", save("g,x,y\n" + (total + listed if is_first else listed + total)))
 
 
 def test_a_subtotal_above_its_group_is_refused(save):

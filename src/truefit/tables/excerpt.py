@@ -50,7 +50,7 @@ class Excerpt(NamedTuple):
         return Excerpt(self.lines[starts], spans, values, counts, sizes, labels)
 
 
-def is_near(stated: np.ndarray, sums: np.ndarray, share: float | np.ndarray = _NEAR) -> np.ndarray:
+def is_near(stated: np.ndarray, sums: np.ndarray, share: float = _NEAR) -> np.ndarray:
     return np.abs(stated - sums) < share * np.abs(stated)
 
 

@@ -128,7 +128,7 @@ class Extent(ABC):
         self._totals, self._doubts = sorted(lines), doubts
 
     def _note_totals(self, lines: Sequence[int], stated: int) -> None:
-        others = f", as were the other {self.unit}s from {lines[0]} on" * (len(lines) > 1)
+        others = f", with all else from {self.unit} {lines[0]} on" * (len(lines) > 1)
         note = f"The totals at {self._locate([stated], 0)} were left out{others}."
         add_note(self.notes, note)
 

@@ -83,7 +83,7 @@ def find_layout(
         notes.append(f"The unnamed first column of {name} labels the rows, and was left out.")
     if index:
         notes.append(f"In {name}, {listed(index)} had no name, so `.` takes it for an index.")
-    wordy = [row.line for row in takewhile(lambda row: not shape.is_data(row), body[:20])]
+    wordy = [n for row in takewhile(lambda x: not shape.is_data(x), body[:20]) for n in row.lines]
     below = [row for row in rows if row.line >= first_line]
     next_header = _next_header(below, headings) if shape.valued else None
     return Layout(positions, width, filled, first_line, shape.valued, wordy, next_header, index)
@@ -145,10 +145,9 @@ def _find_top(rows: Sequence[Row], options: Options, separator: str | None, name
     if may_have_header and (header := shape.commented_header(comments, separator == WHITESPACE)):
         return _Top(shape, header, rows, comments[-1].line + 1)
     index, has_header = shape.find_top(options.header, name)
-    line, cells = rows[index]
     if not has_header:
-        return _Top(shape, None, rows[index:], line)
-    return _Top(shape, rows[index], rows[index + 1 :], line + 1 + "".join(cells).count("\n"))
+        return _Top(shape, None, rows[index:], rows[index].line)
+    return _Top(shape, rows[index], rows[index + 1 :], rows[index].lines.stop)
 
 
 def _is_row_like(comment: Row, shape: Shape) -> bool:
@@ -185,7 +184,8 @@ def _next_header(body: Sequence[Row], headings: Sequence[str]) -> int | None:
     for before, row in pairwise(body):
         if row.cells == headings and not is_value(headings[0]):
             return row.line
-        if row.line > before.line + 1 or not (before.cells[-1] or any(before.cells[1:])):
+        follows_gap = row.line > before.line + 1 and row.line > before.lines.stop
+        if follows_gap or not (before.cells[-1] or any(before.cells[1:])):
             words = {cell for cell in row.cells if not is_missing(cell)}
             if len(words) > 1 and row.cells[0] == headings[0] and is_words(Row(0, row.cells[:1])):
                 return row.line

@@ -174,9 +174,10 @@ class RecordSplitter(NamedTuple):
                 )
                 if sum(map(self._is_like_row, lines)) > 1:
                     last = row.line + len(lines) - 1
-                    raise DataError(
+                    raise Misfit(
                         f"Line {row.line} of {self.name} opens a quote that takes in the rows down "
-                        f"to line {last}. Correct it, or leave the line out with skip= (--skip)."
+                        f"to line {last}.",
+                        row.line,
                     )
 
     def _is_like_row(self, cells: list[str]) -> bool:

@@ -18,6 +18,11 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def lines(self) -> range:
+        """More than one where a quoted field has line ends."""
+        return range(self.line, self.line + 1 + "".join(self.cells).count("\n"))
+
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The number of fields that holds most of the cells, leaving aside where titles may be."""
@@ -131,7 +136,7 @@ class Shape:
         is_first = not any(map(self._is_wide, self._rows[:index]))
         before, after = self._rows[index - 1], self._rows[min(index + 1, len(self._rows) - 1)]
         # The second test tells a gap below a title from those of a double-spaced file.
-        follows_gap = row.line > before.line + 1 and after.line == row.line + 1
+        follows_gap = row.line > before.lines.stop and after.line == row.lines.stop
         return (
             is_words(row) or (is_first and self._reads_as_names(row) and len(cells) == self.width),
             len(cells) == self.width or filled_width([row], len(cells)) == self._used,

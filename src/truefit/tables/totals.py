@@ -82,30 +82,28 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
     first = max(end - _CLOSING_ROWS, 2)
     if first >= end:
         return None
-    stated = table.values[first:end]
+    stated = table.values[first:end, None]
     sums, counts = (each[: end - 1].cumsum(axis=0)[first - 1 :] for each in table[2:4])
-    has_gaps = counts[-1] < table.spans[: end - 1].sum()
-    is_sum = is_near(stated[:, None], sums, np.where(has_gaps, 0.25, 0.05))
-    may_be_sum = _is_worth_weighing(is_sum, stated[:, None], table.sizes[:first].max(axis=0))
+    largest, is_blank = table.sizes[:first].max(axis=0), table.counts[first:end, None] == 0
+    may_be_mean = (is_blank | (np.abs(stated - sums / counts) < 0.02 * largest)).all(axis=2)
     best, cut, found = None, end, end
-    for entry, stop in first + np.argwhere(np.tril(may_be_sum))[::-1]:
-        evidence = _weigh_sums(table, entry, slice(0, stop), stop - 1)
-        # Rows between the terms and their sum need an explanation, so they must earn it.
-        evidence = evidence._replace(chance=evidence.chance * 10.0 ** (entry - stop))
-        if evidence.chance < (best.chance if best else _DOUBTFUL):
-            best, cut, found = evidence, stop, entry
-    may_be_mean = np.abs(stated - sums / counts) < 0.05 * table.sizes[:first].max(axis=0)
-    may_be_mean |= table.counts[first:end] == 0
-    for entry in (first + np.flatnonzero(may_be_mean.all(axis=1))).tolist():
-        if entry < cut and (means := _weigh_means(table, entry, slice(0, entry))).is_certain:
-            best, cut, found = means, entry, entry
+    for weigh, is_candidate in (
+        (_weigh_sums, _may_be_sum(stated, sums, largest)),
+        (_weigh_means, may_be_mean),
+    ):
+        for entry, stop in (first + np.argwhere(np.tril(is_candidate))[::-1]).tolist():
+            evidence = weigh(table, entry, slice(0, stop))
+            # Rows between the terms and their summary need an explanation, so they must earn it.
+            evidence = evidence._replace(chance=evidence.chance * 10.0 ** (entry - stop))
+            if evidence.chance < (best.chance if best else _DOUBTFUL):
+                best, cut, found = evidence, stop, entry
     if best is None:
         return None
     terms = slice(0, cut)
     are_explained = all(
         entry == found
         or _weigh_means(table, entry, terms).is_exact
-        or _weigh_sums(table, entry, terms, cut - 1).chance < _DOUBTFUL
+        or _weigh_sums(table, entry, terms).chance < _DOUBTFUL
         for entry in range(cut, end)
     )
     if not are_explained and best.chance >= _CERTAIN:
@@ -124,14 +122,14 @@ def _opening_row(table: Excerpt, end: int) -> Totals | None:
         stated, below = table.values[entry], slice(entry + 1, end)
         sums = table.values[below].cumsum(axis=0)
         largest = np.maximum.accumulate(table.sizes[below])
-        if entry == 0 and _is_worth_weighing(is_near(stated, sums[-1], 0.25), stated, largest[-1]):
-            evidence = _weigh_sums(table, 0, below, 1)
+        if entry == 0 and _may_be_sum(stated, sums[-1], largest[-1]):
+            evidence = _weigh_sums(table, 0, below)
             if evidence.chance < _DOUBTFUL:
                 return evidence.of([0], 0, evidence.is_certain)
         is_sum = is_near(stated, sums) & (table.sizes[entry] > largest)
         if is_subtotal_like(stated, sums, largest).any():
             count = 1 + np.where(is_sum, np.abs(sums / stated - 1), 1).sum(axis=1).argmin()
-            evidence = _weigh_sums(table, entry, slice(entry + 1, entry + 1 + count), entry + 1)
+            evidence = _weigh_sums(table, entry, slice(entry + 1, entry + 1 + count))
             if evidence.is_exact and evidence.chance * count < _CERTAIN:
                 return evidence.of([entry], entry, False)
     return None
@@ -149,7 +147,7 @@ def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, _Evidence]]:
     start, bound = 0, _CERTAIN
     for _ in range(_MOST_SUBTOTALS):
         for entry in table.running_totals(start)[:_CLOSING_ROWS]:
-            evidence = _weigh_sums(table, entry, slice(start, entry), entry - 1)
+            evidence = _weigh_sums(table, entry, slice(start, entry))
             # Any row might have matched, and after one subtotal others are expected.
             if entry < end and evidence.is_exact and evidence.chance * (entry - start) < bound:
                 yield entry, evidence
@@ -159,13 +157,13 @@ def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, _Evidence]]:
             return
 
 
-def _is_worth_weighing(is_sum: np.ndarray, stated: np.ndarray, largest: np.ndarray) -> np.ndarray:
+def _may_be_sum(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
     """Along the last axis. Among mixed signs, one value or another is often near its sum."""
-    is_common = 2 * is_sum.sum(axis=-1) >= (stated != 0).sum(axis=-1).clip(min=1)
-    return is_common | (is_sum & (np.abs(stated) > largest)).any(axis=-1)
+    is_common = 2 * is_near(stated, sums).sum(axis=-1) >= (stated != 0).sum(axis=-1).clip(min=1)
+    return is_common | (is_near(stated, sums, 0.5) & (np.abs(stated) > largest)).any(axis=-1)
 
 
-def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Evidence:
+def _weigh_sums(table: Excerpt, entry: int, terms: slice) -> _Evidence:
     stated, is_stated = table.values[entry], table.counts[entry] > 0
     sums, counts = table.values[terms].sum(axis=0), table.counts[terms].sum(axis=0)
     size, largest = np.abs(stated), table.sizes[terms].max(axis=0)
@@ -180,10 +178,16 @@ def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Ev
         rounding,
         rounding + 0.005 * size + unseen,
     ]
+    # So may it cover rows that are not listed, as World does below the largest countries.
+    exceeds = ~is_stated | (is_near(stated, sums, 0.5) & (1.05 * size > np.abs(sums)))
+    label = _label_chance(table, slice(entry, entry + 1), terms)
+    if label < 1 or (exceeds.all() and is_stated.sum() > 1):
+        allowed.append(exceeds * size / 2)
     is_within = [np.abs(stated - sums) <= each for each in allowed]
     width = np.maximum(2 * np.select(is_within, allowed, np.inf), unit)
     chances = width / np.maximum(size, largest / 2) * np.minimum((largest / size) ** 2, 1)
     # In 1, 2, 3 and in any series that doubles, a value is the sum of those before it.
+    neighbour = terms.start if terms.start > entry else terms.stop - 1
     further = np.clip(2 * neighbour - entry, 0, len(table.lines) - 1)
     bend = np.abs(stated - 2 * table.values[neighbour] + table.values[further])
     is_series = (np.abs(largest / size - 0.5) < 0.01) | (bend < 1e-6 * size)
@@ -197,7 +201,6 @@ def _weigh_sums(table: Excerpt, entry: int, terms: slice, neighbour: int) -> _Ev
     )
     if table.spans[entry] > 1 or not (count := int(is_sum.sum())):
         return _Evidence(1, [], False, False)
-    label = _label_chance(table, slice(entry, entry + 1), terms)
     # Columns that are multiples of one another agree for one reason, and count once.
     order = np.argsort((largest / size)[is_sum])
     steps = np.diff(np.log(largest / size)[is_sum][order], prepend=-np.inf)
@@ -221,8 +224,8 @@ def _weigh_means(table: Excerpt, entry: int, terms: slice) -> _Evidence:
     spread = np.ma.median(np.ma.array(deviations, mask=~is_single), axis=0).filled(0)
     columns = np.flatnonzero(is_mean & (unit < spread) & (table.values[entry] != 0))
     label = _label_chance(table, slice(entry, entry + 1), terms)
-    chance = 10 * (unit / spread)[columns].prod() * label
-    return _Evidence(chance, columns.tolist(), True, len(columns) < 2)
+    chance = 100 * (unit / spread)[columns].prod() * label if len(columns) > 1 else 1
+    return _Evidence(chance, columns.tolist(), True, False)
 
 
 def _are_means(table: Excerpt, entry: int, terms: slice) -> tuple[np.ndarray, np.ndarray]:
