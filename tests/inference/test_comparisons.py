@@ -90,6 +90,10 @@ def test_fits_that_cannot_be_compared(frame):
     fit, shuffled = truefit.lm("y ~ x + z", frame), frame.sample(frac=1, random_state=0)
     close(fit.f_test(truefit.lm("y ~ x", shuffled.assign(x=shuffled.x * -9))), fit.test("z"))
     close(fit.f_test(truefit.lm("y ~ scale(x)", frame)), fit.test("z"))
+    coarse = frame.assign(region=frame.g // 2)
+    with pytest.warns(truefit.CollinearityWarning):
+        both = truefit.lm("y ~ factor(region) + factor(g)", coarse)
+    close(both.f_test(truefit.lm("y ~ factor(region)", coarse)).value, both.anova()["f"][1])
     weighted = truefit.lm("y ~ x + z", frame, weights="w")
     for message, larger, smaller in [
         ("offsets must be", fit, truefit.lm("y ~ x + offset(z^2)", frame)),
@@ -160,6 +164,7 @@ def test_the_ways_to_give_a_new_rows_weight(frame):
             ("60 rows, but weights has 59", w[1:]),
             ("60 rows, but weights has 120", np.r_[w, w]),
             ("wait", "wait"),
+            ("different indexes", frame.w[::-1]),
         ]:
             with pytest.raises(truefit.DataError, match=message):
                 fit.predict_interval(frame[["x"]], weights=weights)

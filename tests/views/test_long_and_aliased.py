@@ -27,6 +27,14 @@ def test_the_summary_folds_a_long_category_and_shows_every_other_term(long):
     assert float(row.split()[1]) == pytest.approx(fit.params[fit.names.index("a:b")], rel=1e-5)
 
 
+def test_so_does_a_comparison():
+    rng = np.random.default_rng(1)
+    a, b, y = rng.normal(size=(3, 700))
+    table = {"a": a, "b": b, "y": y, "g": np.arange(700) % 70}
+    summary = truefit.compare("y ~ a:b + factor(g)", table).summary()
+    assert "... 66 more of factor(g)" in summary and "\na:b " in summary
+
+
 def test_so_does_the_plot(long):
     fit, _ = long
     figure = fit.plot(kind="coefficients")

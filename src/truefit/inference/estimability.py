@@ -28,10 +28,12 @@ _FIFTEEN_DIGITS = 1e-14  # the error of a value that was saved with so many, and
 class Estimability:
     """Checks the rows of one call, and remembers those that fail for a single warning."""
 
-    def __init__(self, null_space: NullSpace) -> None:
+    def __init__(self, null_space: NullSpace, aliased: Sequence[int]) -> None:
+        self._aliased = np.array(aliased, np.intp)  # positions among the predictors
         self.departures, self.tolerances = null_space
         self.count, self._first, self._is_broken = 0, "", np.zeros(len(self.tolerances), bool)
         self._names: Sequence[str] = ()
+        self._errors: dict[bytes, Combinations] = {}  # by the columns' roundings
 
     @staticmethod
     def of_predictions(solution: Solution) -> "Estimability | None":
@@ -40,7 +42,7 @@ class Estimability:
             return None
         if solution.factor and solution.aliased:
             return _ByFactor(solution.factor, np.ones(len(solution.aliased), bool))
-        return solution.null_space and Estimability(solution.null_space)
+        return solution.null_space and Estimability(solution.null_space, solution.aliased)
 
     @staticmethod
     def of_intervals(solution: Solution) -> "Estimability | None":
@@ -75,14 +77,16 @@ class Estimability:
         dense = np.arange(rows.dense_count) if rows.positions is None else rows.positions
         roundings[dense + 1] = column_roundings(rows.dense)[1:]
         roundings = np.maximum(_ROUNDINGS * roundings, _FIFTEEN_DIGITS) * (roundings > 0)
-        own = self.departures
-        errors = Combinations(np.abs(own.matrix) * roundings, own.exponents, 0 * own.shifts, True)
+        if (key := roundings.tobytes()) not in self._errors:
+            own = self.departures
+            matrix, no_shifts = np.abs(own.matrix) * roundings, np.zeros(len(roundings))
+            self._errors[key] = Combinations(matrix, own.exponents, no_shifts, is_plain=True)
         sizes = replace(
             rows,
             dense=[np.abs(array, dtype=float) for array in rows.dense],
             sparse=rows.sparse and rows.sparse._replace(values=np.abs(rows.sparse.values)),
         )
-        return errors.of(sizes)
+        return self._errors[key].of(sizes)
 
     def warning(self, what: str, *, counts_rows: bool = True) -> CollinearityWarning:
         """Why `what`, such as "prediction", is NaN for the rows that have failed."""
@@ -95,7 +99,8 @@ class Estimability:
         )
 
     def _relations(self) -> str:
-        return "some columns were a linear combination of others"
+        names = [self._names[position] for position in self._aliased]
+        return f"{listed(names) or 'some columns'} depended linearly on the other columns"
 
     def report(self, what: str) -> None:
         """Warn, if any row has failed."""
@@ -108,26 +113,22 @@ class _ByFactor(Estimability):
 
     def __init__(self, factor: Factor, which: np.ndarray) -> None:
         moments, relations = factor.moments, departures(factor, which)
-        self._aliased, self._residual_norms = (
-            factor.aliased[which],
-            factor.relation_tolerances[which],
-        )
+        aliased, self._residual_norms = factor.aliased[which], factor.relation_tolerances[which]
         self._leverage = Leverage(factor)
         # A column of zeros has no scale, and the least would overflow a new value.
         is_zero = ((moments.squares == 0) & (moments.shifts == 0))[: len(relations.shifts)]
         relations = replace(relations, exponents=np.where(is_zero, 0, relations.exponents))
         self._kinds = np.select(
-            [is_zero[self._aliased], factor.is_varying(self._aliased)],
+            [is_zero[aliased], factor.is_varying(aliased)],
             ["0", "a linear combination of other columns"],
             "constant",
         )
         # One of the fit's own rows may hold all that a relation leaves over.
         log_weight = moments.log_weights / moments.nobs - moments.weight_exponent * math.log(2)
-        worst = (factor.relation_residuals + np.sqrt(factor.relation_errors))[which] * math.exp(
-            -log_weight / 2
-        )
+        norms = factor.relation_residuals + np.sqrt(factor.relation_errors)
+        worst = norms[which] * math.exp(-log_weight / 2)
         typical = self._residual_norms / math.sqrt(moments.gram[0, 0])
-        super().__init__(NullSpace(relations, 2 * worst + typical))
+        super().__init__(NullSpace(relations, 2 * worst + typical), (aliased - 1).tolist())
 
     def _allowances(self, rows: Rows) -> np.ndarray:
         """And through the relation's own error, which grows with distance from the data."""
@@ -137,8 +138,8 @@ class _ByFactor(Estimability):
     def _relations(self) -> str:
         facts = []
         for kind in np.unique(self._kinds[self._is_broken]):
-            columns = self._aliased[self._is_broken & (self._kinds == kind)]
-            names = [self._names[column - 1] for column in columns]
+            positions = self._aliased[self._is_broken & (self._kinds == kind)]
+            names = [self._names[position] for position in positions]
             facts.append(f"{listed(names)} {'was' if len(names) == 1 else 'were each'} {kind}")
         return " and ".join(facts)
 

@@ -1,6 +1,5 @@
 """Confidence and prediction intervals at new rows."""
 
-import numbers
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
@@ -15,6 +14,7 @@ from truefit.options import check_choice, check_level
 from truefit.rows import Rows
 from truefit.sources.arrays import ArrayDesign
 from truefit.sources.checks import refuse_weight
+from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import check_count, read_column, read_numbers
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def read_new_rows(
     design: Design, data: Any, kind: str | None, weights: Any, **options: Any
 ) -> Iterator[Rows]:
     """The rows for an interval of some kind, with the weights that their scatter depends on."""
+    require_one_index([("the data", index_of(data)), ("weights", index_of(weights))])
     if isinstance(design, ArrayDesign):
         if isinstance(weights, str):
             weights = _named_column(data, weights)
@@ -77,7 +78,7 @@ def with_weights(
             _require_no_weights(design)
         yield from blocks
         return
-    is_single = isinstance(weights, numbers.Real)
+    is_single = np.isscalar(weights) or (isinstance(weights, np.ndarray) and not weights.ndim)
     column = [weights] if is_single else weights
     column = read_column(column, "weights", read_numbers(column, "weights").count)
     start = 0

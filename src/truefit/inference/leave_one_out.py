@@ -80,7 +80,7 @@ def leave_one_out(
             with np.errstate(all="ignore"):  # such a row is refitted below
                 out[which] /= divisors
             out[which] *= units[which]
-            for at in np.flatnonzero(complement + least < floors.max()):
+            for at in np.flatnonzero(complement + least < floors.max()).tolist():
                 for k in np.flatnonzero(divisors[:, at] < floors):
                     line = refit(span.start + at, ridges[k])[which].line
                     out[which, k, at] = line.residuals(one.part(at, at + 1))[0]

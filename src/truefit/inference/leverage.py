@@ -20,6 +20,7 @@ from truefit.solvers.solution import Solution
 Result = TypeVar("Result")
 
 _ROW_OVERHEAD = 200  # of the arithmetic that follows a mapping, in multiply-adds
+_ENTRY_WORK = 40  # of a sparse entry in one combination, likewise
 _MARGIN = 1e9  # of a figure over its possible error, to leave eight digits
 _TYPICAL = 0.1  # of the moments' bound on their noise
 # No more than a few rows for each parameter can be this extreme. It is not a simple fraction,
@@ -29,12 +30,21 @@ _HIGH_LEVERAGE = 0.9
 _LEAST_ERROR = 2.0**-50  # of a leverage
 
 
+def values_per_row(rows: Rows) -> int:
+    """That are stored, on average, with the constant."""
+    entries = rows.sparse.starts[-1] - rows.sparse.starts[0] if rows.sparse else 0
+    return 1 + rows.dense_count + math.ceil(entries / max(rows.count, 1))
+
+
 def in_parts(
     rows: Rows, mapping: Combinations, task: Callable[[Rows, slice], Result], held: int = 0
 ) -> Iterator[Result]:
     """A task's results on runs of rows, of which `held` values each fit in the cache."""
     held = max(held, 8 if mapping.is_plain else len(mapping.matrix[0]))
-    work = mapping.row_work + _ROW_OVERHEAD + 4 * held
+    work = mapping.row_work
+    if rows.sparse is not None:
+        work = _ENTRY_WORK * values_per_row(rows) * len(mapping.matrix[0])
+    work += _ROW_OVERHEAD + 4 * held
     spans = threads.spans(rows.count, work, most=max((1 << 18) // held, 1024))
     if len(spans) == 1:
         return iter([task(rows, slice(0, rows.count))])

@@ -147,7 +147,10 @@ def _require_same_predictors(
         and inputs[1]
         and (outside := [name for name in inputs[1] if name not in inputs[0]])
     ):
-        raise Error(f"The fits are not nested: only the smaller uses {listed(outside)}.")
+        raise Error(
+            f"The fits are not nested: only the smaller uses {listed(outside)}. If the larger's "
+            "terms reproduce that, as states do regions, add it to the larger too."
+        )
     ours, theirs = _names(larger) or {}, _names(smaller) or {}
     tolerance = _SAME_COLUMN + mine.correlation_error + other.correlation_error
     for name, rival in _rivals(larger, smaller):

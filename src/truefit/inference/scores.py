@@ -11,7 +11,7 @@ from truefit import threads
 from truefit.combination import BLAS_ALONE, plain_product
 from truefit.inference.clusters import RunningSums, SparseSums
 from truefit.inference.coordinates import split_columns
-from truefit.inference.leverage import RowMetrics, in_parts
+from truefit.inference.leverage import RowMetrics, in_parts, values_per_row
 from truefit.kernels.sparse_forms import add_outer_products, add_pairs
 from truefit.moments.summing import sum_rows
 from truefit.rows import Rows
@@ -76,8 +76,7 @@ class SparseScores:
         self._metrics, self.axes, self.shifts = metrics, None, metrics.leverage.basis.shifts
 
     def width(self, rows: Rows) -> int:
-        entries = rows.sparse.starts[-1] - rows.sparse.starts[0] if rows.sparse else 0
-        return 1 + rows.dense_count + math.ceil(entries / rows.count)
+        return values_per_row(rows)
 
     def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
         width = self.width(rows)

@@ -3,6 +3,7 @@
 import textwrap
 from typing import TYPE_CHECKING
 
+from truefit.views.folding import table_rows
 from truefit.views.summary import title
 from truefit.views.text import Summary, compose, counted, number
 
@@ -13,13 +14,13 @@ _MOST_ROWS, _WIDTH = 60, 100
 
 
 def summarise_comparison(runs: "Comparison") -> Summary:
+    layout = table_rows(runs.exact.design, _MOST_ROWS, _MOST_ROWS - 1)
     names = [
-        name if len(name) <= 24 else f"{name[:11]}...{name[-10:]}" for name in runs.exact.names
+        name if len(name) <= 24 or position is None else f"{name[:11]}...{name[-10:]}"
+        for position, name in layout
     ]
-    if len(names) > _MOST_ROWS:
-        names[_MOST_ROWS:] = [f"... and {len(names) - _MOST_ROWS:,} more"]
     stubs = ["", *names, "", "loss", "distance", "epochs", "converged", "time (ms)"]
-    columns = [_column(runs, label, len(names)) for label in runs.seconds]
+    columns = [_column(runs, label, [position for position, _ in layout]) for label in runs.seconds]
     heading = [
         *textwrap.wrap(title(runs.exact)[0], _WIDTH),
         counted(runs.exact.nobs, "observation"),
@@ -36,16 +37,16 @@ def summarise_comparison(runs: "Comparison") -> Summary:
     return compose(heading, list(zip(stubs, *columns, strict=True)), [notes, failures])
 
 
-def _column(runs: "Comparison", label: str, rows: int) -> list[str]:
+def _column(runs: "Comparison", label: str, positions: list[int | None]) -> list[str]:
     fit = runs.fits.get(label)
     if fit is None:
-        return [label, *["-"] * rows, "", "-", "-", "-", "failed", "-"]
-    params = [number(value) for value in fit.params[:_MOST_ROWS]]
+        return [label, *["-"] * len(positions), "", "-", "-", "-", "failed", "-"]
+    params = ["" if position is None else number(fit.params[position]) for position in positions]
     epochs, milliseconds = len(fit.history), runs.seconds[label] * 1e3
     return [
         label,
         *params,
-        *[""] * (rows + 1 - len(params)),
+        "",
         number(fit.loss, 7),
         number(runs.distances[label], 2),
         f"{epochs:,}" if epochs else "-",

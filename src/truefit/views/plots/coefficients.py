@@ -54,7 +54,9 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     for row, positions in enumerate(folded.values(), len(shown)):
         _draw_folded(axes, subject, row, positions)
     ends = [np.fmax.reduce(np.abs(fit.slopes[positions])) for positions in folded.values()]
-    if _spread_out(axes, np.r_[fit.params[shown], ends]):
+    # An estimate that is tiny by chance says nothing of its units, and its error does.
+    errors = fit.se[shown] if fit.has_inference else 0.0
+    if _spread_out(axes, np.r_[np.fmax(np.abs(fit.params[shown]), errors), ends]):
         across += " (log scale)"
     names = fit.names
     labels = [shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *folded]]

@@ -51,6 +51,8 @@ def _draw(axes: Axes, survey: Survey, kind: str) -> None:
     describe(axes, *labels)
     if len(survey.clouds[kind].counts):
         draw(axes, survey, survey.clouds[kind])
+    elif survey.undetermined == survey.nobs:
+        say(axes, "The data do not determine these rows' fitted values.")
     elif survey.is_perfect:
         say(axes, "The fit is perfect, so there is no scatter to show.")
     else:

@@ -45,7 +45,7 @@ class Survey:
         self.clouds = {kind: Cloud(len(AXES[kind])) for kind in kinds}
         self.outlying, self.influential = Standouts(3), Standouts(5)
         self.nobs = self.outliers = self.influencers = self.interpolated = 0
-        self.is_weighted = False
+        self.undetermined, self.is_weighted = 0, False
         self._variance, self._influence = Accumulator(), influence
         for part in parts_of(subject.weighted_blocks()):
             self._add(part)
@@ -71,6 +71,7 @@ class Survey:
         self.outlying.add(np.abs(standardised), part.rows.locate, columns)
         self.influential.add(columns["cooks"], part.rows.locate, columns)
         self.nobs += int(counts.sum())
+        self.undetermined += int(counts[np.isnan(columns["fitted"])].sum())
         self.outliers += int(counts[np.abs(columns["rstudent"]) > self.outlier_limit].sum())
         self.influencers += int(counts[columns["cooks"] > INFLUENTIAL].sum())
         self.interpolated += int(
