@@ -21,7 +21,7 @@ _SLOPES, _RESIDUALS, _CENTRED_RESIDUALS = "slopes", "residuals", "residuals with
 
 
 class Accumulator:
-    """A summary of rows, whose size depends on the columns alone.
+    """The moments of rows, whose size depends on the columns alone.
 
     Any split of the rows into batches, in any order, gives the same fit to the promised digits.
     A batch that is refused leaves it unchanged. It can be pickled, and shared between threads.
@@ -40,11 +40,11 @@ class Accumulator:
         factor, accumulator, fits = fit.solution.factor, cls(), (fit, *others)
         if not factor or not isinstance(fit.design, ArrayDesign):
             raise Error(
-                "Rows can be added only to a direct fit on arrays, which has their summary."
+                "Rows can be added only to a direct fit on arrays, which has their moments."
             )
         if any(each.solution.factor is not factor for each in others):
             raise Error(
-                "These fits do not share one summary, so rows cannot be added to them together."
+                "These fits do not share their moments, so rows cannot be added to them together."
             )
         predictors = factor.moments.predictors
         moments = factor.moments.take(
@@ -167,7 +167,7 @@ class Accumulator:
 
 
 def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumulator | None:
-    """Of these fits' rows, if their own summary is too coarse to go on from with like options."""
+    """Of these fits' rows, if their own moments are too coarse to go on from with like options."""
     solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
     if not factor or factor.moments.is_exact or solutions[-1].factor is not factor:
         return None

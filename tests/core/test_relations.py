@@ -1,4 +1,4 @@
-"""Summing the leftovers of nearly reproduced columns gives the exact tier's answers."""
+"""Summing the auxiliary residuals of nearly reproduced columns gives the exact tier's answers."""
 
 import numpy as np
 import pytest
@@ -16,8 +16,8 @@ def samples_are_free(monkeypatch):
     """Otherwise the route is taken only on more rows than the oracle can solve quickly."""
     monkeypatch.setattr(rereading, "_CALL_WORK", 0)
     monkeypatch.setattr(rereading, "_LEAST_SHORTCUT_WORK", 0)
-    monkeypatch.setattr(rereading, "_GLANCE", 1.0)
-    monkeypatch.setattr(rereading, "_STUDY", 2.0)
+    monkeypatch.setattr(rereading, "_SCREENING_COST", 1.0)
+    monkeypatch.setattr(rereading, "_SAMPLING_COST", 2.0)
 
 
 def went_by_relations(fit):

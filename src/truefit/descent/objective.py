@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.combination import Line
 from truefit.descent.eigenvalue import largest_eigenvalue
-from truefit.kernels import cholesky
+from truefit.kernels import regression
 from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms
@@ -37,12 +37,12 @@ class Objective:
             moments = moments.about(moments.shifts, np.where(is_blank, 0, moments.exponents))
         moments, ridges = with_penalties(moments, ridge) if ridge else (moments, None)
         self._norms = column_norms(moments, intercept, ridges)
-        self._work = cholesky.workspace(moments.width)
+        self._work = regression.workspace(moments.width)
         self.moments, self.intercept, self.ridge = moments, intercept, ridge
         self.size, self.weight = moments.width - 1, float(moments.gram[0, 0])
         self.exponent = int(moments.exponents[-1])
-        self.spreads, tolerances, penalties = self._norms
-        self.is_varying = (self.spreads > 2 * tolerances)[:-1]
+        self.spreads, _, penalties = self._norms
+        self.is_varying = self._norms.is_varying[:-1]
         if standardise:
             squares = np.where(self.is_varying, (self.spreads**2 + penalties)[:-1], np.inf)
             self.factors = np.sqrt(self.weight / squares)
@@ -122,7 +122,7 @@ class Objective:
 
     def _squares(self, position: np.ndarray) -> tuple[float, float, float]:
         np.multiply(position, self.factors, out=self._vector[0, :-1])
-        return cholesky.measure(
+        return regression.measure(
             self.moments.gram,
             self._norms,
             self.size,

@@ -38,7 +38,7 @@ def _moments(
     least = np.zeros(rows.width)
     for out, part in zip(gram, parts, strict=False):
         out[: -triangle.SLACK] = part[lower]
-    triangle.settle(gram, EXACT_EPSILON if rows.is_weighted else _SLICED_EPSILON, 1.0, least)
+    triangle.bound_errors(gram, EXACT_EPSILON if rows.is_weighted else _SLICED_EPSILON, 1.0, least)
     roundings = [group.epsilon and max(group.epsilon, 2.0**-52) for group in rows.groups]
     return Moments(
         len(rows.names),

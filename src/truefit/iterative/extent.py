@@ -67,7 +67,7 @@ def measure_extent(rows: Rows) -> Extent:
     def of_span(start: int, stop: int) -> Extent:
         columns = Columns([rows.weights, rows.frequencies, *arrays], start, stop)
         scratch = np.zeros(SCRATCH + 2 * len(dense))
-        weighting, exponents, _, shifts = scaling_of(rows, columns, start, True, scratch)
+        weighting, (exponents, _, shifts) = scaling_of(rows, columns, start, True, scratch)
         return Extent(exponents, shifts, roundings, np.full(len(dense), np.inf), *weighting)
 
     part = functools.reduce(Extent.merge, threads.in_order(of_span, dense_spans(rows)))

@@ -1,4 +1,6 @@
-"""What a linear relation leaves of a column, worked out a tile at a time, and its uses."""
+"""Auxiliary residuals: what a linear relation leaves of a column, worked out a tile at a time."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +42,19 @@ SLOT = 2 * TILE + 16
 _RUN = 4
 
 
+class Substitution(NamedTuple):
+    """Columns to be replaced by auxiliary residuals: sums of multiples of the scaled columns."""
+
+    originals: np.ndarray  # the table before any is replaced
+    scales: np.ndarray  # 0 for a column that is not read
+    targets: np.ndarray
+    reaches: np.ndarray  # the sum of the sizes of each target's multiples
+    starts: np.ndarray  # of each target's terms among the next two
+    columns: np.ndarray
+    multiples: np.ndarray
+    work: np.ndarray
+
+
 @helper
 def _scale_columns(
     table: np.ndarray, start: int, count: int, scales: np.ndarray, work: np.ndarray
@@ -64,23 +79,13 @@ def _scale_columns(
 
 @routine
 def substitute_residuals(
-    table: np.ndarray,
-    start: int,
-    count: int,
-    originals: np.ndarray,
-    scales: np.ndarray,
-    targets: np.ndarray,
-    reaches: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
-    multiples: np.ndarray,
-    work: np.ndarray,
+    table: np.ndarray, start: int, count: int, substitution: Substitution
 ) -> None:
-    """Point the table's `targets` at this tile's leftovers: sums of multiples of scaled columns.
+    """Point the table's targets at this tile's residuals.
 
     As in the exact tier, each sum starts from a bias that outweighs its terms, so they may cancel.
-    `reaches` holds the sum of the sizes of each one's multiples.
     """
+    originals, scales, targets, reaches, starts, columns, multiples, work = substitution
     _scale_columns(originals, start, count, scales, work)
     sizes = len(scales) * SLOT
     for k in range(0, count, _RUN * LANES):
@@ -117,34 +122,34 @@ def project_residual(
     shifts: np.ndarray,
     scratch: np.ndarray,
     out: np.ndarray,
-    relation: tuple,
+    substitution: Substitution,
 ) -> None:
-    """Add to out[j] the weighted products of one leftover with shifted column j, as a vector of
+    """Add to out[j] the weighted products of one residual with shifted column j, as a vector of
     high parts and one of low ones. The last row of `out` gets its products with itself."""
-    scales, work, width = relation[1], relation[-1], len(shifts)
-    leftover = (width + 1) * SLOT
+    scales, work, width = substitution.scales, substitution.work, len(shifts)
+    residual = (width + 1) * SLOT
     for start in range(0, rows, TILE):
         count = min(TILE, rows - start)
         weigh(table, start, count, weight_scale, scratch)
-        substitute_residuals(table, start, count, *relation)
+        substitute_residuals(table, start, count, substitution)
         for k in range(0, padded(count), LANES):
-            store(scratch, VALUE + k, load(scratch, WEIGHT + k) * load(work, leftover + k))
+            store(scratch, VALUE + k, load(scratch, WEIGHT + k) * load(work, residual + k))
         for j in range(width + 1):
-            slot, scale, shift = leftover, 1.0, zeros(1)
+            slot, scale, shift = residual, 1.0, zeros(1)
             if j < width:
                 slot, scale, shift = j * SLOT, scales[j], zeros(1) - shifts[j]
-            ahead = upcoming(relation[0], max(j - 1, 0), start + TILE)
+            ahead = upcoming(substitution.originals, max(j - 1, 0), start + TILE)
             high, low = load(out, 2 * j * LANES), zeros(1)
             for k in range(0, count if scale else 0, LANES):
                 prefetch(ahead + 8 * k)
                 value, rest = two_sum(load(work, slot + k), shift)
-                rest, pull = (
+                rest, weighted = (
                     fused(load(work, slot + TILE + k), scale, rest),
                     load(scratch, VALUE + k),
                 )
-                product, error = two_product(value, pull)
+                product, error = two_product(value, weighted)
                 high, lost = two_sum(high, product)
-                low = low + (lost + fused(rest, pull, error))
+                low = low + (lost + fused(rest, weighted, error))
             high, low = two_sum(high, low + load(out, (2 * j + 1) * LANES))
             store(out, 2 * j * LANES, high)
             store(out, (2 * j + 1) * LANES, low)
@@ -160,7 +165,7 @@ def _add_multiples(total: Triple, gram: np.ndarray, row: int, multiples: np.ndar
 
 @kernel
 def add_to_column(gram: np.ndarray, target: int, multiples: np.ndarray) -> None:
-    """Change the summary to that of rows whose target column has gained multiples of others."""
+    """Change the moments to those of rows whose target column has gained multiples of others."""
     own = place(target, target)
     square = _add_multiples(entry(gram, own), gram, target, multiples)
     for row in range(len(multiples)):

@@ -144,15 +144,15 @@ def upcoming(table: np.ndarray, column: int, start: int) -> int:
 @helper
 def fetch_on(table: np.ndarray, fetch: Fetch) -> Fetch:
     """Prefetch some more of a tile, which is taken column by column."""
-    start, pace, column, address, end = fetch
+    start, step, column, address, end = fetch
     if address < end:
         for k in range(FETCHES):
-            prefetch(address + k * pace)
-        address += FETCHES * pace
-    elif pace and column < len(table):
+            prefetch(address + k * step)
+        address += FETCHES * step
+    elif step and column < len(table):
         address = upcoming(table, column - FIRST_DATA, start)
         column, end = column + 1, address + table[column, SHARE]
-    return start, pace, column, address, end
+    return start, step, column, address, end
 
 
 @helper

@@ -191,7 +191,7 @@ def absorb_shifts(matrix: np.ndarray, shifts: np.ndarray) -> None:
 def to_user_units(
     coefficients: np.ndarray, exponents: np.ndarray, shifts: np.ndarray, out: np.ndarray
 ) -> int:
-    """The intercept and slopes, from coefficients on [1, predictors, response] in a frame.
+    """The intercept and slopes, from coefficients on [1, predictors, response], scaled and shifted.
 
     Returns the first that float64 cannot hold, or -1.
     """

@@ -35,7 +35,7 @@ _NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds it
 
 
 @helper
-def framed(scratch: np.ndarray, k: int, scale: float, shift: float) -> Pair:
+def scaled_exactly(scratch: np.ndarray, k: int, scale: float, shift: float) -> Pair:
     """A vector of the pairs at VALUE, from row k on, scaled and shifted with no rounding."""
     high, low = two_sum(load(scratch, VALUE + k) * scale, zeros(1) - shift)
     return two_sum(high, low + load(scratch, VALUE + TILE + k) * scale)
@@ -61,7 +61,7 @@ def pack_pairs(
             widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
         for k in range(0, padded(count), LANES):
             if j:
-                high, low = framed(scratch, k, scales[j], shifts[j])
+                high, low = scaled_exactly(scratch, k, scales[j], shifts[j])
             else:
                 high, low = zeros(1) + 1.0, zeros(1)
             weight = load(scratch, WEIGHT + k)
@@ -92,7 +92,7 @@ def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> 
 
 
 @helper
-def _add_block(
+def _add_panel_products(
     row: int,
     panel: int,
     left: int,
@@ -164,5 +164,7 @@ def exact_sums(
             for row in range(group * PANEL, width):
                 left, ahead = lefts + column_start(row), upcoming(table, row, first + TILE)
                 for panel in range(group, min(group + CACHED_PANELS // 2, row // PANEL + 1)):
-                    _add_block(row, panel, left, size, count, ahead, is_uneven, scratch, gram)
+                    _add_panel_products(
+                        row, panel, left, size, count, ahead, is_uneven, scratch, gram
+                    )
     return was_uneven

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.kernels.auxiliary import substitute_residuals
+from truefit.kernels.auxiliary import Substitution, substitute_residuals
 from truefit.kernels.columns import (
     ADDRESS,
     FETCHES,
@@ -57,7 +57,7 @@ from truefit.kernels.triangle import row_start
 
 PANEL_SIZE = PANEL * TILE + 8  # the odd cache line keeps panels out of each other's cache sets
 CACHED_PANELS = 12 * LANES // PANEL  # these stay in the second-level cache while others pass by
-_BLOCK = PANEL * PANEL
+_PRODUCTS = PANEL * PANEL
 _FACTORS = WEIGHT + TILE  # in place of the weights' low parts, which this tier has no use for
 _STRIP = 64  # rows of a wide row-major array that are turned into columns at a time
 
@@ -88,14 +88,16 @@ def dither_of(row: int) -> tuple[float, float]:
 
 @helper
 def _pack_one(
-    table: np.ndarray, run: _Run, dtype: Any, frame: Triple, scratch: np.ndarray, fetch: Fetch
+    table: np.ndarray, run: _Run, dtype: Any, scaling: Triple, scratch: np.ndarray, fetch: Fetch
 ) -> Fetch:
     address, stride, rows, factors, out = run
     for k in range(0, rows, STEP):
         if k & STEP:
             fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
-            value = fused(gather(address + (k + half) * stride, stride, dtype), frame[0], frame[1])
+            value = fused(
+                gather(address + (k + half) * stride, stride, dtype), scaling[0], scaling[1]
+            )
             store(scratch, out + (k + half) * PANEL, value * load(scratch, factors + k + half))
     return fetch
 
@@ -104,7 +106,7 @@ def _pack_one(
 def _pack_neighbours(
     table: np.ndarray,
     run: _Run,
-    frames: tuple[Triple, Triple],
+    scalings: tuple[Triple, Triple],
     gap: int,
     scratch: np.ndarray,
     fetch: Fetch,
@@ -115,8 +117,8 @@ def _pack_neighbours(
         for half in range(0, STEP, LANES):
             values = gather_neighbours(address + (k + half) * stride, stride)
             factor, at = load(scratch, factors + k + half), out + (k + half) * PANEL
-            store(scratch, at, fused(values[0], frames[0][0], frames[0][1]) * factor)
-            store(scratch, at + gap, fused(values[1], frames[1][0], frames[1][1]) * factor)
+            store(scratch, at, fused(values[0], scalings[0][0], scalings[0][1]) * factor)
+            store(scratch, at + gap, fused(values[1], scalings[1][0], scalings[1][1]) * factor)
     return fetch
 
 
@@ -172,20 +174,23 @@ def pack(
             stride, kind = table[column, STRIDE], table[column, KIND]
             address = table[column, ADDRESS] + (start + first) * stride
             run = address, stride, rows, _FACTORS + first, out
-            frame = _dithered(scales[j], shifts[j], dither[0])
-            is_plain, frames = HAS_FMA and rows % STEP == 0 and frame[2] == 0.0, (frame, frame)
+            scaling = _dithered(scales[j], shifts[j], dither[0])
+            is_plain, scalings = (
+                HAS_FMA and rows % STEP == 0 and scaling[2] == 0.0,
+                (scaling, scaling),
+            )
             if is_plain and kind == FLOAT64 and _has_neighbour(table, column, len(shifts)):
-                frames = frame, _dithered(scales[j + 1], shifts[j + 1], dither[0])
-                is_packed = frames[1][2] == 0.0
+                scalings = scaling, _dithered(scales[j + 1], shifts[j + 1], dither[0])
+                is_packed = scalings[1][2] == 0.0
             if is_packed:
                 gap = column_start(j + 1) - column_start(j)
-                fetch = _pack_neighbours(table, run, frames, gap, scratch, fetch)
+                fetch = _pack_neighbours(table, run, scalings, gap, scratch, fetch)
             elif is_plain and kind == FLOAT64:
-                fetch = _pack_one(table, run, np.float64, frame, scratch, fetch)
+                fetch = _pack_one(table, run, np.float64, scaling, scratch, fetch)
             elif is_plain and kind == FLOAT32:
-                fetch = _pack_one(table, run, np.float32, frame, scratch, fetch)
+                fetch = _pack_one(table, run, np.float32, scaling, scratch, fetch)
             elif is_plain and kind == INT64 and may_round(scales[j], shifts[j]):
-                fetch = _pack_one(table, run, np.int64, frame, scratch, fetch)
+                fetch = _pack_one(table, run, np.int64, scaling, scratch, fetch)
             else:
                 widen(table, column, start + first, rows, scratch, VALUE)
                 for k in range(0, padded(rows), LANES):
@@ -203,7 +208,7 @@ def _multiply_panels(
     table: np.ndarray, i: int, j: int, width: int, count: int, scratch: np.ndarray, fetch: Fetch
 ) -> Fetch:
     """Leave at VALUE a vector for each column of panel i: its products with those of panel j."""
-    sums, left, right = zeros(_BLOCK), SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
+    sums, left, right = zeros(_PRODUCTS), SCRATCH + i * PANEL_SIZE, SCRATCH + j * PANEL_SIZE
     for k in range(0, count, STEP):
         fetch = fetch_on(table, fetch)
         for half in range(0, STEP, LANES):
@@ -228,9 +233,9 @@ def add_tile(gram: np.ndarray, at: int, term: Any) -> None:
 
 
 @helper
-def _pace(table: np.ndarray, blocks: int) -> int:
+def _fetch_step(table: np.ndarray, pairs: int) -> int:
     """The least that has the next tile fetched when this ends. Any more would stall the loops."""
-    size, steps = 0, (blocks + len(table) // 2 - 1) * (TILE // STEP) - 2 * len(table)
+    size, steps = 0, (pairs + len(table) // 2 - 1) * (TILE // STEP) - 2 * len(table)
     for column in range(len(table)):
         size += table[column, SHARE]
     return min(1 + size // max(FETCHES * steps, 1), 64)
@@ -247,25 +252,24 @@ def fast_sums(
     paired: int,
     scratch: np.ndarray,
     gram: np.ndarray,
-    bulk: np.ndarray,
-    relations: tuple | None,
+    tile_norms: np.ndarray,
+    substitution: Substitution | None,
 ) -> None:
     """Add the cross-products of [1, columns] to `gram`. `scratch` has room for one tile.
 
-    Two columns that are both past the first `paired` may be skipped. `bulk`, which starts as
-    zeros, gets the root sum of squares of the tiles' diagonals. `relations` holds the last
-    arguments of `substitute_residuals`.
+    Two columns that are both past the first `paired` may be skipped. `tile_norms`, which starts as
+    zeros, gets the root sum of squares of the tiles' diagonals.
     """
     width = len(shifts)
     panels, leading = (width + PANEL - 1) // PANEL, (paired + PANEL - 1) // PANEL
-    blocks = (panels * (panels + 1) - (panels - leading) * (panels - leading - 1)) // 2
-    pace = _pace(table, blocks)
+    pairs = (panels * (panels + 1) - (panels - leading) * (panels - leading - 1)) // 2
+    fetch_step = _fetch_step(table, pairs)
     for start in range(0, rows, TILE):
         count, dither = min(TILE, rows - start), dither_of(seed + start)
         weigh(table, start, count, weight_scale, scratch)
-        if relations is not None:
-            substitute_residuals(table, start, count, *relations)
-        fetch = start + TILE, pace, 0, 0, 0
+        if substitution is not None:
+            substitute_residuals(table, start, count, substitution)
+        fetch = start + TILE, fetch_step, 0, 0, 0
         fetch = pack(table, start, count, dither, scales, shifts, scratch, fetch)
         undo = 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):
@@ -278,6 +282,8 @@ def fast_sums(
                         at = row_start(i * PANEL + r) + j * PANEL
                         add_tile(gram, at, load(scratch, VALUE + r * LANES) * undo)
                         if i == j:
-                            bulk[i * PANEL + r] += (scratch[VALUE + r * LANES + r] * undo) ** 2
+                            tile_norms[i * PANEL + r] += (
+                                scratch[VALUE + r * LANES + r] * undo
+                            ) ** 2
     for j in range(width):
-        bulk[j] = math.sqrt(bulk[j])
+        tile_norms[j] = math.sqrt(tile_norms[j])

@@ -19,11 +19,11 @@ from truefit.kernels.lanes import (
 
 RUN = PANEL * LANES  # columns taken at once; a matrix is padded to a multiple
 WORK = PANEL * RUN
-_BLOCK = PANEL * PANEL
+_PRODUCTS = PANEL * PANEL
 
 
 @routine
-def _add_block(
+def _add_panel_products(
     left: np.ndarray,
     right: np.ndarray,
     i: int,
@@ -34,7 +34,7 @@ def _add_block(
     work: np.ndarray,
 ) -> None:
     """out[i, j] += sign·Σ left[k, i]·right[k, j], for a panel of i and a run of j."""
-    sums, stride, at = zeros(_BLOCK), out.shape[1], np.uint64(i)
+    sums, stride, at = zeros(_PRODUCTS), out.shape[1], np.uint64(i)
     for k in range(ks[0], ks[1]):
         row = left[np.uint64(k), at:]
         factors = spread((row[0], row[1], row[2], row[3]))
@@ -69,7 +69,7 @@ def factorise(upper: np.ndarray, work: np.ndarray) -> int:
     for i in range(0, size, PANEL):
         start = i - i % RUN
         for j in range(start, size, RUN):
-            _add_block(upper, upper, i, j, (0, i), -1.0, upper, work)
+            _add_panel_products(upper, upper, i, j, (0, i), -1.0, upper, work)
         for row in range(i, i + PANEL):
             _eliminate(upper, upper, row, start, size)
             if not upper[row, row] > 0.0:
@@ -86,11 +86,11 @@ def invert(
     size = len(upper)
     for i in range(0, size, PANEL):
         for j in range(0, i, RUN):
-            _add_block(upper, inverse, i, j, (j, i), -1.0, inverse, work)
+            _add_panel_products(upper, inverse, i, j, (j, i), -1.0, inverse, work)
         for row in range(i, i + PANEL):
             inverse[row, row] = 1.0
             _eliminate(upper, inverse, row, 0, row)
             _scale(inverse, row, 0, row + 1, 1.0 / upper[row, row])
     for j in range(0, size, RUN):
         for i in range(j, size, PANEL):
-            _add_block(inverse, inverse, i, j, (i, size), 1.0, covariance, work)
+            _add_panel_products(inverse, inverse, i, j, (i, size), 1.0, covariance, work)

@@ -90,7 +90,7 @@ def narrow_sums(
     seed: int,
     scratch: np.ndarray,
     gram: np.ndarray,
-    bulk: np.ndarray,
+    tile_norms: np.ndarray,
 ) -> bool:
     """Like `fast_sums`. `kinds` holds a number of the dtype that the columns share, and one of the
     last column's. Returns False, having done nothing, for very few rows or large integers."""
@@ -125,7 +125,7 @@ def narrow_sums(
             add_tile(gram, at, load(scratch, VALUE + at // PANEL * LANES))
         for j in range(width):
             at = row_start(j) + j
-            bulk[j] += scratch[VALUE + at // PANEL * LANES + at % PANEL] ** 2
+            tile_norms[j] += scratch[VALUE + at // PANEL * LANES + at % PANEL] ** 2
     for j in range(width):
-        bulk[j] = math.sqrt(bulk[j])
+        tile_norms[j] = math.sqrt(tile_norms[j])
     return True

@@ -16,7 +16,7 @@ from truefit.kernels.columns import (
     widen,
 )
 from truefit.kernels.compiled import helper, kernel
-from truefit.kernels.exact_sums import framed
+from truefit.kernels.exact_sums import scaled_exactly
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
 from truefit.kernels.lanes import LANES, load, peek, prefetch, store
 from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
@@ -87,7 +87,7 @@ def sparse_sums(
                 continue
             widen(table, column, first, count, scratch, VALUE)
             for k in range(0, count, LANES):
-                high, low = framed(scratch, k, scale, shift)
+                high, low = scaled_exactly(scratch, k, scale, shift)
                 store(scratch, VALUE + k, high)
                 store(scratch, VALUE + TILE + k, low)
             for part in range(1 + exact):

@@ -148,14 +148,14 @@ def survey(
             anchor += 1
         for j in range(1, width):
             widen(table, FIRST_DATA + j - 1, start, count, scratch, VALUE)
-            largest, poison = zeros(1), zeros(1)
+            largest, nan_if_any = zeros(1), zeros(1)
             for row in range(0, padded(count), LANES):
                 value = load(scratch, VALUE + row)
-                poison = poison + value * 0.0
+                nan_if_any = nan_if_any + value * 0.0
                 value = where_positive(load(scratch, WEIGHT + row), value)
                 largest = larger_size(largest, value)
                 store(scratch, VALUE + row, value)
-            if lane_sum(poison) != 0.0:
+            if lane_sum(nan_if_any) != 0.0:
                 return start, False
             if heaviest == 0.0:
                 continue
@@ -171,13 +171,13 @@ def survey(
                 first, second = first + weighted, multiply_add(weighted, deviation, second)
             gap = shifts[j] * shrink - origin
             moment = scratch[mean + j] * shrink
-            pull = lane_sum(first) + moment + gap * before
+            summed = lane_sum(first) + moment + gap * before
             spread = lane_sum(second) + scratch[squares + j] * shrink * shrink
             spread += gap * (2.0 * moment + gap * before)
-            shifts[j] = origin + pull / total
+            shifts[j] = origin + summed / total
             moved = shifts[j] - origin
-            scratch[mean + j] = pull - moved * total
-            scratch[squares + j] = spread - moved * (2.0 * pull - moved * total)
+            scratch[mean + j] = summed - moved * total
+            scratch[squares + j] = spread - moved * (2.0 * summed - moved * total)
     blank = False
     for j in range(1, width):
         blank |= exponents[j] == LEAST_EXPONENT

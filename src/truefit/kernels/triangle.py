@@ -1,4 +1,4 @@
-"""The summary's matrix: the rows of a lower triangle, end to end, in three parts that add up."""
+"""The moments' matrix: the rows of a lower triangle, end to end, in three parts that add up."""
 
 from typing import Any
 
@@ -44,9 +44,9 @@ def put_entries(gram: np.ndarray, at: int, value: Triple) -> None:
 
 
 @kernel
-def settle(gram: np.ndarray, epsilon: float, share: float, noise: np.ndarray) -> float:
-    """Tidy every entry, and turn each column's bulk into its noise, taking the bulk to be at
-    least a share of its sum of squares. Returns the trace."""
+def bound_errors(gram: np.ndarray, epsilon: float, share: float, noise: np.ndarray) -> float:
+    """Tidy every entry, and turn the norm of each column's tile sums, in `noise`, into its error
+    bound. That norm counts as at least a share of its sum of squares. Returns the trace."""
     width, trace = len(noise), 0.0
     for at in range(0, row_start(width), LANES):
         put_entries(gram, at, tidy(entries(gram, at)))
@@ -74,15 +74,7 @@ def select(gram: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def add(gram: np.ndarray, other: np.ndarray) -> None:
-    for at in range(0, gram.shape[1] - SLACK, LANES):
-        high, middle, low = entries(other, at)
-        sums = add_pair(entries(gram, at), (high, middle))
-        put_entries(gram, at, tidy((sums[0], sums[1], sums[2] + low)))
-
-
-@kernel
-def add_reframed(
+def add_rescaled(
     out: np.ndarray,
     gram: np.ndarray,
     weight_scale: float,

@@ -1,4 +1,4 @@
-"""The small, mergeable summary of rows that every route to a fit produces."""
+"""The small, mergeable cross-products of rows that every route to a fit produces."""
 
 from truefit.moments.batches import batch_moments
 from truefit.moments.state import MAX_COLUMNS, Moments

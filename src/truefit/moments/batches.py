@@ -1,4 +1,4 @@
-"""Summaries of rows that are seen once, and so must suit whatever they are merged with."""
+"""Moments of rows that are seen once, and so must suit whatever they are merged with."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from truefit.rows import Rows, Sparse
 
 
 def batch_moments(rows: Rows) -> Moments:
-    """The summary of rows that will not be read again, fit to be merged with any others."""
+    """The moments of rows that will not be read again, fit to be merged with any others."""
     if rows.sparse is None:
         moments, whole = sum_rows(rows, exact=False), []
     elif _are_indicators(rows, rows.sparse):

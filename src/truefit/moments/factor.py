@@ -1,28 +1,29 @@
-"""The Cholesky factor of a summary, and the regressions and error bounds that it gives."""
+"""The Cholesky factor of the moments, and the regressions and error bounds that it gives."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
-from truefit.kernels import cholesky
+from truefit.kernels import regression
 from truefit.kernels.cholesky import ColumnNorms
 from truefit.moments.state import EXACT_EPSILON, Moments
 
 
 @dataclass(slots=True)
 class Factor:
-    """T with T·G·Tᵀ = I, where G is the summary's (penalised) matrix on the kept columns."""
+    """T with T·G·Tᵀ = I, where G is the moments' (penalised) matrix on the kept columns."""
 
     moments: Moments
     intercept: bool
     norms: ColumnNorms
-    kept: np.ndarray  # columns of the summary, in the order taken
+    kept: np.ndarray  # columns of the moments, in the order taken
     padded_inverse: np.ndarray  # T as pairs, with spare rows and columns
     _covariance: np.ndarray  # likewise
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
-    relation_residuals: np.ndarray  # the norm of what each relation misses
+    relation_residuals: np.ndarray  # the norm of each relation's residuals
     epsilon: float = 2.0**-104  # of the arithmetic that made it
 
     @property
@@ -64,7 +65,7 @@ class Factor:
         return float(errors.max(initial=0) + self.moments.relative_error)
 
     @property
-    def shares(self) -> np.ndarray:
+    def unexplained_shares(self) -> np.ndarray:
         """Of each kept column's spread, what those before it leave over."""
         return 1 / (self.inverse[0].diagonal() * self.spreads[self.kept])
 
@@ -88,9 +89,9 @@ class Factor:
 
     def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         """Half the penalised gradient for every column, and the residual sum of squares."""
-        work = cholesky.workspace(width := self.moments.width)
+        work = regression.workspace(width := self.moments.width)
         arguments = self.moments.gram, self.norms, width, target, self.intercept
-        return work[0, :width], cholesky.measure(*arguments, coefficients, work)[0]
+        return work[0, :width], regression.measure(*arguments, coefficients, work)[0]
 
     @property
     def relation_tolerances(self) -> np.ndarray:
@@ -116,27 +117,24 @@ class Factor:
         return squares[self.aliased] + self.relations**2 @ (squares[self.kept] * (self.kept > 0))
 
     def is_varying(self, columns: np.ndarray) -> np.ndarray:
-        """False for a constant column beside an intercept, and for a column of zeros."""
-        return self.spreads[columns] > 2 * self.tolerances[columns]
+        return self.norms.is_varying[columns]
 
     def effects(self, target: int) -> np.ndarray:
         """A column's orthonormal coordinates. Their squares are its sequential sums of squares."""
         if self.epsilon >= 2.0**-52:
-            from scipy.linalg import solve_triangular
-
             # A float64 factor would leak large effects into later ones. Refined slopes do not.
             slopes = self.solve(target).coefficients[0, self.kept]
-            return solve_triangular(self.inverse[0].T, slopes, check_finite=False)
+            return scipy.linalg.solve_triangular(self.inverse[0].T, slopes, check_finite=False)
         out = np.empty(len(self.kept))
-        cholesky.whiten_column(self.moments.gram, self.kept, self.padded_inverse, target, out)
+        regression.whiten_column(self.moments.gram, self.kept, self.padded_inverse, target, out)
         return out
 
     def solve(self, target: int) -> "Regression":
         """Regress a column on the kept ones."""
         moments, norms, kept = self.moments, self.norms, self.kept
-        vector, work = np.zeros((2, width := moments.width)), cholesky.workspace(width)
+        vector, work = np.zeros((2, width := moments.width)), regression.workspace(width)
         leading = max(moments.predictors, kept.item(-1) if len(kept) else 0) + 1
-        residual, explained, penalty, error, size, residual_error = cholesky.regress(
+        residual, explained, penalty, error, size, residual_error = regression.regress(
             moments.gram,
             moments.noise,
             norms,
@@ -162,7 +160,7 @@ class Factor:
 
 @dataclass(slots=True)
 class Regression:
-    """A solution in the summary's frame."""
+    """A solution on the moments' scaled and shifted columns."""
 
     coefficients: np.ndarray  # pairs for every column: -1 for the target, 0 for those not kept
     residual: float  # sum of squares
@@ -173,4 +171,4 @@ class Regression:
     cancels: bool  # whether its terms are far larger than their sum
     is_close: bool  # and than the residuals
     is_shortest: bool = True  # False where some aliased columns could not share the slopes
-    is_refined: bool = False  # on the rows, so that it is more precise than the summary
+    is_refined: bool = False  # on the rows, so that it is more precise than the moments

@@ -1,4 +1,4 @@
-"""Making a summary's factor, in double-double or float64, and finding its aliased columns."""
+"""Factorising the moments, in double-double or float64, and finding their aliased columns."""
 
 import math
 from dataclasses import replace
@@ -17,7 +17,6 @@ _FLOAT_COLUMNS = 64  # past this, double-double costs enough to try float64 firs
 _FLOAT_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
 _SUSPECT = 1e-8  # a column with no more than this share of its squares left may be aliased
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
-_NO_COLUMNS = np.zeros(0, np.int64)
 
 
 def factorise(
@@ -28,7 +27,7 @@ def factorise(
 ) -> Factor:
     """Factorise on `columns`, by default the intercept's and all the predictors, in order.
 
-    Without an intercept, the summary must be about zero.
+    Without an intercept, the moments must be about zero.
     """
     is_whole = columns is None
     if columns is None:
@@ -65,9 +64,9 @@ def factorise_without(
 def factorise_roughly(
     moments: Moments, intercept: bool, last: int, penalties: np.ndarray | None = None
 ) -> Factor | None:
-    """The same up to column `last`, but no more precisely than a fast summary deserves.
+    """The same up to column `last`, but no more precisely than the fast tier deserves.
 
-    It takes a column to be aliased if the summary cannot tell, so the caller must check.
+    It takes a column to be aliased if the moments cannot tell, so the caller must check.
     """
     columns = np.arange(0 if intercept else 1, last + 1)
     return _by_floats(
@@ -115,24 +114,15 @@ def _by_pairs(
         )
     covariance = np.zeros((rank, rank + SLACK))
     cholesky.normalise(rank, lower, inverse, covariance)
-    if rank == count:
-        return Factor(
-            moments,
-            intercept,
-            norms,
-            kept,
-            inverse,
-            covariance,
-            _NO_COLUMNS,
-            relations[:0],
-            _NO_COLUMNS,
+    residuals, aliased = relations[: count - rank, -1], columns[:0]
+    kept, relations = kept[:rank], relations[: count - rank, :rank]
+    if rank < count:
+        aliased = columns[~np.isin(columns, kept)]
+        inverse, relations, residuals = (
+            inverse[:, :rank, :rank].copy(),
+            relations.copy(),
+            residuals.copy(),
         )
-    residuals = relations[: count - rank, -1].copy()
-    kept, relations = kept[:rank], relations[: count - rank, :rank].copy()
-    is_aliased = np.ones(moments.width, bool)
-    is_aliased[kept] = False
-    aliased = columns[is_aliased[columns]]
-    inverse = inverse[:, :rank, :rank].copy()
     return Factor(
         moments, intercept, norms, kept, inverse, covariance, aliased, relations, residuals
     )
@@ -161,7 +151,7 @@ def _by_floats(
     error = 2.0**-52 * (covariance.diagonal()[: len(kept)] @ diagonal[kept])
     if not error <= (_ROUGH_ERROR if roughly else _FLOAT_ERROR):
         return None
-    if cholesky.mirror_and_reach(covariance, inverse, norms, kept) >= 1:
+    if cholesky.mirror_and_test(covariance, inverse, norms, kept) >= 1:
         return None
     relations, residuals = np.zeros((len(aliased), len(kept))), np.zeros(len(aliased))
     factor = Factor(

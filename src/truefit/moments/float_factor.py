@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 from truefit.kernels import float_cholesky
 from truefit.kernels.columns import aligned
@@ -29,10 +30,11 @@ class Cholesky:
         if size <= _OWN_COLUMNS:
             good = min(float_cholesky.factorise(self._padded, aligned(float_cholesky.WORK)), size)
         else:
-            from scipy.linalg import lapack
-
             # LAPACK sees the transpose, so its upper triangle is our lower one.
-            good = (lapack.dpotrf(self.lower.T, overwrite_a=True, clean=False)[1] or size + 1) - 1
+            good = (
+                scipy.linalg.lapack.dpotrf(self.lower.T, overwrite_a=True, clean=False)[1]
+                or size + 1
+            ) - 1
         self.shares = np.zeros(size)  # each squared pivot over its diagonal, or 0 from a failure on
         self.shares[:good] = self.lower.diagonal()[:good] ** 2 / diagonal[:good]
 
@@ -40,10 +42,8 @@ class Cholesky:
         """L⁻¹ followed by zeros for its low parts, and the lower triangle of G⁻¹. Both may have
         spare rows and columns. This spends `lower`."""
         if (size := len(self.lower)) > _OWN_COLUMNS:
-            from scipy.linalg import lapack
-
-            upper, _ = lapack.dtrtri(self.lower.T, overwrite_c=True)
-            return self._padded, lapack.dlauum(upper)[0].T
+            upper, _ = scipy.linalg.lapack.dtrtri(self.lower.T, overwrite_c=True)
+            return self._padded, scipy.linalg.lapack.dlauum(upper)[0].T
         inverse, covariance = _padded(size, 2), _padded(size, 1)[0]
         float_cholesky.invert(self._padded, inverse[0], covariance, aligned(float_cholesky.WORK))
         return inverse, covariance

@@ -1,4 +1,4 @@
-"""Rows in memory, which can be sampled and read again until their summary is good enough."""
+"""Rows in memory, which can be sampled and read again until their moments are good enough."""
 
 import math
 
@@ -8,23 +8,23 @@ from truefit.errors import DataError
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_roughly
 from truefit.moments.precision import Route
-from truefit.moments.relations import find_relations, swapped_back
+from truefit.moments.relations import find_relations, undo_relations
 from truefit.moments.state import Moments
 from truefit.moments.summing import EXACT_COST, row_work, sum_rows
 from truefit.rows import Rows
 
-_HOPELESS = 2e-4  # a column with no more of its spread left over defeats the plain fast tier
+_TOO_COLLINEAR = 2e-4  # for the plain fast tier: the share of a column's spread left unexplained
 # Shares of a fast pass that a sample may cost: on any data, and on data known to need one.
-_GLANCE, _STUDY = 0.04, 0.25
+_SCREENING_COST, _SAMPLING_COST = 0.04, 0.25
 _FEW_ROWS = 2000
 _CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
 _LEAST_SHORTCUT_WORK = 1.2e7
-_MOST_TERMS = 30_000  # past this the errors of the leftovers add up, and the pass would be in vain
+_MOST_TERMS = 30_000  # past this the errors of the residuals add up, and the pass would be in vain
 _COMMON_PERIODS = 2 * 3 * 5 * 7 * 11 * 13 * 73  # of designed and dated rows
 
 
 class RereadRows:
-    """Ever more precise summaries of rows in memory. The solver checks all but the last."""
+    """Ever more precise moments of rows in memory. The solver checks all but the last."""
 
     __slots__ = ("route", "rows")
 
@@ -40,20 +40,23 @@ class RereadRows:
         return rows.sparse is None and work >= _LEAST_SHORTCUT_WORK
 
     def first(self) -> Moments:
-        glance = self.rows.count > _FEW_ROWS and _sample_factor(self.rows, _GLANCE, 2)
-        if glance and (glance.shares.min() < _HOPELESS or glance.is_varying(glance.aliased).any()):
-            moments = self._by_relations(_sample_factor(self.rows, _STUDY, 32))
+        screen = self.rows.count > _FEW_ROWS and _sample_factor(self.rows, _SCREENING_COST, 2)
+        if screen and (
+            screen.unexplained_shares.min() < _TOO_COLLINEAR
+            or screen.is_varying(screen.aliased).any()
+        ):
+            moments = self._by_relations(_sample_factor(self.rows, _SAMPLING_COST, 32))
             if moments:
                 self.route = "relations"
                 return moments
         return self._fast()
 
-    def closer(self, coarse: Moments) -> Moments | None:
-        """By the relations that a summary shows, if it shows any and the rows are many."""
+    def by_relations_in(self, coarse: Moments) -> Moments | None:
+        """By the relations that coarse moments show, if they show any and the rows are many."""
         if not self.has_shortcuts or coarse.nobs < coarse.width:
             return None
         factor = factorise_roughly(coarse.centred(), True, coarse.predictors + 1)
-        return self._by_relations(factor or _sample_factor(self.rows, _STUDY, 32))
+        return self._by_relations(factor or _sample_factor(self.rows, _SAMPLING_COST, 32))
 
     def exact(self) -> Moments:
         return sum_rows(self.rows, exact=True)
@@ -67,10 +70,10 @@ class RereadRows:
         if np.count_nonzero(relations.matrix) > max(_MOST_TERMS, 8 * factor.moments.width):
             return None
         try:
-            swapped = sum_rows(self.rows, exact=False, relations=relations)
+            summed = sum_rows(self.rows, exact=False, relations=relations)
         except OverflowError:
             return None
-        return swapped_back(swapped, relations, np.intersect1d(relations.targets, factor.aliased))
+        return undo_relations(summed, relations, np.intersect1d(relations.targets, factor.aliased))
 
 
 def _sample_factor(rows: Rows, share: float, rows_per_column: int) -> Factor | None:

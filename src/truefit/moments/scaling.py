@@ -2,62 +2,62 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from truefit.kernels.columns import Columns, aligned, thin
+from truefit.kernels.columns import Columns, thin
 from truefit.kernels.sparse_rows import find_extents
-from truefit.kernels.survey import LEAST_EXPONENT, SCRATCH, survey, tally
+from truefit.kernels.survey import LEAST_EXPONENT, survey, tally
 from truefit.rows import Rows
 from truefit.sources.checks import refuse_non_finite, refuse_weight
 
 _SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
 
-Frame = tuple[np.ndarray, np.ndarray, np.ndarray]  # each column's exponent, scale and shift
+
+class Weighting(NamedTuple):
+    exponent: int
+    nobs: int
+    log_weights: float
+
+
+class Scaling(NamedTuple):
+    """Of [1, columns], each of which is summed as value·scale - shift."""
+
+    exponents: np.ndarray
+    scales: np.ndarray  # 2**-exponents
+    shifts: np.ndarray
 
 
 def scaling_of(
     rows: Rows, columns: Columns, start: int, from_every_row: bool, scratch: np.ndarray
-) -> tuple[tuple[int, int, float], np.ndarray, np.ndarray, np.ndarray]:
-    """The weights' exponent, count and logarithms; the columns' exponents, scales and shifts."""
+) -> tuple[Weighting, Scaling]:
+    """For the rows from `start` on that `columns` holds. Refuses bad weights and values."""
     table, count, width = columns.table, columns.count, len(columns.table) - 1
     weight_exponent, nobs, log_weights = (0 if count else LEAST_EXPONENT), count, 0.0
     if rows.weights is not None or rows.frequencies is not None:
         bad, weight_exponent, nobs, log_weights = tally(table, count, scratch)
         if bad >= 0:
             refuse_weight(rows, start + bad)
-    exponents, scales, shifts = _blank_frame(width)
-    frame = 2.0**-weight_exponent, exponents, scales, shifts, scratch
-    if from_every_row or count <= _SAMPLE or not _survey_sample(table, count, frame):
-        bad, _ = survey(table, count, *frame)
+    scaling = Scaling(np.zeros(width, np.int64), np.empty(width), np.zeros(width))
+    arguments = 2.0**-weight_exponent, *scaling, scratch
+    if from_every_row or count <= _SAMPLE or not _survey_sample(table, count, arguments):
+        bad, _ = survey(table, count, *arguments)
         if bad >= 0:
             refuse_non_finite(rows, start + bad)
-    return (weight_exponent, int(nobs), log_weights), exponents, scales, shifts
+    return Weighting(weight_exponent, int(nobs), log_weights), scaling
 
 
-def _survey_sample(table: np.ndarray, count: int, frame: tuple) -> bool:
-    """Take the frame from a few evenly spaced rows. False if they do not show every scale."""
+def _survey_sample(table: np.ndarray, count: int, arguments: tuple) -> bool:
+    """Take the scaling from a few evenly spaced rows. False if they do not show every scale."""
     sample = np.empty(table.shape, np.int64)
     # The second try is for dummies, which a few rows may show only as zeros.
     for size in _SAMPLE, 32 * _SAMPLE:
         thin(table, count // size, sample)
-        bad, blank = survey(sample, size, *frame) if size < count else (0, True)
+        bad, blank = survey(sample, size, *arguments) if size < count else (0, True)
         if bad < 0 and not blank:
             return True
     return False
-
-
-def shared_frame(arrays: Sequence[np.ndarray], count: int) -> Frame | None:
-    """One for every task, which makes merging a plain sum. None if a sample cannot give it."""
-    step = max(count // (4 * _SAMPLE), 1)
-    columns = Columns([None, None, *(array[::step] for array in arrays)], 0, count // step)
-    frame = _blank_frame(width := len(columns.table) - 1)
-    bad, blank = survey(columns.table, columns.count, 1.0, *frame, aligned(SCRATCH + 2 * width))
-    return frame if bad < 0 and not blank else None
-
-
-def _blank_frame(width: int) -> Frame:
-    return np.zeros(width, np.int64), np.empty(width), np.zeros(width)
 
 
 def sparse_extents(rows: Rows, weight_exponent: int) -> tuple[np.ndarray, np.ndarray]:

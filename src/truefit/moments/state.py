@@ -1,4 +1,4 @@
-"""The summary itself, and the ways to combine and rearrange one."""
+"""The moments themselves, and the ways to combine and rearrange them."""
 
 import functools
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Moments:
     nobs: int
     log_weights: float  # summed over the observations, for the likelihood
     # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]). Besides, the
-    # product of any two combinations may be off by a share `relative_error` of their norms'.
+    # product of any two combinations may be off by `relative_error` times their norms.
     noise: np.ndarray
     is_exact: bool  # whether the exact tier made all of it
     roundings: np.ndarray  # each column's machine epsilon, or 0 for integers
@@ -79,7 +79,7 @@ class Moments:
         return out
 
     def merge(self, other: "Moments", independent: bool = False, spend: bool = False) -> "Moments":
-        """The summary of both sets of rows, whose roundings may be known to be `independent`.
+        """The moments of both sets of rows, whose roundings may be known to be `independent`.
 
         If nothing else holds the two, it may `spend` their memory.
         """
@@ -90,19 +90,15 @@ class Moments:
         )
         heavy, light = (self, other) if own >= others else (other, self)
         exponents, shifts = heavy.exponents, heavy.shifts
-        if light.exponents is not exponents and (light.exponents > exponents).any():
+        if (light.exponents > exponents).any():
             exponents = np.maximum(exponents, light.exponents)
             shifts = np.ldexp(shifts, heavy.exponents - exponents)
-        frame = weight_exponent, exponents, shifts
-        if heavy._has_frame(*frame):
+        scaling = weight_exponent, exponents, shifts
+        if heavy.weight_exponent == weight_exponent and exponents is heavy.exponents:
             gram, noise = heavy.gram if spend else heavy.gram.copy(), heavy.noise
         else:
-            noise = heavy._add_to(gram := triangle.blank(self.width), *frame)
-        if light._has_frame(*frame):
-            triangle.add(gram, light.gram)
-            more = light.noise
-        else:
-            more = light._add_to(gram, *frame)
+            noise = heavy._add_to(gram := triangle.blank(self.width), *scaling)
+        more = light._add_to(gram, *scaling)
         return Moments(
             self.predictors,
             gram,
@@ -117,7 +113,7 @@ class Moments:
         )
 
     def about(self, shifts: np.ndarray, exponents: np.ndarray | None = None) -> "Moments":
-        """The same summary, with the products taken about other shifts, or on other scales."""
+        """The same moments, with the products taken about other shifts, or on other scales."""
         gram, exponents = (
             triangle.blank(self.width),
             self.exponents if exponents is None else exponents,
@@ -152,26 +148,19 @@ class Moments:
             roundings=self.roundings[columns] * known,
         )
 
-    def _has_frame(self, weight_exponent: int, exponents: np.ndarray, shifts: np.ndarray) -> bool:
-        return (
-            self.weight_exponent == weight_exponent
-            and self.shifts.tobytes() == shifts.tobytes()
-            and self.exponents.tobytes() == exponents.tobytes()
-        )
-
     def _weight_scale(self, weight_exponent: int) -> float:
         return 2.0 ** (self.weight_exponent - weight_exponent)
 
     def _add_to(
         self, gram: np.ndarray, weight_exponent: int, exponents: np.ndarray, shifts: np.ndarray
     ) -> np.ndarray:
-        """Add these products to others that have the given frame, and return `noise` in it."""
+        """Add these products to others that have the given scaling, and return `noise` in it."""
         scales, weight_scale = (
             np.ldexp(1.0, self.exponents - exponents),
             self._weight_scale(weight_exponent),
         )
         work = np.zeros((6, self.width + triangle.SLACK))
-        triangle.add_reframed(gram, self.gram, weight_scale, scales, self.shifts, shifts, work)
+        triangle.add_rescaled(gram, self.gram, weight_scale, scales, self.shifts, shifts, work)
         return self.noise * scales * scales * weight_scale
 
 

@@ -1,9 +1,9 @@
-"""From a block of rows to its summary, on as many threads as are worth using."""
+"""From a block of rows to its moments, on as many threads as are worth using."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,20 +17,14 @@ from truefit.kernels.sparse_sums import sparse_sums, workspace
 from truefit.kernels.survey import SCRATCH
 from truefit.moments.precision import is_exact_tier_free
 from truefit.moments.relations import Relations
-from truefit.moments.scaling import (
-    Frame,
-    column_roundings,
-    scaling_of,
-    shared_frame,
-    sparse_extents,
-)
+from truefit.moments.scaling import column_roundings, scaling_of, sparse_extents
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 from truefit.rows import Rows
 
 EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
 _UNEVEN = 12  # times the exact tier's error, where equal products all round away beside a far row's
 _CONVERTED_VALUES = 1 << 20  # in a task, of a dtype that kernels cannot read in place
-_MERGE_COST = 8000  # a task should do this much work for each entry of the summary that it merges
+_MERGE_COST = 8000  # a task should do this much work for each entry of the moments that it merges
 
 
 def row_work(width: int) -> float:
@@ -41,7 +35,7 @@ def row_work(width: int) -> float:
 def sum_rows(
     rows: Rows, *, exact: bool, relations: Relations | None = None, pair_responses: bool = True
 ) -> Moments:
-    """The summary by one tier. Unless `exact`, the caller must check that it is good enough.
+    """The moments by one tier. Unless `exact`, the caller must check that they are good enough.
 
     No fit reads the product of two different responses, so these may be left as zeros.
     """
@@ -64,9 +58,7 @@ def sum_rows(
     if len(spans) == 1:
         moments = job.sum(0, rows.count)
     else:
-        if not exact and not rows.weighting and rows.sparse is None:
-            job.frame = shared_frame(arrays, rows.count)
-        # Each running task holds a summary, and together they should not outweigh the data.
+        # Each running task holds its own moments, and together these should not outweigh the data.
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
         merge = functools.partial(Moments.merge, independent=not exact, spend=True)
         moments = functools.reduce(merge, threads.in_order(job.sum, spans, at_once))
@@ -79,6 +71,16 @@ def sum_rows(
     return moments.rearranged(order, len(rows.names)).centred()
 
 
+class _ScaledRows(NamedTuple):
+    """The arguments with which every summing kernel starts."""
+
+    table: np.ndarray
+    rows: int
+    weight_scale: float
+    scales: np.ndarray
+    shifts: np.ndarray
+
+
 @dataclass(slots=True)
 class _Pass:
     rows: Rows
@@ -88,63 +90,59 @@ class _Pass:
     kinds: tuple | None  # if the columns suit `narrow_sums`
     paired: int  # the leading columns, whose products with every other are wanted
     relations: Relations | None
-    frame: Frame | None = None
 
     def sum(self, start: int, stop: int) -> Moments:
         rows, exact, columns = self.rows, self.exact, Columns(self.arrays, start, stop)
         table, count, width = columns.table, columns.count, len(self.roundings)
         scratch = aligned(SCRATCH + tile_size(width) * (TILES if exact else 1))
-        if self.frame:
-            weighting, (exponents, scales, shifts) = (0, count, 0.0), self.frame
-        else:
-            weighting, exponents, scales, shifts = scaling_of(rows, columns, start, exact, scratch)
+        weighting, (exponents, scales, shifts) = scaling_of(rows, columns, start, exact, scratch)
         if relations := self.relations:
-            exponents, scales, shifts = exponents.copy(), scales.copy(), shifts.copy()
             exponents[relations.targets] = relations.exponents[relations.targets]
             scales[relations.targets], shifts[relations.targets] = 1.0, 0.0
         full_width = 1 + len(rows.names) + len(rows.response_names)
         gram, noise = triangle.blank(full_width), np.zeros(full_width)
-        arguments = table, count, 2.0 ** -weighting[0], scales, shifts
+        scaled = _ScaledRows(table, count, 2.0**-weighting.exponent, scales, shifts)
         if exact:
             # Its roundings grow with the rows in a tile.
             share = min(0.15 + count / TILE, 1.0)
-            share *= _UNEVEN if exact_sums(*arguments, scratch, gram) else 1
-        elif not self._sum_narrowly(arguments, start, scratch, gram, noise):
-            swaps = relations and relations.arguments(table)
-            fast_sums(*arguments, start, self.paired, scratch, gram, noise, swaps)
+            share *= _UNEVEN if exact_sums(*scaled, scratch, gram) else 1
+        elif not self._sum_narrowly(scaled, start, scratch, gram, noise):
+            substitution = relations and relations.substitution(table)
+            fast_sums(*scaled, start, self.paired, scratch, gram, noise, substitution)
         if not exact and rows.weights is None and rows.frequencies is None:
             gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
         moments = Moments(
             len(rows.names), gram, exponents, shifts, *weighting, noise, exact, self.roundings
         )
         if rows.sparse is not None:
-            moments = _with_entries(moments, rows.part(start, stop), arguments)
+            moments = _with_entries(moments, rows.part(start, stop), scaled)
 
         if exact:
-            triangle.settle(gram, EXACT_EPSILON, share, noise)
-        elif not triangle.settle(gram, FAST_EPSILON, _least_share(rows), noise) < 1e60:
+            triangle.bound_errors(gram, EXACT_EPSILON, share, noise)
+        elif not triangle.bound_errors(gram, FAST_EPSILON, _least_share(rows), noise) < 1e60:
             # The sample missed a huge value, or a NaN, which the full survey will find.
             if relations:
                 raise OverflowError
-            return replace(self, exact=True, frame=None).sum(start, stop)
+            return replace(self, exact=True).sum(start, stop)
         return moments
 
-    def _sum_narrowly(self, arguments: tuple, *rest: Any) -> bool:
+    def _sum_narrowly(self, scaled: _ScaledRows, *rest: Any) -> bool:
         if not self.kinds:
             return False
-        frame = tuple(arguments[3].tolist()), tuple(arguments[4].tolist())
-        return narrow_sums(*arguments[:3], *frame, self.kinds, *rest)
+        table, count, weight_scale, scales, shifts = scaled
+        constants = tuple(scales.tolist()), tuple(shifts.tolist())
+        return narrow_sums(table, count, weight_scale, *constants, self.kinds, *rest)
 
 
-def _with_entries(dense: Moments, rows: Rows, arguments: tuple) -> Moments:
-    """Add the sparse columns, for which the summary has room after the dense ones."""
+def _with_entries(dense: Moments, rows: Rows, scaled: _ScaledRows) -> Moments:
+    """Add the sparse columns, for which the moments have room after the dense ones."""
     assert rows.sparse is not None
     slots, exponents = (
         sparse_slots(rows, dense.width),
         sparse_extents(rows, dense.weight_exponent)[0],
     )
     entries = *rows.sparse, slots, np.ldexp(1.0, -exponents), *workspace(dense.width, len(slots))
-    sparse_sums(*arguments, dense.is_exact, dense.gram, *entries)
+    sparse_sums(*scaled, dense.is_exact, dense.gram, *entries)
     exponents, rounding = exponents[slots >= dense.width], column_roundings([rows.sparse.values])[1]
     return replace(
         dense,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
@@ -46,10 +47,9 @@ def clean_relations(factor: Factor) -> CleanRelations:
 
 def column_coordinates(factor: Factor) -> tuple[np.ndarray, np.ndarray]:
     """The predictors that vary, and a row for each on the orthonormal basis, after centring."""
-    from scipy.linalg.lapack import dtrtri  # unlike a solve, it wakes no threads when small
-
     first = int(factor.intercept)
-    basis = dtrtri(factor.inverse[0, first:, first:], lower=True)[0]
+    # Unlike a solve, this wakes no threads when small.
+    basis = scipy.linalg.lapack.dtrtri(factor.inverse[0, first:, first:], lower=True)[0]
     if not len(factor.aliased):
         return factor.kept[first:], basis
     aliased, relations, _ = clean_relations(factor)

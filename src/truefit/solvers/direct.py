@@ -1,4 +1,4 @@
-"""The normal equations, solved from the summary. With one predictor this is the closed-form line.
+"""The normal equations, solved from the moments. With one predictor this is the closed-form line.
 
 Minimises Σ w·residual² + ridge·‖slopes‖².
 """
@@ -11,12 +11,15 @@ import numpy as np
 
 from truefit.moments import Moments
 from truefit.moments.factor import Factor, Regression
-from truefit.moments.factorising import factorise, factorise_roughly, is_wide
+from truefit.moments.factorising import column_norms, factorise, factorise_roughly, is_wide
 from truefit.moments.precedence import Term, by_precedence
 from truefit.moments.precision import Route, can_be_refined, keeps_promises
 from truefit.moments.rereading import RereadRows
 from truefit.options import Ridge
 from truefit.rows import Rows
+from truefit.solvers.min_norm import shorten
+from truefit.solvers.penalised import cross_validated_ridge, with_penalties
+from truefit.solvers.positive import solve_positive
 from truefit.solvers.refinement import refine
 from truefit.solvers.solution import Solution, Sums, line_of
 
@@ -62,8 +65,8 @@ def _attempts(
     refining = request._replace(route=reread.route, rows=reread.rows)
     is_narrow = moments.width <= _NARROW and reread.route == "fast"
     yield moments, request if is_narrow else refining
-    if closer := reread.closer(moments):
-        yield closer, refining._replace(route="relations")
+    if finer := reread.by_relations_in(moments):
+        yield finer, refining._replace(route="relations")
     elif is_narrow:
         yield moments, refining
 
@@ -86,8 +89,6 @@ class _Request(NamedTuple):
         targets = range(1 + moments.predictors, moments.width)
         if ridge != "auto":
             return self._solve(moments, targets, ridge)
-        from truefit.solvers.penalised import cross_validated_ridge
-
         factor, solutions = self._factor(moments, None), []
         for target in targets:
             self._regress(factor, target, False)
@@ -97,11 +98,8 @@ class _Request(NamedTuple):
     def _solve(self, moments: Moments, targets: Sequence[int], ridge: float) -> list[Solution]:
         penalties = None
         if ridge:
-            from truefit.solvers.penalised import with_penalties
-
             # A constant column gets no penalty, so that it is still found and set aside.
-            blank = factorise(moments, self.intercept, np.arange(0))
-            varies = blank.is_varying(np.arange(moments.width))
+            varies = column_norms(moments, self.intercept).is_varying
             moments, penalties = with_penalties(moments, ridge)
             penalties *= varies
         factor = self._factor(moments, penalties)
@@ -110,8 +108,6 @@ class _Request(NamedTuple):
         if self.positive:
             return [self._positive_solution(factor, target, ridge) for target in targets]
         if len(factor.aliased) and not self.drop:
-            from truefit.solvers.min_norm import shorten
-
             regressions = shorten(factor, targets, regressions)
         return [
             self._solution(factor, target, regression, ridge)
@@ -122,7 +118,7 @@ class _Request(NamedTuple):
         is_checked = self.is_checked and not moments.is_exact
         if is_checked and moments.nobs <= moments.predictors and penalties is None:
             raise _TooCoarse
-        # Double-double takes long on many columns, and is wasted on a plain fast summary.
+        # Double-double takes long on many columns, and is wasted on the plain fast tier.
         if is_checked and is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:
             factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
         else:
@@ -142,8 +138,6 @@ class _Request(NamedTuple):
         raise _TooCoarse
 
     def _positive_solution(self, whole: Factor, target: int, ridge: float) -> Solution:
-        from truefit.solvers.positive import solve_positive
-
         free, regression = solve_positive(whole, target)
         if self.is_checked and not keeps_promises(free, regression):
             raise _TooCoarse

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
+import scipy  # its submodules load when first used, which a plain fit never does
 
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import factorise

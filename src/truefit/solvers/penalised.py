@@ -1,10 +1,10 @@
-"""Ridge regression from the summary, and choosing its penalty by generalised cross-validation."""
+"""Ridge regression from the moments, and choosing its penalty by generalised cross-validation."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy  # its submodules load when first used, which a plain fit never does
 
 from truefit.errors import DataError
 from truefit.moments import Moments
@@ -14,7 +14,7 @@ from truefit.solvers.solution import times_power_of_two
 
 
 def with_penalties(moments: Moments, ridge: float) -> tuple[Moments, np.ndarray]:
-    """The summary on scales where the penalty is in range, and the penalty on each column."""
+    """The moments on scales where the penalty is in range, and the penalty on each column."""
     slopes = slice(1, 1 + moments.predictors)
     least = least_exponent(ridge, moments.weight_exponent)
     if ridge and (moments.exponents[slopes] < least).any():

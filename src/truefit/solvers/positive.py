@@ -1,8 +1,9 @@
-"""Least squares with no negative slope, by Lawson and Hanson's active set on the summary."""
+"""Least squares with no negative slope, by Lawson and Hanson's active set on the moments."""
 
 import math
 
 import numpy as np
+import scipy
 
 from truefit.errors import Error
 from truefit.moments.factor import Factor, Regression
@@ -60,7 +61,7 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
 
 
 def _float64_solution(whole: Factor, target: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that vary, and a slope for every column of the summary."""
+    """The columns that vary, and a slope for every column of the moments."""
     slopes = np.zeros(whole.moments.width)
     if len(whole.kept) == whole.intercept:
         return np.zeros(0, np.int64), slopes
@@ -70,9 +71,9 @@ def _float64_solution(whole: Factor, target: int) -> tuple[np.ndarray, np.ndarra
     if not len(whole.aliased) and unbounded.min() > 0:
         slopes[whole.kept[first:]] = unbounded
         return whole.kept[first:], slopes
-    from scipy.optimize import nnls
-
     columns, coordinates = column_coordinates(whole)
     sizes = np.sqrt(np.einsum("ij,ij->i", coordinates, coordinates))
-    slopes[columns] = nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
+    slopes[columns] = (
+        scipy.optimize.nnls(coordinates.T / sizes, effects, maxiter=50 * len(columns))[0] / sizes
+    )
     return columns, slopes

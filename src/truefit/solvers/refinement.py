@@ -1,7 +1,7 @@
-"""One more read of the rows, to mend a solution from a summary that is a little too coarse.
+"""One more read of the rows, to mend a solution from moments that are a little too coarse.
 
-Slopes and residuals need more of a summary than standard errors do. Where it is good enough for
-those, a gradient taken from the rows in double-double supplies the rest, in time n·p and not n·p².
+Slopes and residuals need more of the moments than standard errors do. Where those are met, a
+gradient taken from the rows in double-double supplies the rest, in time n·p and not n·p².
 """
 
 import math
@@ -25,10 +25,10 @@ _VALUE_WORK = 24  # in fast multiply-adds
 
 
 def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> Regression:
-    """Mend the target's row of the summary, in place, and solve again.
+    """Mend the target's row of the moments, in place, and solve again.
 
-    The row is changed so that the summary gives the rows' own gradient and sum of squares at this
-    solution. Its other errors then matter only in proportion to the distance from there.
+    The row is changed so that the moments give the rows' own gradient and sum of squares at this
+    solution. Their other errors then matter only in proportion to the distance from there.
     """
     moments, vector = factor.moments, regression.coefficients.copy()
     vector[1, 1:] = 0.0
@@ -50,9 +50,9 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     mended = factor.solve(target)
 
     step = (mended.coefficients - vector).sum(axis=0)
-    push = float(moments.noise @ step**2)
+    step_error = float(moments.noise @ step**2)
     uncentred = 2 * (moments.squares + moments.shifts**2 * moments.gram[0, 0])
-    rounding = 2.0**-52 * math.sqrt(squares) + float(relation.losses(uncentred)[0])
+    rounding = 2.0**-52 * math.sqrt(squares) + float(relation.rounding_errors(uncentred)[0])
     size = max(
         np.linalg.norm((vector[0] * factor.spreads)[factor.kept[factor.kept > 0]]),
         factor.spreads[target] / 1000,
@@ -60,25 +60,27 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     # The gradient's own roundings point anywhere, so the condition magnifies them twice.
     kept = factor.kept
     parts = np.abs([row[kept], gradient[kept], np.take(products, kept)]).sum(axis=0)
-    stray = 2.0**-52 * math.hypot(*parts / factor.spreads[kept])
-    stray += 2.0**-98 * math.sqrt(squares)
-    moved = math.sqrt(factor.error_bound * push) + rounding + factor.sensitivity * stray
+    gradient_error = 2.0**-52 * math.hypot(*parts / factor.spreads[kept])
+    gradient_error += 2.0**-98 * math.sqrt(squares)
+    moved = (
+        math.sqrt(factor.error_bound * step_error) + rounding + factor.sensitivity * gradient_error
+    )
     error = factor.sensitivity * moved / (size or 1)
-    residual_error = push + 4 * rounding * (math.sqrt(squares) + rounding)
+    residual_error = step_error + 4 * rounding * (math.sqrt(squares) + rounding)
     return replace(mended, error=float(error), residual_error=residual_error, is_refined=True)
 
 
 def _products(
     rows: Rows, relation: Relations, shifts: np.ndarray, weight_exponent: int
 ) -> list[float]:
-    """Of a relation's leftover with each shifted column, and last with itself."""
+    """Of a relation's residual with each shifted column, and last with itself."""
     arrays = [*rows.dense, *rows.responses]
 
     def task(start: int, stop: int) -> np.ndarray:
         columns = Columns([rows.weights, rows.frequencies, *arrays], start, stop)
         out, table = np.zeros((len(shifts) + 1, 2 * LANES)), columns.table
         arguments = 2.0**-weight_exponent, shifts, aligned(SCRATCH), out
-        project_residual(table, columns.count, *arguments, relation.arguments(table))
+        project_residual(table, columns.count, *arguments, relation.substitution(table))
         return out
 
     most = most_converted(arrays, len(shifts))
