@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from oracle import Exact
 
 import truefit
 
@@ -83,6 +84,15 @@ def test_any_size_and_a_saved_model(states, n, tmp_path):
     loaded = truefit.load(tmp_path / "model.json")
     assert loaded.aliased == fit.aliased
     np.testing.assert_allclose(loaded.se, fit.se, rtol=1e-9)
+
+
+def test_sequential_sums_of_squares_follow_the_formula():
+    table = panel()
+    X = np.c_[table["area"], table["x"], np.eye(12)[np.arange(240) % 12, 2:]]
+    left = [float(Exact(X[:, :count], table["y"]).rss) for count in (0, 1, 2, 12)]
+    found = truefit.lm("y ~ area + x + state", table).anova()
+    assert found["df"].to_list() == [1, 1, 10, 227]
+    np.testing.assert_allclose(found["sum_sq"], [*-np.diff(left), left[-1]], rtol=1e-10)
 
 
 def test_a_region_s_number_beside_states(reference):

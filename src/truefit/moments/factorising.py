@@ -114,15 +114,11 @@ def _by_pairs(
         )
     covariance = np.zeros((rank, rank + SLACK))
     cholesky.normalise(rank, lower, inverse, covariance)
-    residuals, aliased = relations[: count - rank, -1], columns[:0]
-    kept, relations = kept[:rank], relations[: count - rank, :rank]
+    kept, aliased, residuals = kept[:rank], columns[:0], np.zeros(0)
     if rank < count:
-        aliased = columns[~np.isin(columns, kept)]
-        inverse, relations, residuals = (
-            inverse[:, :rank, :rank].copy(),
-            relations.copy(),
-            residuals.copy(),
-        )
+        aliased, residuals = columns[~np.isin(columns, kept)], relations[: count - rank, -1].copy()
+        inverse = inverse[:, :rank, :rank].copy()
+    relations = relations[: count - rank, :rank].copy()
     return Factor(
         moments, intercept, norms, kept, inverse, covariance, aliased, relations, residuals
     )

@@ -44,9 +44,8 @@ def shorten(
             # Where relations hold only to rounding, other kept columns give a slightly other fit.
             # That is worth it only to be rid of large slopes that cancel.
             again = best.factor.solve(target)
-            if is_partial or 4 * _length(factor, again.coefficients[0]) < _length(
-                factor, basic.coefficients[0]
-            ):
+            lengths = [_length(factor, each.coefficients[0]) for each in (again, basic)]
+            if is_partial or 4 * lengths[0] < lengths[1]:
                 start = again
         shortest = best.shortest(start, target)
         if _changes_fit(factor, target, basic, shortest.coefficients):
@@ -97,7 +96,8 @@ class _Sharing:
         self.is_slope = factor.kept > 0
         self.slopes = factor.kept[self.is_slope]
         self.multiples = self._in_user_units(self.relations.multiples)  # B
-        self.rounding = 2.0**-50 * (1 + np.square(self.multiples.clip(-1e9, 1e9)).sum())
+        squares = np.square(self.multiples.clip(-1e9, 1e9))
+        self.rounding = 2.0**-52 * (squares.sum() + 4 * (1 + squares.max(initial=0)))
 
     def shortest(self, start: Regression, target: int) -> Regression:
         """The solution with the shortest slopes that fits as this one does."""
@@ -107,11 +107,15 @@ class _Sharing:
         found[kept] += found[aliased] @ multiples
         cancelling = _length(self.factor, before) + _length(self.factor, found)
         slopes = np.ldexp(found[self.slopes], -self.exponents[self.slopes])
-        shared = self.multiples @ scipy.linalg.cho_solve((self._upper, False), slopes)
-        found[aliased] = np.ldexp(shared, self.exponents[aliased])
+        slopes = scipy.linalg.cho_solve((self._upper, False), slopes)
+        found[aliased] = np.ldexp(self.multiples @ slopes, self.exponents[aliased])
         found[kept] -= found[aliased] @ multiples
-        error = start.error + self.rounding * (1 + cancelling / _size(self.factor, target, found))
-        error += self._error_from_relations(target, found, found[aliased] - before[aliased])
+        terms = np.ldexp(np.abs(self.multiples) @ np.abs(slopes), self.exponents[aliased])
+        size = _size(self.factor, target, found)
+        error = start.error + self.rounding * (1 + cancelling / size)
+        error += 2.0**-51 * math.hypot(*terms * self.factor.spreads[aliased]) / size
+        moved = np.abs(found[aliased]) + np.abs(before[aliased])
+        error += self._error_from_relations(target, found, moved)
         return replace(start, coefficients=coefficients, error=error)
 
     def imbalance(self, target: int, shortest: np.ndarray) -> float:
@@ -135,7 +139,7 @@ class _Sharing:
         with np.errstate(over="ignore", invalid="ignore"):
             gaps = 2 * (self.exponents[aliased, None] - self.exponents[self.slopes])
             moves = np.ldexp(np.outer(shared, np.abs(shortest[self.slopes])), gaps)
-            moves += np.outer(np.abs(moved), own)
+            moves += np.outer(moved, own)
             moves /= _size(self.factor, target, shortest)
             # An infinite move times a multiple of zero is none.
             rounding = 2.0**-51 * np.nansum(moves * np.abs(multiples[:, self.is_slope]))
@@ -152,7 +156,7 @@ class _Sharing:
             if abs(factor.measure(column, relation)[1]) <= (1e-5 * unseen[row]) ** 2:
                 errors[row] = 0.0
         # What the kept columns took up of the roundings may exceed the little that is left.
-        return float(rounding + errors.sum() * (1 + 30 / spare))
+        return float(rounding + math.hypot(*errors) * (1 + 30 / spare))
 
     @cached_property
     def _upper(self) -> np.ndarray:
