@@ -139,6 +139,31 @@ def test_a_mark_far_down_a_column_of_whole_numbers_is_found(store):
     assert_allclose(truefit.lm("y ~ x", data).params, [1, 2])
 
 
+def test_a_file_without_the_others_symbol_is_refused_unless_it_is_empty(write):
+    shares = write(on_a_line(["5%", "6%", "9%"], [0.05, 0.06, 0.09]))
+    with pytest.raises(DataError, match="'no symbol', '%'"):
+        truefit.lm("y ~ x", [shares, write(on_a_line([5, 6, 9], [5, 6, 9]))])
+    assert_allclose(
+        truefit.lm("y ~ x", [write(on_a_line(["", ""], [0, 0])), shares]).params, [1, 2]
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_amounts_in_any_one_style_are_read_exactly(write, seed):
+    random = np.random.default_rng(seed)
+    marks = str.maketrans(dict(zip(",.", random.choice([",.", ".,", " ,", "'."]), strict=True)))
+    unit, negative = random.choice(["${}", "{} €", "£ {}", "{}"]), random.choice(["-{}", "({})"])
+    values = (
+        random.integers(-(10**9), 10**9, 30) // 10 ** random.integers(0, 8, 30) / 100
+    ).tolist()
+    cells = [unit.format(f"{abs(x):,.2f}".translate(marks)) for x in values]
+    cells = [
+        negative.format(cell) if x < 0 else cell for cell, x in zip(cells, values, strict=True)
+    ]
+    for data in (columns := {"x": cells, "y": values}), write(columns):
+        assert_allclose(truefit.lm("y ~ x", data).params, [0, 1], rtol=1e-14, atol=1e-9)
+
+
 def test_factor_is_advised_for_a_scale(write):
     data = write({"y": np.arange(12) ** 2.5, "rooms": ["None", "2", "3", "4+"] * 3})
     with pytest.raises(DataError, match=r"'4\+' at line 5.*factor"):
@@ -262,6 +287,11 @@ def test_numerals_that_a_frame_holds_as_text_on_purpose_are_categories(g):
     assert "holds numbers as text" in notes(fit)
 
 
+def test_a_decimal_mark_for_one_column_leaves_anothers_digits_as_categories():
+    data = {"g": ["10", "20", "30"] * 2, "x": ["1,5", "2", "7", "1", "3,5", "9"], "y": range(6)}
+    assert truefit.lm("y ~ x + g", data, decimal=",").names == ["Intercept", "x", "g[20]", "g[30]"]
+
+
 def test_text_that_a_formula_computes_with_is_numbers():
     data = {"y": ["3", "5", "9"], "x": ["1", "2", "4"], "w": ["1", "2", "1"]}
     assert_allclose(truefit.lm("y ~ as.numeric(x)", data, weights="w").params, [1, 2])
@@ -273,7 +303,9 @@ def test_points_that_may_group_thousands(store, cells):
     data = store(on_a_line(cells, values))
     with pytest.raises(DataError, match=r"'1\.\d+' at (line|row) .*ambiguous.*decimal="):
         truefit.lm("y ~ x", data)
-    assert_allclose(truefit.lm("y ~ x", data, decimal=",").params, [1, 2])
+    fit = truefit.lm("y ~ x", data, decimal=",")
+    assert_allclose(fit.params, [1, 2])
+    assert_allclose(fit.predict(store({"x": ["1.500"], "k": [1]})), [3001])
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -63,9 +63,9 @@ class Screening:
         model = model_of(formula, tuple(dot), tuple(self._kinds.items()), roles, notations)
         for name, notation in model.notations.items():
             if len(notation.symbols) > 1 and model.columns[name]:
+                symbols = listed([symbol or "no symbol" for symbol in notation.symbols])
                 raise DataError(
-                    f"The files give {name!r} in {listed(notation.symbols)}. "
-                    "Convert them to one unit."
+                    f"The files give {name!r} with {symbols}. Convert them to one unit."
                 )
         named = [
             category.node

@@ -87,7 +87,9 @@ def _notations(record: dict[str, Any]) -> dict[str, Notation]:
     if "notations" not in record:  # release 0.1.0 kept only whether any column had decimal commas
         _require(isinstance(record.get("had_decimal_commas"), bool), "notations")
         numbers = [name for name, kind in record["kinds"].items() if kind == "number"]
-        return dict.fromkeys(numbers if record["had_decimal_commas"] else (), Notation(decimal=","))
+        return dict.fromkeys(
+            numbers if record["had_decimal_commas"] else (), Notation(decimal=",", is_inferred=True)
+        )
     _require(_dict_of(_is_notation)(record["notations"]), "notations")
     return {name: _notation(own) for name, own in record["notations"].items()}
 
@@ -167,12 +169,13 @@ _NOTATION_FIELDS: dict[str, Check] = {
     "missing": _are_texts,
     "levels": _are_texts,
     "rival_formats": _are_texts,
-    "is_format_inferred": lambda value: value is True,
+    "is_inferred": lambda value: value is True,
     "decimal": lambda value: value in (".", ","),
     "doubts_points": lambda value: value is True,
     "symbols": _are_texts,
     "date_format": _is_text,
     "years": lambda value: _list_of(_is_year)(value) and len(value) == 2,
+    "is_empty": lambda value: value is True,
     "is_verbatim": lambda value: value is True,
     "is_index": lambda value: value is True,
 }

@@ -84,17 +84,19 @@ class CellReader:
             return self.stated._replace(
                 date_format=format,
                 rival_formats=self.dates.rivals,
-                is_format_inferred=bool(format) and is_inferred,
+                is_inferred=bool(format) and is_inferred,
                 years=self.dates.years,
             )
         if self.kind != "number":
             return self.stated
-        symbols = (self.symbol,) if self.symbol else ()
         is_usual = self.is_plain and self.decimal != ","
+        decimal = self.stated.decimal or (None if is_usual or self.is_guessed else self.decimal)
         return self.stated._replace(
-            decimal=None if is_usual else self.decimal,
+            decimal=decimal,
             doubts_points=not self.decimal and "." in self.doubtful_marks,
-            symbols=symbols,
+            symbols=(self.symbol,) if self.symbol else (),
+            is_inferred=decimal != self.stated.decimal,
+            is_empty=self.is_empty,
         )
 
     def follow(self, learnt: Notation) -> None:
@@ -104,13 +106,20 @@ class CellReader:
         self.marks_met = {mark for mark in self.marks_met if is_missing(mark, missing)}
         if learnt.is_verbatim:
             self.kind, self.dates, self.is_plain = "text", None, False
-        if learnt.decimal == "," and (self.is_guessed or self.decimal is None):
-            self.decimal, self.doubtful_marks, self.may_reach_thousands = None, ".,", False
+        if learnt.decimal and (self.is_guessed or self.decimal is None):
+            if not learnt.is_inferred:
+                self._reset_decimal(learnt.decimal)
+            elif learnt.decimal == ",":
+                self._reset_decimal(None)
         if learnt.symbols and self.symbol:
             self.symbol = learnt.symbols[0]
         if self.dates:
-            given = None if learnt.is_format_inferred else learnt.date_format
+            given = None if learnt.is_inferred else learnt.date_format
             self.dates = self.dates.following(given, learnt.years)
+
+    def _reset_decimal(self, decimal: str | None) -> None:
+        self.decimal, self.doubtful_marks = decimal, ".,"
+        self.is_guessed = self.may_reach_thousands = False
 
     @property
     def is_settled(self) -> bool:

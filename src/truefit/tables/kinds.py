@@ -14,7 +14,7 @@ from truefit.tables.marks import MISSING_TEXT, is_missing
 from truefit.tables.notation import Notation
 from truefit.tables.options import Options
 
-MOST_STEPS = 10  # more different numbers than this are no scale, such as 1, 2, "3+"
+MOST_STEPS = 10  # more different numbers than this are no scale such as 1, 2, "3+"
 MOST_MARKS = 3  # more different words than this are no marks for missing values
 _ROWS_FOR_ZEROS = 100
 _MAY_START_VALUE = re.compile(r"(?im)^\W*(?:\d|true|false|[a-z]{1,3}[^\w\s]\s*\d|[a-z]+ \d+,? \d)")
@@ -97,7 +97,7 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
     distinct = set(cells) - {""}
     others = set(numerals.others_than(numerals.is_decimal_numeral, distinct))
     numbers, text = distinct - others, "\n".join(distinct)
-    if any(map(is_value, others)) or reader.stated.decimal:
+    if any(map(is_value, others)) or reader.stated.decimal == "," and "." in text:
         return False
     if numerals.has_leading_zero(text):
         return True

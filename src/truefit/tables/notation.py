@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 from truefit.errors import DataError
@@ -19,8 +21,9 @@ class Notation(NamedTuple):
     symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
     date_format: str | None = None
     rival_formats: tuple[str, ...] = ()  # that fit as well, in another order
-    is_format_inferred: bool = False  # so that another file must show its own
+    is_inferred: bool = False  # the decimal mark or format, so another file must show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
+    is_empty: bool = False  # as far as was seen, so that it shows nothing
     is_verbatim: bool = False  # named by the option `text`
     is_index: bool = False  # a pandas index, stored as a column
 
@@ -31,14 +34,20 @@ class Notation(NamedTuple):
 
     def merge(self, later: "Notation") -> "Notation":
         """Of two parts of one column."""
+        if self.is_empty or later.is_empty:
+            return later if self.is_empty else self
+        symbols = {*(self.symbols or [""]), *(later.symbols or [""])}
         years = self.years or later.years
         if self.years and later.years:
             years = max(self.years[0], later.years[0]), min(self.years[1], later.years[1])
         return self._replace(
+            missing=later.missing if self.missing is None else self.missing,
             decimal="," if later.decimal == "," else self.decimal or later.decimal,
-            symbols=tuple(sorted({*self.symbols, *later.symbols})),
+            symbols=tuple(sorted(symbols)) if any(symbols) else (),
+            is_inferred=self.is_inferred or later.is_inferred,
             date_format=self.date_format or later.date_format,
             years=years,
+            levels=tuple(sorted({*self.levels, *later.levels})),
             is_index=self.is_index or later.is_index,
         )
 
@@ -79,9 +88,8 @@ def stated_notations(
 
 
 def merged_notations(parts: Iterable[Notations]) -> dict[str, Notation]:
-    notations: dict[str, Notation] = {}
-    for part in parts:
-        for name, own in part.items():
-            if notations.setdefault(name, own) != own:
-                notations[name] = notations[name].merge(own)
-    return notations
+    parts = list(parts)
+    return {
+        name: reduce(Notation.merge, dict.fromkeys(part.get(name, PLAIN) for part in parts))
+        for name in dict.fromkeys(chain.from_iterable(parts))
+    }
