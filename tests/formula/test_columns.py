@@ -239,6 +239,12 @@ def test_codes_that_would_merge_as_numbers_need_no_option(store):
     assert_allclose(truefit.lm("y ~ as.numeric(g)", data).slopes, [4.5 / 9.9])
 
 
+def test_leading_zeros_are_noted_only_where_they_are_lost(write):
+    data = write({"g": ["007", "012"] * 2, "y": [1, 5, 2, 7]})
+    assert "start with zeros" in notes(truefit.lm("y ~ g", data))
+    assert not notes(truefit.lm("y ~ factor(g)", data))
+
+
 def test_an_unseen_code_is_not_taken_for_its_number(write):
     fit = truefit.lm("y ~ factor(g, ref = 2)", write({"g": ["011", "02"] * 2, "y": [1, 2] * 2}))
     assert fit.names == ["Intercept", "factor(g, ref = 2)[011]"]

@@ -17,6 +17,8 @@ from truefit.tables.options import spelt
 from truefit.tables.table import Kind, StrayValue
 
 BOOLEANS = {"true": True, "false": False}
+NA_NOTE = "'NA' in {} was read as missing. If it is a code, give missing=[]."
+ZEROS_NOTE = "Numbers in {} start with zeros. If they are codes, name them in text=."
 
 
 def strip(cell: str) -> str:
@@ -104,6 +106,8 @@ class CellReader:
         missing = learnt.missing if self.stated.missing is None else self.stated.missing
         self.stated = learnt._replace(missing=missing)
         self.marks_met = {mark for mark in self.marks_met if is_missing(mark, missing)}
+        if "NA" not in self.label_marks:
+            self.remarks.pop(NA_NOTE, None)
         if learnt.is_verbatim:
             self.kind, self.dates, self.is_plain = "text", None, False
         if learnt.decimal and (self.is_guessed or self.decimal is None):
@@ -141,6 +145,7 @@ class CellReader:
         if raw.dtype != pl.String:  # parsed already, as the reader is plain or the labels few
             return self._checked(raw, lenient) if raw.dtype.is_float() else raw
         if label or self.kind == "text":
+            self.remarks.pop(ZEROS_NOTE, None)  # labels keep their zeros
             return raw if self._is_tidy(raw) else self._labels(raw)
         if self.kind == "number" and (numbers := self._plain_numbers(raw)) is not None:
             if self.is_guessed and not lenient:

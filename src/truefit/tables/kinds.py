@@ -8,7 +8,7 @@ from itertools import filterfalse
 
 from truefit.sources.labels import key_of
 from truefit.tables import numerals
-from truefit.tables.cells import BOOLEANS, CellReader, has_letters, is_value
+from truefit.tables.cells import BOOLEANS, NA_NOTE, ZEROS_NOTE, CellReader, has_letters, is_value
 from truefit.tables.dates import date_style
 from truefit.tables.marks import MISSING_TEXT, is_missing
 from truefit.tables.notation import Notation
@@ -154,7 +154,7 @@ def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False)
         return CellReader("boolean", kept, marks_met=marks)
     reader = CellReader("text", kept)
     if "NA" in marks and stated.missing is None and all(map(_TWO_CAPITALS.fullmatch, words)):
-        reader.remarks["'NA' in {} was read as missing. If it is a code, give missing=[]."] = None
+        reader.remarks[NA_NOTE] = None
     return reader
 
 
@@ -186,8 +186,7 @@ def _number_reader(
     respelt = [cell.replace(",", ".") for cell in unusual] if reader.decimal == "," else unusual
     reader.is_plain = not (words or numerals.others_than(numerals.is_plain_number, respelt))
     if numerals.has_leading_zero("\n".join(values[:_ROWS_FOR_ZEROS])):
-        zeros = "Numbers in {} start with zeros. If they are codes, name them in text=."
-        reader.remarks[zeros] = None
+        reader.remarks[ZEROS_NOTE] = None
     return reader
 
 
