@@ -16,8 +16,8 @@ def report_on_levels(levels: int, rows: int) -> None:
     fit = partial(truefit.lm, LEVELS_FORMULA, table)
     # A fit keeps what the report works out, so each report has a fresh one.
     alone, both = best_time(fit)[0], best_time(lambda: fit().report(table))[0]
-    print(f"  {levels:,} levels and {rows:,} rows: fit {alone:.2f} s, report {both - alone:.2f} s")
-    verdict("the report in 10× the fit", f"{both / alone - 1:.1f}×", both - alone <= 10 * alone)
+    print(f"  {levels:,} levels and {rows:,} rows: fit {alone:.2f} s, with its report {both:.2f} s")
+    verdict("fit and report in 10× the fit", f"{both / alone:.1f}×", both <= 10 * alone)
 
 
 def run() -> None:
