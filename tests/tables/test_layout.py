@@ -78,7 +78,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, save, form):
         ('a,b\n5" nail,1\n6" nail,2\n', {"a": ['5" nail', '6" nail'], "b": [1, 2]}),
         ("a,b\n1,2\n,\n3,4\n", {"a": [1, None, 3], "b": [2, None, 4]}),
         ("a,b\nBP,5\nEni,6\nTotal,7\n", {"a": ["BP", "Eni", "Total"], "b": [5, 6, 7]}),
-        ("a,b,c\nu,51,\nv,68,\n,119,\n", {"a": ["u", "v"], "b": [51, 68], "c": [None, None]}),
+        ("a,b,c\nu,51,\nv,688,\n,739,\n", {"a": ["u", "v"], "b": [51, 688], "c": [None, None]}),
         ("x\n1\n\n3\n\n\n", {"x": [1, None, 3]}),
         ("x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
         ("unit price\n1\n2\n", {"unit price": [1, 2]}),

@@ -58,6 +58,12 @@ def test_a_fully_labelled_column_is_a_category_in_the_order_of_its_codes(labelle
     assert fit.predict({"size": ["large"]}) == pytest.approx([10])
 
 
+def test_files_that_use_different_codes_share_their_order(labelled, save):
+    first = save(labelled(SURVEY[SURVEY["size"] > 1]).read_bytes())
+    fit = truefit.lm("y ~ size", [first, labelled(SURVEY[SURVEY["size"] == 1])])
+    assert fit.names == ["Intercept", "size[medium]", "size[large]"]
+
+
 def test_a_partly_labelled_column_stays_numbers(labelled):
     fit = truefit.lm("y ~ age", labelled())
     assert fit.params == pytest.approx(np.polyfit(SURVEY["age"], SURVEY["y"], 1)[::-1])

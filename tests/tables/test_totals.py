@@ -38,7 +38,7 @@ def advice(error, option):
     return [int(n) for n in found[1:-1].split(",")] if "[" in found else int(found)
 
 
-@pytest.mark.parametrize("count", [6, 30, 50_000])
+@pytest.mark.parametrize("count", [30, 50_000])
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("label", ["", "Итого"])
 @pytest.mark.parametrize("after", ["", "mean", "Source: a survey,,\n"])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-_FIRST_ROWS, _LAST_ROWS, _LARGEST_ROWS = 4000, 64, 64  # that stay apart; the last two in each batch
+_FIRST_ROWS, _LAST_ROWS, _LARGEST_ROWS = 4000, 16, 32  # that stay apart; the last two in each batch
 _NEAR = 0.05
 
 
@@ -44,9 +44,12 @@ class Excerpt(NamedTuple):
         if is_apart.all():
             return self
         starts = np.flatnonzero(is_apart | np.append(True, is_apart[:-1]))
-        spans, values, counts = (np.add.reduceat(each, starts) for each in self[1:4])
+        spans, values, counts = (
+            np.add.reduceat(each, starts) for each in (self.spans, self.values, self.counts)
+        )
         sizes = np.maximum.reduceat(self.sizes, starts)
-        labels = [column.gather(starts) for column in self.labels]
+        # A gathered series would keep all the text of its batch alive.
+        labels = [pl.Series(x.gather(starts).to_list(), dtype=pl.String) for x in self.labels]
         return Excerpt(self.lines[starts], spans, values, counts, sizes, labels)
 
 

@@ -91,7 +91,6 @@ class ReadstatTable(StoredTable):
         """The levels of the fully labelled columns. Those that start empty get their dtypes."""
         codes = {name: set[float]() for name, labels in self._labels.items() if labels}
         empty = [name for name, dtype in self._dtypes.items() if dtype == pl.Null]
-        is_marked = set(self._options.missing or ()).__contains__
         for chunk in self._chunks([*{*codes, *empty}]) if codes or empty else ():
             for column in chunk:
                 name = column.name
@@ -101,12 +100,20 @@ class ReadstatTable(StoredTable):
                     found = (
                         column.drop_nulls().unique() if column.dtype.is_numeric() else column[:0]
                     )
-                    codes[name] |= {code for code in found if not is_marked(f"{code:.15g}")}
+                    codes[name] |= {code for code in found if not self._is_mark(code)}
                     if not codes[name] <= self._labels[name].keys():
                         del codes[name]
             if not codes and pl.Null not in self._dtypes.values():
                 break
-        return {name: _distinct(self._labels[name], used) for name, used in codes.items() if used}
+        # Unused codes too, so that files with the same labels have the same order of levels.
+        return {
+            name: _distinct({c: x for c, x in self._labels[name].items() if not self._is_mark(c)})
+            for name, used in codes.items()
+            if used
+        }
+
+    def _is_mark(self, code: float) -> bool:
+        return f"{code:.15g}" in (self._options.missing or ())
 
     def _chunks(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         start, step, most = 0, max(_CHUNK_CELLS // len(columns), 1), self._options.rows
@@ -137,9 +144,9 @@ class ReadstatTable(StoredTable):
         return pl.DataFrame(list(map(converted, chunk)))
 
 
-def _distinct(labels: Mapping[float, str], codes: Collection[float]) -> dict[float, str]:
+def _distinct(labels: Mapping[float, str]) -> dict[float, str]:
     """In the order of the codes, which are added to labels that would not tell them apart."""
-    names = {code: labels[code].strip() for code in sorted(codes)}
+    names = {code: labels[code].strip() for code in sorted(labels)}
     counts = Counter(names.values())
     return {
         code: name if name and counts[name] == 1 else f"{name} ({code:.15g})".strip()

@@ -215,7 +215,9 @@ class TextTable(CellTable):
         self, positions: Sequence[int], last_line: int | None
     ) -> Generator[Records, None, None]:
         splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
-        body = self._body(self._blocks(self._lines, self._block_bytes, last_line), True)
+        # Text takes more room than floats, and another pass may be under way.
+        blocks = self._blocks(self._lines, self._block_bytes // 4 + 1, last_line)
+        body = self._body(blocks, reach_end=True)
         return self._split_blocks(body, lambda _: splitter, {})
 
     def _split_blocks(
