@@ -191,3 +191,13 @@ def test_a_sheet_whose_first_time_of_day_comes_late(read):
     times = [datetime(2024, 1, 1)] * 1100 + [datetime(2024, 1, 2, 6, 30)]
     content = workbook(log=[["t", "n"], *([time, 1] for time in times)])
     assert read(io.BytesIO(content))["t"] == times
+
+
+def test_times_of_day_and_durations_in_a_sheet_are_no_categories(read):
+    with xlsxwriter.Workbook(content := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["clock", "taken"])
+        sheet.write_column(1, 0, [0.25, 0.75], book.add_format({"num_format": "hh:mm"}))
+        sheet.write_column(1, 1, [0.5, 2.25], book.add_format({"num_format": "[h]:mm"}))
+    columns = read(io.BytesIO(content.getvalue())).values()
+    assert [(later - first).total_seconds() / 3600 for first, later in columns] == [12, 42]

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from xml.etree import ElementTree
 
@@ -13,6 +14,7 @@ from truefit.tables.source import DAMAGE, Source
 from truefit.tables.table import reading
 
 _Corners = tuple[tuple[int, int], tuple[int, int]]  # rows and columns from 0
+_DAY_ZERO = datetime(1899, 12, 31)
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -45,13 +47,23 @@ class Workbook:
         return zipfile.ZipFile(io.BytesIO(self._content))
 
     def _as_text(self, cells: Sequence[Any]) -> pl.Series:
+        types = set(map(type, cells))
+        if types & {datetime, time, timedelta}:
+            cells = list(map(_as_moment, cells))
         text = pl.Series(cells, dtype=pl.String, strict=False)
+        if float not in types:
+            return text
         numbers = text.str.strip_suffix(".0").str.replace(".", self._decimal, literal=True)
-        text = numbers.zip_with(pl.Series([type(cell) is float for cell in cells]), text)
-        # A time at midnight comes as a date, though others in its column have times.
-        if text.str.contains(r"^[-0-9]{10} [0-9:.]{8,}$").any():
-            text = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00")
-        return text
+        return numbers.zip_with(pl.Series([type(cell) is float for cell in cells]), text)
+
+
+def _as_moment(cell: Any) -> Any:
+    """A sheet counts days, times of day and durations alike, from its own day 0."""
+    if type(cell) is date:  # as a moment at midnight comes
+        return datetime.combine(cell, time())
+    if type(cell) is time:
+        return datetime.combine(_DAY_ZERO, cell)
+    return _DAY_ZERO + cell if type(cell) is timedelta else cell
 
 
 def _fill_down(rows: list[list[Any]], merged: Iterable[_Corners]) -> None:
