@@ -65,6 +65,13 @@ def test_min_norm_has_errors_only_for_what_the_data_determine():
     np.testing.assert_allclose(fit.se, [exact.se[0], np.nan, np.nan, np.nan, exact.se[3]])
 
 
+def test_powers_that_take_part_in_relations_have_no_errors():
+    rng = np.random.default_rng(0)
+    x = 5 + rng.random((150, 1))
+    fit = truefit.fit(np.c_[x ** np.arange(1, 20), rng.normal(size=150)], rng.normal(size=150))
+    assert np.isnan(fit.se[:-1]).all() and fit.se[-1] > 0
+
+
 def test_min_norm_ignores_rounding_noise_on_a_tiny_column():
     rng = np.random.default_rng(2)
     tiny, c = rng.normal(size=(2, 40))

@@ -12,11 +12,17 @@ from truefit.solvers.solution import Solution
 def involvement(factor: Factor) -> np.ndarray:
     """Whether each kept parameter (columns) takes part in each aliased column's relation (rows).
 
-    It does if leaving it out would break the relation by more than the roundings allow.
+    It does if leaving it out would break the relation by more than the roundings allow. Where the
+    kept columns can nearly stand in for each other, none would, so a large term counts too.
     """
     terms = departures(factor).unshifted().matrix[0][:, factor.kept]
     freedom = np.linalg.norm(parameter_coordinates(factor), axis=0)
     involved = np.abs(terms) > freedom * factor.relation_tolerances[:, None]
+    sizes, is_slope = np.abs(terms) * factor.spreads[factor.kept], factor.kept > 0
+    largest = sizes[:, is_slope].max(axis=1, initial=0)
+    is_large = sizes >= np.minimum(factor.spreads[factor.aliased] / 100, largest)[:, None]
+    is_unsettled = (is_large & ~involved)[:, is_slope].any(axis=1)
+    involved |= is_large & is_unsettled[:, None]
     return involved & factor.is_varying(factor.aliased)[:, None]
 
 
@@ -33,14 +39,9 @@ def aliasing_cause(design: Design, solution: Solution) -> str:
 
 def _relations(factor: Factor) -> dict[int, list[int]]:
     """For each aliased predictor's position, the positions of those that reproduce it."""
-    involved, varies = involvement(factor), factor.is_varying(factor.aliased)
-    # Where the kept columns can nearly stand in for each other, none is needed by itself.
-    for row in np.flatnonzero(varies & ~involved[:, factor.kept > 0].any(axis=1)):
-        terms = np.abs(factor.relations[row]) * factor.spreads[factor.kept]
-        involved[row] |= terms >= terms.max() / 100
     return {
         column - 1: (factor.kept[others] - 1).tolist()
-        for column, others in zip(factor.aliased.tolist(), involved, strict=True)
+        for column, others in zip(factor.aliased.tolist(), involvement(factor), strict=True)
     }
 
 
