@@ -80,12 +80,12 @@ class DateStyle(NamedTuple):
         has_time = bool(re.search("%[-_0]?[HIklTRXcrs+]", self.format))
         if shape := _SHAPE_OF.get(self.format):  # a format alone would take 24 for the year 24
             cells = cells.set(~cells.str.contains(f"^{shape}{_TIME}$").fill_null(True), None)
-            if has_time := (timed := cells.str.contains(":", literal=True)).any():
-                clocks = [_likely_clock(cells[timed.arg_max() or 0]), *_CLOCKS]
+            if has_time := bool(timed := _first_timed(cells)):
+                clocks = [_likely_clock(timed), *_CLOCKS]
         moments = self._moments(cells, clocks, "us")
         if not has_time:
             return moments.dt.date()
-        is_fine = (cells.str.len_bytes() > 24).any() and cells.str.contains(_NANOSECONDS).any()
+        is_fine = (cells.str.len_bytes() > 23).any() and cells.str.contains(_NANOSECONDS).any()
         if is_fine and fits_nanoseconds(moments.to_numpy()):
             return self._moments(cells, clocks, "ns")
         return moments
@@ -123,6 +123,14 @@ class DateStyle(NamedTuple):
 
 def century_advice(format: str) -> str:
     return f"Give {spelt('date_format', format.replace('%y', '19%y'))}, or the same with 20%y."
+
+
+def _first_timed(cells: pl.Series) -> str:
+    """The first with a time of day, which may come late in a column, or "" if none has one."""
+    for some in cells.head(10), cells:
+        if len(rows := some.str.contains(":", literal=True).arg_true()):
+            return some[rows[0]]
+    return ""
 
 
 def _likely_clock(value: str) -> str:

@@ -54,7 +54,9 @@ def choose_readers(
             if reader.decimal is None and shared and not _resists(cells, shared, separator):
                 reader.decimal = shared
             _settle_decimal(reader, cells, points_are_doubtful)
-            if reader.is_guessed and separator != ",":
+            if separator == ",":  # where points between thousands are too odd to watch for
+                reader.may_reach_thousands = False
+            elif reader.is_guessed:
                 reader.is_plain = False  # only text can show a later 920 to have no point
     return readers
 
