@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, wait
 
 import truefit
 from benchmarks.harness import Target, best_time, digits, race, verdict
-from truefit.distributed.graphs import DaskPartitions
+from truefit.backends.dask.graphs import DaskPartitions
 
 
 def run() -> None:

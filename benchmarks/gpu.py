@@ -8,7 +8,7 @@ import numpy as np
 
 import truefit
 from benchmarks.harness import Target, best_time, digits, race
-from truefit.device.place import Array, Place, open_gpu
+from truefit.backends.device.place import Array, Place, open_gpu
 
 SHAPES = (50_000_000, 10), (10_000_000, 100), (1_000_000, 1000)
 _COPIES = 5  # of the data that must fit in memory, for the peers' factorisations

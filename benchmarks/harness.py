@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.threads import thread_count
+from truefit.base.threads import thread_count
 
 _SECONDS_EACH = 1.0
 _LONG = 10.0  # seconds, past which one run of a peer is enough

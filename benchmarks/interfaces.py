@@ -81,7 +81,7 @@ def forms(n: int = 700_000, p: int = 17) -> None:
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "X.npy"), X)
         fit("A memory map", np.load(path, mmap_mode="r"), y)
-    with threadpool_limits(1), truefit.threads.alone():
+    with threadpool_limits(1), truefit.base.threads.alone():
         fit("One thread", X, y, pooled=False)
 
 

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from truefit.errors import (
+from truefit.base.errors import (
     CollinearityWarning,
     ConvergenceWarning,
     DataError,
@@ -15,26 +15,27 @@ from truefit.errors import (
 if TYPE_CHECKING:
     from truefit import schedules
     from truefit.accumulator import Accumulator
-    from truefit.api import fit, fit_many, lm
-    from truefit.comparison import Comparison, compare
-    from truefit.descent import GradientDescent, loss_and_gradient
-    from truefit.iterative import Iterative
-    from truefit.model_file import load
+    from truefit.api.calls import fit, fit_many, lm
+    from truefit.api.comparison import Comparison, compare
+    from truefit.api.loss import loss_and_gradient
+    from truefit.model.descent_settings import GradientDescent
+    from truefit.model.iterative_settings import Iterative
     from truefit.result import Fit
+    from truefit.storage.model_file import load
 
 # Each is imported when first used, so that the command can start without NumPy and Numba.
 _HOMES = {
     "Accumulator": "accumulator",
-    "Comparison": "comparison",
+    "Comparison": "api.comparison",
     "Fit": "result",
-    "GradientDescent": "descent",
-    "Iterative": "iterative",
-    "compare": "comparison",
-    "fit": "api",
-    "fit_many": "api",
-    "lm": "api",
-    "load": "model_file",
-    "loss_and_gradient": "descent",
+    "GradientDescent": "model.descent_settings",
+    "Iterative": "model.iterative_settings",
+    "compare": "api.comparison",
+    "fit": "api.calls",
+    "fit_many": "api.calls",
+    "lm": "api.calls",
+    "load": "storage.model_file",
+    "loss_and_gradient": "api.loss",
 }
 
 __all__ = [

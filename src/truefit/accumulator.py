@@ -4,17 +4,21 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from truefit.errors import DataError, Error, listed
-from truefit.fitting import fit_problem
-from truefit.moments import Moments, batch_moments
+from truefit.api.fitting import fit_source
+from truefit.api.options import RidgeChoice, read_arrays, read_options
+from truefit.backends.selection import backend_for
+from truefit.base.arguments import check_flag
+from truefit.base.errors import DataError, Error, listed
+from truefit.model.options import Collinear, Options
+from truefit.model.penalties import Ridge
+from truefit.model.solution import Solution
+from truefit.moments import Moments
 from truefit.moments.precision import has_digits_to_spare, is_accurate_in_every_direction, is_sound
-from truefit.options import Options, Ridge, Solver, check_flag
-from truefit.problem import Problem
 from truefit.result import Fit
-from truefit.solvers import direct
-from truefit.solvers.solution import Solution
-from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
-from truefit.sources.backends import backend_for
+from truefit.solvers.direct.normal_equations import solve_moments
+from truefit.solvers.registry import SolverChoice
+from truefit.sources.arrays import ArrayDesign
+from truefit.sources.memory import MomentsSource
 
 # A resumed fit checked its moments only for its own use. Other uses may need more of these.
 _SLOPES, _RESIDUALS, _CENTRED_RESIDUALS = "slopes", "residuals", "residuals with an intercept"
@@ -61,14 +65,8 @@ class Accumulator:
 
     def add(self, X: Any, y: Any, weights: Any = None, *, frequencies: Any = None) -> "Accumulator":
         """Take in a batch. A frame's columns are matched by name to the first batch's."""
-        design = self._design
-        if backend := backend_for(X):
-            self._absorb(*backend.summarise_batch(design, X, y, weights, frequencies))
-            return self
-        x, design = (design.match(X), design) if design else read_design(X, True)
-        rows = observations(x, design.predictors, read_responses(y), weights, frequencies)
-        design = replace(design, needs=rows.weighting) if rows.weighting else design
-        self._absorb(design, tuple(rows.response_names), batch_moments(rows))
+        arrays = read_arrays(X, y, weights=weights, frequencies=frequencies)
+        self._absorb(*backend_for(X).batch(arrays, self._design))
         return self
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -86,27 +84,33 @@ class Accumulator:
         self,
         *,
         intercept: bool = True,
-        solver: Solver = "auto",
-        ridge: Ridge = 0.0,
+        solver: SolverChoice = "auto",
+        ridge: RidgeChoice = 0.0,
         positive: bool = False,
-        collinear: str = "auto",
+        collinear: Collinear = "auto",
     ) -> Fit:
         """The fit on all the rows so far. The options are those of `truefit.fit`."""
         if len(self._responses) > 1:
             raise DataError(f"There are {len(self._responses)} responses, so use fit_many.")
-        return self._fit(intercept, Options(solver, ridge, positive, collinear))[0]
+        return self._fit(
+            intercept,
+            read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear),
+        )[0]
 
     def fit_many(
         self,
         *,
         intercept: bool = True,
-        solver: Solver = "auto",
-        ridge: Ridge = 0.0,
+        solver: SolverChoice = "auto",
+        ridge: RidgeChoice = 0.0,
         positive: bool = False,
-        collinear: str = "auto",
+        collinear: Collinear = "auto",
     ) -> list[Fit]:
         """A fit for each column of `y`."""
-        return self._fit(intercept, Options(solver, ridge, positive, collinear))
+        return self._fit(
+            intercept,
+            read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear),
+        )
 
     def _fit(self, intercept: bool, options: Options) -> list[Fit]:
         check_flag("intercept", intercept)
@@ -118,7 +122,7 @@ class Accumulator:
                 "There are no rows to fit: none with a weight above zero has been added."
             )
         designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
-        fits = fit_problem(Problem(designs, moments.centred()), options)
+        fits = fit_source(MomentsSource(designs, moments.centred()), options)
         if not all(_is_sound(fit.solution, doubts) for fit in fits):
             raise DataError(
                 "This fit needs more precise sums than were kept by the fit that it goes on from, "
@@ -174,7 +178,7 @@ def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumula
     doubts: frozenset[str] = frozenset()
     if not all(each.is_precise for each in solutions):  # they were refined on the rows
         doubts = Accumulator.resume(*fits)._doubts
-        solutions = direct.solve(factor.moments, factor.intercept, True, solutions[0].ridge)
+        solutions = solve_moments(factor.moments, factor.intercept, True, Ridge(solutions[0].ridge))
     if all(_is_sound(each, doubts) and has_digits_to_spare(each.error) for each in solutions):
         return None
     return Accumulator().add(X, y, weights)

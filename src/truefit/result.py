@@ -2,21 +2,21 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from truefit.design import Design
-from truefit.errors import Error
-from truefit.forks import fork_safe
+from truefit.backends.selection import backend_for
+from truefit.base.arguments import check_level
+from truefit.base.errors import Error
+from truefit.base.forks import fork_safe
+from truefit.base.rows import Dropped
 from truefit.inference import statistics
-from truefit.inference.estimability import Estimability, determined
-from truefit.options import check_level
-from truefit.rows import Dropped, Rows
-from truefit.solvers.solution import Solution
-from truefit.sources.backends import backend_for
+from truefit.inference.estimability import Estimability
+from truefit.inference.prediction import over_rows
+from truefit.model.design import Design
+from truefit.model.solution import Solution
 
 if TYPE_CHECKING:
     import polars as pl
@@ -292,11 +292,7 @@ class Fit:
         Where aliased columns were dropped, a row that breaks their relation has no determined
         prediction. It gets NaN, and the call gives one `CollinearityWarning`.
         """
-        if backend := backend_for(data):
-            return backend.predict(self, data, **options)
-        blocks = self.design.read((data,), observed=False, **options)
-        check = Estimability.of_predictions(self.solution)
-        return _over(blocks, self.solution.line.predict, check, "prediction")
+        return backend_for(data).predict(self.design, self.solution, data, options)
 
     @fork_safe
     def predict_interval(
@@ -318,14 +314,16 @@ class Fit:
 
         function = interval_function(self, kind, level)
         blocks = read_new_rows(self.design, data, kind, weights, **options)
-        return _over(blocks, function, Estimability.of_intervals(self.solution), "interval", (0, 2))
+        return over_rows(
+            blocks, function, Estimability.of_intervals(self.solution), "interval", (0, 2)
+        )
 
     @fork_safe
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
         """Observed minus fitted values."""
         blocks = self.design.read(data, observed=True, **options)
         check = Estimability.of_predictions(self.solution)
-        return _over(blocks, self.solution.line.residuals, check, "residual")
+        return over_rows(blocks, self.solution.line.residuals, check, "residual")
 
     @fork_safe
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
@@ -358,7 +356,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `truefit.load`."""
-        from truefit.model_file import save
+        from truefit.storage.model_file import save
 
         save(self, path)
 
@@ -366,16 +364,3 @@ class Fit:
 def _frozen(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array
-
-
-def _over(
-    blocks: Iterator[Rows],
-    function: Callable[[Rows], np.ndarray],
-    check: Estimability | None,
-    what: str,
-    empty: tuple[int, ...] = (0,),
-) -> np.ndarray:
-    parts = [rows.aligned(determined(check, rows, function(rows))) for rows in blocks]
-    if check:
-        check.report(what)
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(empty), *parts])

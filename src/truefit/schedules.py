@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import Error
+from truefit.base.errors import Error
 
 __all__ = ["constant", "exponential", "inverse_time", "step"]
 

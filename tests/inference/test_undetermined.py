@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from oracle import Exact
 
 import truefit
-from truefit.combination import Combinations
+from truefit.model.combination import Combinations
+from truefit.model.solution import NullSpace
 from truefit.sklearn import LinearRegression
-from truefit.solvers.solution import NullSpace
 from truefit.tables import open_table
 from truefit.views.predictions import write_predictions
 

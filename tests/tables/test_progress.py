@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from truefit import progress
+from truefit.base import progress
 
 
 class Terminal(io.StringIO):

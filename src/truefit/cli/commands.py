@@ -7,10 +7,10 @@ from argparse import Namespace
 from typing import Any, NoReturn
 
 import truefit
+from truefit.base.writing import replacing
 from truefit.cli.arguments import flag, given, parse
 from truefit.cli.console import binary_output, check_outputs, note, reporting, show, show_json
 from truefit.views.text import counted
-from truefit.writing import replacing
 
 
 def main() -> NoReturn:
@@ -45,7 +45,10 @@ def _fit(asked: Namespace) -> None:
             "input cannot be used."
         )
     else:
-        from truefit.distributed import connect
+        from truefit.backends.dask import require_dask
+
+        require_dask()
+        from truefit.backends.dask.connection import connect
 
         with connect(asked.scheduler) as client:
             options = model | given(asked, "reading")
@@ -140,7 +143,7 @@ def _solver(asked: Namespace) -> Any:
         raise truefit.Error("--batch-size is for --solver minibatch.")
     from dataclasses import replace
 
-    from truefit.descent import SHORTHANDS
+    from truefit.model.descent_settings import SHORTHANDS
 
     return replace(SHORTHANDS[name], keep_path=keep_path, **settings)
 

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
-from truefit.errors import Error
+from truefit.base.errors import Error
+from truefit.base.writing import refuse_overwriting
 from truefit.views.text import printable
-from truefit.writing import refuse_overwriting
 
 
 def show(text: str) -> None:

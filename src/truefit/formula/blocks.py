@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.formula import dates, gaps
 from truefit.tables.frames import MemoryTable
 from truefit.tables.meaning import as_meant

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from truefit.errors import DataError, FormulaError
+from truefit.base.errors import DataError, FormulaError
 from truefit.formula import probes
 from truefit.formula.expressions import unknown_column
 from truefit.tables.cells import CellReader, notes_on

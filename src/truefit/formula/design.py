@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
+from truefit.base.rows import Rows
 from truefit.formula import dates, stored
 from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.calls import suggestion
@@ -17,7 +18,6 @@ from truefit.formula.layout import Layout
 from truefit.formula.levels import Numbering
 from truefit.formula.precedence import precedence
 from truefit.moments.precedence import Term
-from truefit.rows import Rows
 from truefit.sources.frames import index_of
 from truefit.sources.objects import is_from, kind_of_value
 from truefit.tables import open_table

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.formula import dates, literals
 from truefit.formula.arithmetic import (
     ARITHMETIC,

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from truefit import threads
+from truefit.base import threads
 from truefit.tables.values import Values, plain
 
 Result = TypeVar("Result")

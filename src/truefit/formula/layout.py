@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
+from truefit.base.rows import Rows, Sparse
 from truefit.formula.arithmetic import as_float
 from truefit.formula.blocks import Block
 from truefit.formula.expressions import Recurrences
@@ -17,7 +18,6 @@ from truefit.formula.naming import Naming, distinct_naming
 from truefit.formula.precision import widened
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
-from truefit.rows import Rows, Sparse
 
 _MOST_DENSE_DUMMIES = 24  # so few are quicker to sum as whole columns than as entries
 

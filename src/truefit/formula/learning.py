@@ -7,7 +7,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from truefit.errors import DataError, FormulaError
+from truefit.base.errors import DataError, FormulaError
+from truefit.base.rows import Dropped, Rows
 from truefit.formula.design import FormulaDesign
 from truefit.formula.layout import Layout, layout_of
 from truefit.formula.limits import refuse_too_wide
@@ -19,7 +20,6 @@ from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
-from truefit.rows import Dropped, Rows
 from truefit.tables.dates import century_advice
 from truefit.tables.frames import LazyTable, MemoryTable
 from truefit.tables.parted import OnePart, PartedTable

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from truefit.errors import FormulaError
+from truefit.base.errors import FormulaError
 from truefit.formula.layout import Layout
 from truefit.formula.naming import plain_naming
 from truefit.moments import MAX_COLUMNS

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.errors import FormulaError
+from truefit.base.errors import FormulaError
 from truefit.formula.arithmetic import as_float, subtract
 from truefit.formula.blocks import Block, Reading
 from truefit.formula.calls import arguments

@@ -12,12 +12,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from truefit.base.rows import Rows
 from truefit.formula.arithmetic import as_float, is_narrow
 from truefit.formula.model import Model
 from truefit.formula.variables import Numeric
 from truefit.moments.factorising import factorise
 from truefit.moments.summing import sum_rows
-from truefit.rows import Rows
 
 Numbers = Mapping[int, list[np.ndarray]]  # the columns of each numeric variable
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from truefit.errors import DataError, FormulaError, listed
+from truefit.base.errors import DataError, FormulaError, listed
 from truefit.formula import probes
 from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns

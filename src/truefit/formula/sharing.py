@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import reduce
 from typing import TypeVar
 
-from truefit import threads
+from truefit.base import threads
 from truefit.tables.frames import MemoryTable
 from truefit.tables.parted import OnePart
 from truefit.tables.table import Table

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.errors import listed
+from truefit.base.errors import listed
 from truefit.sources.labels import PADDING, tidy
 from truefit.tables.numerals import has_leading_zero
 from truefit.tables.table import Kind

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
-from truefit.errors import Error, FormulaError
+from truefit.base.errors import Error, FormulaError
 from truefit.formula.dates import NANOSECONDS
 from truefit.formula.expressions import Recurrences
 from truefit.formula.layout import Layout

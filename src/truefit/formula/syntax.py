@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
-from truefit.errors import FormulaError
+from truefit.base.errors import FormulaError
 
 MAX_LENGTH = 200_000
 MAX_NESTING = 100

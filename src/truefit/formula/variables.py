@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.errors import listed
+from truefit.base.errors import listed
 from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, function_of, suggestion
 from truefit.formula.expressions import Compiler, Recurrences

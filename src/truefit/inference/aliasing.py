@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from truefit.design import Design
-from truefit.inference.collinearity import describe_relations, name_columns
 from truefit.inference.coordinates import departures, parameter_coordinates
+from truefit.model.collinearity import describe_relations, name_columns
+from truefit.model.design import Design
+from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
-from truefit.solvers.solution import Solution
 
 
 def involvement(factor: Factor) -> np.ndarray:

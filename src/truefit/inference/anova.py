@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from truefit.design import Design
 from truefit.inference.covariance import Covariance, ratio
 from truefit.inference.restrictions import zero_parameters
+from truefit.model.design import Design
 from truefit.moments.precedence import in_model_order
 
 if TYPE_CHECKING:

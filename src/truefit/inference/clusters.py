@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from truefit.base.rows import Rows
 from truefit.inference.selection import take_rows
 from truefit.kernels.combine import add_by_group
-from truefit.rows import Rows
 
 _RUN_VALUES = 1 << 19  # scores at work at once
 # Values that the sums of an intersection might come to. Sparse ones take more bytes and more time.

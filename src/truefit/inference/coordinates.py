@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from truefit.combination import Combinations
+from truefit.base.rows import Rows
 from truefit.kernels.combine import absorb_shifts
+from truefit.model.combination import Combinations
 from truefit.moments.factor import Factor
-from truefit.rows import Rows
 
 
 def whitening(factor: Factor) -> Combinations:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # its submodules load when first used, which a mere prediction never does
 
-from truefit.combination import Combinations, plain_product
+from truefit.base.rows import Rows
 from truefit.inference.aliasing import involvement
 from truefit.inference.coordinates import exact_product, parameter_coordinates
 from truefit.inference.leverage import Leverage
@@ -17,9 +17,9 @@ from truefit.inference.meat import Meat
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import QuadraticForm, SparseBasis
 from truefit.inference.statistics import residual_df, residual_variance
+from truefit.model.combination import Combinations, plain_product
+from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
-from truefit.rows import Rows
-from truefit.solvers.solution import Solution
 
 
 class FTest(NamedTuple):

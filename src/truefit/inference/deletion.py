@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from truefit.base.partitions import Partitions
+from truefit.base.rows import Rows, joined
 from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.selection import take_rows, without_rows
 from truefit.kernels.combine import absorb_shifts
+from truefit.model.solution import line_of
 from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
 from truefit.moments.summing import sum_rows
-from truefit.partitions import Partitions
-from truefit.rows import Rows, joined
-from truefit.solvers.solution import line_of
 
 _LEAST_COMPLEMENT = 1e-250  # below which its products would leave float64's range
 _FEW = 2  # extreme rows, up to which a fit without each costs no more than one on them all

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from truefit.combination import Combinations
-from truefit.errors import CollinearityWarning, listed, warn
+from truefit.base.errors import CollinearityWarning, listed, warn
+from truefit.base.rows import Rows
 from truefit.inference.coordinates import departures
 from truefit.inference.leverage import Leverage, in_parts
 from truefit.inference.selection import take_rows
+from truefit.model.combination import Combinations
+from truefit.model.solution import NullSpace, Solution
 from truefit.moments.factor import Factor
 from truefit.moments.scaling import column_roundings
-from truefit.rows import Rows
-from truefit.solvers.solution import NullSpace, Solution
 
 _ROUNDINGS = 4  # of its dtype, that a value may have been through
 _FIFTEEN_DIGITS = 1e-14  # the error of a value that was saved with so many, and read back

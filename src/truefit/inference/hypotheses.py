@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truefit.errors import Error, FormulaError
+from truefit.base.errors import Error, FormulaError
 from truefit.inference.covariance import FTest
 from truefit.inference.restrictions import test_restrictions
 

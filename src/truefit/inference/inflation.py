@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truefit.errors import Error
+from truefit.base.errors import Error
 from truefit.inference.aliasing import involvement
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_roughly

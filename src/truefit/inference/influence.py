@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from truefit.design import Design
-from truefit.errors import DataError
+from truefit.base.errors import DataError
+from truefit.base.partitions import Local
+from truefit.base.rows import Rows
 from truefit.inference.deletion import Deletion, deletions
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.statistics import residual_variance
 from truefit.kernels.influence import COOKS, FITTED, LEVERAGE, RESIDUAL, RSTUDENT, standardise
-from truefit.partitions import Local
-from truefit.problem import Blocks
-from truefit.rows import Rows
+from truefit.model.design import Design
+from truefit.model.source import Blocks
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truefit.design import Design
-from truefit.errors import DataError
+from truefit.base.arguments import check_choice, check_level
+from truefit.base.errors import DataError
+from truefit.base.rows import Rows
 from truefit.inference.leverage import in_parts
 from truefit.inference.statistics import sigma
-from truefit.options import check_choice, check_level
-from truefit.rows import Rows
+from truefit.model.design import Design
+from truefit.moments.checks import refuse_weight
 from truefit.sources.arrays import ArrayDesign
-from truefit.sources.checks import refuse_weight
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import check_count, read_column, read_numbers
 

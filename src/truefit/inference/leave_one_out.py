@@ -11,18 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from truefit.combination import plain_product
+from truefit.base.partitions import Local
+from truefit.base.rows import Rows
 from truefit.inference.coordinates import whitening
 from truefit.inference.deletion import Deletion, deletions
 from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.selection import without_rows
+from truefit.model.combination import plain_product
+from truefit.model.penalties import Ridge
+from truefit.model.solution import Solution
 from truefit.moments import Moments, batch_moments
 from truefit.moments.factor import Factor
-from truefit.partitions import Local
-from truefit.rows import Rows
-from truefit.solvers import direct
-from truefit.solvers.penalised import Spectrum
-from truefit.solvers.solution import Solution
+from truefit.solvers.direct.normal_equations import solve_moments
+from truefit.solvers.direct.penalised import Spectrum
 
 _LEAST_SHARE = 1e-12  # of 1 - leverage over the strongest shrinkage, to leave ten digits
 
@@ -57,7 +58,7 @@ def leave_one_out(
 
     @functools.lru_cache(maxsize=len(ridges))
     def refit(position: int, ridge: float) -> list[Solution]:
-        return direct.solve(others(position), factor.intercept, False, float(ridge))
+        return solve_moments(others(position), factor.intercept, False, Ridge(float(ridge)))
 
     def of_part(part: Rows, span: slice) -> np.ndarray:
         values, (weights, counts) = turn(part), metrics.weights(part)

@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from truefit import threads
-from truefit.combination import Combinations, plain_product
+from truefit.base import threads
+from truefit.base.rows import Rows
 from truefit.inference.coordinates import whitening
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import SparseBasis
 from truefit.inference.statistics import residual_df, residual_noise
+from truefit.model.combination import Combinations, plain_product
+from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
-from truefit.rows import Rows
-from truefit.solvers.solution import Solution
 
 Result = TypeVar("Result")
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from truefit.combination import plain_product
 from truefit.inference.coordinates import exact_product, split_columns
+from truefit.model.combination import plain_product
 
 _MOST_CANCELLATION = 1e5  # of a variance's terms over the variance, to leave it ten digits
 _MANY_COMBINATIONS = 64  # from which BLAS is worth its fewer digits

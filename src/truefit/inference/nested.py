@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from truefit.errors import Error, listed
+from truefit.base.errors import Error, listed
 from truefit.inference.covariance import FTest, f_test, ratio
 from truefit.inference.restrictions import test_restrictions, zero_parameters
 

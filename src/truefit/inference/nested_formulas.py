@@ -7,11 +7,11 @@ from functools import reduce
 
 import numpy as np
 
-from truefit.design import Design
 from truefit.formula.calls import arguments
 from truefit.formula.model import display_name
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import Expansion, expand
+from truefit.model.design import Design
 
 # A sum of multiples of products. A product is the sorted texts of its factors, and () is 1.
 Sum = dict[tuple[str, ...], float]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from truefit.errors import Error
+from truefit.base.errors import Error
 from truefit.inference.coordinates import departures, exact_product, of_parameters
 from truefit.inference.covariance import Covariance, FTest, f_test
 from truefit.kernels.extended import two_sum

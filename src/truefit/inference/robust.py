@@ -9,17 +9,16 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
+from truefit.base.rows import Rows
 from truefit.inference.clusters import by_whole_cells, cluster_keys, has_many_cells
 from truefit.inference.coordinates import parameter_coordinates, scaled_pairs
 from truefit.inference.deletion import deletions
 from truefit.inference.leverage import RowMetrics
 from truefit.inference.meat import Meat
 from truefit.inference.scores import OrthonormalScores, SparseScores
-from truefit.partitions import Local
-from truefit.problem import Problem
-from truefit.rows import Rows
-from truefit.solvers.solution import Solution
+from truefit.model.solution import Solution
+from truefit.model.source import Ability, Source
 
 _POWERS = {"HC2": 1, "HC3": 2}  # of 1 - leverage, by which a squared score is divided
 _SIGNS = (1, 1, -1)  # of the two ways of clustering, and of their intersection
@@ -27,35 +26,34 @@ _UNEVEN = 1e-5  # a variance this far below the meat's largest entry has lost di
 _WORTH_A_LOOK = 64  # columns, past which a pass to see if remote rows are sparse may repay
 
 
-def sandwich_meats(solutions: Sequence[Solution], problem: Problem, kind: str) -> list[Meat]:
+def sandwich_meats(solutions: Sequence[Solution], source: Source, kind: str) -> list[Meat]:
     """One pass over the rows for each response, and one more each for very uneven noise and for
     extreme rows."""
     meats = []
     for which, solution in enumerate(solutions):
         metrics, response = RowMetrics(solution), which if len(solutions) > 1 else None
-        is_sparse, blocks = _look_at(problem, metrics)
+        is_sparse, blocks = _look_at(source, metrics)
         basis = SparseScores(metrics) if is_sparse else OrthonormalScores(metrics)
-        meat, extremes = _Scorer(metrics, basis, kind, response).meat(problem, blocks)
+        meat, extremes = _Scorer(metrics, basis, kind, response).meat(source, blocks)
         if not is_sparse and _is_uneven(meat, metrics):
             # Very uneven noise buries the small variances in the large ones' roundings. Summing
             # again along the meat's own axes keeps them apart.
             basis = OrthonormalScores(
                 metrics, np.ascontiguousarray(np.linalg.eigh(meat.matrix)[1].T)
             )
-            blocks = problem.blocks() if problem.blocks else None
-            meat, extremes = _Scorer(metrics, basis, kind, response).meat(problem, blocks)
-        meats.append(_with_extremes(meat, metrics, problem, response) if extremes else meat)
+            blocks = source.blocks() if source.can(Ability.BLOCKS) else None
+            meat, extremes = _Scorer(metrics, basis, kind, response).meat(source, blocks)
+        meats.append(_with_extremes(meat, metrics, source, response) if extremes else meat)
     return meats
 
 
-def _look_at(problem: Problem, metrics: RowMetrics) -> tuple[bool, Iterable[Rows] | None]:
+def _look_at(source: Source, metrics: RowMetrics) -> tuple[bool, Iterable[Rows] | None]:
     """Whether the sparse basis suits the rows, and their blocks if they can be read here."""
     suits = metrics.rank > 0 and metrics.factor.is_well_conditioned
-    if not problem.blocks:
-        assert problem.partitions
+    if not source.can(Ability.BLOCKS):
         is_wide = suits and metrics.rank > _WORTH_A_LOOK
-        return is_wide and problem.partitions.fold(_is_sparse, operator.and_), None
-    rest = iter(problem.blocks())
+        return is_wide and source.partitions().fold(_is_sparse, operator.and_), None
+    rest = iter(source.blocks())
     first = list(itertools.islice(rest, 1))
 
     def blocks() -> Iterator[Rows]:
@@ -80,10 +78,8 @@ def _is_uneven(meat: Meat, metrics: RowMetrics) -> bool:
     return bool((np.abs(variances) < least * np.einsum("ij,ij->j", coordinates, coordinates)).any())
 
 
-def _with_extremes(meat: Meat, metrics: RowMetrics, problem: Problem, response: int | None) -> Meat:
-    partitions = Local(problem.blocks) if problem.blocks else problem.partitions
-    assert partitions
-    if not (found := deletions(metrics, partitions, response)):
+def _with_extremes(meat: Meat, metrics: RowMetrics, source: Source, response: int | None) -> Meat:
+    if not (found := deletions(metrics, source.partitions(), response)):
         _refuse_change("its rows were different")
     interpolated = [metrics.coordinates(each.row)[0][:, 0] for each in found if each.dfbeta is None]
     dfbetas = [
@@ -126,13 +122,12 @@ class _Scorer:
     ) -> None:
         self._metrics, self._basis, self._kind, self._response = metrics, basis, kind, response
 
-    def meat(self, problem: Problem, blocks: Iterable[Rows] | None) -> tuple[Meat, int]:
+    def meat(self, source: Source, blocks: Iterable[Rows] | None) -> tuple[Meat, int]:
         """The meat, and the number of extreme rows that it leaves out."""
         if blocks is not None:
             sums = self._of_blocks(blocks, are_all=True)
         else:
-            assert problem.partitions
-            sums = problem.partitions.fold(self.of_block, self.merged)
+            sums = source.partitions().fold(self.of_block, self.merged)
         if not self._are_all(sums.nobs):
             _refuse_change(f"it had {self._metrics.sums.nobs:,} observations, and {sums.nobs:,}")
         kind = "HC1" if sums.cluster_counts and self._kind != "HC0" else self._kind

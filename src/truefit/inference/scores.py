@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy
 
-from truefit import threads
-from truefit.combination import BLAS_ALONE, plain_product
+from truefit.base import threads
+from truefit.base.rows import Rows
 from truefit.inference.clusters import RunningSums, SparseSums
 from truefit.inference.coordinates import split_columns
 from truefit.inference.leverage import RowMetrics, in_parts, values_per_row
 from truefit.kernels.sparse_forms import add_outer_products, add_pairs
+from truefit.model.combination import BLAS_ALONE, plain_product
 from truefit.moments.summing import sum_rows
-from truefit.rows import Rows
 
 Result = TypeVar("Result")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.rows import Rows, Sparse
+from truefit.base.rows import Rows, Sparse
 
 
 def take_rows(rows: Rows, positions: np.ndarray) -> Rows:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.combination import Combinations
+from truefit.base.rows import Rows, Sparse
 from truefit.kernels.sparse_forms import interleave, quadratic_forms
+from truefit.model.combination import Combinations
 from truefit.moments.factor import Factor
-from truefit.rows import Rows, Sparse
 
 _MOST_CANCELLATION = 1e5  # of a sum's terms over the sum, to leave it ten digits
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.moments.factor import Factor
-from truefit.solvers.solution import Solution, Sums, times_power_of_two
 
 _FEW_COLUMNS = 400  # past this, Lanczos steps find one eigenvalue far sooner than LAPACK finds all
 

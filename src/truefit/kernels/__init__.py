@@ -1,1 +1,1 @@
-"""The compiled code. Each kernel is serial and releases the GIL; `truefit.threads` spreads them."""
+"""The compiled code. Each kernel is serial and releases the GIL; `base.threads` spreads them."""

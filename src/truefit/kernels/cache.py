@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.writing import replacing
+from truefit.base.writing import replacing
 
 _CHECKSUM_BYTES = 32
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from truefit.base.rows import Rows, Sparse
 from truefit.moments.precision import is_accurate_in_every_direction
 from truefit.moments.state import Moments
 from truefit.moments.summing import sparse_slots, sum_rows
-from truefit.rows import Rows, Sparse
 
 
 def batch_moments(rows: Rows) -> Moments:

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
+from truefit.base.rows import Rows
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_roughly
 from truefit.moments.precision import Route
 from truefit.moments.relations import find_relations, undo_relations
 from truefit.moments.state import Moments
 from truefit.moments.summing import EXACT_COST, row_work, sum_rows
-from truefit.rows import Rows
 
 _TOO_COLLINEAR = 2e-4  # for the plain fast tier: the share of a column's spread left unexplained
 # Shares of a fast pass that a sample may cost: on any data, and on data known to need one.

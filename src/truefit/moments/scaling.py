@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truefit.base.rows import Rows
 from truefit.kernels.columns import Columns, thin
 from truefit.kernels.sparse_rows import find_extents
 from truefit.kernels.survey import LEAST_EXPONENT, survey, tally
-from truefit.rows import Rows
-from truefit.sources.checks import refuse_non_finite, refuse_weight
+from truefit.moments.checks import refuse_non_finite, refuse_weight
 
 _SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
 

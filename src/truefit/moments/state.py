@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.kernels import triangle
 from truefit.kernels.survey import LEAST_EXPONENT
 

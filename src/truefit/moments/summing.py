@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit import threads
+from truefit.base import threads
+from truefit.base.rows import Rows
 from truefit.kernels import triangle
 from truefit.kernels.columns import TILE, Columns, aligned, is_native
 from truefit.kernels.exact_sums import TILES, exact_sums
@@ -19,7 +20,6 @@ from truefit.moments.precision import is_exact_tier_free
 from truefit.moments.relations import Relations
 from truefit.moments.scaling import column_roundings, scaling_of, sparse_extents
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
-from truefit.rows import Rows
 
 EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
 _UNEVEN = 12  # times the exact tier's error, where equal products all round away beside a far row's

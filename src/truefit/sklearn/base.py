@@ -10,9 +10,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from truefit.combination import predict_together
-from truefit.errors import DataError, Error
-from truefit.options import check_flag
+from truefit.base.arguments import check_flag
+from truefit.base.errors import DataError, Error
+from truefit.model.combination import predict_together
 from truefit.result import Fit
 
 # truefit's kernels find a NaN as they read, so scikit-learn need not make a pass for it.

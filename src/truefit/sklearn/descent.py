@@ -10,11 +10,11 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.extmath import row_norms
 
 import truefit
-from truefit.descent import GradientDescent
-from truefit.errors import DataError
+from truefit.base.errors import DataError
+from truefit.model.descent_settings import GradientDescent
 from truefit.result import Fit
-from truefit.routing import CHEAP_SUMMARY
 from truefit.sklearn.base import Linear, as_matrix, read_alphas
+from truefit.solvers.descent.solver import CHEAP_MOMENTS
 
 _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
 
@@ -139,7 +139,7 @@ class GradientDescentRegressor(Linear):
         return GradientDescent(seed=seed, **settings | changes)
 
     def _keeps_moments(self) -> bool:
-        return self.learning_rate == "auto" and self.n_features_in_ <= CHEAP_SUMMARY
+        return self.learning_rate == "auto" and self.n_features_in_ <= CHEAP_MOMENTS
 
     def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":
         self.n_iter_ = len(fit.history)

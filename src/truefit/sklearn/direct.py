@@ -7,8 +7,8 @@ from sklearn.base import MultiOutputMixin
 
 import truefit
 from truefit.accumulator import finer_accumulator
-from truefit.errors import Error
-from truefit.options import check_choice
+from truefit.base.arguments import check_choice
+from truefit.base.errors import Error
 from truefit.result import Fit
 from truefit.sklearn.base import Linear, read_alphas
 
@@ -86,7 +86,7 @@ class LinearRegression(_Direct):
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of the centred, weighted predictors, after a direct fit."""
-        from truefit.solvers.penalised import singular_values
+        from truefit.solvers.direct.penalised import singular_values
 
         factor = self._fits[0].solution.factor
         if factor is None:

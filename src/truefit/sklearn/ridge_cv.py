@@ -1,6 +1,5 @@
 """`RidgeCV`."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,15 +9,19 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from truefit.api import array_source
-from truefit.errors import Error, require_observations
-from truefit.fitting import fit_problem, fit_source, solve_directly
-from truefit.options import Options, check_choice
+from truefit.api.fitting import fit_source
+from truefit.api.options import read_arrays, read_options
+from truefit.base.arguments import check_choice
+from truefit.base.errors import Error
+from truefit.model.penalties import Ridge
+from truefit.moments import MAX_COLUMNS
 from truefit.result import Fit
-from truefit.routing import choose_solver
 from truefit.sklearn.base import Linear, read_alphas, take_rows
 from truefit.sklearn.direct import fit_targets
+from truefit.solvers.automatic import short_source
+from truefit.solvers.direct.normal_equations import solve_source
 from truefit.sources.arrays import read_responses
+from truefit.sources.memory import array_source
 
 
 class RidgeCV(MultiOutputMixin, Linear):
@@ -74,9 +77,9 @@ class RidgeCV(MultiOutputMixin, Linear):
             if weights is not None:
                 own, extra = weights[train], {"sample_weight": weights[test]}
             columns = self._columns(seen, reset=False)
-            source = array_source(columns, read_responses(y[train]), self.fit_intercept, own)
-            source.summarise = source.summarise and functools.cache(source.summarise)
-            fits = (fit_source(source, Options(ridge=alpha)) for alpha in alphas)
+            arrays = read_arrays(columns, y[train], intercept=self.fit_intercept, weights=own)
+            source = array_source(arrays, read_responses(arrays.y))
+            fits = (fit_source(source, read_options(ridge=alpha)) for alpha in alphas)
             yield [
                 scorer(self._keep(each, y, flatten=True), unseen, y[test], **extra) for each in fits
             ]
@@ -86,29 +89,26 @@ class RidgeCV(MultiOutputMixin, Linear):
     ) -> list[Fit] | None:
         """Choose `alpha_`. Returns the fits with it, if the same moments give them."""
         from truefit.inference.leave_one_out import leave_one_out
-        from truefit.solvers.dual import rotated
+        from truefit.solvers.dual.rotation import rotated
 
         if not alphas.all():
             raise Error("alphas must be above 0 for leave-one-out validation.")
-        source = array_source(X, read_responses(y), self.fit_intercept, weights)
-        try:
-            is_short = choose_solver(source, Options(ridge="auto")) == "dual"
-        except Error:
-            raise Error(
-                "There are too many columns for leave-one-out validation. Give cv=5."
-            ) from None
-        problem = rotated(source, float(alphas.min()))[0] if is_short else source.problem()
-        require_observations(problem.moments.nobs)
-        unpenalised = solve_directly(problem, Options(collinear="drop"))
-        assert problem.blocks and unpenalised[0].factor
-        (rows,), moments = problem.blocks(), unpenalised[0].factor.moments
+        arrays = read_arrays(X, y, intercept=self.fit_intercept, weights=weights)
+        source = array_source(arrays, read_responses(y))
+        if short := short_source(source):
+            source = rotated(short, Ridge(float(alphas.min())))[0]
+        elif source.width > MAX_COLUMNS:
+            raise Error("There are too many columns for leave-one-out validation. Give cv=5.")
+        unpenalised = solve_source(source, drop=True)
+        assert unpenalised[0].factor
+        rows, moments = source.rows, unpenalised[0].factor.moments
         scores = self._scores(leave_one_out(unpenalised, rows, alphas), y, weights)
         if not (self.alpha_per_target and len(scores) > 1):
             scores = scores[0]
         self._choose(alphas, scores)
-        if is_short or np.ndim(self.alpha_):
+        if short or np.ndim(self.alpha_):
             return None
-        return fit_problem(problem._replace(moments=moments), Options(ridge=self.alpha_))
+        return fit_source(source.with_moments(moments), read_options(ridge=self.alpha_))
 
     def _scores(self, runs: Iterator[np.ndarray], y: np.ndarray, weights: Any) -> np.ndarray:
         """By target and alpha, or with one row for all the targets together."""

@@ -1,1 +1,1 @@
-"""The routes from a summary, or from rows, to a `Solution`."""
+"""From a source to solutions. Each package has a `solver`, which `registry` names."""

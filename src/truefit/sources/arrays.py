@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError, Error, listed
-from truefit.rows import Rows, Sparse
+from truefit.base.errors import DataError, Error, listed
+from truefit.base.rows import Rows, Sparse
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
 from truefit.sources.objects import is_from

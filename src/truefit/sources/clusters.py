@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.sources.frames import decoded, frame_columns, index_of, require_one_index
 from truefit.sources.labels import encode
 from truefit.sources.numbers import check_count

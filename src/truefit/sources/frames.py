@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.sources.objects import is_from
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.sources.objects import is_missing
 
 PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"

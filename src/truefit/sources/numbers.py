@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
-from truefit.rows import Sparse
-from truefit.sources.backends import backend_for
+from truefit.base.errors import DataError
+from truefit.base.rows import Sparse
 from truefit.sources.frames import arrow_index, as_zero_or_one, decoded, frame_columns, index_of
 from truefit.sources.objects import as_numbers, as_times, kind_of_type
+from truefit.sources.placement import is_foreign_array, is_on_dask
 
 _FREELY_COPIED = 2**18  # values
 
@@ -206,7 +206,7 @@ def _convert(data: Any, label: str) -> np.ndarray:
         raise DataError(
             f"{label} is masked at {_place(np.ma.getmaskarray(data))}. Remove such rows."
         )
-    if backend_for(data):
+    if is_on_dask(data) or is_foreign_array(data):
         raise DataError(
             f"{label} is on Dask's workers or on a device, and this call needs it in memory here. "
             "Bring it over first, or give X in the same form."

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from truefit import threads
-from truefit.errors import DataError
+from truefit.base import threads
+from truefit.base.errors import DataError
+from truefit.base.rows import Sparse
 from truefit.kernels.sparse_rows import inspect
-from truefit.rows import Sparse
 
 _NEARLY_FULL = 0.9  # only a column this full can have a mean that dwarfs its spread
 _FREELY_DENSE = 2**22  # values; past this, only columns with a large offset are worth a copy

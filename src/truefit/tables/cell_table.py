@@ -8,7 +8,7 @@ from itertools import islice
 
 import polars as pl
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.cells import CellReader, is_value, notes_on, spread, strip, stripped
 from truefit.tables.dates import DateStyle
 from truefit.tables.extent import Extent

@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 import polars as pl
 
-from truefit.errors import listed
+from truefit.base.errors import listed
 from truefit.sources.labels import PADDING, are_keys
 from truefit.tables import numerals
 from truefit.tables.dates import DateStyle, is_date

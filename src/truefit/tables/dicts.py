@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.objects import is_from
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.tables.cells import CellReader
 from truefit.tables.excerpt import Excerpt, concatenate, condense
 from truefit.tables.layout import Layout

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError
-from truefit.progress import progress
+from truefit.base.errors import DataError
+from truefit.base.progress import progress
 from truefit.sources.frames import arrow_index
 from truefit.sources.objects import is_from
 from truefit.tables.dicts import dict_columns

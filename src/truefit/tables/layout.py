@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.tables.cells import is_value
 from truefit.tables.marks import is_missing
 from truefit.tables.names import name_columns

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import chardetng_py
 import numpy as np
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.options import spelt
 from truefit.tables.source import Source
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 
 
 def name_columns(headings: Iterable[object], notes: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.options import Options
 from truefit.tables.table import Kind
 

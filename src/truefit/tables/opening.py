@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from truefit.errors import DataError
-from truefit.paths import as_patterns, matches
+from truefit.base.errors import DataError
+from truefit.base.paths import as_patterns, matches
 from truefit.tables.frames import open_frame
 from truefit.tables.options import FOR_ANY_TABLE, Options
 from truefit.tables.parquet import ParquetTable, in_runs

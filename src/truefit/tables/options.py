@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, cast
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 
 WHITESPACE = " "
 FOR_ANY_TABLE = "missing", "text", "decimal", "date_format"  # the options that need no file

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.tables.frames import BATCH_CELLS
 from truefit.tables.options import Options
 from truefit.tables.source import Source

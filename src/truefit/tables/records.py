@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.cells import count_values, is_value, strip
 from truefit.tables.compacting import full_records, has_orderly_quotes, single_spaced
 from truefit.tables.layout import Layout

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.lines import LONGEST_LINE, Lines, count_byte
 from truefit.tables.source import Source
 from truefit.tables.table import reading

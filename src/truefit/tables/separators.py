@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.cells import count_values, is_value
 from truefit.tables.lines import Block
 from truefit.tables.marks import is_missing

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.tables.cells import count_values, is_value
 from truefit.tables.marks import is_missing
 

@@ -18,7 +18,7 @@ from typing import IO, Any, NamedTuple
 
 from zlib_ng import gzip_ng, zlib_ng
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.tables.table import reading
 
 

@@ -5,8 +5,8 @@ from functools import reduce
 
 import polars as pl
 
-from truefit.errors import DataError
-from truefit.progress import progress
+from truefit.base.errors import DataError
+from truefit.base.progress import progress
 from truefit.tables.names import require_columns
 from truefit.tables.notation import Notations, merged_notations
 from truefit.tables.schema import FileTable, Schema

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
 
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.sources.objects import Kind as Kind
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from itertools import islice
 
 import polars as pl
 
-from truefit import threads
-from truefit.errors import DataError
-from truefit.progress import progress
+from truefit.base import threads
+from truefit.base.errors import DataError
+from truefit.base.progress import progress
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import CellReader, stripped
 from truefit.tables.layout import find_layout

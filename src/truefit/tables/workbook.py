@@ -5,7 +5,7 @@ from collections.abc import Generator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
 from truefit.tables.cell_table import CellTable
 from truefit.tables.cells import CellReader, is_value, strip
 from truefit.tables.layout import find_layout

@@ -8,7 +8,7 @@ from truefit.views.summary import title
 from truefit.views.text import Summary, compose, counted, number
 
 if TYPE_CHECKING:
-    from truefit.comparison import Comparison
+    from truefit.api.comparison import Comparison
 
 _MOST_ROWS, _WIDTH = 60, 100
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from truefit.design import Design
+from truefit.model.design import Design
 
 _NEVER_FOLDED = 4  # columns
 _FOLDED_ROWS = 3  # that a table shows of a folded term

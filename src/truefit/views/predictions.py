@@ -9,7 +9,8 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from truefit.errors import DataError, listed
+from truefit.base.errors import DataError, listed
+from truefit.base.rows import Rows
 from truefit.formula.gaps import complete_rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.intervals import (
@@ -19,7 +20,6 @@ from truefit.inference.intervals import (
     with_weights,
 )
 from truefit.result import Fit
-from truefit.rows import Rows
 from truefit.sources.arrays import ArrayDesign
 from truefit.tables.table import Table
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from truefit.descent.traces import Trace
-from truefit.errors import Error
+from truefit.base.errors import Error
+from truefit.solvers.descent.traces import Trace
 from truefit.views.plots.canvas import INK, Picture, Track, describe, line_style, plain_ticks
 from truefit.views.plots.marks import draw_cloud
 from truefit.views.plots.subject import Subject

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
-from truefit.errors import Error, listed
-from truefit.options import check_choice
+from truefit.base.arguments import check_choice
+from truefit.base.errors import Error, listed
 from truefit.result import Fit
 from truefit.views.plots import by_row, descent, residuals
 from truefit.views.plots.canvas import Picture
@@ -19,7 +19,7 @@ from truefit.views.plots.subject import Subject
 from truefit.views.plots.survey import AXES
 
 if TYPE_CHECKING:
-    from truefit.comparison import Comparison
+    from truefit.api.comparison import Comparison
 
 _MOVING: dict[str, Callable[..., Picture]] = {
     "loss": descent.loss,

@@ -10,11 +10,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from truefit.errors import DataError, Error
+from truefit.base.errors import DataError, Error
+from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.intervals import interval_function
 from truefit.result import Fit
-from truefit.rows import Rows
 from truefit.views.plots.canvas import (
     BLUE,
     INK,

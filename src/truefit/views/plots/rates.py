@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from truefit.descent import GradientDescent
-from truefit.descent.objective import Objective
-from truefit.descent.traces import Trace, outcome_of
-from truefit.errors import DataError, Error
-from truefit.problem import Problem
+from truefit.base.errors import DataError, Error
+from truefit.model.descent_settings import GradientDescent
+from truefit.solvers.descent.objective import Objective
+from truefit.solvers.descent.traces import Trace, outcome_of
+from truefit.sources.memory import MomentsSource
 from truefit.views.plots.canvas import BLUE, GREEN, INK, MUTED, RED, Picture, describe, signed
 from truefit.views.plots.descent import (
     LOSS_GROWTH,
@@ -54,14 +54,14 @@ def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Pic
     )
     # The best rate, 2/(L + μ), is often so near the limit that its zigzag hardly dies down.
     right = min(2 / (objective.curvature + flattest), 0.85 * limit)
-    problem, first_loss = (
-        Problem([fit.design], surface.moments),
+    source, first_loss = (
+        MomentsSource([fit.design], surface.moments),
         objective.measure(np.zeros(objective.size))[0],
     )
 
     def run(rate: float) -> _Run:
         solver = GradientDescent(learning_rate=rate, epochs=epochs, tol=0, keep_path=True)
-        outcome = outcome_of(problem, solver, fit.ridge)
+        outcome = outcome_of(source, solver, fit.ridge)
         verdict = (
             "Too large" if rate >= limit else "Too small" if rate < right / 4 else "About right"
         )

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from truefit.errors import Error
+from truefit.base.errors import Error
 from truefit.views.plots.canvas import MUTED, RED, Picture, describe, say
 from truefit.views.plots.marks import draw_cloud, draw_trend, name_rows
 from truefit.views.plots.subject import Subject

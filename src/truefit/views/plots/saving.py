@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from truefit.errors import Error
+from truefit.base.errors import Error
+from truefit.base.writing import replacing
 from truefit.views.plots.canvas import Picture
-from truefit.writing import replacing
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "gif")
 _MOST_FRAMES = 50

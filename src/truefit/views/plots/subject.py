@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from truefit.descent.traces import Trace
-from truefit.errors import DataError, Error, warn
+from truefit.base.errors import DataError, Error, warn
+from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.influence import require_weighting
+from truefit.moments.checks import refuse_non_finite, refuse_weight
 from truefit.result import Fit
-from truefit.rows import Rows
-from truefit.sources.checks import refuse_non_finite, refuse_weight
+from truefit.solvers.descent.traces import Trace
 from truefit.views.plots.canvas import Picture, line_style
 
 if TYPE_CHECKING:

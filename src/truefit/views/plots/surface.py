@@ -9,10 +9,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.contour import ContourSet
 from scipy.linalg import solve_triangular
 
-from truefit.errors import DataError, Error
+from truefit.base.errors import DataError, Error
 from truefit.inference.coordinates import parameter_coordinates
+from truefit.model.penalties import Ridge
 from truefit.moments import Moments, batch_moments
-from truefit.solvers import direct
+from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.views.plots.canvas import INK, MUTED, Picture, shortened, signed
 from truefit.views.plots.subject import Subject
 
@@ -34,7 +35,7 @@ class Surface:
             raise DataError(
                 "There is nothing to draw: the data have no complete row with a weight."
             )
-        (best,) = direct.solve(moments, self._intercept, False, fit.ridge)
+        (best,) = solve_moments(moments, self._intercept, False, Ridge(fit.ridge))
         if best.aliased or best.factor is None:
             raise DataError(
                 "Some columns are collinear, so the loss has no single lowest point to draw "

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from truefit.accumulator import Accumulator
-from truefit.errors import DataError
+from truefit.base.errors import DataError
 from truefit.inference import statistics
 from truefit.inference.influence import COLUMNS, Influence, with_influence
 from truefit.result import Fit

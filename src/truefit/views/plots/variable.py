@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from matplotlib import dates
 
+from truefit.base.rows import Rows
 from truefit.formula import FormulaDesign
-from truefit.rows import Rows
 from truefit.tables.table import Batch
 from truefit.views.plots.subject import Part, Subject, parts_of
 

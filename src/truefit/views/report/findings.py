@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truefit.errors import listed
+from truefit.base.errors import listed
 from truefit.result import Fit
 from truefit.views.plots.survey import INFLUENTIAL, Survey
 from truefit.views.text import counted, number, p_value

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from truefit.base.writing import refuse_overwriting, replacing
 from truefit.result import Fit
 from truefit.views import summary
 from truefit.views.plots import descent, residuals
@@ -18,7 +19,6 @@ from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 from truefit.views.text import number, printable
-from truefit.writing import refuse_overwriting, replacing
 
 _WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
 _DPI = 190

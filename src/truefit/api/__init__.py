@@ -1,0 +1,1 @@
+"""The public calls: they check the options, and choose a source and a solver."""

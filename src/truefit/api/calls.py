@@ -1,0 +1,151 @@
+"""The calls that make a fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from truefit.api.fitting import fit_source
+from truefit.api.options import RidgeChoice, read_arrays, read_options, read_roles
+from truefit.backends.selection import backend_for
+from truefit.base.forks import fork_safe
+from truefit.inference.kinds import Cov
+from truefit.model.options import Collinear
+from truefit.result import Fit
+from truefit.solvers.registry import SolverChoice
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    solver: SolverChoice = "auto",
+    weights: Any = None,
+    frequencies: Any = None,
+    ridge: RidgeChoice = 0.0,
+    positive: bool = False,
+    collinear: Collinear = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    device: str | None = None,
+) -> Fit:
+    """Fit `y` on the columns of `X` by least squares.
+
+    Args:
+        X: n×p or 1-D: an array of any real dtype and layout, nested lists, or a numeric frame.
+        y: n or n×1.
+        intercept: Whether to fit one. It is never penalised.
+        solver: "auto" or "direct" for the exact solution; "bgd", "sgd", "minibatch" or a
+            `GradientDescent` for descent.
+        weights: Precision weights. A row of weight 0 is not an observation.
+        frequencies: How many times each row occurred.
+        ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
+            generalised cross-validation.
+        positive: Keep every slope at 0 or above.
+        collinear: What to do with columns that others reproduce: "min_norm" (the default here)
+            gives the shortest slopes, "drop" gives later columns NaN, and "error" refuses.
+        cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
+        cluster: A label for each row, or two columns of labels, for clustered errors.
+        device: "cuda" streams arrays in memory through the GPU. Arrays that are already on a
+            device are fitted there without it.
+    """
+    options = read_options(
+        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+    )
+    arrays = read_arrays(
+        X, y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
+    )
+    (source,) = backend_for(X, device=device).array_sources(arrays, many=False)
+    return fit_source(source, options)[0]
+
+
+def fit_many(
+    X: Any,
+    Y: Any,
+    *,
+    intercept: bool = True,
+    solver: SolverChoice = "auto",
+    weights: Any = None,
+    frequencies: Any = None,
+    ridge: RidgeChoice = 0.0,
+    positive: bool = False,
+    collinear: Collinear = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    device: str | None = None,
+) -> list[Fit]:
+    """Fit each column of `Y` on `X`, sharing one pass over the rows. The options are `fit`'s."""
+    options = read_options(
+        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+    )
+    arrays = read_arrays(
+        X, Y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
+    )
+    sources = backend_for(X, device=device).array_sources(arrays, many=True)
+    return [each for source in sources for each in fit_source(source, options)]
+
+
+@fork_safe
+def lm(
+    formula: str | None,
+    data: Any,
+    *,
+    solver: SolverChoice = "auto",
+    weights: str | None = None,
+    frequencies: str | None = None,
+    ridge: RidgeChoice = 0.0,
+    positive: bool = False,
+    collinear: Collinear = "auto",
+    cov: Cov = "classical",
+    cluster: str | Sequence[str] | None = None,
+    client: Any = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: Any = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+    missing: Sequence[str | float] | None = None,
+    skip: int | Sequence[int] | None = None,
+    rows: int | None = None,
+    text: Sequence[str] | None = None,
+) -> Fit:
+    """Fit a formula such as "log(price) ~ area + city" on a table, dropping incomplete rows.
+
+    `data` is a frame, a dict of columns, a path, a glob or a list of paths; files are streamed.
+    A `formula` of None fits the last column on the usable others. The options are `fit`'s, except
+    that `weights`, `frequencies` and `cluster` name columns and that `collinear` defaults to
+    "drop". With a Dask `client`, its workers read the files.
+    The rest override what the reader works out for itself.
+
+    Args:
+        separator: One character, "tab", or " " for any run of spaces and tabs.
+        decimal: "." or ",".
+        encoding: A name that Python knows, such as "cp1251".
+        header: Whether the table's first row holds the columns' names.
+        sheet: A workbook's sheet, by name or by position from 0.
+        date_format: Such as "%d/%m/%Y".
+        missing: The marks for a missing value, in place of the usual ones. An empty field is
+            always missing.
+        skip: A count of lines to leave out at the top of each file, or a list of line numbers
+            counted from 1.
+        rows: Read at most this many rows of data from each file.
+        text: Columns to keep as text, such as codes that look like numbers.
+    """
+    options = read_options(
+        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+    )
+    roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster)
+    reading: dict[str, Any] = {
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "header": header,
+        "sheet": sheet,
+        "date_format": date_format,
+        "missing": missing,
+        "skip": skip,
+        "rows": rows,
+        "text": text,
+    }
+    source = backend_for(data, client=client).table_source(formula, data, roles, reading)
+    return fit_source(source, options)[0]

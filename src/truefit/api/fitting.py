@@ -1,0 +1,37 @@
+"""From a source to fits: the steps that all calls share."""
+
+from truefit.base.errors import CollinearityWarning, DataError, warn
+from truefit.model.design import Design
+from truefit.model.options import Options
+from truefit.model.solution import Solution
+from truefit.model.source import Ability, Source
+from truefit.result import Fit
+
+
+def fit_source(source: Source, options: Options) -> list[Fit]:
+    design = source.designs[0]
+    if not design.intercept and not design.predictors:
+        raise DataError(
+            "The model has neither predictors nor an intercept, so there is nothing to fit."
+        )
+    if options.errors:
+        source.require(Ability.PARTITIONS, "Computing robust or clustered errors")
+    solutions = options.solver.solve(source, options)
+    if solutions[0].aliased and solutions[0].factor:
+        _report_aliasing(design, solutions[0], options)
+    for warning in {str(x): x for each in solutions for x in each.warnings}.values():
+        warn(warning)
+    meats = options.errors.meats(solutions, source) if options.errors else [None] * len(solutions)
+    return [
+        Fit(design, solution, meat, source.dropped)
+        for design, solution, meat in zip(source.designs, solutions, meats, strict=True)
+    ]
+
+
+def _report_aliasing(design: Design, solution: Solution, options: Options) -> None:
+    from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
+
+    cause = aliasing_cause(design, solution)
+    if options.collinear == "error":
+        raise DataError(f"{cause} Remove such columns, or pass collinear='drop' or 'min_norm'.")
+    warn(CollinearityWarning(f"{cause} {aliasing_outcome(solution)}"))

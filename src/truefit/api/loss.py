@@ -1,0 +1,53 @@
+"""The loss and its gradient at any parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from truefit.api.options import read_arrays, read_options
+from truefit.base.errors import Error, require_observations
+from truefit.model.penalties import CrossValidatedRidge
+from truefit.model.start import check_length, read_vector
+from truefit.solvers.descent.objective import Objective
+from truefit.sources.arrays import read_responses
+from truefit.sources.memory import array_source
+
+_TRUSTED = 1e-12  # the most error in the loss, relative to it, to take from the fast tier
+
+
+def loss_and_gradient(
+    params: Any,
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    ridge: float = 0.0,
+) -> tuple[float, np.ndarray]:
+    """(Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w), and its gradient with respect to `params`.
+
+    `params` and the gradient are lined up with `Fit.params`. The rest is as in `truefit.fit`.
+    """
+    penalty = read_options(ridge=ridge).penalty
+    if isinstance(penalty, CrossValidatedRidge):
+        raise Error("ridge must be a number here. A fit's own is its `ridge`.")
+    vector = read_vector("params", params)
+    arrays = read_arrays(X, y, intercept=intercept, weights=weights, frequencies=frequencies)
+    source = array_source(arrays, read_responses(y, 1))
+    require_observations(source.moments().nobs)
+    check_length("params", vector, source.moments().predictors, bool(intercept))
+    with np.errstate(over="ignore", invalid="ignore"):
+        objective = Objective(
+            source.moments(), bool(intercept), penalty.strength, standardise=False
+        )
+        position = objective.position(vector)
+        loss, gradient = objective.measure(position)
+        doubt = objective.moments.noise @ objective.line(position).coefficients[0] ** 2
+        if doubt > _TRUSTED * loss * objective.weight:
+            objective = Objective(source.exact_moments(), bool(intercept), penalty.strength, False)
+            loss, gradient = objective.measure(objective.position(vector))
+        if not np.isfinite(loss):
+            raise Error("params is so far from the data that its loss overflows.")
+        gradient = np.ldexp(gradient, objective.exponent)
+    return float(objective.user_loss(loss)), gradient if intercept else gradient[1:]

@@ -1,0 +1,95 @@
+"""The one place where the keywords that choose and shape a fit are checked."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from truefit.base.arguments import check_choice, check_flag, real_number
+from truefit.base.errors import DataError, Error
+from truefit.inference.kinds import Cov, errors_named
+from truefit.model.options import Collinear, Options, Solver
+from truefit.model.penalties import NO_PENALTY, CrossValidatedRidge, Penalty, Ridge
+from truefit.solvers.registry import BY_NAME, BY_SETTINGS, SolverChoice
+from truefit.sources.memory import Arrays
+
+if TYPE_CHECKING:
+    from truefit.formula.model import Roles
+
+RidgeChoice: TypeAlias = float | Literal["auto"]
+
+_COLLINEAR = get_args(Collinear)
+
+
+def read_options(
+    *,
+    solver: SolverChoice = "auto",
+    ridge: RidgeChoice = 0.0,
+    positive: bool = False,
+    collinear: Collinear = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+) -> Options:
+    """Refuses all that is wrong whatever the data, before any is read."""
+    check_flag("positive", positive)
+    check_choice("collinear", collinear, _COLLINEAR)
+    options = Options(
+        solver=_solver(solver),
+        penalty=_penalty(ridge),
+        positive=bool(positive),
+        collinear=collinear,
+        errors=errors_named(cov, cluster is not None),
+    )
+    if positive and collinear in ("min_norm", "drop"):
+        raise Error(
+            f"positive=True needs every column to find the best fit, so it cannot honour "
+            f"collinear={collinear!r}."
+        )
+    if options.errors and (positive or options.penalty != NO_PENALTY):
+        raise Error(
+            "cov and cluster choose standard errors, which ridge and positive fits do not have."
+        )
+    options.solver.check(options)
+    return options
+
+
+def read_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    cluster: Any = None,
+) -> Arrays:
+    check_flag("intercept", intercept)
+    if isinstance(X, str):
+        raise DataError("X is text. For a formula, use truefit.lm(formula, data).")
+    return Arrays(X, y, bool(intercept), weights, frequencies, cluster)
+
+
+def read_roles(*, weights: Any = None, frequencies: Any = None, cluster: Any = None) -> "Roles":
+    """The columns that a formula's fit uses beside its terms."""
+    from truefit.formula.model import Roles
+
+    for option, name in ("weights", weights), ("frequencies", frequencies):
+        if name is not None and not isinstance(name, str):
+            raise Error(f"In lm, {option} is the name of a column, so that it stays with its rows.")
+    if cluster is None:
+        return Roles(weights, frequencies)
+    names: Sequence[Any] = cluster if isinstance(cluster, list | tuple) else [cluster]
+    if not (1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)):
+        raise Error("In lm, cluster is the name of a column, or a list of two names.")
+    return Roles(weights, frequencies, tuple(names))
+
+
+def _solver(choice: Any) -> Solver:
+    for kind, solver_of in BY_SETTINGS.items():
+        if isinstance(choice, kind):
+            return solver_of(choice)
+    check_choice("solver", choice, tuple(BY_NAME))
+    return BY_NAME[choice]
+
+
+def _penalty(ridge: Any) -> Penalty:
+    if isinstance(ridge, str) and ridge == "auto":
+        return CrossValidatedRidge()
+    return Ridge(real_number("ridge", ridge, "'auto' or a finite number that is not negative", 0))

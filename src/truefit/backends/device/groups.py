@@ -1,0 +1,81 @@
+"""Columns of one dtype, on the device or still on the host, and their values without rounding."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from truefit.backends.device.place import Array, Place
+from truefit.base.errors import DataError
+
+_LOW_BITS = 2**11 - 1  # of a 64-bit integer, which float64 may have no room for
+_DTYPES = "float64 float32 float16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool"
+
+
+@dataclass(frozen=True)
+class Group:
+    array: Any  # two-dimensional if it is resident
+    dtype: np.dtype  # NumPy's nearest
+    epsilon: float  # of its own dtype, or 0 for integers
+    is_resident: bool
+
+    @classmethod
+    def on_host(cls, array: Any) -> "Group":
+        epsilon = float(np.finfo(array.dtype).eps) if array.dtype.kind == "f" else 0.0
+        return cls(array, array.dtype, epsilon, False)
+
+    @classmethod
+    def on_device(cls, array: Array, place: Place) -> "Group":
+        dtype = numpy_dtype(array, place, "X")
+        epsilon = float(place.xp.finfo(array.dtype).eps) if dtype.kind == "f" else 0.0
+        return cls(array[:, None] if array.ndim == 1 else array, dtype, epsilon, True)
+
+    @property
+    def width(self) -> int:
+        return self.array.shape[1] if self.array.ndim == 2 else 1
+
+    def part(self, rows: slice) -> "Group":
+        return replace(self, array=self.array[rows, :] if self.is_resident else self.array[rows])
+
+    def columns(self, start: int, stop: int) -> "Group":
+        return self if self.array.ndim == 1 else replace(self, array=self.array[:, start:stop])
+
+    def values(self, place: Place) -> tuple[Array, Array | None]:
+        """Floats of any size, and for dtypes longer than float64 what they leave out."""
+        array, xp = self.array, place.xp
+        if not self.is_resident:
+            array = np.asarray(array[:]).reshape(array.shape[0], self.width)
+            if array.dtype.itemsize > 8:
+                high = array.astype(float)
+                return place.put(high), place.put((array - high).astype(float))
+            native = np.float32 if array.dtype.char == "e" else array.dtype.newbyteorder("=")
+            array = place.put(array.astype(native, copy=False))
+        if self.dtype.kind == "f":
+            return array, None
+        if self.dtype.itemsize < 8:
+            return place.floats(array), None
+        # PyTorch has next to no arithmetic on uint64, so such values wrap round and are put right.
+        whole = xp.astype(array, xp.int64, copy=False)
+        top, bottom = place.floats(whole & ~_LOW_BITS), place.floats(whole & _LOW_BITS)
+        if self.dtype.kind == "u":
+            top = xp.where(top < 0, top + 2.0**64, top)
+        high = top + bottom
+        return high, bottom - (high - top)
+
+    def fetch(self, place: Place) -> np.ndarray:
+        """On the host, for a message about a few rows."""
+        if not self.is_resident:
+            return np.asarray(self.array[:]).reshape(-1, self.width)
+        return place.fetch(place.floats(self.array) if self.epsilon else self.array)
+
+
+def numpy_dtype(array: Array, place: Place, label: str) -> np.dtype:
+    xp = place.xp
+    for name in _DTYPES.split():
+        if hasattr(xp, name) and array.dtype == getattr(xp, name):
+            return np.dtype(name)
+    if xp.isdtype(array.dtype, "real floating"):
+        return np.dtype(np.float32)  # which holds any bfloat16
+    if xp.isdtype(array.dtype, "complex floating"):
+        return np.dtype(complex)  # for the usual refusal
+    raise DataError(f"{label} has dtype {array.dtype}, which is not a kind of real number.")

@@ -1,0 +1,154 @@
+"""An array library and one of its devices: all that differs between CuPy, PyTorch and the rest."""
+
+import importlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+from truefit.base.errors import DataError, Error
+
+Array: TypeAlias = Any  # on a device
+
+_HOST_MEMORY = 1, 3  # DLPack's codes for ordinary and pinned memory
+
+
+@dataclass(frozen=True)
+class Place:
+    xp: Any
+    device: Any
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """CuPy computes on its current device, wherever the operands are. Overflow is found from
+        the results, so libraries built on NumPy need not warn of it."""
+        is_cupy = compat.is_cupy_namespace(self.xp)
+        # A CuPy device remembers what it replaced, so threads must not share the object.
+        current = type(self.device)(self.device.id) if is_cupy else nullcontext()
+        with current, np.errstate(all="ignore"):
+            yield
+
+    @property
+    def gpu_number(self) -> int | None:
+        if compat.is_cupy_namespace(self.xp):
+            return self.device.id
+        return self.device.index if getattr(self.device, "type", None) == "cuda" else None
+
+    def put(self, array: np.ndarray) -> Array:
+        """The result may share the host's memory, so it must not be written to."""
+        flags = array.flags
+        # PyTorch refuses negative strides, and warns of read-only memory.
+        if not (flags.forc and flags.behaved and min(array.strides, default=0) >= 0):
+            array = array.copy("K")
+        return self.xp.asarray(array, device=self.device)
+
+    def fetch(self, array: Array) -> np.ndarray:
+        """The only way to the host. It waits for the device, so no loop over blocks calls it."""
+        if compat.is_torch_array(array):
+            return array.cpu().numpy()
+        if compat.is_cupy_array(array):
+            return array.get()
+        return np.array(np.from_dlpack(array))
+
+    def empty(self, *shape: int) -> Array:
+        return self.xp.empty(shape, dtype=self.xp.float64, device=self.device)
+
+    def full(self, value: float, *shape: int) -> Array:
+        return self.xp.full(shape, value, dtype=self.xp.float64, device=self.device)
+
+    def floats(self, array: Array) -> Array:
+        """As float64, which TF32 and autocast never touch. It may be the array itself."""
+        return self.xp.astype(array, self.xp.float64, copy=False)
+
+    def subtract(self, values: Array, shifts: Array, out: Array, columns: slice) -> None:
+        """Convert, shift and place some columns, in one pass where the library can."""
+        if compat.is_torch_namespace(self.xp) or compat.is_cupy_namespace(self.xp):
+            self.xp.subtract(values, shifts, out=out[:, columns])
+        else:
+            out[:, columns] = self.floats(values)
+            out[:, columns] -= shifts
+
+
+def place_of(array: Array) -> Place:
+    return Place(compat.array_namespace(array), compat.device(array))
+
+
+def workplace_of(array: Array) -> Place:
+    """The array's place, if truefit can compute there."""
+    place = place_of(array)
+    if not compat.is_writeable_array(array):
+        raise DataError(
+            f"truefit cannot compute on a device with arrays of type {type(array).__name__}, which "
+            "are immutable. Pass cupy.from_dlpack(X) or torch.from_dlpack(X), which copy nothing."
+        )
+    try:
+        with place.active():
+            has_float64 = place.empty(1).dtype == place.xp.float64
+    except (TypeError, ValueError):
+        has_float64 = False
+    if not has_float64:
+        raise Error(
+            f"The device {place.device} has no float64, which truefit needs for its digits. "
+            "Move the arrays to the CPU."
+        )
+    return place
+
+
+def detached(array: Array, label: str) -> Array:
+    """The same memory, outside any autograd graph."""
+    if not compat.is_torch_array(array):
+        return array
+    if str(array.layout) != "torch.strided" or array.is_meta or array.is_quantized:
+        raise DataError(f"{label} must be an ordinary dense tensor that holds its values.")
+    return array.detach()
+
+
+def host_view(array: Array) -> np.ndarray | None:
+    """NumPy's view of an array that lies in the host's memory and allows it."""
+    if not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] not in _HOST_MEMORY:
+        return None
+    try:
+        return np.asarray(array)
+    except (RuntimeError, TypeError):  # such as bfloat16, which NumPy lacks
+        return None
+
+
+def gpu_number(device: Any) -> int | None:
+    """The number in a name such as "cuda:1", or None for the current GPU."""
+    is_name = isinstance(device, str) or type(device).__module__ == "torch"
+    match = re.fullmatch(r"cuda(?::([0-9]+))?", str(device)) if is_name else None
+    if not match:
+        raise Error(
+            f"device must be 'cuda', a numbered GPU such as 'cuda:1', or None, not {device!r}."
+        )
+    return int(match[1]) if match[1] else None
+
+
+def open_gpu(device: Any) -> Place:
+    """A GPU by name, through CuPy or else PyTorch."""
+    number, findings = gpu_number(device), []
+    for name, library in ("cupy", "CuPy"), ("torch", "PyTorch"):
+        try:
+            module = importlib.import_module(name)
+            cuda = module.cuda
+            count = cuda.runtime.getDeviceCount() if name == "cupy" else cuda.device_count()
+        except (ImportError, OSError, RuntimeError) as error:
+            is_absent = isinstance(error, ModuleNotFoundError) and error.name == name
+            reason = str(error).strip().partition("\n")[0]
+            findings.append(f"{library} {'is not installed' if is_absent else f'fails ({reason})'}")
+            continue
+        if (number or 0) >= count:
+            findings.append(f"{library} finds {count} GPU{'s' * (count != 1)}")
+        elif name == "cupy":
+            return Place(importlib.import_module("array_api_compat.cupy"), cuda.Device(number))
+        else:
+            chosen = module.device("cuda", cuda.current_device() if number is None else number)
+            return Place(importlib.import_module("array_api_compat.torch"), chosen)
+    raise Error(
+        f"There is no GPU for device={str(device)!r}: {', and '.join(findings)}. On a machine with "
+        "one, install truefit[gpu]. To fit on the CPU, leave device out."
+    )

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, blocks of rows, threads, forks, progress and atomic writes."""

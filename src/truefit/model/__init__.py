@@ -1,0 +1,1 @@
+"""What is asked and answered: options, sources, designs and solutions."""

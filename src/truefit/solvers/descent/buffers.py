@@ -1,0 +1,204 @@
+"""Rows in memory, in the form in which the stochastic kernels read them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.base.rows import Rows, Sparse
+from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, Columns
+from truefit.kernels.descent_rows import FACTOR, SCALE, SHIFT, add_entries, gather_rows
+from truefit.kernels.descent_visits import RowMajor, squared_lengths
+from truefit.solvers.descent.moments_stepper import padded_vectors
+from truefit.solvers.descent.objective import Objective
+
+_NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
+_NOTHING = np.zeros(0)
+# Between visits of this many values Ctrl-C is answered. A gathered tile must stay in the cache.
+_VISITS_AT_ONCE, _VALUES_IN_PLACE, _VALUES_GATHERED = 1 << 15, 1 << 22, 1 << 17
+# In place, the scale and shift are rounded products, which must not swamp a column's spread.
+_MOST_OFFSET = 1e10
+
+
+class Visits(NamedTuple):
+    """The first arguments of `row_steps`, and what keeps the rows' address valid."""
+
+    rows: RowMajor
+    order: np.ndarray
+    responses: np.ndarray
+    weights: np.ndarray
+    owner: object
+
+
+class Records(NamedTuple):
+    """Rows of our own, with the dense values scaled and shifted as in the moments."""
+
+    dense: np.ndarray  # any weights and frequencies, the dense predictors, and the response
+    lengths: np.ndarray  # each row's number of sparse entries, or empty if none has any
+    columns: np.ndarray  # of those entries, among the predictors
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, objective: Objective) -> "Records":
+        extra = [array for array in (rows.weights, rows.frequencies) if array is not None]
+        moments, places = objective.moments, np.append(_dense_places(rows) + 1, -1)
+        frame = np.zeros((3, len(extra) + len(places)))
+        frame[SCALE] = frame[FACTOR] = 1.0
+        frame[SCALE, len(extra) :] = np.ldexp(1.0, -moments.exponents[places])
+        frame[SHIFT, len(extra) :] = moments.shifts[places]
+        columns = Columns([*extra, *rows.dense, *rows.responses], 0, rows.count)
+        dense = np.empty((rows.count, frame.shape[1]))
+        gather_rows(columns.table, np.arange(frame.shape[1]), frame, numbered(0, rows.count), dense)
+        if rows.sparse is None:
+            return cls(dense, *_NO_SPARSE)
+        starts, places, values = rows.sparse
+        entries = slice(starts[0], starts[-1])
+        lengths = np.diff(starts).astype(np.int64)
+        return cls(dense, lengths, places[entries].astype(np.int32), values[entries].astype(float))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Records"]) -> "Records":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    def take(self, chosen: np.ndarray, starts: np.ndarray) -> "Records":
+        dense = self.dense.take(chosen, axis=0)
+        if not len(self.lengths):
+            return self._replace(dense=dense)
+        lengths = self.lengths[chosen]
+        moves = np.repeat(starts[chosen] + lengths - np.cumsum(lengths), lengths)
+        entries = np.arange(len(moves)) + moves
+        return Records(dense, lengths, self.columns[entries], self.values[entries])
+
+    def buffer(self, like: Rows, objective: Objective) -> "Buffer":
+        """`like` is any of the blocks that these came from."""
+        dense, extra = self.dense, len(like.weighting)
+        rows = replace(
+            like,
+            count=len(dense),
+            dense=[dense[:, extra:-1]],
+            responses=[dense[:, -1]],
+            weights=None if like.weights is None else dense[:, 0],
+            frequencies=None if like.frequencies is None else dense[:, extra - 1],
+            sparse=Sparse(self.starts, self.columns, self.values) if len(self.lengths) else None,
+        )
+        return Buffer(rows, objective, is_framed=True)
+
+
+class Buffer:
+    """Rows that can be visited in any order. Only records may have a sparse part."""
+
+    def __init__(self, rows: Rows, objective: Objective, is_framed: bool = False) -> None:
+        self.rows, moments, count = rows, objective.moments, objective.size - 1
+        self._predictors, self._places = Columns(rows.dense, 0, rows.count), _dense_places(rows)
+        self._others = Columns([*rows.responses, rows.weights, rows.frequencies], 0, rows.count)
+        # One column for each predictor, then the response, the weights and the frequencies.
+        frame = np.ones((3, count + 3))
+        frame[SCALE, :-1] = np.ldexp(
+            1.0, -np.append(moments.exponents[1:], moments.weight_exponent)
+        )
+        frame[SHIFT] = np.append(moments.shifts[1:], [0.0, 0.0])
+        frame[FACTOR, :count] = objective.factors[1:]
+        if is_framed:
+            framed = np.append(self._places, count)
+            frame[SCALE, framed], frame[SHIFT, framed] = 1.0, 0.0
+        self._frame, self._other_frame = frame[:, :count].copy(), frame[:, count:].copy()
+        scales = frame[SCALE, :count] * frame[FACTOR, :count]
+        self._zeros = -frame[SHIFT, :count] * frame[FACTOR, :count]  # what a value of 0 becomes
+        itemsize = 0 if rows.sparse else _itemsize_side_by_side(self._predictors.table)
+        is_tame = np.isfinite(scales).all() and (abs(self._zeros) < _MOST_OFFSET).all()
+        self.is_in_place = bool(itemsize and is_tame)
+        row_scales, offsets = padded_vectors(2, objective.size)
+        offsets[0] = objective.intercept
+        if self.is_in_place:
+            row_scales[1 : count + 1], offsets[1 : count + 1] = scales, self._zeros
+            address, stride = self._predictors.table[0, [ADDRESS, STRIDE]].tolist()
+        else:  # each tile will have an address of its own
+            row_scales[1 : count + 1], address, stride, itemsize = 1.0, 0, 8 * count, 8
+        self._layout = RowMajor(address, stride, itemsize, row_scales, offsets)
+        values = _VALUES_IN_PLACE if self.is_in_place else _VALUES_GATHERED
+        self.at_once = min(_VISITS_AT_ONCE, values // objective.size)
+
+    def visits(
+        self, rows: np.ndarray, is_textbook: bool, mixing: np.ndarray | None = None
+    ) -> Visits:
+        """To some rows, in turn or as `mixing` permutes them.
+
+        Only textbook descent needs the responses, and its visits stand for one repeat each.
+        """
+        order = rows if mixing is None else rows.take(mixing)
+        responses = self._other(0, order) if is_textbook else _NOTHING
+        weights = self._weights(order, not is_textbook) if self.rows.weighting else _NOTHING
+        if mixing is None or self.is_in_place:
+            return self._located(order, responses, weights)
+        return self._located(rows, responses, weights)._replace(order=mixing)
+
+    def curvatures(self, order: np.ndarray) -> np.ndarray:
+        """Each row's weight, frequency and squared length multiplied, or -1 if it has no weight."""
+        lengths = np.empty(len(order))
+        visits = self._located(order, _NOTHING, _NOTHING)
+        squared_lengths(visits.rows, visits.order, lengths)
+        if not self.rows.weighting:
+            return lengths
+        weights = self._weights(order, counts_repeats=True)
+        with np.errstate(all="ignore"):  # a row without weight may hold anything
+            return np.where(weights > 0, weights * lengths, -1.0)
+
+    def values(self, order: np.ndarray) -> np.ndarray:
+        """The predictors and the response, as descent sees them."""
+        return np.column_stack([self._gathered(order), self._other(0, order)])
+
+    def _located(self, order: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> Visits:
+        if self.is_in_place:
+            return Visits(self._layout, order, responses, weights, self)
+        tile = self._gathered(order)
+        rows = self._layout._replace(address=tile.ctypes.data)
+        return Visits(rows, numbered(0, len(tile)), responses, weights, tile)
+
+    def _gathered(self, order: np.ndarray) -> np.ndarray:
+        tile = np.empty((len(order), len(self._zeros)))
+        if self.rows.sparse:
+            tile[:] = self._zeros
+            add_entries(*self.rows.sparse, self._frame, order, tile)
+        gather_rows(self._predictors.table, self._places, self._frame, order, tile)
+        return tile
+
+    def _weights(self, order: np.ndarray, counts_repeats: bool) -> np.ndarray:
+        weights = self._other(1, order)
+        if counts_repeats and self.rows.frequencies is not None:
+            weights *= self._other(2, order)
+        return weights
+
+    def _other(self, column: int, order: np.ndarray) -> np.ndarray:
+        out, frame = np.empty((len(order), 1)), self._other_frame[:, column, None].copy()
+        gather_rows(self._others.table[column, None], np.zeros(1, np.int64), frame, order, out)
+        return out.ravel()
+
+
+def numbered(start: int, stop: int) -> np.ndarray:
+    return np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.int64)
+
+
+def _dense_places(rows: Rows) -> np.ndarray:
+    """Where the dense predictors stand among them all."""
+    if rows.sparse is None or rows.positions is None:
+        return np.arange(rows.dense_count)
+    return np.array(rows.positions, np.int64)
+
+
+def _itemsize_side_by_side(table: np.ndarray) -> int:
+    """The bytes in each predictor if a row of them can be loaded as whole vectors, or else 0."""
+    if not len(table):
+        return 0
+    size = {FLOAT64: 8, FLOAT32: 4}.get(int(table[0, KIND]), 0)
+    is_alike = (table[:, [KIND, STRIDE]] == table[0, [KIND, STRIDE]]).all()
+    is_adjacent = (table[:, ADDRESS] == table[0, ADDRESS] + size * np.arange(len(table))).all()
+    return size if is_alike and is_adjacent else 0

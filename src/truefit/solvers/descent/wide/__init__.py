@@ -1,0 +1,1 @@
+"""Gradient descent on too many columns for their moments."""

@@ -1,0 +1,1 @@
+"""The normal equations, solved from the moments."""

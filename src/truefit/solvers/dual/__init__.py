@@ -1,0 +1,1 @@
+"""More columns than rows, solved in the span of the rows."""
