@@ -423,7 +423,12 @@ SPANS = pd.to_timedelta([0, 31, 59], "D")
     [
         MONTHS,
         list(MONTHS),
-        pa.table(pd.DataFrame({"x": MONTHS}))["x"],
+        pytest.param(
+            pa.table(pd.DataFrame({"x": MONTHS}))["x"],
+            marks=pytest.mark.skipif(
+                pl.__version__.startswith("1."), reason="Polars 1 warns, and loads the ordinals"
+            ),
+        ),
         MONTHS.to_timestamp().tz_localize("UTC").tz_convert("Asia/Tokyo"),
         SPANS,
         list(SPANS.to_pytimedelta()),
