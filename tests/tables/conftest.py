@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from truefit.tables import open_table, text_file
+from truefit.tables import open_table
+from truefit.tables.text import table as text_file
 
 
 def _read(data, columns=None, labels=(), **options):
@@ -37,4 +38,4 @@ def small_blocks(monkeypatch):
     """Make a few hundred lines as long a file as millions: past the sample, in many blocks."""
     monkeypatch.setattr(text_file, "HEAD_BYTES", 256)
     monkeypatch.setattr(text_file, "HEAD_LINES", 10)
-    monkeypatch.setattr(text_file, "BLOCK_BYTES", 512)
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 512)

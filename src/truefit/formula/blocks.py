@@ -8,11 +8,11 @@ import numpy as np
 
 from truefit.base.errors import DataError
 from truefit.formula import dates, gaps
-from truefit.tables.frames import MemoryTable
-from truefit.tables.meaning import as_meant
-from truefit.tables.notation import PLAIN, Notations
+from truefit.tables.columns.meaning import as_meant
+from truefit.tables.columns.notation import PLAIN, Notations
+from truefit.tables.columns.values import Slice, Values, kind_of, plain
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.table import Kind, StrayValue, Table
-from truefit.tables.values import Slice, Values, kind_of, plain
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 

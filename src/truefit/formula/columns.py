@@ -7,10 +7,11 @@ from functools import partial
 from truefit.base.errors import DataError, FormulaError
 from truefit.formula import probes
 from truefit.formula.expressions import unknown_column
-from truefit.tables.cells import CellReader, notes_on
-from truefit.tables.frames import LazyTable, MemoryTable
-from truefit.tables.kinds import are_measurements, choose_reader
-from truefit.tables.notation import PLAIN
+from truefit.tables.columns.cells import CellReader, notes_on
+from truefit.tables.columns.kinds import are_measurements, choose_reader
+from truefit.tables.columns.notation import PLAIN
+from truefit.tables.frames.lazy import LazyTable
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _LEVELS_JUDGED = 1000  # at each end of their order, where marks sort

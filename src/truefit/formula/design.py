@@ -21,11 +21,11 @@ from truefit.moments.precedence import Term
 from truefit.sources.frames import index_of
 from truefit.sources.objects import is_from, kind_of_value
 from truefit.tables import open_table
-from truefit.tables.marks import is_missing
-from truefit.tables.meaning import as_meant
-from truefit.tables.notation import PLAIN, Notations
+from truefit.tables.columns.marks import is_missing
+from truefit.tables.columns.meaning import as_meant
+from truefit.tables.columns.notation import PLAIN, Notations
+from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
-from truefit.tables.values import as_series
 
 
 @dataclass(frozen=True, eq=False, repr=False)

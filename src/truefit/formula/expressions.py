@@ -26,8 +26,8 @@ from truefit.formula.levels import Numbering
 from truefit.formula.spelling import are_same_text, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import MAX_DEGREE, Recurrence
+from truefit.tables.columns.values import as_series
 from truefit.tables.table import Kind
-from truefit.tables.values import as_series
 
 Recurrences = Mapping[str, Recurrence]
 _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)

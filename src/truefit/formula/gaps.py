@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from truefit.base import threads
-from truefit.tables.values import Values, plain
+from truefit.tables.columns.values import Values, plain
 
 Result = TypeVar("Result")
 

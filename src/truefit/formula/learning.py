@@ -20,8 +20,9 @@ from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms import Recurrence
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
-from truefit.tables.dates import century_advice
-from truefit.tables.frames import LazyTable, MemoryTable
+from truefit.tables.columns.dates import century_advice
+from truefit.tables.frames.lazy import LazyTable
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
 

@@ -12,9 +12,9 @@ import polars as pl
 from truefit.formula.hashing import FEW, Strings, first_rows
 from truefit.formula.spelling import as_numbers_or_codes, spell
 from truefit.sources.labels import WHOLE_WITH_POINT, key_of, tidy
-from truefit.tables.numerals import all_in_ascii, has_leading_zero
+from truefit.tables.columns.numerals import all_in_ascii, has_leading_zero
+from truefit.tables.columns.values import Values, as_series, kind_of
 from truefit.tables.table import Kind
-from truefit.tables.values import Values, as_series, kind_of
 
 
 class Numbering:

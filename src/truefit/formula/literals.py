@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from truefit.formula.syntax import Node
-from truefit.tables.dates import parse_iso
-from truefit.tables.numerals import is_plain_number
+from truefit.tables.columns.dates import parse_iso
+from truefit.tables.columns.numerals import is_plain_number
 
 _TRUTHS = {"true": True, "t": True, "false": False, "f": False}
 

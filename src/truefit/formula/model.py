@@ -16,7 +16,7 @@ from truefit.formula.levels import Numbering
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import code, expand
 from truefit.formula.variables import Category, Numeric, compile_variable
-from truefit.tables.notation import PLAIN, Notation, Notations
+from truefit.tables.columns.notation import PLAIN, Notation, Notations
 from truefit.tables.table import Kind
 
 

@@ -19,8 +19,8 @@ from truefit.formula.model import Model
 from truefit.formula.sharing import NARROW, in_pieces
 from truefit.formula.transforms import RecurrenceLearner
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
+from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
-from truefit.tables.values import as_series
 
 _CHEAP_COLUMNS = 1024  # a summary this wide is no great loss if more levels make it useless
 Span = tuple[date, date]

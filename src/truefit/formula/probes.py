@@ -8,11 +8,11 @@ import polars as pl
 
 from truefit.formula.blocks import Block, Reading, read_blocks
 from truefit.formula.levels import Numbering
-from truefit.tables.cells import CellReader, spread, stripped
-from truefit.tables.kinds import choose_reader, may_hold_values
-from truefit.tables.notation import Notation
+from truefit.tables.columns.cells import CellReader, spread, stripped
+from truefit.tables.columns.kinds import choose_reader, may_hold_values
+from truefit.tables.columns.notation import Notation
+from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
-from truefit.tables.values import as_series
 
 _FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
 

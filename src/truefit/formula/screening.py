@@ -11,8 +11,9 @@ from truefit.formula.columns import Columns
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.model import Model, Roles, has_dot, model_of
 from truefit.formula.syntax import Node, parse, quoted
-from truefit.tables.frames import LazyTable, MemoryTable
-from truefit.tables.notation import PLAIN
+from truefit.tables.columns.notation import PLAIN
+from truefit.tables.frames.lazy import LazyTable
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import TypeVar
 
 from truefit.base import threads
-from truefit.tables.frames import MemoryTable
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import OnePart
 from truefit.tables.table import Table
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from truefit.base.errors import listed
 from truefit.sources.labels import PADDING, tidy
-from truefit.tables.numerals import has_leading_zero
+from truefit.tables.columns.numerals import has_leading_zero
 from truefit.tables.table import Kind
 
 _TRUTHS = {"true": "True", "1": "True", "false": "False", "0": "False"}

@@ -10,7 +10,7 @@ from truefit.formula.expressions import Recurrences
 from truefit.formula.layout import Layout
 from truefit.formula.model import Model, Roles
 from truefit.formula.transforms import Recurrence
-from truefit.tables.notation import PLAIN, Notation
+from truefit.tables.columns.notation import PLAIN, Notation
 from truefit.tables.table import Kind
 
 Check = Callable[[Any], bool]

@@ -13,8 +13,8 @@ from truefit.formula.expressions import Compiler, Recurrences
 from truefit.formula.levels import Numbering
 from truefit.formula.literals import literal
 from truefit.formula.syntax import Node
+from truefit.tables.columns.values import Values
 from truefit.tables.table import Kind
-from truefit.tables.values import Values
 
 
 class Numeric(NamedTuple):

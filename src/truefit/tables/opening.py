@@ -4,15 +4,15 @@ from typing import Any
 
 from truefit.base.errors import DataError
 from truefit.base.paths import as_patterns, matches
-from truefit.tables.frames import open_frame
-from truefit.tables.options import FOR_ANY_TABLE, Options
-from truefit.tables.parquet import ParquetTable, in_runs
-from truefit.tables.readstat import ReadstatTable, format_of
-from truefit.tables.schema import FileTable
-from truefit.tables.source import Source
-from truefit.tables.stacked import StackedTable
+from truefit.tables.files.input_file import InputFile
+from truefit.tables.files.parquet import ParquetTable, in_runs
+from truefit.tables.files.readstat import ReadstatTable, format_of
+from truefit.tables.files.schema import FileTable
+from truefit.tables.files.stacked import StackedTable
+from truefit.tables.frames.opening import open_frame
+from truefit.tables.options import FOR_ANY_TABLE, ReadOptions
 from truefit.tables.table import Table
-from truefit.tables.text_file import TextTable
+from truefit.tables.text.table import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _KEPT_BYTES = 2**24  # of small files, whose cells are then kept rather than split again
@@ -22,9 +22,9 @@ _FOR_CELLS = *FOR_ANY_TABLE, "header", "skip", "rows"
 def open_table(data: Any, **overrides: Any) -> Table:
     """Open a frame, a dict of columns, a path, a glob, a list of paths or a stream.
 
-    `overrides` are the fields of `Options`. One that does not apply to the data is an error.
+    `overrides` are the fields of `ReadOptions`. One that does not apply to the data is an error.
     """
-    options = Options(**overrides)
+    options = ReadOptions(**overrides)
     if (frame := open_frame(data, options)) is not None:
         options.allow_only(*FOR_ANY_TABLE, data="data in memory")
         return frame
@@ -32,9 +32,9 @@ def open_table(data: Any, **overrides: Any) -> Table:
         options.allow_only(data="a table that is already open")
         return data
     if patterns := as_patterns(data):
-        sources = [Source(path) for each in patterns for path in matches(each)]
-        keeps_head = sum(source.size for source in sources) <= _KEPT_BYTES or len(sources) == 1
-        files = [open_file(source, options, keeps_head) for source in sources]
+        inputs = [InputFile(path) for each in patterns for path in matches(each)]
+        keeps_head = sum(file.size for file in inputs) <= _KEPT_BYTES or len(inputs) == 1
+        files = [open_file(file, options, keeps_head) for file in inputs]
         if len(files) == 1:
             return files[0]
         return StackedTable(files if options.rows else list(in_runs(files)))
@@ -44,29 +44,29 @@ def open_table(data: Any, **overrides: Any) -> Table:
             "it here. Give it a sample, such as data.sample(frac=0.01).compute()."
         )
     if hasattr(data, "read"):
-        return open_file(Source(data), options, keeps_head=True)
+        return open_file(InputFile(data), options, keeps_head=True)
     raise DataError(
         "data must be a frame, a dict of columns, a path, a list of paths or a stream, "
         f"not {type(data).__name__}."
     )
 
 
-def open_file(source: Source, options: Options, keeps_head: bool = False) -> FileTable:
+def open_file(file: InputFile, options: ReadOptions, keeps_head: bool = False) -> FileTable:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
-    start = source.read(64)
+    start = file.read(64)
     if start.startswith(b"PAR1\x15"):
-        options.allow_only(*FOR_ANY_TABLE, "rows", data=f"the Parquet file {source.name}")
-        return ParquetTable(source, options)
+        options.allow_only(*FOR_ANY_TABLE, "rows", data=f"the Parquet file {file.name}")
+        return ParquetTable(file, options)
     if form := format_of(start):
         usable = *FOR_ANY_TABLE, "rows", *["encoding"] * (form.function != "read_por")
-        options.allow_only(*usable, data=f"the {form.program} file {source.name}")
-        return ReadstatTable(source, form, options)
+        options.allow_only(*usable, data=f"the {form.program} file {file.name}")
+        return ReadstatTable(file, form, options)
     if start.startswith(_WORKBOOK_STARTS):
-        from truefit.tables.workbook import SheetTable
+        from truefit.tables.sheets.table import SheetTable
 
-        options.allow_only(*_FOR_CELLS, "sheet", data=f"the spreadsheet {source.name}")
-        return SheetTable(source, options)
-    if source.was_text:
+        options.allow_only(*_FOR_CELLS, "sheet", data=f"the spreadsheet {file.name}")
+        return SheetTable(file, options)
+    if file.was_text:
         options.allow_only(*_FOR_CELLS, "separator", data="a stream of text")
-    options.allow_only(*_FOR_CELLS, "separator", "encoding", data=f"the text file {source.name}")
-    return TextTable(source, options, keeps_head)
+    options.allow_only(*_FOR_CELLS, "separator", "encoding", data=f"the text file {file.name}")
+    return TextTable(file, options, keeps_head)

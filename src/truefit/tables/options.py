@@ -14,7 +14,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace":
 
 
 @dataclass
-class Options:
+class ReadOptions:
     """What the user has settled about a file. None leaves a choice to the reader."""
 
     separator: str | None = None
@@ -80,7 +80,7 @@ def spelt(option: str, value: str | int) -> str:
     return f"{option}={shown} (--{option.replace('_', '-')} {shlex.quote(str(value))})"
 
 
-def spelt_skip(lines: Iterable[int], options: Options) -> str:
+def spelt_skip(lines: Iterable[int], options: ReadOptions) -> str:
     """The option that leaves out these lines, as well as those that are skipped already."""
     added = sorted(map(int, lines))
     if len(options.skipped) > 20:

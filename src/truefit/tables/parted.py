@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 
 import polars as pl
 
-from truefit.tables.notation import Notations
+from truefit.tables.columns.notation import Notations
 from truefit.tables.table import Kind, Table
 
 Result = TypeVar("Result")

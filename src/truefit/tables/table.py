@@ -10,7 +10,7 @@ from truefit.base.errors import DataError
 from truefit.sources.objects import Kind as Kind
 
 if TYPE_CHECKING:
-    from truefit.tables.notation import Notations
+    from truefit.tables.columns.notation import Notations
 
 SAMPLE_ROWS = 4000
 FAILURES: tuple[type[BaseException], ...] = (

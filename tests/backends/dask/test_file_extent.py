@@ -6,7 +6,7 @@ import pytest
 import truefit
 from truefit import DataError
 from truefit.backends.dask import files
-from truefit.tables.options import Options
+from truefit.tables.options import ReadOptions
 
 X = np.random.default_rng(0).normal(0, 10, 20_000).round(2)
 Y = (1.7 * X + np.random.default_rng(1).normal(size=len(X))).round(2)
@@ -38,7 +38,7 @@ def test_only_the_observations_are_fitted(client, tmp_path, text, options):
 
 def test_a_file_rewritten_after_the_first_pass_is_refused(client, tmp_path):
     (path := tmp_path / "all.csv").write_text(f"g,x,y\n{ROWS}")
-    table = files.FilesTable([str(path)], Options(), client)
+    table = files.FilesTable([str(path)], ReadOptions(), client)
     path.write_text(f"g,y,x\n{ROWS}")
     with pytest.raises(DataError, match="changed while it was being read"):
         table.fold([], repr, max)

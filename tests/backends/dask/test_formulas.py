@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import truefit
 from truefit import DataError
 from truefit.backends.dask import files
-from truefit.tables.options import Options
+from truefit.tables.options import ReadOptions
 
 EDGES = [0, 0, 1, 90, 90, 91, 299, 300]
 
@@ -156,7 +156,7 @@ def test_bad_files_are_named(client, tmp_path):
 def piece_count(client, monkeypatch):
     """Makes a small file count as a huge one."""
     monkeypatch.setattr(files, "LEAST_SECTION_BYTES", 1)
-    return lambda path: len(files.FilesTable([str(path)], Options(), client).parts(()).inputs)
+    return lambda path: len(files.FilesTable([str(path)], ReadOptions(), client).parts(()).inputs)
 
 
 def test_one_large_parquet_file_is_shared(client, tmp_path, piece_count):

@@ -11,15 +11,15 @@ from truefit.backends.dask.graphs import DaskPartitions
 from truefit.backends.dask.parted import DaskTable
 from truefit.base.errors import DataError
 from truefit.base.paths import matches
-from truefit.tables import sections
-from truefit.tables.notation import Notations, merged_notations
+from truefit.tables.columns.notation import Notations, merged_notations
+from truefit.tables.files import sections
+from truefit.tables.files.input_file import InputFile, Stamp
+from truefit.tables.files.parquet import ParquetTable
+from truefit.tables.files.schema import Schema
+from truefit.tables.files.stacked import StackedTable
 from truefit.tables.opening import open_file
-from truefit.tables.options import Options
-from truefit.tables.parquet import ParquetTable
-from truefit.tables.schema import Schema
-from truefit.tables.source import Source, Stamp
-from truefit.tables.stacked import StackedTable
-from truefit.tables.text_file import TextTable
+from truefit.tables.options import ReadOptions
+from truefit.tables.text.table import TextTable
 
 # A section is worth a task's overhead, and is no great loss if its worker dies.
 LEAST_SECTION_BYTES, MOST_SECTION_BYTES = 2**24, 2**30
@@ -55,7 +55,7 @@ class _Survey(NamedTuple):
 
 
 class FilesTable(DaskTable):
-    def __init__(self, patterns: Sequence[str], options: Options, client: Any) -> None:
+    def __init__(self, patterns: Sequence[str], options: ReadOptions, client: Any) -> None:
         self._client = client
         # A worker's own folder could hold other files of the same names.
         patterns = [os.path.join(os.getcwd(), os.path.expanduser(each)) for each in patterns]
@@ -99,8 +99,8 @@ def _find(patterns: Sequence[str]) -> tuple[list[Path], int]:
     return paths, sum(path.stat().st_size for path in paths)
 
 
-def _survey(options: Options, size: int, path: Path) -> _Survey:
-    source = Source(path)
+def _survey(options: ReadOptions, size: int, path: Path) -> _Survey:
+    source = InputFile(path)
     table, plan = open_file(source, options), _Plan(path, source.stamp)
     may_be_cut = options.rows is None  # as only a reader that starts at the top can count rows
     if may_be_cut and isinstance(table, TextTable):
@@ -113,11 +113,11 @@ def _survey(options: Options, size: int, path: Path) -> _Survey:
 
 def _scan(job: tuple[Path, sections.Span, str | None]) -> sections.Scan | None:
     path, span, encoding = job
-    return sections.scan(Source(path), span, encoding)
+    return sections.scan(InputFile(path), span, encoding)
 
 
-def _open(options: Options, schema: Schema, piece: _Piece) -> list[StackedTable]:
-    source = Source(piece.path, piece.stamp)
+def _open(options: ReadOptions, schema: Schema, piece: _Piece) -> list[StackedTable]:
+    source = InputFile(piece.path, piece.stamp)
     with source.unchanged():
         table: Any = open_file(source, options)
     return [

@@ -20,15 +20,15 @@ from truefit.base.rows import Rows
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.model import Roles
 from truefit.moments import Moments
-from truefit.tables.options import FOR_ANY_TABLE, Options
-from truefit.tables.stacked import few_notes
+from truefit.tables.files.stacked import few_notes
+from truefit.tables.options import FOR_ANY_TABLE, ReadOptions
 from truefit.tables.table import Table
 
 
 def table_source(
     formula: str | None, data: Any, roles: Roles, client: Any, reading: Mapping[str, Any]
 ) -> DaskSource:
-    table, clusters = _open(data, client, Options(**reading)), roles.cluster
+    table, clusters = _open(data, client, ReadOptions(**reading)), roles.cluster
     design, moments, dropped = learn(formula, table, **roles._asdict())
     found = table.fold(clusters, partial(_labels, design), labels.union) if clusters else None
     read = partial(_rows, design, labels.numbered(found))
@@ -39,7 +39,7 @@ def table_source(
     return DaskSource([design], partitions, dropped=dropped, known=known)
 
 
-def _open(data: Any, client: Any, options: Options) -> DaskTable:
+def _open(data: Any, client: Any, options: ReadOptions) -> DaskTable:
     if client is not None and not isinstance(client, Client):
         raise Error(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
     if is_frame(data) and data.ndim == 2:

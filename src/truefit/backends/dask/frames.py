@@ -11,15 +11,15 @@ from truefit.backends.dask.alignment import with_headings
 from truefit.backends.dask.graphs import DaskPartitions
 from truefit.backends.dask.parted import DaskTable
 from truefit.backends.dask.worker import run_with_polars
-from truefit.tables.frames import MemoryTable
-from truefit.tables.notation import stated_notations
-from truefit.tables.options import Options
-from truefit.tables.series import ObjectColumn, column_of, commonest_kind
+from truefit.tables.columns.notation import stated_notations
+from truefit.tables.frames.memory import MemoryTable
+from truefit.tables.frames.series import ObjectColumn, column_of, commonest_kind
+from truefit.tables.options import ReadOptions
 from truefit.tables.table import SAMPLE_ROWS, Kind
 
 
 class FrameTable(DaskTable):
-    def __init__(self, frame: Any, client: Any, options: Options) -> None:
+    def __init__(self, frame: Any, client: Any, options: ReadOptions) -> None:
         self._frame, self._client = frame, client
         blank = MemoryTable(frame._meta.items(), 0)
         self.kinds, self.notes = blank.kinds, dict.fromkeys(blank.notes)
@@ -71,7 +71,7 @@ def partition_table(
     kinds: Mapping[str, Kind],
     number: int,
     frame: Any,
-    options: Options | None = None,
+    options: ReadOptions | None = None,
 ) -> MemoryTable:
     columns = zip(names, (column for _, column in frame.items()), strict=True)
     return MemoryTable(columns, len(frame), f"partition {number}", kinds, options)

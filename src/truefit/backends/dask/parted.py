@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from truefit.backends.dask.graphs import DaskPartitions
-from truefit.tables.notation import Notations
-from truefit.tables.stacked import stack_samples
+from truefit.tables.columns.notation import Notations
+from truefit.tables.files.stacked import stack_samples
 from truefit.tables.table import SAMPLE_ROWS, Kind, Table
 
 Noted = tuple[Any, dict[str, None]]

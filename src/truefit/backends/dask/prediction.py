@@ -55,7 +55,7 @@ def predict_lazily(design: Design, solution: Solution, data: Any, **options: Any
     if isinstance(design, ArrayDesign):
         return _over_frame(run, partial(_of_block, design, predictor), data)
     from truefit.backends.dask.frames import selected
-    from truefit.tables.names import name_columns
+    from truefit.tables.columns.names import name_columns
 
     variables = cast("FormulaDesign", design).variables
     names, data = selected(data, name_columns(data.columns, []), variables)
@@ -107,9 +107,11 @@ def _of_table(
     frame: Any,
 ) -> np.ndarray:
     from truefit.backends.dask.frames import partition_table
-    from truefit.tables.options import Options
+    from truefit.tables.options import ReadOptions
 
-    return _values(design, predictor, partition_table(names, {}, number, frame, Options(**options)))
+    return _values(
+        design, predictor, partition_table(names, {}, number, frame, ReadOptions(**options))
+    )
 
 
 def _values(design: Design, predictor: _Predictor, data: Any, **options: Any) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Files: their bytes, the formats with typed columns, and several files as one table."""

@@ -1,0 +1,1 @@
+"""Frames and dicts of columns, whose values have types already."""

@@ -1,0 +1,198 @@
+"""Which records of a text file or a sheet are observations, and which totals or footers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+from typing import NamedTuple
+
+import polars as pl
+
+from truefit.base.errors import DataError, listed
+from truefit.tables.columns.cells import CellReader
+from truefit.tables.grid.layout import GridLayout
+from truefit.tables.options import ReadOptions, spelt, spelt_skip
+from truefit.tables.table import add_note
+from truefit.tables.text.records import Misfit, Records
+from truefit.tables.totals.excerpt import Excerpt, concatenate, condense
+from truefit.tables.totals.search import (
+    Totals,
+    find_totals,
+    may_close_with_totals,
+    may_open_with_totals,
+)
+
+_SUMMED_COLUMNS, _LABEL_COLUMNS = 8, 3  # which is evidence enough, however wide the table
+
+
+class _Doubt(NamedTuple):
+    message: str
+    columns: Sequence[str]  # if any, it matters only to a pass that reads them
+
+
+class Extent(ABC):
+    """The part of a table of cells that chooses its rows, whichever columns are read."""
+
+    name: str
+    notes: list[str]
+    layout: GridLayout
+    unit = "line"
+    _options: ReadOptions
+    _readers: dict[str, CellReader]
+    _last_line: int | None = None  # if `rows` leaves out what lies below it
+    _totals: Sequence[int] | None = None  # their lines, or None until they have been looked for
+    _doubts: Sequence[_Doubt] = ()
+
+    @abstractmethod
+    def _scan(
+        self, positions: Sequence[int], last_line: int | None
+    ) -> Generator[Records, None, None]:
+        """Every record down to a line, totals and all, with the fields at `positions` as text."""
+
+    def _locate(self, lines: Sequence[int], row: int) -> str:
+        return f"{self.unit} {lines[row]} of {self.name}"
+
+    def _stop_at_last_row(self) -> None:
+        """Turn `rows` into a line. What lies below that need not be a table at all."""
+        if self._options.rows is None:
+            return
+        try:
+            self._last_line = self._line_above_record(self._options.rows, None)
+        except Misfit as misfit:
+            self._last_line = self._line_above_record(self._options.rows, misfit.line - 1)
+            if self._last_line is None and self._count(misfit.line - 1) == self._options.rows:
+                self._last_line = misfit.line - 1
+
+    def _line_above_record(self, number: int, last_line: int | None) -> int | None:
+        with closing(self._scan([], last_line)) as chunks:
+            for records in chunks:
+                if number < len(records.lines):
+                    return records.lines[number] - 1
+                number -= len(records.lines)
+        return None
+
+    def _count(self, last_line: int | None) -> int:
+        return sum(len(records.lines) for records in self._scan([], last_line))
+
+    def _refuse_second_table(self) -> None:
+        line = self.layout.next_header
+        if line and (self._last_line is None or line <= self._last_line):
+            place = self._locate([line], 0)
+            raise Misfit(f"Another table seems to have its header at {place}.", line)
+
+    def _advice(self, line: int) -> str:
+        """How to get past a line that is not a row of the table."""
+        wordy, options = self.layout.wordy_lines, self._options
+        if line in wordy and len(wordy) < 10:
+            return f" If it is a further header row, give {spelt_skip(wordy, options)}."
+        skip = f"o leave out that {self.unit}, give {spelt_skip([line], options)}."
+        try:
+            count = self._count(line - 1)
+        except Misfit as earlier:
+            count = self._count(earlier.line - 1)
+        if not count:
+            return f" T{skip}"
+        end = "If the table ends above it"
+        if total := self._total_above(line):
+            end = f"If the table ends above the totals at {self.unit} {total}"
+            count = self._count(total - 1)
+        later = f" For a table that starts there, give {spelt('skip', line - 1)}."
+        return f" {end}, give {spelt('rows', count)}.{later} T{skip}"
+
+    def _total_above(self, line: int) -> int | None:
+        with suppress(DataError):
+            names = self._summed(Records({}, []))[:_SUMMED_COLUMNS]
+            table = self._condensed(names, line - 1)
+            for totals in find_totals(table) if table else ():
+                if table and totals.are_last and not totals.is_lone:
+                    return int(table.lines[totals.entries[0]])
+        return None
+
+    def _look_for_totals(self, head: Records, tail: Records | None = None) -> None:
+        """In a long file, whose sums take a pass, only if the rows at one end stand out."""
+        if self._totals is None and (names := self._summed(tail or head)) and head.lines:
+            first = self._excerpt(head, names)
+            if tail is None and may_open_with_totals(first):
+                self._find_totals(head)
+            elif tail and may_close_with_totals(concatenate([first, self._excerpt(tail, names)])):
+                self._find_totals(tail)
+
+    def _find_totals(self, edge: Records, is_whole: bool = False) -> None:
+        """`edge` has every column of the rows where totals are likeliest, or of all the rows."""
+        names, lines, doubts = self._summed(edge), list[int](), []
+        table = self._condensed(names, self._last_line, edge if is_whole else None)
+        # To ask for just as many rows as there are is to say that every one is wanted.
+        if table and (self._last_line or self._options.rows != table.spans.sum()):
+            for totals in find_totals(table):
+                own = table.lines[totals.entries].tolist()
+                if totals.is_certain:
+                    lines += own
+                    self._note_totals(own, int(table.lines[totals.stated]))
+                else:
+                    doubts += self._doubt(table, totals, [names[i] for i in totals.columns])
+        self._totals, self._doubts = sorted(lines), doubts
+
+    def _note_totals(self, lines: Sequence[int], stated: int) -> None:
+        others = f", with all else from {self.unit} {lines[0]} on" * (len(lines) > 1)
+        note = f"The totals at {self._locate([stated], 0)} were left out{others}."
+        add_note(self.notes, note)
+
+    def _doubt(self, table: Excerpt, totals: Totals, columns: Sequence[str]) -> list[_Doubt]:
+        place = self._locate([table.lines[totals.stated]], 0)
+        cause = f"The row at {place} adds up or averages others in {listed(columns)}"
+        ends_there = totals.are_last and totals.stated == len(table.lines) - 1
+        if self._options.rows and (self._last_line is None or ends_there):
+            add_note(self.notes, f"{cause}, and was kept.")
+            return []
+        if totals.are_last:
+            count = int(table.spans[: totals.entries[0]].sum())
+            remedy = f"If the table ends above it, give {spelt('rows', count)}"
+        else:
+            skip = spelt_skip(table.lines[totals.entries], self._options)
+            remedy = f"Leave it out, and any more such rows, with {skip}"
+        every = spelt("rows", int(table.spans.sum()))
+        message = f"{cause}, as totals do. {remedy}. To keep every row, give {every}."
+        return [_Doubt(message, columns if totals.is_lone else ())]
+
+    def _refuse_doubts(self, columns: Collection[str]) -> None:
+        for doubt in self._doubts:
+            if not doubt.columns or any(name in columns for name in doubt.columns):
+                raise DataError(doubt.message)
+
+    @property
+    def _label_positions(self) -> list[int]:
+        return list(islice(self.layout.positions.values(), _LABEL_COLUMNS))
+
+    def _summed(self, edge: Records) -> list[str]:
+        """Columns of numbers. Of many, those that are filled in the first row and the last ones."""
+        readers = self._readers.items()
+        names = [
+            name for name, reader in readers if reader.kind == "number" and not reader.is_empty
+        ]
+        if len(names) <= _SUMMED_COLUMNS or not edge.lines:
+            return names
+
+        def blanks(name: str) -> int:
+            field = edge.fields[self.layout.positions[name]]
+            return sum(not cell for cell in (field[0], *field.tail(4).to_list()))
+
+        spread = names[:: len(names) // _SUMMED_COLUMNS]
+        return sorted(dict.fromkeys([*spread, *names[:100]]), key=blanks)[:_SUMMED_COLUMNS]
+
+    def _condensed(
+        self, names: Sequence[str], last_line: int | None, whole: Records | None = None
+    ) -> Excerpt | None:
+        positions = {self.layout.positions[name] for name in names} | {*self._label_positions}
+        chunks = [whole] if whole else self._scan(sorted(positions), last_line)
+        return (
+            condense(self._excerpt(each, names) for each in chunks if each.lines) if names else None
+        )
+
+    def _excerpt(self, records: Records, names: Sequence[str]) -> Excerpt:
+        fields = records.fields
+        numbers = [
+            self._readers[name].read(fields[self.layout.positions[name]], lenient=True).to_numpy()
+            for name in names
+        ]
+        labels = [fields[position].cast(pl.String) for position in self._label_positions]
+        return Excerpt.of(records.lines, numbers, labels)

@@ -1,0 +1,1 @@
+"""Telling rows of totals by their values."""
