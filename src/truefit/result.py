@@ -1,19 +1,15 @@
 """`Fit`: what every call returns."""
 
-import math
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from truefit.backends.selection import backend_for
-from truefit.base.arguments import check_level
-from truefit.base.errors import Error
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
-from truefit.inference import statistics
 from truefit.inference.estimability import Estimability
+from truefit.inference.fitted import FittedModel, read_only
 from truefit.inference.prediction import over_rows
 from truefit.model.design import Design
 from truefit.model.solution import Solution
@@ -22,13 +18,9 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-    from truefit.inference.covariance import Covariance, FTest
+    from truefit.inference.covariance import FTest
     from truefit.inference.meat import Meat
     from truefit.views.summary import Summary
-
-
-class NoInferenceError(Error, AttributeError):
-    """The fit has no standard errors. As an AttributeError, it makes `hasattr` say so."""
 
 
 class Fit:
@@ -39,25 +31,10 @@ class Fit:
     `weights` and `frequencies` for arrays.
     """
 
-    design: Design
-    solution: Solution
-    meat: "Meat | None"
-    dropped: Dropped
-    _estimates: np.ndarray
+    record: FittedModel
 
-    def __init__(
-        self, design: Design, solution: Solution, meat: "Meat | None", dropped: Dropped
-    ) -> None:
-        estimates = solution.line.params()
-        if solution.if_aliased == "drop" and solution.aliased:
-            estimates[np.add(solution.aliased, 1)] = np.nan
-        vars(self).update(
-            design=design,
-            solution=solution,
-            meat=meat,
-            dropped=dropped,
-            _estimates=_frozen(estimates),
-        )
+    def __init__(self, record: FittedModel) -> None:
+        vars(self)["record"] = record
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("A Fit cannot be changed.")
@@ -65,7 +42,7 @@ class Fit:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.design, self.solution, self.meat, self.dropped)
+        return Fit, (FittedModel(self.design, self.solution, self.meat, self.dropped),)
 
     def __repr__(self) -> str:
         count = len(self.params)
@@ -74,27 +51,41 @@ class Fit:
             f"{self.nobs:,} observations, r2 {self.r2:.4g}, solver {self.solver!r}>"
         )
 
+    @property
+    def design(self) -> Design:
+        return self.record.design
+
+    @property
+    def solution(self) -> Solution:
+        return self.record.solution
+
+    @property
+    def meat(self) -> "Meat | None":
+        return self.record.meat
+
+    @property
+    def dropped(self) -> Dropped:
+        return self.record.dropped
+
     # Estimates
 
     @property
     def params(self) -> np.ndarray:
         """The intercept, if there is one, then the slopes. NaN marks a dropped column."""
-        return self._estimates if self.design.intercept else self._estimates[1:]
+        return self.record.params
 
     @property
     def names(self) -> list[str]:
-        if not self.design.intercept:
-            return list(self.design.predictors)
-        return ["Intercept", *(f"`{x}`" if x == "Intercept" else x for x in self.design.predictors)]
+        return self.record.names
 
     @property
     def intercept(self) -> float:
         """0 for a model without one."""
-        return float(self._estimates[0]) if self.design.intercept else 0.0
+        return self.record.intercept
 
     @property
     def slopes(self) -> np.ndarray:
-        return self._estimates[1:]
+        return self.record.slopes
 
     @property
     def formula(self) -> str | None:
@@ -105,42 +96,32 @@ class Fit:
     @property
     def has_inference(self) -> bool:
         """False for ridge, positive and descent fits, which have no standard errors or tests."""
-        return self.solution.without_inference is None
-
-    @cached_property
-    def covariance(self) -> "Covariance":
-        from truefit.inference.covariance import Covariance
-
-        if not self.has_inference or self.solution.factor is None:
-            raise NoInferenceError(self.solution.without_inference)
-        return Covariance(self.solution, self.solution.factor, self.meat)
+        return self.record.has_inference
 
     @property
     def cov(self) -> str:
         """The kind of standard errors: "classical", "HC0" to "HC3", or "cluster"."""
-        return "classical" if not self.meat else "cluster" if self.meat.clusters else self.meat.kind
+        return self.record.cov
 
-    @cached_property
+    @property
     def se(self) -> np.ndarray:
-        return _frozen(self.covariance.standard_errors())
+        return self.record.se
 
-    @cached_property
+    @property
     def t(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return _frozen(self.params / self.se)
+        return self.record.t
 
-    @cached_property
+    @property
     def p(self) -> np.ndarray:
-        return _frozen(self.covariance.p_values(self.t))
+        return self.record.p
 
-    @cached_property
+    @property
     def vcov(self) -> np.ndarray:
-        return _frozen(self.covariance.matrix())
+        return self.record.vcov
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Lower and upper limits, one row for each parameter."""
-        check_level(level)
-        return self.params[:, None] + np.outer(self.se, [-1, 1]) * self.covariance.quantile(level)
+        return self.record.conf_int(level)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
         """Columns `name`, `estimate`, `se`, `t`, `p`, `lower` and `upper`."""
@@ -160,7 +141,7 @@ class Fit:
 
     @property
     def nobs(self) -> int:
-        return self.solution.sums.nobs
+        return self.record.nobs
 
     @property
     def rank(self) -> int | None:
@@ -170,43 +151,37 @@ class Fit:
     @property
     def df_resid(self) -> Any:
         """An int; under ridge a float, from the effective parameters; after descent, None."""
-        return statistics.residual_df(self.solution)
+        return self.record.df_resid
 
     @property
     def sigma(self) -> float:
-        return statistics.sigma(self.solution.sums, self.df_resid)
+        return self.record.sigma
 
     @property
     def r2(self) -> float:
         """About the weighted mean, or about zero in a model without an intercept."""
-        return statistics.share_of_total(self.solution.sums.explained, self.solution.sums)
+        return self.record.r2
 
     @property
     def adj_r2(self) -> float:
-        variance = statistics.residual_variance(self.solution.sums, self.df_resid)
-        df_total = self.nobs - self.design.intercept
-        return 1 - statistics.share_of_total(variance * df_total, self.solution.sums)
+        return self.record.adj_r2
 
-    @cached_property
+    @property
     def f(self) -> "FTest":
         """The test that every slope is zero."""
-        return self.covariance.overall()
+        return self.record.f
 
     @property
     def loglik(self) -> float:
-        return statistics.log_likelihood(self.solution.sums)
+        return self.record.loglik
 
     @property
     def aic(self) -> float:
-        return self._criterion(2)
+        return self.record.aic
 
     @property
     def bic(self) -> float:
-        return self._criterion(math.log(self.nobs))
-
-    def _criterion(self, price: float) -> float:
-        spent = self.solution.df_model
-        return math.nan if spent is None else price * (spent + 1) - 2 * self.loglik
+        return self.record.bic
 
     @property
     def loss(self) -> float:
@@ -245,20 +220,19 @@ class Fit:
     def ridge(self) -> float:
         return self.solution.ridge
 
-    @cached_property
+    @property
     def condition(self) -> float:
         """Of the kept columns, after centring and scaling. NaN after descent."""
-        factor = self.solution.factor
-        return statistics.condition(factor) if factor else math.nan
+        return self.record.condition
 
     @property
     def digits(self) -> float:
         """A cautious estimate of the slopes' correct digits."""
-        return float(np.maximum(-np.log10(self.solution.error + 2.0**-52), 0))
+        return self.record.digits
 
     @property
     def aliased(self) -> list[str]:
-        return [self.design.predictors[position] for position in self.solution.aliased]
+        return self.record.aliased
 
     @property
     def n_dropped(self) -> int:
@@ -271,17 +245,17 @@ class Fit:
     @property
     def history(self) -> np.ndarray:
         """The loss on all rows after each epoch. Empty for a direct fit."""
-        return _frozen(self.solution.history)
+        return read_only(self.solution.history)
 
     @property
     def path(self) -> np.ndarray | None:
         """The parameters as descent moved them, if it was asked to keep them."""
-        return None if self.solution.path is None else _frozen(self.solution.path)
+        return None if self.solution.path is None else read_only(self.solution.path)
 
     @property
     def step_losses(self) -> np.ndarray | None:
         """The loss after each step of descent, if it was asked to keep them."""
-        return None if self.solution.step_losses is None else _frozen(self.solution.step_losses)
+        return None if self.solution.step_losses is None else read_only(self.solution.step_losses)
 
     # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
 
@@ -359,8 +333,3 @@ class Fit:
         from truefit.storage.model_file import save
 
         save(self, path)
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
-    return array

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from oracle import Exact
 
 import truefit
+from truefit.inference.fitted import FittedModel
 from truefit.model.combination import Combinations
 from truefit.model.solution import NullSpace
 from truefit.sklearn import LinearRegression
@@ -161,7 +162,7 @@ def test_a_null_space_from_a_solver_with_no_factor(tmp_path):
     null_space = NullSpace(Combinations(matrix, np.zeros(3, int), np.zeros(3)), np.array([1e-9]))
     changes = {"factor": None, "without_inference": "None.", "notes": ("z is twice x.",)}
     solution = replace(fit.solution, null_space=null_space, **changes)
-    truefit.Fit(fit.design, solution, None, fit.dropped).save(tmp_path / "model.json")
+    truefit.Fit(FittedModel(fit.design, solution, None, fit.dropped)).save(tmp_path / "model.json")
     loaded = truefit.load(tmp_path / "model.json")
     assert loaded.aliased == ["z"] and "z is twice x." in loaded.summary()
     with one_warning():

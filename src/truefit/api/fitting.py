@@ -1,6 +1,7 @@
 """From a source to fits: the steps that all calls share."""
 
 from truefit.base.errors import CollinearityWarning, DataError, warn
+from truefit.inference.fitted import FittedModel
 from truefit.model.design import Design
 from truefit.model.options import Options
 from truefit.model.solution import Solution
@@ -23,7 +24,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
         warn(warning)
     meats = options.errors.meats(solutions, source) if options.errors else [None] * len(solutions)
     return [
-        Fit(design, solution, meat, source.dropped)
+        Fit(FittedModel(design, solution, meat, source.dropped))
         for design, solution, meat in zip(source.designs, solutions, meats, strict=True)
     ]
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge
 
 from truefit.base.rows import Rows
+from truefit.inference.fitted import FittedModel
 from truefit.model import penalties
 from truefit.model.source import Source
 from truefit.result import Fit
@@ -39,7 +40,7 @@ def fit_by_scikit_learn(source: Source, ridge: float) -> tuple[Fit, float]:
     objective = Objective(optimum.moments, design.intercept, ridge, standardise=False)
     why = "scikit-learn gives no standard errors or tests. Use solver='direct' for them."
     solution = optimum.solution("scikit-learn", objective, objective.position(params), why)
-    return Fit(design, solution, None, source.dropped), seconds
+    return Fit(FittedModel(design, solution, None, source.dropped)), seconds
 
 
 def _arrays(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ def analysis_of_variance(fit: "Fit") -> pl.DataFrame:
     A sequential test is of a slope in a smaller model, whose residuals hold all the later terms.
     The full model's scores say nothing of how that slope varies, so robust tests cannot be so.
     """
-    covariance, sums = fit.covariance, fit.solution.sums
+    covariance, sums = fit.record.covariance, fit.solution.sums
     factor = covariance.factor if covariance.meat else in_model_order(covariance.factor)
     place_of = {column - 1: place for place, column in enumerate(factor.kept.tolist())}
     places = {

@@ -22,7 +22,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 def test_hypotheses(fit: "Fit", hypotheses: Any) -> FTest:
-    covariance = fit.covariance
+    covariance = fit.record.covariance
     texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if (
         not isinstance(texts, list | tuple)

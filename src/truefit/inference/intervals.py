@@ -26,7 +26,7 @@ def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], n
     """A function from rows to their lower and upper limits, whether determined or not."""
     check_choice("kind", kind, ("prediction", "confidence"))
     check_level(level)
-    covariance, line = fit.covariance, fit.solution.line
+    covariance, line = fit.record.covariance, fit.solution.line
     quantile = covariance.quantile(level)
     scatter = sigma(fit.solution.sums, covariance.df_resid) / line.unit
 

@@ -23,7 +23,7 @@ _SAME_COLUMN = 1e-6  # likewise for a column's figures, which allows for a copy 
 def compare_nested(larger: "Fit", smaller: Any) -> FTest:
     if type(smaller) is not type(larger):
         raise Error(f"f_test takes the smaller Fit, not a {type(smaller).__name__}.")
-    covariance, theirs = larger.covariance, smaller.covariance
+    covariance, theirs = larger.record.covariance, smaller.record.covariance
     _require_same_weights(larger, smaller)
     count = theirs.df_resid - covariance.df_resid
     fixed = _fixed_parameters(larger, smaller)
@@ -95,7 +95,7 @@ class _Profile(NamedTuple):
     @classmethod
     def of(cls, fit: "Fit", fixed: np.ndarray | None) -> "_Profile":
         """With the `fixed` multiples of [1, predictors] taken off the response."""
-        factor, target = fit.covariance.factor, fit.solution.target
+        factor, target = fit.record.covariance.factor, fit.solution.target
         moments, columns = factor.moments.centred(), np.r_[: 1 + len(fit.slopes), target]
         exponents, weight = moments.exponents[columns], moments.gram[0, 0]
         products = moments.matrix(columns) / weight
@@ -191,7 +191,7 @@ def _rivals(larger: "Fit", smaller: "Fit") -> Iterator[tuple[str, str]]:
 
 def _are_shared(larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile) -> np.ndarray:
     """Whether each of the larger's kept columns is one of the smaller's."""
-    kept, others = larger.covariance.factor.kept, smaller.covariance.factor.kept
+    kept, others = larger.record.covariance.factor.kept, smaller.record.covariance.factor.kept
     if (ours := _names(larger)) is not None and (theirs := _names(smaller)) is not None:
         is_kept = set(others.tolist())
         columns = [ours[name] for name in ours if theirs.get(name) in is_kept]

@@ -16,6 +16,7 @@ import numpy as np
 from truefit.base.errors import DataError, Error
 from truefit.base.rows import Dropped
 from truefit.base.writing import replacing
+from truefit.inference.fitted import FittedModel
 from truefit.inference.meat import Meat
 from truefit.kernels.triangle import SLACK
 from truefit.model.combination import Combinations, Line
@@ -258,7 +259,11 @@ def _read(model: dict[str, Any]) -> Fit:
     _require(sorted(solution.aliased) == aliased, _OTHER_ALIASES)
     _require(solution.factor or solution.without_inference, "it has no moments")
     causes = {name: _of_type(count, int) for name, count in model["dropped"]["by_variable"].items()}
-    return Fit(design, solution, meat, Dropped(_of_type(model["dropped"]["total"], int), causes))
+    return Fit(
+        FittedModel(
+            design, solution, meat, Dropped(_of_type(model["dropped"]["total"], int), causes)
+        )
+    )
 
 
 def _read_null_space(record: Any, width: int) -> NullSpace | None:

@@ -1,0 +1,162 @@
+"""The record of a fitted model, which the layers below `Fit` take, and its statistics."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from truefit.base.arguments import check_level
+from truefit.base.errors import Error
+from truefit.base.rows import Dropped
+from truefit.inference import statistics
+from truefit.model.design import Design
+from truefit.model.solution import Solution
+
+if TYPE_CHECKING:
+    from truefit.inference.covariance import Covariance, FTest
+    from truefit.inference.meat import Meat
+
+
+class NoInferenceError(Error, AttributeError):
+    """The fit has no standard errors. As an AttributeError, it makes `hasattr` say so."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """Four fields, from which all else follows. `Fit` documents the statistics, by these names."""
+
+    design: Design
+    solution: Solution
+    meat: "Meat | None"  # None under classical errors
+    dropped: Dropped
+    _estimates: np.ndarray = field(init=False)  # the intercept, wanted or not, then the slopes
+
+    def __post_init__(self) -> None:
+        estimates = self.solution.line.params()  # now, because it refuses any that overflow
+        if self.solution.if_aliased == "drop" and self.solution.aliased:
+            estimates[np.add(self.solution.aliased, 1)] = np.nan
+        vars(self)["_estimates"] = read_only(estimates)
+
+    # Estimates
+
+    @property
+    def params(self) -> np.ndarray:
+        return self._estimates if self.design.intercept else self.slopes
+
+    @property
+    def intercept(self) -> float:
+        return float(self._estimates[0]) if self.design.intercept else 0.0
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self._estimates[1:]
+
+    @property
+    def names(self) -> list[str]:
+        if not self.design.intercept:
+            return list(self.design.predictors)
+        return ["Intercept", *(f"`{x}`" if x == "Intercept" else x for x in self.design.predictors)]
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.design.predictors[position] for position in self.solution.aliased]
+
+    # Inference
+
+    @property
+    def has_inference(self) -> bool:
+        return self.solution.without_inference is None
+
+    @cached_property
+    def covariance(self) -> "Covariance":
+        from truefit.inference.covariance import Covariance  # which a plain fit never needs
+
+        if not self.has_inference or self.solution.factor is None:
+            raise NoInferenceError(self.solution.without_inference)
+        return Covariance(self.solution, self.solution.factor, self.meat)
+
+    @property
+    def cov(self) -> str:
+        return "classical" if not self.meat else "cluster" if self.meat.clusters else self.meat.kind
+
+    @cached_property
+    def se(self) -> np.ndarray:
+        return read_only(self.covariance.standard_errors())
+
+    @cached_property
+    def t(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return read_only(self.params / self.se)
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        return read_only(self.covariance.p_values(self.t))
+
+    @cached_property
+    def vcov(self) -> np.ndarray:
+        return read_only(self.covariance.matrix())
+
+    @cached_property
+    def f(self) -> "FTest":
+        return self.covariance.overall()
+
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        check_level(level)
+        return self.params[:, None] + np.outer(self.se, [-1, 1]) * self.covariance.quantile(level)
+
+    # The whole model
+
+    @property
+    def nobs(self) -> int:
+        return self.solution.sums.nobs
+
+    @property
+    def df_resid(self) -> Any:
+        return statistics.residual_df(self.solution)
+
+    @property
+    def sigma(self) -> float:
+        return statistics.sigma(self.solution.sums, self.df_resid)
+
+    @property
+    def r2(self) -> float:
+        return statistics.share_of_total(self.solution.sums.explained, self.solution.sums)
+
+    @property
+    def adj_r2(self) -> float:
+        variance = statistics.residual_variance(self.solution.sums, self.df_resid)
+        df_total = self.nobs - self.design.intercept
+        return 1 - statistics.share_of_total(variance * df_total, self.solution.sums)
+
+    @property
+    def loglik(self) -> float:
+        return statistics.log_likelihood(self.solution.sums)
+
+    @property
+    def aic(self) -> float:
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(math.log(self.nobs))
+
+    def _criterion(self, penalty: float) -> float:
+        """With a `penalty` for each parameter, of which σ is one."""
+        count = self.solution.df_model
+        return math.nan if count is None else penalty * (count + 1) - 2 * self.loglik
+
+    @cached_property
+    def condition(self) -> float:
+        factor = self.solution.factor
+        return statistics.condition(factor) if factor else math.nan
+
+    @property
+    def digits(self) -> float:
+        return float(np.maximum(-np.log10(self.solution.error + 2.0**-52), 0))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
