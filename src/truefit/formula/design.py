@@ -1,6 +1,6 @@
 """A formula with all that was learnt from its data, able to read further data the same way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import polars as pl
 
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
-from truefit.formula import dates, stored
+from truefit.formula import stored
 from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.calls import suggestion
 from truefit.formula.expressions import Recurrences, unknown_column
@@ -22,7 +22,6 @@ from truefit.sources.frames import index_of
 from truefit.sources.objects import is_from, kind_of_value
 from truefit.tables import open_table
 from truefit.tables.columns.marks import is_missing
-from truefit.tables.columns.meaning import as_meant
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
@@ -34,6 +33,9 @@ class FormulaDesign:
     _recurrences: Recurrences
     _date_unit: str
     notes: tuple[str, ...]
+
+    is_named = True
+    needs = ()  # its weights and frequencies are columns
 
     @property
     def intercept(self) -> bool:
@@ -60,9 +62,13 @@ class FormulaDesign:
             if width
         }
 
+    def containing(self, term: str) -> list[str]:
+        own = self._crossed[term]
+        return [other for other, theirs in self._crossed.items() if theirs > own]
+
     @cached_property
-    def term_variables(self) -> Mapping[str, frozenset[int]]:
-        """The variables that each term crosses, by number, which tell what contains what."""
+    def _crossed(self) -> Mapping[str, frozenset[int]]:
+        """The variables of each term."""
         layout = self._layout
         return {
             layout.term_name(k): frozenset(part.variable for part in term)
@@ -70,8 +76,7 @@ class FormulaDesign:
         }
 
     @property
-    def weights(self) -> str | None:
-        """The column that held the fit's weights."""
+    def weights_column(self) -> str | None:
         return self._layout.model.roles.weights
 
     def precedence(self) -> list[Term]:
@@ -111,27 +116,37 @@ class FormulaDesign:
         self, data: Sequence[Any], *, observed: bool, clusters: bool = False, **options: Any
     ) -> Iterator[Rows]:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
-        if len(data) != 1:
-            raise DataError("A model with a formula takes one table, which holds all its columns.")
         groups = self.cluster_numberings() if observed and clusters else {}
-        return self.read_table(self.open(data[0], **options), observed=observed, groups=groups)
+        return self.read_table(self._open(data, options), observed=observed, groups=groups)
 
-    def open(self, data: Any, **options: Any) -> Table:
+    def read_with(
+        self,
+        data: Sequence[Any],
+        column: str,
+        *,
+        observed: bool,
+        optional: bool = False,
+        **options: Any,
+    ) -> Iterator[tuple[Rows, np.ndarray | None]]:
+        table = self._open(data, options)
+        is_read = column in table.kinds or not optional
+        for rows, block in self._blocks(table, observed, [column] * is_read):
+            if column in self.date_columns:
+                yield rows, as_series(block.columns[column]).to_numpy()
+            else:
+                yield rows, block.numbers(column) if is_read else None
+
+    def _open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
         """As `open_table`. One row may also be a series, and one variable its bare values."""
+        if len(arguments) != 1:
+            raise DataError("A model with a formula takes one table, which holds all its columns.")
+        (data,) = arguments
         index = index_of(data) if is_from("pandas", data) and np.ndim(data) == 1 else None
         if index is not None and all(name in index for name in self.variables):
             data = {name: [value] for name, value in data.items()}
         elif len(self.variables) == 1 and _are_bare_values(data):
             data = {self.variables[0]: data}
         return open_table(data, **options)
-
-    def column(self, name: str, values: pl.Series, table: Table) -> pl.Series:
-        """A numeric variable's column from a batch of `table`, as the model reads it."""
-        notation = self._notations_in(table).get(name, PLAIN)
-        values = as_series(as_meant(values, self._layout.model.kinds[name], notation, False))
-        if values.dtype == pl.Duration:
-            return pl.Series(dates.count(values.fill_null(strategy="zero"), self._date_unit))
-        return values
 
     def number_clusters(self, table: Table) -> dict[str, Numbering]:
         """Every cluster label in a table, for `read_table`'s `groups`."""
@@ -166,27 +181,32 @@ class FormulaDesign:
         return {name: model.numbering(model.kinds[name], name) for name in self.cluster}
 
     def read_table(
-        self,
-        table: Table,
-        *,
-        observed: bool,
-        groups: Mapping[str, Numbering] = {},
-        weights: str | None = None,
+        self, table: Table, *, observed: bool, groups: Mapping[str, Numbering] = {}
     ) -> Iterator[Rows]:
         """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones.
 
-        `groups` numbers the cluster labels, and learns any that it has not met. `weights` names a
-        column to read as the weights of rows that are not observed.
+        `groups` numbers the cluster labels, and learns any that it has not met.
         """
+        for rows, block in self._blocks(table, observed, required=groups):
+            if groups:
+                rows.clusters = [groups[name].codes(block.columns[name]) for name in self.cluster]
+            yield rows
+
+    def _blocks(
+        self, table: Table, observed: bool, extra: Sequence[str] = (), required: Container[str] = ()
+    ) -> Iterator[tuple[Rows, Block]]:
+        """Rows, and the block that they were made from, which has `extra` columns of numbers."""
         layout, model = self._layout, self._layout.model
         reading = model.reading(self._date_unit, observed=observed)
-        if weights is not None:
-            reading = reading._replace(
-                columns={**reading.columns, weights: True},
-                kinds={**reading.kinds, weights: "number"},
-            )
+        reading = reading._replace(
+            columns={**reading.columns, **dict.fromkeys(extra, True)},
+            kinds={**reading.kinds, **{n: "number" for n in extra if n not in model.time_columns}},
+        )
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
-        absent = {n for n in model.cluster_only_columns if n not in table.kinds and n not in groups}
+        absent = {
+            n for n in model.cluster_only_columns if n not in table.kinds and n not in required
+        }
+        absent.difference_update(extra)
         columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
         for name in columns:
             if name not in table.kinds:
@@ -201,12 +221,7 @@ class FormulaDesign:
         reading = reading._replace(columns=columns, made_columns=made, notations=notations)
         for block in read_blocks(table, reading):
             codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
-            rows = layout.rows(block, self._recurrences, codes, observed=observed)
-            if weights is not None:
-                rows.weights = block.numbers(weights)
-            if groups:
-                rows.clusters = [groups[name].codes(block.columns[name]) for name in self.cluster]
-            yield rows
+            yield layout.rows(block, self._recurrences, codes, observed=observed), block
 
     def to_json(self) -> dict[str, Any]:
         return stored.write(*self.__reduce__()[1])

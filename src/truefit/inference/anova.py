@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,6 @@ from truefit.model.design import Design
 from truefit.moments.precedence import in_model_order
 
 if TYPE_CHECKING:
-    from truefit.formula import FormulaDesign
     from truefit.result import Fit
 
 Places = dict[str, list[int]]  # each term's, among the kept columns
@@ -62,7 +61,7 @@ def _type_two(covariance: Covariance, design: Design, places: Places) -> Iterato
     As in car's `Anova`, the statistic is what the term adds to that of the containing terms.
     """
     for term, own in places.items():
-        above = [place for other in _containing(design, term) for place in places.get(other, ())]
+        above = [place for other in design.containing(term) for place in places.get(other, ())]
         found = zero_parameters(covariance, np.array(above + own))
         if found is None:
             yield [math.nan, math.nan]
@@ -71,10 +70,3 @@ def _type_two(covariance: Covariance, design: Design, places: Places) -> Iterato
         if above:
             total -= covariance.wald(*found.first(len(above))).value * len(above)
         yield [np.sum(found.gaps[len(above) :] ** 2), np.maximum(total, 0)]
-
-
-def _containing(design: Design, term: str) -> list[str]:
-    if design.formula is None:
-        return []
-    variables = cast("FormulaDesign", design).term_variables
-    return [other for other, theirs in variables.items() if theirs > variables[term]]

@@ -54,7 +54,7 @@ def diagnostics(fit: "Fit", data: Sequence[Any], options: dict[str, Any]) -> "pl
 
 def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:
     """Refuse arrays that have come without the weights or frequencies of their fit."""
-    for name in getattr(design, "needs", ()):
+    for name in design.needs:
         if name in among and name not in rows.weighting:
             raise DataError(f"This fit has {name}, so give the rows' {name} too: {name}=...")
 

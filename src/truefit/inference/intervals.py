@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from truefit.inference.leverage import in_parts
 from truefit.inference.statistics import sigma
 from truefit.model.design import Design
 from truefit.moments.checks import refuse_weight
-from truefit.sources.arrays import ArrayDesign
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import check_count, read_column, read_numbers
 
 if TYPE_CHECKING:
-    from truefit.formula import FormulaDesign
     from truefit.result import Fit
 
 
@@ -54,19 +52,18 @@ def read_new_rows(
 ) -> Iterator[Rows]:
     """The rows for an interval of some kind, with the weights that their scatter depends on."""
     require_one_index([("the data", index_of(data)), ("weights", index_of(weights))])
-    if isinstance(design, ArrayDesign):
-        if isinstance(weights, str):
-            weights = _named_column(data, weights)
-        blocks = design.read((data,), observed=False, **options)
-        return with_weights(design, blocks, kind, weights)
-    from truefit.tables import open_table  # which loads Polars
+    is_implied = weights is None and kind == "prediction"
+    if isinstance(column := design.weights_column if is_implied else weights, str):
+        pairs = design.read_with((data,), column, observed=False, optional=is_implied, **options)
+        return (_weighted(design, rows, own) for rows, own in pairs)
+    return with_weights(design, design.read((data,), observed=False, **options), kind, weights)
 
-    formula, table = cast("FormulaDesign", design), open_table(data, **options)
-    if weights is None and kind == "prediction" and formula.weights in table.kinds:
-        weights = formula.weights
-    if not isinstance(weights, str):
-        return with_weights(design, formula.read_table(table, observed=False), kind, weights)
-    return map(checked_weights, formula.read_table(table, observed=False, weights=weights))
+
+def _weighted(design: Design, rows: Rows, weights: np.ndarray | None) -> Rows:
+    if weights is None:
+        _require_no_weights(design)
+    rows.weights = read_column(weights, "weights", rows.count)
+    return checked_weights(rows)
 
 
 def with_weights(
@@ -93,20 +90,10 @@ def with_weights(
         check_count(column.shape[0], "weights", start)
 
 
-def _named_column(frame: Any, name: str) -> np.ndarray:
-    found = read_numbers(frame, "X", [name])
-    if found.names is None:
-        raise DataError(f"weights names the column {name!r}, but the columns of X have no names.")
-    return found.arrays[0][:]
-
-
 def _require_no_weights(design: Design) -> None:
-    if isinstance(design, ArrayDesign):
-        is_weighted, absent = "weights" in design.needs, ""
-    else:
-        name = cast("FormulaDesign", design).weights
-        is_weighted, absent = name is not None, f", and the data has no column {name!r}"
-    if is_weighted:
+    name = design.weights_column
+    if name is not None or "weights" in design.needs:
+        absent = "" if name is None else f", and the data has no column {name!r}"
         raise DataError(
             f"In a weighted fit, a prediction interval depends on the new row's weight{absent}. "
             "Give the weights, or ask for a confidence interval, which needs none."

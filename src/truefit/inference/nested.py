@@ -133,7 +133,7 @@ class _Profile(NamedTuple):
 
 def _names(fit: "Fit") -> dict[str, int] | None:
     """Each predictor's column, if the names came with the data."""
-    if not getattr(fit.design, "is_named", True):
+    if not fit.design.is_named:
         return None
     return {name: column for column, name in enumerate(fit.design.predictors, 1)}
 
@@ -141,7 +141,7 @@ def _names(fit: "Fit") -> dict[str, int] | None:
 def _require_same_predictors(
     larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile
 ) -> None:
-    inputs = [getattr(fit.design, "variables", None) for fit in (larger, smaller)]
+    inputs = [fit.design.variables for fit in (larger, smaller)]
     if (
         inputs[0]
         and inputs[1]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from truefit.base.rows import Rows
 from truefit.moments.precedence import Term
 
@@ -22,11 +24,41 @@ class Design(Protocol):
     def predictors(self) -> Sequence[str]: ...
 
     @property
+    def is_named(self) -> bool:
+        """Whether the predictors' names came with the data, so that they identify columns."""
+
+    @property
     def terms(self) -> Mapping[str, Sequence[int]]:
         """Each term's positions among the predictors, in order."""
 
+    def containing(self, term: str) -> Sequence[str]:
+        """The interactions that contain a term."""
+
     def precedence(self) -> Sequence[Term]:
         """The terms in the order of their claim to stay when collinear, if it is not their own."""
+
+    @property
+    def variables(self) -> Sequence[str]:
+        """The columns from which a formula computes its predictors and offsets."""
+
+    @property
+    def date_columns(self) -> Sequence[str]:
+        """The columns of dates that a formula counts from 1970."""
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether any predictor is a level's column."""
+
+    @property
+    def has_offset(self) -> bool: ...
+
+    @property
+    def weights_column(self) -> str | None:
+        """The column from which a formula reads the weights."""
+
+    @property
+    def needs(self) -> Sequence[str]:
+        """Which of "weights" and "frequencies" must be given to `read` with the fit's rows."""
 
     @property
     def notes(self) -> Sequence[str]:
@@ -34,5 +66,19 @@ class Design(Protocol):
 
     def read(self, data: Sequence[Any], *, observed: bool, **options: Any) -> Iterator[Rows]:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
+
+    def read_with(
+        self,
+        data: Sequence[Any],
+        column: str,
+        *,
+        observed: bool,
+        optional: bool = False,
+        **options: Any,
+    ) -> Iterator[tuple[Rows, np.ndarray | None]]:
+        """As `read`, with each block's values of a column of numbers, or of `date_columns`.
+
+        They are None if the data lacks an `optional` column.
+        """
 
     def to_json(self) -> dict[str, Any]: ...

@@ -63,7 +63,7 @@ def _params_of(fit: EarlierFit, design: Design) -> np.ndarray:
         np.nan_to_num(fit.params),
         ["Intercept"] * design.intercept + [*design.predictors],
     )
-    is_named = all(getattr(each, "is_named", True) for each in (design, fit.design))
+    is_named = design.is_named and fit.design.is_named
     if fit.design.intercept == design.intercept and (fit.names == names or not is_named):
         return params
     if sorted(fit.names) != sorted(names):

@@ -26,13 +26,17 @@ class ArrayDesign:
     time_units: Mapping[str, str]  # the dtype of each column of dates or durations, by name
     needs: Sequence[str] = ()  # "weights" and "frequencies", if the fit had them
 
-    @property
-    def formula(self) -> None:
-        return None
+    # What only a formula has.
+    formula = weights_column = None
+    variables = date_columns = ()
+    has_categories = has_offset = False
 
     @property
     def terms(self) -> dict[str, Sequence[int]]:
         return {name: (position,) for position, name in enumerate(self.predictors)}
+
+    def containing(self, term: str) -> tuple[()]:
+        return ()
 
     def precedence(self) -> tuple[()]:
         """Collinear columns are aliased in their own order."""
@@ -55,6 +59,21 @@ class ArrayDesign:
             yield predictor_rows(x, self.predictors)
             return
         yield observations(x, self.predictors, read_responses(data[1], 1), **options)
+
+    def read_with(
+        self,
+        data: Sequence[Any],
+        column: str,
+        *,
+        observed: bool,
+        optional: bool = False,
+        **options: Any,
+    ) -> Iterator[tuple[Rows, np.ndarray | None]]:
+        found = read_numbers(data[0], "X", [column])
+        if found.names is None:
+            raise DataError(f"There is no column {column!r}: the columns of X have no names.")
+        for rows in self.read(data, observed=observed, **options):
+            yield rows, found.arrays[0][:]
 
     def match(self, X: Any) -> Numbers:
         """Further predictors, in this design's order and units."""

@@ -5,7 +5,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,6 @@ from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.model.design import Design
 from truefit.model.solution import Solution
-from truefit.sources.arrays import ArrayDesign
-
-if TYPE_CHECKING:
-    from truedesign.formula import FormulaDesign
 
 
 class _Predictor:
@@ -52,13 +48,12 @@ def predict_lazily(design: Design, solution: Solution, data: Any, **options: Any
     _values(design, predictor, likeness(data), **options)
     if lazy:
         return _over_array(partial(_of_block, design, predictor), lazy, data.chunks[0])
-    if isinstance(design, ArrayDesign):
+    if design.formula is None:
         return _over_frame(run, partial(_of_block, design, predictor), data)
     from truefit.backends.dask.frames import selected
     from truefit.tables.columns.names import name_columns
 
-    variables = cast("FormulaDesign", design).variables
-    names, data = selected(data, name_columns(data.columns, []), variables)
+    names, data = selected(data, name_columns(data.columns, []), design.variables)
     return _over_frame(run_with_polars, partial(_of_table, design, predictor, names, options), data)
 
 

@@ -1,6 +1,6 @@
 """The data with each fit's line or curve (one predictor) or plane (two)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ _POINTS = {"linestyle": "", "marker": "_", "ms": 16, "mew": 2}  # for fitted val
 def lone_variable(subject: Subject) -> str | None:
     """The column of numbers or dates that all of a formula's predictors are made from, if any."""
     design = subject.fit.design
-    variables: Sequence[str] = getattr(design, "variables", ())
+    variables = design.variables
     if len(variables) != 1 or not design.predictors:
         return None
     return None if subject.has_categories or subject.has_offset else variables[0]

@@ -90,11 +90,11 @@ class Subject:
 
     @property
     def has_categories(self) -> bool:
-        return getattr(self.fit.design, "has_categories", False)
+        return self.fit.design.has_categories
 
     @property
     def has_offset(self) -> bool:
-        return getattr(self.fit.design, "has_offset", False)
+        return self.fit.design.has_offset
 
     def blocks(self) -> Iterator[Rows]:
         if self.fit.formula:
