@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from truefit.result import Fit
     from truefit.storage.model_file import load
 
+__version__ = "0.2.0"
+
 # Each is imported when first used, so that the command can start without NumPy and Numba.
 _HOMES = {
     "Accumulator": "accumulator",
@@ -70,4 +72,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -34,24 +34,77 @@ class _Formula:
 
 
 def constant() -> Schedule:
-    """1 at every step."""
+    """1 at every step.
+
+    Returns:
+        The schedule, for `GradientDescent(schedule=...)`.
+
+    Examples:
+        >>> truefit.schedules.constant()(100)
+        1.0
+    """
     return _Formula("constant", _constant, ())
 
 
 def inverse_time(decay: float, power: float = 1.0) -> Schedule:
-    """1 / (1 + decay·step)**power"""
+    """1 / (1 + decay·step)**power
+
+    Args:
+        decay: Above 0. At `power` 1, the rate has halved after 1/decay steps.
+        power: Above 0.
+
+    Returns:
+        The schedule, for `GradientDescent(schedule=...)`.
+
+    Raises:
+        Error: If either is not a finite number above 0.
+
+    Examples:
+        >>> truefit.schedules.inverse_time(0.01)(100)
+        0.5
+    """
     arguments = _checked("decay", decay, math.inf), _checked("power", power, math.inf)
     return _Formula("inverse_time", _inverse_time, arguments)
 
 
 def exponential(factor: float, every: float = 1) -> Schedule:
-    """factor**(step / every), which falls smoothly."""
+    """factor**(step / every), which falls smoothly.
+
+    Args:
+        factor: Above 0 and at most 1.
+        every: The steps over which the rate falls by `factor`.
+
+    Returns:
+        The schedule, for `GradientDescent(schedule=...)`.
+
+    Raises:
+        Error: If either is out of its range.
+
+    Examples:
+        >>> truefit.schedules.exponential(0.25, every=10)(5)
+        0.5
+    """
     arguments = _checked("factor", factor, 1), _checked("every", every, math.inf)
     return _Formula("exponential", _exponential, arguments)
 
 
 def step(factor: float, every: float) -> Schedule:
-    """factor**(step // every), which falls in stairs."""
+    """factor**(step // every), which falls in stairs.
+
+    Args:
+        factor: Above 0 and at most 1.
+        every: The steps over which the rate falls by `factor`.
+
+    Returns:
+        The schedule, for `GradientDescent(schedule=...)`.
+
+    Raises:
+        Error: If either is out of its range.
+
+    Examples:
+        >>> truefit.schedules.step(0.5, every=10)(25)
+        0.25
+    """
     arguments = _checked("factor", factor, 1), _checked("every", every, math.inf)
     return _Formula("step", _stairs, arguments)
 

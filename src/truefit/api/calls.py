@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from truefit.api.fitting import fit_source
+from truefit.api.keywords import explains_keywords
 from truefit.api.options import RidgeChoice, read_arrays, read_options, read_roles
 from truefit.backends.selection import backend_for
 from truefit.base.forks import fork_safe
@@ -13,6 +14,7 @@ from truefit.result import Fit
 from truefit.solvers.registry import SolverChoice
 
 
+@explains_keywords
 def fit(
     X: Any,
     y: Any,
@@ -31,11 +33,13 @@ def fit(
     """Fit `y` on the columns of `X` by least squares.
 
     Args:
-        X: n×p or 1-D: an array of any real dtype and layout, nested lists, or a numeric frame.
+        X: n×p or 1-D: an array of any real dtype and layout, nested lists, a numeric frame or
+            dict, a SciPy sparse matrix, or a Dask or GPU array.
         y: n or n×1.
         intercept: Whether to fit one. It is never penalised.
-        solver: "auto" or "direct" for the exact solution; "bgd", "sgd", "minibatch" or a
-            `GradientDescent` for descent.
+        solver: "auto" chooses by the data's shape among "direct", "dual" and "iterative".
+            "bgd", "sgd" and "minibatch" are gradient descent. An `Iterative` or a
+            `GradientDescent` gives control over the details.
         weights: Precision weights. A row of weight 0 is not an observation.
         frequencies: How many times each row occurred.
         ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
@@ -47,6 +51,23 @@ def fit(
         cluster: A label for each row, or two columns of labels, for clustered errors.
         device: "cuda" streams arrays in memory through the GPU. Arrays that are already on a
             device are fitted there without it.
+
+    Returns:
+        The fit, which holds no rows.
+
+    Raises:
+        DataError: For NaN or infinity, a negative weight, or arguments of different lengths.
+        DivergenceError: If gradient descent diverges at a given learning rate.
+        Error: For an option that is invalid, or that the solver cannot honour.
+
+    Warns:
+        CollinearityWarning: If the data do not determine the slopes.
+        ConvergenceWarning: If an iterative solver stops short of the least loss.
+
+    Examples:
+        >>> line = truefit.fit([1, 2, 3, 4, 5, 6], [2, 4, 7, 9, 10, 11])
+        >>> line.params.round(3)
+        array([0.667, 1.857])
     """
     options = read_options(
         solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
@@ -58,6 +79,7 @@ def fit(
     return fit_source(source, options)[0]
 
 
+@explains_keywords
 def fit_many(
     X: Any,
     Y: Any,
@@ -73,7 +95,35 @@ def fit_many(
     cluster: Any = None,
     device: str | None = None,
 ) -> list[Fit]:
-    """Fit each column of `Y` on `X`, sharing one pass over the rows. The options are `fit`'s."""
+    """Fit each column of `Y` on `X`, sharing one pass over the rows for every 200 of them.
+
+    Args:
+        X: The predictors, as in `fit`.
+        Y: n×k: an array, nested lists or a numeric frame, with a column for each response.
+        intercept: Whether to fit one.
+        solver: As in `fit`.
+        weights: Precision weights, which the responses share.
+        frequencies: How many times each row occurred.
+        ridge: The penalty on ‖slopes‖². "auto" picks one for each response.
+        positive: Keep every slope at 0 or above.
+        collinear: "min_norm" (the default here), "drop" or "error", as in `fit`.
+        cov: The kind of standard errors, as in `fit`.
+        cluster: A label for each row, or two columns of labels, for clustered errors.
+        device: "cuda" streams arrays in memory through the GPU.
+
+    Returns:
+        A fit for each column of `Y`, in order.
+
+    Raises:
+        DataError: For NaN or infinity, a negative weight, or arguments of different lengths.
+        DivergenceError: If gradient descent diverges at a given learning rate.
+        Error: For an option that is invalid, or that the solver cannot honour.
+
+    Examples:
+        >>> fits = truefit.fit_many([1, 2, 3], [[2, 9], [4, 6], [6, 3]])
+        >>> [each.slopes.round(3).tolist() for each in fits]
+        [[2.0], [-3.0]]
+    """
     options = read_options(
         solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
     )
@@ -85,6 +135,7 @@ def fit_many(
 
 
 @fork_safe
+@explains_keywords
 def lm(
     formula: str | None,
     data: Any,
@@ -111,13 +162,23 @@ def lm(
 ) -> Fit:
     """Fit a formula such as "log(price) ~ area + city" on a table, dropping incomplete rows.
 
-    `data` is a frame, a dict of columns, a path, a glob or a list of paths; files are streamed.
-    A `formula` of None fits the last column on the usable others. The options are `fit`'s, except
-    that `weights`, `frequencies` and `cluster` name columns and that `collinear` defaults to
-    "drop". With a Dask `client`, its workers read the files.
-    The rest override what the reader works out for itself.
+    The options from `separator` on override what the reader works out for itself.
 
     Args:
+        formula: In R's grammar. None fits the last column on the usable others.
+        data: A frame, a dict of columns, a path, a glob, a list of paths or a stream. Files are
+            read a block at a time.
+        solver: As in `fit`.
+        weights: The name of a column of precision weights.
+        frequencies: The name of a column that says how many times each row occurred.
+        ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
+            generalised cross-validation.
+        positive: Keep every slope at 0 or above.
+        collinear: What to do with columns that others reproduce: "drop" (the default here) gives
+            them NaN, "min_norm" gives the shortest slopes, and "error" refuses.
+        cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
+        cluster: The name of a column of labels, or two names, for clustered errors.
+        client: A Dask client, whose workers then read the files.
         separator: One character, "tab", or " " for any run of spaces and tabs.
         decimal: "." or ",".
         encoding: A name that Python knows, such as "cp1251".
@@ -130,6 +191,26 @@ def lm(
             counted from 1.
         rows: Read at most this many rows of data from each file.
         text: Columns to keep as text, such as codes that look like numbers.
+
+    Returns:
+        The fit, which holds no rows. Its `n_dropped` counts the incomplete ones.
+
+    Raises:
+        FormulaError: If the formula cannot be read, or does not suit the columns.
+        DataError: If the data cannot be read, or leaves its meaning in doubt. The message gives
+            the line, and the option that settles it.
+        DivergenceError: If gradient descent diverges at a given learning rate.
+        Error: For an option that is invalid, or that the solver cannot honour.
+
+    Warns:
+        CollinearityWarning: If the data do not determine the slopes.
+        ConvergenceWarning: If an iterative solver stops short of the least loss.
+
+    Examples:
+        >>> table = {"y": [1, 3, 10, 12], "g": ["a", "a", "b", "b"]}
+        >>> model = truefit.lm("y ~ g", table)
+        >>> model.names, model.params.round(3).tolist()
+        (['Intercept', 'g[b]'], [2.0, 9.0])
     """
     options = read_options(
         solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster

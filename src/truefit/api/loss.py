@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.api.keywords import explains_keywords
 from truefit.api.options import read_arrays, read_options
 from truefit.base.errors import Error, require_observations
 from truefit.model.penalties import CrossValidatedRidge
@@ -15,6 +16,7 @@ from truefit.sources.memory import array_source
 _TRUSTED = 1e-12  # the most error in the loss, relative to it, to take from the fast tier
 
 
+@explains_keywords
 def loss_and_gradient(
     params: Any,
     X: Any,
@@ -27,7 +29,26 @@ def loss_and_gradient(
 ) -> tuple[float, np.ndarray]:
     """(Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w), and its gradient with respect to `params`.
 
-    `params` and the gradient are lined up with `Fit.params`. The rest is as in `truefit.fit`.
+    Args:
+        params: Lined up with `Fit.params`: the intercept, if there is one, then the slopes.
+        X: The predictors, in memory, as in `fit`.
+        y: The response.
+        intercept: Whether `params` begins with one.
+        weights: Precision weights.
+        frequencies: How many times each row occurred.
+        ridge: The penalty on ‖slopes‖².
+
+    Returns:
+        The loss, and the gradient lined up with `params`.
+
+    Raises:
+        DataError: For NaN or infinity, a negative weight, or arguments of different lengths.
+        Error: If `params` has the wrong length, or its loss overflows.
+
+    Examples:
+        >>> loss, gradient = truefit.loss_and_gradient([0, 1], [1, 2], [2, 4])
+        >>> round(loss, 6), gradient.round(6).tolist()
+        (1.25, [-1.5, -2.5])
     """
     penalty = read_options(ridge=ridge).penalty
     if isinstance(penalty, CrossValidatedRidge):

@@ -82,6 +82,8 @@ def read_roles(*, weights: Any = None, frequencies: Any = None, cluster: Any = N
 
 
 def _solver(choice: Any) -> Solver:
+    if isinstance(choice, type) and choice in BY_SETTINGS:
+        raise Error(f"solver needs a call, such as truefit.{choice.__name__}().")
     for kind, solver_of in BY_SETTINGS.items():
         if isinstance(choice, kind):
             return solver_of(choice)

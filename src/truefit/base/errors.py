@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 
 class Error(ValueError):
-    """Base of every error that a caller's input can cause."""
+    """Base of every error that a caller's input can cause. Its message names the cause."""
 
 
 class DataError(Error):
-    """The data cannot be used as given."""
+    """The data cannot be used as given. The message names the column and the row or line."""
 
 
 class FormulaError(Error):
@@ -19,15 +19,25 @@ class FormulaError(Error):
 
 
 class DivergenceError(Error):
-    """Gradient descent is moving away from the solution."""
+    """Gradient descent is moving away from the solution.
+
+    Attributes:
+        stable_rate: The largest learning rate at which batch descent is stable on this data.
+        history: The loss after each epoch so far, while it was finite.
+        path: The parameters so far, if `keep_path` was set, and otherwise None.
+    """
+
+
+class KeywordError(Error, TypeError):
+    """A call was given a keyword that it does not take."""
 
 
 class CollinearityWarning(UserWarning):
-    """Some columns are reproduced by others."""
+    """Some columns are reproduced by others, so the data do not determine all that was asked."""
 
 
 class ConvergenceWarning(UserWarning):
-    """An iterative fit stopped short of its tolerance."""
+    """An iterative fit stopped short of its tolerance, and its `converged` is False."""
 
 
 def require_observations(nobs: int) -> None:

@@ -5,6 +5,7 @@ Such a process hands these calls to a fresh interpreter, which it keeps for as l
 """
 
 import functools
+import inspect
 import io
 import os
 import sys
@@ -23,7 +24,7 @@ _HOME = os.getpid()
 
 def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For a call whose first argument, if it has a formula or is one, means that Polars is used."""
-    first_name = function.__code__.co_varnames[0]
+    first_name = next(iter(inspect.signature(function).parameters))
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:

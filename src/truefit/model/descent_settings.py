@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from truefit.base.arguments import check_flag, real_number, whole_number
 from truefit.base.errors import Error
@@ -46,6 +47,15 @@ class GradientDescent:
         keep_path: Keep the parameters at the start and after each epoch, or with "steps" after
             each step, as `Fit.path`.
         keep_step_losses: Keep the loss on all rows after each step, as `Fit.step_losses`.
+
+    Raises:
+        Error: For a setting out of its range, or two that do not go together.
+
+    Examples:
+        >>> solver = truefit.GradientDescent(learning_rate=0.01, epochs=50, tol=0)
+        >>> run = truefit.fit([1, 2, 3, 4, 5, 6], [2, 4, 7, 9, 10, 11], solver=solver)
+        >>> len(run.history), run.params.round(2).tolist()
+        (50, [0.47, 1.9])
     """
 
     batch_size: int | Literal["auto"] | None = None
@@ -53,7 +63,7 @@ class GradientDescent:
     schedule: Schedule | None = None
     epochs: int | None = None
     tol: float = 1e-3
-    start: Any = None
+    start: ArrayLike | EarlierFit | Literal["random"] | None = None
     seed: int = 0
     momentum: float = 0.0
     nesterov: bool = False
@@ -69,6 +79,11 @@ class GradientDescent:
 
     def __post_init__(self) -> None:
         checked = vars(self)  # the way past being frozen
+        if isinstance(self.batch_size, float) and 0 < self.batch_size < 1:
+            raise Error(
+                f"The first argument is batch_size, a whole number, not {self.batch_size!r}. For "
+                f"a rate, write GradientDescent(learning_rate={self.batch_size!r})."
+            )
         for name in "batch_size", "epochs", "max_steps":
             if checked[name] is not None and (name, str(checked[name])) != ("batch_size", "auto"):
                 checked[name] = whole_number(name, checked[name], 1)
@@ -115,6 +130,7 @@ class GradientDescent:
 
     @property
     def is_automatic(self) -> bool:
+        """Whether the rate is left to truefit, rather than given as in a textbook."""
         return self.learning_rate == "auto"
 
     @property
@@ -123,15 +139,32 @@ class GradientDescent:
         return self.is_automatic and not (self.momentum or self.adam or self.average)
 
     def rows_in_batch(self, rows: int) -> int:
+        """The size of a full batch, on a table of so many `rows`.
+
+        Examples:
+            >>> truefit.GradientDescent(batch_size=32).rows_in_batch(20)
+            20
+        """
         if self.batch_size == "auto":
             return min(_MINIBATCH, max(rows // 4, 2), rows)
         return min(self.batch_size or rows, rows)
 
     def steps_in_epoch(self, rows: int) -> int:
+        """How many steps of a schedule an epoch takes, on a table of so many `rows`.
+
+        Examples:
+            >>> truefit.GradientDescent(batch_size=32).steps_in_epoch(100)
+            4
+        """
         return -(-rows // self.rows_in_batch(rows))
 
     def sampling_variance(self, rows: int) -> float:
-        """Of a batch's mean, as a share of one row's."""
+        """Of a batch's mean, as a share of one row's, on a table of so many `rows`.
+
+        Examples:
+            >>> truefit.GradientDescent(batch_size=32).sampling_variance(33)
+            0.0009765625
+        """
         batch = self.rows_in_batch(rows)
         return (1.0 if self.replace else (rows - batch) / max(rows - 1, 1)) / batch
 

@@ -17,6 +17,14 @@ class Iterative:
             on toward 1e-14 where that costs little.
         max_iterations: The most for the fit, and for each solve that prepares it.
         start: Parameters lined up with `Fit.params`, or a `Fit`. By default the slopes start at 0.
+
+    Raises:
+        Error: For a setting out of its range.
+
+    Examples:
+        >>> solver = truefit.Iterative(tol=1e-6, max_iterations=100)
+        >>> truefit.fit([1, 2, 3, 4], [2, 4, 7, 9], solver=solver).slopes.round(3)
+        array([2.4])
     """
 
     tol: float | None = None

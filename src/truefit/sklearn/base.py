@@ -28,6 +28,22 @@ class Linear(RegressorMixin, BaseEstimator):
     intercept_: Any
 
     def predict(self, X: Any) -> np.ndarray:
+        """Fitted values.
+
+        Args:
+            X: n×p, with the columns that `fit` had.
+
+        Returns:
+            n values, or n×k for several targets.
+
+        Raises:
+            sklearn.exceptions.NotFittedError: Before `fit`.
+            ValueError: For other columns, NaN or infinity.
+
+        Examples:
+            >>> truefit.sklearn.LinearRegression().fit([[1], [2]], [3, 5]).predict([[4]]).round(3)
+            array([9.])
+        """
         if not hasattr(self, "coef_"):  # which is much quicker than the check itself
             check_is_fitted(self)
         X = self._columns(X, reset=False)
@@ -41,7 +57,25 @@ class Linear(RegressorMixin, BaseEstimator):
         return predict_together([fit.solution.line for fit in fits], rows).T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets."""
+        """R² on any rows.
+
+        Args:
+            X: n×p, with the columns that `fit` had.
+            y: The observed values.
+            sample_weight: A weight for each row.
+
+        Returns:
+            R², averaged over the targets.
+
+        Raises:
+            sklearn.exceptions.NotFittedError: Before `fit`.
+            ValueError: For other columns, NaN or infinity.
+
+        Examples:
+            >>> model = truefit.sklearn.LinearRegression().fit([[1], [2]], [3, 5])
+            >>> round(model.score([[3], [4]], [7, 10]), 3)
+            0.778
+        """
         y = as_matrix(y)
         predictions, observed = self.predict(X), _plain_array(y)
         if sample_weight is None and observed is not None and observed.shape == predictions.shape:

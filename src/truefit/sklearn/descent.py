@@ -3,7 +3,7 @@
 import numbers
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state, column_or_1d
@@ -37,16 +37,43 @@ class _Seen(NamedTuple):
 
 
 class GradientDescentRegressor(Linear):
-    """Gradient descent that needs no scaling or tuning. `alpha` is as in `Ridge`, and the other
-    parameters as in `truefit.GradientDescent`, except that steps take one row by default."""
+    """Gradient descent that needs no scaling or tuning.
+
+    Args:
+        alpha: The penalty on ‖coef‖², as in `Ridge`.
+        fit_intercept: Whether to fit one.
+        batch_size: Rows in each step. None is all of them.
+        learning_rate: "auto", or a number for the textbook method.
+        schedule: A function from the step's number to a multiple of the rate.
+        epochs: The most passes over the rows. None runs until converged.
+        tol: Stop once the loss is within this share of the least.
+        momentum: The share of each move that is carried into the next.
+        nesterov: Use Nesterov's form of that momentum.
+        adam: Use Adam.
+        average: Report the mean of the positions after every step.
+        shuffle: Visit the rows in a new random order in each epoch.
+        warm_start: Start `fit` from the present coefficients.
+        random_state: For the order of the rows.
+
+    Attributes:
+        coef_: The slopes.
+        intercept_: The intercept.
+        fit_: The `truefit.Fit`, whose `history` has the loss after each epoch.
+        n_iter_: The epochs run.
+
+    Examples:
+        >>> model = truefit.sklearn.GradientDescentRegressor().fit([[1], [2], [3]], [3, 5, 7])
+        >>> model.coef_.round(2)
+        array([2.])
+    """
 
     def __init__(
         self,
         *,
         alpha: float = 0.0,
         fit_intercept: bool = True,
-        batch_size: Any = 1,
-        learning_rate: Any = "auto",
+        batch_size: int | Literal["auto"] | None = 1,
+        learning_rate: float | Literal["auto"] = "auto",
         schedule: Any = None,
         epochs: int | None = None,
         tol: float = 1e-3,
@@ -69,6 +96,24 @@ class GradientDescentRegressor(Linear):
         self.shuffle, self.warm_start, self.random_state = shuffle, warm_start, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GradientDescentRegressor":
+        """Descend on these rows alone.
+
+        Args:
+            X: n×p: an array, a frame or a sparse matrix.
+            y: n.
+            sample_weight: A precision weight for each row, or one number for all.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            truefit.Error: For a parameter out of its range, or data that cannot be fitted.
+
+        Examples:
+            >>> model = truefit.sklearn.GradientDescentRegressor().fit([[1], [2]], [3, 5])
+            >>> model.fit_.converged
+            True
+        """
         goes_on = self.warm_start and hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
         y, solver = _one_target(y), self._solver(goes_on)
@@ -86,6 +131,22 @@ class GradientDescentRegressor(Linear):
 
         At the automatic rate, batch descent runs on the moments of all the rows so far, so small or
         sorted batches do no harm. At a numeric rate, or past 500 columns, it is one epoch on these.
+
+        Args:
+            X: n×p: an array, a frame or a sparse matrix.
+            y: n.
+            sample_weight: A precision weight for each row, or one number for all.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            truefit.Error: For a parameter out of its range, or data that cannot be fitted.
+
+        Examples:
+            >>> model = truefit.sklearn.GradientDescentRegressor().fit([[1], [2]], [3, 5])
+            >>> model.partial_fit([[3]], [7]).coef_.round(2)
+            array([2.])
         """
         goes_on = hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)

@@ -1,6 +1,6 @@
 """`LinearRegression` and `Ridge`."""
 
-from typing import Any
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -13,7 +13,7 @@ from truefit.result import Fit
 from truefit.sklearn.base import Linear, read_alphas
 
 # scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
-_RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+RidgeSolver = Literal["auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"]
 
 
 def fit_targets(X: Any, y: np.ndarray, ridges: list[float], **settings: Any) -> list[Fit]:
@@ -27,15 +27,50 @@ def fit_targets(X: Any, y: np.ndarray, ridges: list[float], **settings: Any) -> 
 class _Direct(MultiOutputMixin, Linear):
     positive: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on these rows alone.
+
+        Args:
+            X: n×p: an array, a frame or a sparse matrix.
+            y: n, or n×k for several targets.
+            sample_weight: A precision weight for each row, or one number for all.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            truefit.Error: For a parameter out of its range, or data that cannot be fitted.
+
+        Examples:
+            >>> model = truefit.sklearn.LinearRegression().fit([[1], [2], [3]], [3, 5, 7])
+            >>> model.coef_.round(3)
+            array([2.])
+        """
         X, y, weights = self._read(X, y, sample_weight)
         fits = fit_targets(X, y, self._ridges(y), weights=weights, **self._settings())
         # `partial_fit` may follow, with another alpha, and by then the rows are gone.
         self._accumulator = finer_accumulator(fits, X, y, weights)
         return self._finish(fits, y)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """Add rows to those seen so far, by `fit` too. The result is the exact fit on them all."""
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to those seen so far, by `fit` too. The result is the exact fit on them all.
+
+        Args:
+            X: n×p: an array, a frame or a sparse matrix.
+            y: n, or n×k for several targets.
+            sample_weight: A precision weight for each row, or one number for all.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            truefit.Error: For a parameter out of its range, or data that cannot be fitted.
+
+        Examples:
+            >>> model = truefit.sklearn.LinearRegression().fit([[1], [2]], [3, 5])
+            >>> model.partial_fit([[3]], [10]).coef_.round(3)
+            array([3.5])
+        """
         is_first = not hasattr(self, "_accumulator")
         X, y, weights = self._read(X, y, sample_weight, reset=is_first)
         ridges, accumulator = self._ridges(y), getattr(self, "_accumulator", None)
@@ -62,8 +97,25 @@ class _Direct(MultiOutputMixin, Linear):
 
 
 class LinearRegression(_Direct):
-    """Ordinary least squares. `copy_X`, `tol` and `n_jobs` have nothing to change: X is never
-    written to or copied, the rank needs no tolerance, and threads follow OMP_NUM_THREADS."""
+    """Ordinary least squares, with scikit-learn's arguments.
+
+    Args:
+        fit_intercept: Whether to fit one.
+        copy_X: Changes nothing, as X is never written to or copied.
+        tol: Changes nothing, as the rank needs no tolerance.
+        n_jobs: Changes nothing, as threads follow OMP_NUM_THREADS.
+        positive: Keep every slope at 0 or above.
+
+    Attributes:
+        coef_: The slopes, with a row for each target if there are several.
+        intercept_: The intercept, or one for each target.
+        fit_: The `truefit.Fit`, or a list of them if `y` has two dimensions.
+
+    Examples:
+        >>> model = truefit.sklearn.LinearRegression().fit([[1], [2], [3], [4]], [2, 4, 7, 9])
+        >>> model.coef_.round(3), model.fit_.se.round(3)
+        (array([2.4]), array([0.387, 0.141]))
+    """
 
     def __init__(
         self,
@@ -95,8 +147,27 @@ class LinearRegression(_Direct):
 
 
 class Ridge(_Direct):
-    """Least squares plus alpha·‖coef‖². Every `solver` gives the exact solution, so `tol`,
-    `max_iter`, `copy_X` and `random_state` have nothing to change."""
+    """Least squares plus alpha·‖coef‖², with scikit-learn's arguments.
+
+    Args:
+        alpha: The penalty, or one for each target.
+        fit_intercept: Whether to fit one. It is never penalised.
+        copy_X: Changes nothing, as X is never written to or copied.
+        max_iter: Changes nothing.
+        tol: Changes nothing.
+        solver: Changes nothing: each gives the one exact solution.
+        positive: Keep every slope at 0 or above.
+        random_state: Changes nothing.
+
+    Attributes:
+        coef_: The slopes, with a row for each target if there are several.
+        intercept_: The intercept, or one for each target.
+        fit_: The `truefit.Fit`, or a list of them if `y` has two dimensions.
+
+    Examples:
+        >>> truefit.sklearn.Ridge(alpha=5).fit([[1], [2], [3], [4]], [2, 4, 7, 9]).coef_.round(3)
+        array([1.2])
+    """
 
     def __init__(
         self,
@@ -106,7 +177,7 @@ class Ridge(_Direct):
         copy_X: bool = True,
         max_iter: int | None = None,
         tol: float = 1e-4,
-        solver: str = "auto",
+        solver: RidgeSolver = "auto",
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -124,7 +195,7 @@ class Ridge(_Direct):
         )
 
     def _ridges(self, y: np.ndarray) -> list[Any]:
-        check_choice("solver", self.solver, _RIDGE_SOLVERS)
+        check_choice("solver", self.solver, get_args(RidgeSolver))
         alphas, count = read_alphas("alpha", self.alpha), len(super()._ridges(y))
         if len(alphas) not in (1, count):
             raise Error(f"alpha has {len(alphas)} values, but there are {count} targets.")

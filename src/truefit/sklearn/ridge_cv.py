@@ -1,7 +1,7 @@
 """`RidgeCV`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -25,7 +25,29 @@ from truefit.sources.memory import array_source
 
 
 class RidgeCV(MultiOutputMixin, Linear):
-    """Ridge with the alpha that does best in exact leave-one-out validation, or else by `cv`."""
+    """Ridge with the alpha that does best in exact leave-one-out validation, or else by `cv`.
+
+    Args:
+        alphas: The penalties to try.
+        fit_intercept: Whether to fit one. It is never penalised.
+        scoring: A scorer or its name. None is squared error for leave-one-out, and R² with `cv`.
+        cv: A count of folds or a splitter. None is leave-one-out.
+        gcv_mode: Changes nothing: each gives the one exact answer.
+        store_cv_results: Keep each row's leave-one-out results as `cv_results_`.
+        alpha_per_target: Choose an alpha for each target, by leave-one-out.
+
+    Attributes:
+        coef_: The slopes, with a row for each target if there are several.
+        intercept_: The intercept, or one for each target.
+        fit_: The `truefit.Fit`, or a list of them if `y` has two dimensions.
+        alpha_: The alpha chosen.
+        best_score_: Its score.
+
+    Examples:
+        >>> model = truefit.sklearn.RidgeCV([0.1, 10]).fit([[1], [2], [3], [4]], [2, 4, 7, 9])
+        >>> float(model.alpha_)
+        0.1
+    """
 
     def __init__(
         self,
@@ -34,7 +56,7 @@ class RidgeCV(MultiOutputMixin, Linear):
         fit_intercept: bool = True,
         scoring: Any = None,
         cv: Any = None,
-        gcv_mode: str | None = None,
+        gcv_mode: Literal["auto", "svd", "eigen"] | None = None,
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
     ) -> None:
@@ -46,6 +68,24 @@ class RidgeCV(MultiOutputMixin, Linear):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "RidgeCV":
+        """Choose alpha, and fit with it on all the rows.
+
+        Args:
+            X: n×p: an array, a frame or a sparse matrix.
+            y: n, or n×k for several targets.
+            sample_weight: A precision weight for each row, or one number for all.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            truefit.Error: For a parameter out of its range, or data that cannot be fitted.
+
+        Examples:
+            >>> model = truefit.sklearn.RidgeCV([5]).fit([[1], [2], [3], [4]], [2, 4, 7, 9])
+            >>> model.coef_.round(3)
+            array([1.2])
+        """
         columns, y, weights = self._read(X, y, sample_weight)
         alphas, fits = read_alphas("alphas", self.alphas), None
         check_choice("gcv_mode", self.gcv_mode or "auto", ("auto", "svd", "eigen"))
