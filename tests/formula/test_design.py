@@ -10,7 +10,7 @@ import pytest
 from formula.designs import Rebatched, assert_summarises, design_of, predictors, weighted_rows
 
 from truefit import DataError, Error, FormulaError
-from truefit.formula import FormulaDesign, blocks, learn, sharing
+from truefit.formula import FormulaDesign, cases, learn, sharing
 from truefit.tables import open_table
 
 r = np.random.default_rng(5)
@@ -56,7 +56,7 @@ def test_a_file_gives_what_its_frame_does(tmp_path):
 
 
 def test_wide_blocks_are_cut_and_keep_their_places(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_MADE_VALUES", 1)
+    monkeypatch.setattr(cases, "_MOST_MADE_VALUES", 1)
     data = {"y": np.ones(600), "x": np.arange(599.0, -1, -1)}
     found = design_of("y ~ I(2 * x)", data).read((data,), observed=True)
     assert [rows.count for rows in found] == [256, 256, 88]

@@ -12,7 +12,7 @@ from truefit.solvers.registry import BY_NAME, BY_SETTINGS, SolverChoice
 from truefit.sources.memory import Arrays
 
 if TYPE_CHECKING:
-    from truefit.formula.model import Roles
+    from truefit.formula.compiled import Roles
 
 RidgeChoice: TypeAlias = float | Literal["auto"]
 
@@ -68,7 +68,7 @@ def read_arrays(
 
 def read_roles(*, weights: Any = None, frequencies: Any = None, cluster: Any = None) -> "Roles":
     """The columns that a formula's fit uses beside its terms."""
-    from truefit.formula.model import Roles
+    from truefit.formula.compiled import Roles
 
     for option, name in ("weights", weights), ("frequencies", frequencies):
         if name is not None and not isinstance(name, str):

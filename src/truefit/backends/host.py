@@ -22,7 +22,7 @@ from truefit.sources.arrays import (
 from truefit.sources.memory import Arrays, array_source
 
 if TYPE_CHECKING:
-    from truefit.formula.model import Roles
+    from truefit.formula.compiled import Roles
 
 
 class HostBackend(Backend):

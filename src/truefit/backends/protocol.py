@@ -11,7 +11,7 @@ from truefit.sources.arrays import ArrayDesign
 from truefit.sources.memory import Arrays
 
 if TYPE_CHECKING:
-    from truefit.formula.model import Roles
+    from truefit.formula.compiled import Roles
 
 
 class Batch(NamedTuple):

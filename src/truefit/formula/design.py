@@ -11,12 +11,13 @@ import polars as pl
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
 from truefit.formula import stored
-from truefit.formula.blocks import Block, read_blocks
 from truefit.formula.calls import suggestion
-from truefit.formula.expressions import Recurrences, unknown_column
+from truefit.formula.cases import Cases, complete_cases
+from truefit.formula.expressions import unknown_column
 from truefit.formula.layout import Layout
 from truefit.formula.levels import Numbering
 from truefit.formula.precedence import precedence
+from truefit.formula.transforms.protocol import States
 from truefit.moments.precedence import Term
 from truefit.sources.frames import index_of
 from truefit.sources.objects import is_from, kind_of_value
@@ -30,7 +31,7 @@ from truefit.tables.table import Table
 @dataclass(frozen=True, eq=False, repr=False)
 class FormulaDesign:
     _layout: Layout
-    _recurrences: Recurrences
+    _states: States
     _date_unit: str
     notes: tuple[str, ...]
 
@@ -39,15 +40,15 @@ class FormulaDesign:
 
     @property
     def intercept(self) -> bool:
-        return self._layout.model.intercept
+        return self._layout.compiled.intercept
 
     @property
     def formula(self) -> str:
-        return self._layout.model.formula
+        return self._layout.compiled.text
 
     @property
     def response(self) -> str:
-        return self._layout.model.response
+        return self._layout.compiled.response
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -77,7 +78,7 @@ class FormulaDesign:
 
     @property
     def weights_column(self) -> str | None:
-        return self._layout.model.roles.weights
+        return self._layout.compiled.roles.weights
 
     def precedence(self) -> list[Term]:
         """The terms in the order of their claim to stay when they are collinear."""
@@ -86,12 +87,12 @@ class FormulaDesign:
     @property
     def variables(self) -> tuple[str, ...]:
         """The data's columns that a prediction needs: those of the predictors and offsets."""
-        return tuple(self._layout.model.predictor_columns)
+        return tuple(self._layout.compiled.predictor_columns)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """All of the data's columns that the fit reads."""
-        return tuple(self._layout.model.columns)
+        return tuple(self._layout.compiled.columns)
 
     @property
     def has_categories(self) -> bool:
@@ -100,17 +101,17 @@ class FormulaDesign:
 
     @property
     def has_offset(self) -> bool:
-        return self._layout.model.has_offset
+        return self._layout.compiled.has_offset
 
     @property
     def date_columns(self) -> tuple[str, ...]:
         """Those that are counted from 1970, whether the data holds them as dates or as text."""
-        model = self._layout.model
-        return tuple(name for name in model.time_columns if model.kinds[name] == "date")
+        compiled = self._layout.compiled
+        return tuple(name for name in compiled.time_columns if compiled.kinds[name] == "date")
 
     @property
     def cluster(self) -> tuple[str, ...]:
-        return self._layout.model.roles.cluster
+        return self._layout.compiled.roles.cluster
 
     def read(
         self, data: Sequence[Any], *, observed: bool, clusters: bool = False, **options: Any
@@ -130,11 +131,11 @@ class FormulaDesign:
     ) -> Iterator[tuple[Rows, np.ndarray | None]]:
         table = self._open(data, options)
         is_read = column in table.kinds or not optional
-        for rows, block in self._blocks(table, observed, [column] * is_read):
+        for rows, cases in self._blocks(table, observed, [column] * is_read):
             if column in self.date_columns:
-                yield rows, as_series(block.columns[column]).to_numpy()
+                yield rows, as_series(cases.columns[column]).to_numpy()
             else:
-                yield rows, block.numbers(column) if is_read else None
+                yield rows, cases.numbers(column) if is_read else None
 
     def _open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
         """As `open_table`. One row may also be a series, and one variable its bare values."""
@@ -152,20 +153,20 @@ class FormulaDesign:
         """Every cluster label in a table, for `read_table`'s `groups`."""
         groups, reading = (
             self.cluster_numberings(),
-            self._layout.model.reading("days", observed=True),
+            self._layout.compiled.reading("days", {}, observed=True),
         )
         columns = {name: reading.columns[name] for name in groups}
         alone = reading._replace(columns=columns, made_columns=1, weights=None, frequencies=None)
-        for block in read_blocks(table, alone, allow_infinity=True):
+        for cases in complete_cases(table, alone, allow_infinity=True):
             for name, numbering in groups.items():
-                numbering.codes(block.columns[name])
+                numbering.codes(cases.columns[name])
         return groups
 
     @cached_property
     def _notations(self) -> Notations:
         """The fit's, with any levels such as NA or None that a file could take for marks."""
-        notations = dict(self._layout.model.notations)
-        for v, x in self._layout.model.categories.items():
+        notations = dict(self._layout.compiled.notations)
+        for v, x in self._layout.compiled.categories.items():
             if x.column and (marks := tuple(filter(is_missing, self._layout.levels[v]))):
                 notations[x.column] = notations.get(x.column, PLAIN)._replace(levels=marks)
         return notations
@@ -177,8 +178,8 @@ class FormulaDesign:
         }
 
     def cluster_numberings(self) -> dict[str, Numbering]:
-        model = self._layout.model
-        return {name: model.numbering(model.kinds[name], name) for name in self.cluster}
+        compiled = self._layout.compiled
+        return {name: compiled.numbering(compiled.kinds[name], name) for name in self.cluster}
 
     def read_table(
         self, table: Table, *, observed: bool, groups: Mapping[str, Numbering] = {}
@@ -187,24 +188,27 @@ class FormulaDesign:
 
         `groups` numbers the cluster labels, and learns any that it has not met.
         """
-        for rows, block in self._blocks(table, observed, required=groups):
+        for rows, cases in self._blocks(table, observed, required=groups):
             if groups:
-                rows.clusters = [groups[name].codes(block.columns[name]) for name in self.cluster]
+                rows.clusters = [groups[name].codes(cases.columns[name]) for name in self.cluster]
             yield rows
 
     def _blocks(
         self, table: Table, observed: bool, extra: Sequence[str] = (), required: Container[str] = ()
-    ) -> Iterator[tuple[Rows, Block]]:
+    ) -> Iterator[tuple[Rows, Cases]]:
         """Rows, and the block that they were made from, which has `extra` columns of numbers."""
-        layout, model = self._layout, self._layout.model
-        reading = model.reading(self._date_unit, observed=observed)
+        layout, compiled = self._layout, self._layout.compiled
+        reading = compiled.reading(self._date_unit, self._states, observed=observed)
         reading = reading._replace(
             columns={**reading.columns, **dict.fromkeys(extra, True)},
-            kinds={**reading.kinds, **{n: "number" for n in extra if n not in model.time_columns}},
+            kinds={
+                **reading.kinds,
+                **{n: "number" for n in extra if n not in compiled.time_columns},
+            },
         )
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
         absent = {
-            n for n in model.cluster_only_columns if n not in table.kinds and n not in required
+            n for n in compiled.cluster_only_columns if n not in table.kinds and n not in required
         }
         absent.difference_update(extra)
         columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
@@ -214,14 +218,16 @@ class FormulaDesign:
         table.follow(self._notations)
         notations = self._notations_in(table)
         numberings = {
-            v: model.numbering(x.kind, x.column, layout.levels[v], table.kinds.get(x.column or ""))
-            for v, x in model.categories.items()
+            v: compiled.numbering(
+                x.kind, x.column, layout.levels[v], table.kinds.get(x.column or "")
+            )
+            for v, x in compiled.categories.items()
         }
         made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
         reading = reading._replace(columns=columns, made_columns=made, notations=notations)
-        for block in read_blocks(table, reading):
-            codes = {v: self._codes(v, numbering, block) for v, numbering in numberings.items()}
-            yield layout.rows(block, self._recurrences, codes, observed=observed), block
+        for cases in complete_cases(table, reading):
+            codes = {v: self._codes(v, numbering, cases) for v, numbering in numberings.items()}
+            yield layout.rows(cases, codes, observed=observed), cases
 
     def to_json(self) -> dict[str, Any]:
         return stored.write(*self.__reduce__()[1])
@@ -233,7 +239,7 @@ class FormulaDesign:
     def __reduce__(self) -> tuple[Any, ...]:
         return FormulaDesign, (
             self._layout,
-            self._recurrences,
+            self._states,
             self._date_unit,
             self.notes,
         )
@@ -241,16 +247,16 @@ class FormulaDesign:
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"
 
-    def _codes(self, variable: int, numbering: Numbering, block: Block) -> np.ndarray:
-        category, levels = self._layout.model.categories[variable], self._layout.levels[variable]
-        codes = numbering.codes(category.labels(block, self._recurrences))
+    def _codes(self, variable: int, numbering: Numbering, cases: Cases) -> np.ndarray:
+        category, levels = self._layout.compiled.categories[variable], self._layout.levels[variable]
+        codes = numbering.codes(category.labels(cases))
         if numbering.count > len(levels):
             row = int((codes >= len(levels)).argmax())
             level = numbering.labels()[int(codes[row])]
             hint = suggestion(level, levels) if category.kind == "text" else ""
             name = category.column or category.node.text
             raise DataError(
-                f"{name!r} has the level {level!r} in {block.locate(row)}, "
+                f"{name!r} has the level {level!r} in {cases.locate(row)}, "
                 f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
             )
         return codes

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,37 +14,34 @@ from truefit.formula.arithmetic import (
     COMPARISONS,
     FUNCTIONS,
     LOGIC,
-    as_float,
     as_stored,
     is_narrow,
     negate,
 )
-from truefit.formula.blocks import Block
-from truefit.formula.calls import arguments, flag, function_of, nearest, suggestion
+from truefit.formula.calls import arguments, function_of, nearest, suggestion
+from truefit.formula.cases import Cases
 from truefit.formula.levels import Numbering
 from truefit.formula.spelling import are_same_text, spell_constant
 from truefit.formula.syntax import Node, quoted
-from truefit.formula.transforms import MAX_DEGREE, Recurrence
+from truefit.formula.transforms import TRANSFORMS
+from truefit.formula.transforms.protocol import Transform
 from truefit.tables.columns.values import as_series
 from truefit.tables.table import Kind
 
-Recurrences = Mapping[str, Recurrence]
 _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
-_WHOLE_TERMS = ("factor", "relevel", "poly", "offset")
+_WHOLE_TERMS = ("factor", "relevel", "offset")
 
 
 class Expression(NamedTuple):
     kind: Kind
-    evaluate: Callable[[Block, Recurrences], Any]  # an array; for text, a Series or one string
+    evaluate: Callable[[Cases], Any]  # an array; for text, a Series or one string
     is_constant: bool = False
     stage: int = 0  # passes over the data before it can be evaluated
 
 
-class Transform(NamedTuple):
-    """A call of center, scale or poly, whose recurrence must be learnt."""
-
+class TransformCall(NamedTuple):
+    transform: Transform[Any, Any]
     operand: Expression
-    degree: int
 
 
 def unknown_column(name: str, columns: Mapping[str, Kind]) -> str:
@@ -68,7 +64,7 @@ class Compiler:
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self.kinds = kinds
         self.columns: dict[str, bool] = {}  # whether each is read as numbers, not only as labels
-        self.transforms: dict[str, Transform] = {}
+        self.transforms: dict[str, TransformCall] = {}  # those that learn, by their text
 
     def label_column(self, node: Node) -> Kind:
         check_name(node, self.kinds)
@@ -85,20 +81,22 @@ class Compiler:
             raise node.error(f"{node.text!r} uses no column.")
         return expression
 
-    def polynomial(self, call: Node) -> tuple[Expression, int]:
-        """An expression that gives a list of columns, and their number."""
-        given = arguments(call, "x degree? raw?")
-        x = self.varying(given["x"])
-        degree = given["degree"].value if "degree" in given else 1
-        if type(degree) is not int or not 1 <= degree <= MAX_DEGREE:
-            raise given["degree"].error(f"The degree must be a whole number, 1 to {MAX_DEGREE}.")
-        if not flag(given.get("raw"), False):
-            return self._learnt(call, x, degree, Recurrence.polynomials), degree
+    def transformed(self, call: Node) -> tuple[Expression, tuple[str, ...]]:
+        """A transform's call, and its suffixes. With any, it evaluates to a list of columns."""
+        make = TRANSFORMS[function_of(call) or ""]
+        settings = arguments(call, make.signature)
+        x = self.varying(settings.pop("x"))
+        transform = make(call, settings)
+        if transform.learns:
+            self.transforms[call.text] = TransformCall(transform, x)
 
-        def powers(values: np.ndarray) -> list[np.ndarray]:
-            return list(accumulate([as_float(values)] * (degree - 1), np.multiply, initial=values))
+        def evaluate(cases: Cases) -> Any:
+            values = x.evaluate(cases)
+            made = transform.apply(values, cases.reading.states.get(call.text))
+            return made if transform.kind == "text" else _finite(made, call, cases, [values])
 
-        return _applied(call, "number", powers, x), degree
+        stage = x.stage + transform.learns
+        return Expression(transform.kind, evaluate, stage=stage), transform.suffixes
 
     def _number(self, node: Node) -> Expression:
         return _numeric(node, self._compile(node))
@@ -127,9 +125,9 @@ class Compiler:
             return _constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
-            return Expression(kind, lambda block, _: as_series(block.columns[name]).cast(pl.String))
+            return Expression(kind, lambda cases: as_series(cases.columns[name]).cast(pl.String))
         self.columns[name] = True
-        return Expression(kind, lambda block, _: block.numbers(name))
+        return Expression(kind, lambda cases: cases.numbers(name))
 
     def _call(self, call: Node) -> Expression:
         function = function_of(call) or ""
@@ -137,16 +135,14 @@ class Compiler:
             return self._compile(arguments(call, "x")["x"])
         if function == "as.Date":
             return _date(arguments(call, "x")["x"])
-        if function in ("center", "scale"):
-            given = arguments(call, "x" if function == "center" else "x center? scale?")
-            x, centre = self.varying(given["x"]), flag(given.get("center"), True)
-            if flag(given.get("scale"), function == "scale"):
-                return self._learnt(call, x, 1, lambda learnt, z: learnt.scaled(z, centre))
-            return self._learnt(call, x, 0, Recurrence.centred) if centre else x
-        if function in _WHOLE_TERMS:
+        if function in TRANSFORMS:
+            expression, suffixes = self.transformed(call)
+            if not suffixes:
+                return expression
+        if function in TRANSFORMS or function in _WHOLE_TERMS:
             raise call.error(f"{call.value!r} makes a term, so it cannot be used here.")
         if function not in FUNCTIONS:
-            known = [*FUNCTIONS, *_WHOLE_TERMS, "center", "scale", "as.Date", "I"]
+            known = [*FUNCTIONS, *_WHOLE_TERMS, *TRANSFORMS, "as.Date", "I"]
             raise call.error(f"There is no function {call.value!r}.{suggestion(function, known)}")
         operation, signature = FUNCTIONS[function]
         given = arguments(call, signature)
@@ -161,11 +157,11 @@ class Compiler:
         operands = [self._number(part) for part in node.parts]
         operations = [ARITHMETIC.get(operator) or LOGIC[operator] for operator in node.value]
 
-        def evaluate(block: Block, recurrences: Recurrences) -> np.ndarray:
-            total = operands[0].evaluate(block, recurrences)
+        def evaluate(cases: Cases) -> np.ndarray:
+            total = operands[0].evaluate(cases)
             for operation, operand in zip(operations, operands[1:], strict=True):
-                total = operation(total, operand.evaluate(block, recurrences))
-            return _finite(total, node, block, ())
+                total = operation(total, operand.evaluate(cases))
+            return _finite(total, node, cases, ())
 
         return _combined("boolean" if node.value[0] in LOGIC else "number", evaluate, operands)
 
@@ -210,17 +206,6 @@ class Compiler:
             return _date(node)
         return expression
 
-    def _learnt(
-        self, call: Node, x: Expression, degree: int, apply: Callable[..., Any]
-    ) -> Expression:
-        self.transforms[call.text] = Transform(x, degree)
-
-        def evaluate(block: Block, recurrences: Recurrences) -> Any:
-            values = x.evaluate(block, recurrences)
-            return _finite(apply(recurrences[call.text], values), call, block, [values])
-
-        return Expression("number", evaluate, stage=x.stage + 1)
-
 
 def _numeric(node: Node, expression: Expression) -> Expression:
     if expression.kind == "text":
@@ -230,18 +215,18 @@ def _numeric(node: Node, expression: Expression) -> Expression:
 
 def _constant(node: Node, value: Any) -> Expression:
     if isinstance(value, str):
-        return Expression("text", lambda *_: value, is_constant=True)
+        return Expression("text", lambda _: value, is_constant=True)
     if not math.isfinite(value):
         raise node.error("This number is too large.")
     kind: Kind = "boolean" if isinstance(value, bool) else "number"
-    return Expression(kind, lambda *_: np.asarray(value), is_constant=True)
+    return Expression(kind, lambda _: np.asarray(value), is_constant=True)
 
 
 def _date(node: Node) -> Expression:
     date = literals.as_date(node)
 
-    def evaluate(block: Block, _: Recurrences) -> np.ndarray:
-        return dates.count(date, block.reading.date_unit).reshape(())
+    def evaluate(cases: Cases) -> np.ndarray:
+        return dates.count(date, cases.reading.date_unit).reshape(())
 
     return Expression("date", evaluate, is_constant=True)
 
@@ -256,9 +241,9 @@ def _level_test(value: float) -> Callable[[pl.Series], np.ndarray]:
 def _applied(
     node: Node, kind: Kind, operation: Callable[..., Any], *operands: Expression
 ) -> Expression:
-    def evaluate(block: Block, recurrences: Recurrences) -> Any:
-        values = [operand.evaluate(block, recurrences) for operand in operands]
-        return _finite(operation(*values), node, block, values)
+    def evaluate(cases: Cases) -> Any:
+        values = [operand.evaluate(cases) for operand in operands]
+        return _finite(operation(*values), node, cases, values)
 
     return _combined(kind, evaluate, list(operands))
 
@@ -268,9 +253,9 @@ def _compared(
 ) -> Expression:
     names = {part.value for part in node.walk() if part.form == "name"}
 
-    def evaluate(block: Block, recurrences: Recurrences) -> np.ndarray:
-        left, right = first.evaluate(block, recurrences), second.evaluate(block, recurrences)
-        columns = [x for name in names if isinstance(x := block.columns.get(name), np.ndarray)]
+    def evaluate(cases: Cases) -> np.ndarray:
+        left, right = first.evaluate(cases), second.evaluate(cases)
+        columns = [x for name in names if isinstance(x := cases.columns.get(name), np.ndarray)]
         if columns and is_narrow(dtype := np.result_type(*columns)):
             left = as_stored(left, right, dtype) if first.is_constant else left
             right = as_stored(right, left, dtype) if second.is_constant else right
@@ -284,7 +269,7 @@ def _combined(kind: Kind, evaluate: Callable[..., Any], operands: list[Expressio
     return Expression(kind, evaluate, is_constant, max(operand.stage for operand in operands))
 
 
-def _finite(result: Any, node: Node, block: Block, operands: Any) -> Any:
+def _finite(result: Any, node: Node, cases: Cases, operands: Any) -> Any:
     """Checked at every step, since a later one could hide the fault: exp(log(0)) is finite."""
     for column in result if isinstance(result, list) else [result]:
         if column.dtype.kind == "f" and not np.isfinite(column).all():
@@ -293,5 +278,5 @@ def _finite(result: Any, node: Node, block: Block, operands: Any) -> Any:
             row = int(np.isfinite(column).argmin())
             given = [f"{operand[row]:g}" for operand in operands if operand.ndim]
             cause = f", where it is given {' and '.join(given)}" if given else ""
-            raise DataError(f"{node.text!r} has no finite value in {block.locate(row)}{cause}.")
+            raise DataError(f"{node.text!r} has no finite value in {cases.locate(row)}{cause}.")
     return result

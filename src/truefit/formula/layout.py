@@ -11,9 +11,8 @@ import numpy as np
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows, Sparse
 from truefit.formula.arithmetic import as_float
-from truefit.formula.blocks import Block
-from truefit.formula.expressions import Recurrences
-from truefit.formula.model import Model
+from truefit.formula.cases import Cases
+from truefit.formula.compiled import CompiledFormula
 from truefit.formula.naming import Naming, distinct_naming
 from truefit.formula.precision import widened
 from truefit.formula.terms import Part
@@ -30,10 +29,14 @@ class Layout:
     """
 
     def __init__(
-        self, model: Model, levels: Mapping[int, Sequence[Any]], *, every_level: bool = False
+        self,
+        compiled: CompiledFormula,
+        levels: Mapping[int, Sequence[Any]],
+        *,
+        every_level: bool = False,
     ) -> None:
-        self.model, self.levels = model, levels
-        self.terms = model.terms
+        self.compiled, self.levels = compiled, levels
+        self.terms = compiled.terms
         if every_level:
             self.terms = [tuple(Part(part.variable, False) for part in term) for term in self.terms]
         self.widths = [math.prod(map(self._width, term)) for term in self.terms]
@@ -59,7 +62,7 @@ class Layout:
 
     @cached_property
     def _naming(self) -> Naming:
-        return distinct_naming(self.model, self.levels)
+        return distinct_naming(self.compiled, self.levels)
 
     def positions_in(self, full: "Layout", codes: Mapping[int, np.ndarray]) -> list[int]:
         """Each column's position in a layout with every level, or -1 if that lacks it.
@@ -81,30 +84,29 @@ class Layout:
 
     def rows(
         self,
-        block: Block,
-        recurrences: Recurrences,
+        cases: Cases,
         codes: Mapping[int, np.ndarray],
         *,
         observed: bool,
     ) -> Rows:
-        model = self.model
-        rows = Rows(block.count, self.names, (), kept=block.kept, locate=block.locate)
-        rows.response_names = (model.response,)
+        compiled = self.compiled
+        rows = Rows(cases.count, self.names, (), kept=cases.kept, locate=cases.locate)
+        rows.response_names = (compiled.response,)
         with np.errstate(all="ignore"):
             evaluated = {
-                v: variable.evaluate(block, recurrences)
-                for v, variable in model.variables.items()
+                v: variable.evaluate(cases)
+                for v, variable in compiled.variables.items()
                 if isinstance(variable, Numeric)
             }
-            numbers = widened(model, evaluated)
+            numbers = widened(compiled, evaluated)
             if self.is_sparse:
                 self._fill_sparse(rows, numbers, codes)
             else:
                 self._fill_dense(rows, numbers, codes)
-            rows.offset = model.offset(block, recurrences)
+            rows.offset = compiled.offset(cases)
             if observed:
-                rows.responses = (model.response_less_offset(block, recurrences),)
-                rows.weights, rows.frequencies = block.weights, block.frequencies
+                rows.responses = (compiled.response_less_offset(cases),)
+                rows.weights, rows.frequencies = cases.weights, cases.frequencies
         return rows
 
     def _fill_dense(
@@ -178,24 +180,27 @@ class Layout:
         return product
 
     def _width(self, part: Part) -> int:
-        variable = self.model.variables[part.variable]
+        variable = self.compiled.variables[part.variable]
         if isinstance(variable, Numeric):
             return len(variable.suffixes)
         return max(len(self.levels[part.variable]) - part.contrasts, 0)
 
 
 def layout_of(
-    model: Model, levels: Mapping[int, tuple[str, ...] | range], *, every_level: bool = False
+    compiled: CompiledFormula,
+    levels: Mapping[int, tuple[str, ...] | range],
+    *,
+    every_level: bool = False,
 ) -> Layout:
     """Small layouts are kept, since making one takes a fair share of a small fit."""
     if sum(map(len, levels.values())) > 100:
-        return Layout(model, levels, every_level=every_level)
-    return _kept_layout(model, tuple(levels.items()), every_level)
+        return Layout(compiled, levels, every_level=every_level)
+    return _kept_layout(compiled, tuple(levels.items()), every_level)
 
 
 @lru_cache(maxsize=64)
-def _kept_layout(model: Model, levels: tuple[Any, ...], every_level: bool) -> Layout:
-    return Layout(model, dict(levels), every_level=every_level)
+def _kept_layout(compiled: CompiledFormula, levels: tuple[Any, ...], every_level: bool) -> Layout:
+    return Layout(compiled, dict(levels), every_level=every_level)
 
 
 def _compressed(entries: list[tuple[np.ndarray, Any, Any]], count: int) -> Sparse:

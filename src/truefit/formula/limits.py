@@ -15,14 +15,14 @@ MAX_DOT_LEVELS = MAX_COLUMNS  # of text that only `.` stands for
 
 
 def refuse_too_wide(layout: Layout) -> None:
-    _refuse_over(MAX_ROW_ENTRIES, "values in each row", layout.model.entries, layout)
+    _refuse_over(MAX_ROW_ENTRIES, "values in each row", layout.compiled.entries, layout)
     _refuse_over(MAX_DESIGN_COLUMNS, "columns", layout.widths, layout)
 
 
 def _refuse_over(limit: int, unit: str, by_term: Sequence[int], layout: Layout) -> None:
     if sum(by_term) > limit:
         most = max(by_term)
-        naming = plain_naming(layout.model, layout.levels)
+        naming = plain_naming(layout.compiled, layout.levels)
         name = naming.of_term(layout.terms[by_term.index(most)])
         name = name if len(name) <= 60 else f"{name[:60]}..."
         cause = f" The term {name!r} makes {most:,} or more." if most > 1 else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from truefit.formula.model import Model, display_name
+from truefit.formula.compiled import CompiledFormula, display_name
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 
@@ -14,7 +14,7 @@ _TERM_MARKS = re.compile(r"[:(\[]")
 
 
 class Naming(NamedTuple):
-    model: Model
+    compiled: CompiledFormula
     levels: Mapping[int, Sequence[Any]]
     stems: Mapping[int, str]  # by variable
 
@@ -28,27 +28,29 @@ class Naming(NamedTuple):
         return cells
 
     def _of_variable(self, position: int) -> list[str]:
-        stem, variable = self.stems[position], self.model.variables[position]
+        stem, variable = self.stems[position], self.compiled.variables[position]
         if isinstance(variable, Numeric):
             return [stem + suffix for suffix in variable.suffixes]
         return [f"{stem}[{level}]" for level in self.levels[position]]
 
 
-def plain_naming(model: Model, levels: Mapping[int, Sequence[Any]]) -> Naming:
+def plain_naming(compiled: CompiledFormula, levels: Mapping[int, Sequence[Any]]) -> Naming:
     """With no backticks, which serves for messages."""
-    return Naming(model, levels, {v: display_name(x.node) for v, x in model.variables.items()})
+    return Naming(
+        compiled, levels, {v: display_name(x.node) for v, x in compiled.variables.items()}
+    )
 
 
-def distinct_naming(model: Model, levels: Mapping[int, Sequence[Any]]) -> Naming:
+def distinct_naming(compiled: CompiledFormula, levels: Mapping[int, Sequence[Any]]) -> Naming:
     """Columns lose their backticks, unless they would then pass for something else."""
-    naming = plain_naming(model, levels)
+    naming = plain_naming(compiled, levels)
     stems = naming.stems
-    clashing = {v for v, stem in stems.items() if stem == "Intercept" and model.intercept}
-    unquoted = {v for v, x in model.variables.items() if stems[v] != x.node.text}
+    clashing = {v for v, stem in stems.items() if stem == "Intercept" and compiled.intercept}
+    unquoted = {v for v, x in compiled.variables.items() if stems[v] != x.node.text}
     if suspects := {v for v in unquoted if _TERM_MARKS.search(stems[v])}:
-        labels = [{naming.of_term(term), *naming.of_columns(term)} for term in model.terms]
+        labels = [{naming.of_term(term), *naming.of_columns(term)} for term in compiled.terms]
         uses = Counter(chain.from_iterable(labels))
-        for term, own in zip(model.terms, labels, strict=True):
+        for term, own in zip(compiled.terms, labels, strict=True):
             if any(uses[label] > 1 for label in own):
                 clashing |= suspects.intersection(part.variable for part in term)
     return naming._replace(stems={**stems, **{v: f"`{stems[v]}`" for v in clashing}})

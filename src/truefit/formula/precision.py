@@ -14,7 +14,7 @@ import numpy as np
 
 from truefit.base.rows import Rows
 from truefit.formula.arithmetic import as_float, is_narrow
-from truefit.formula.model import Model
+from truefit.formula.compiled import CompiledFormula
 from truefit.formula.variables import Numeric
 from truefit.moments.factorising import factorise
 from truefit.moments.summing import sum_rows
@@ -25,13 +25,13 @@ _SAMPLE_ROWS = 512
 _MOST_COMPARED = 200  # variables, which must be far fewer than the sample's rows
 
 
-def widened(model: Model, numbers: Numbers) -> Numbers:
+def widened(compiled: CompiledFormula, numbers: Numbers) -> Numbers:
     """In float64, each narrow variable that other terms are computed from, unless it is a rounded
     combination of other variables."""
     narrow = {v for v, columns in numbers.items() if is_narrow(columns[0].dtype)}
-    if not narrow or not (exact := narrow & _reused(model)):
+    if not narrow or not (exact := narrow & _reused(compiled)):
         return numbers
-    sources = _sources(model)
+    sources = _sources(compiled)
     names = set().union(*(sources[v] for v in exact))
     compared = {v: x[0] for v, x in numbers.items() if v in exact or not sources[v] & names}
     if 1 < len(compared) <= _MOST_COMPARED:
@@ -65,22 +65,22 @@ def _rounded_copies(columns: Mapping[int, np.ndarray], candidates: set[int]) -> 
 
 
 @lru_cache(maxsize=32)
-def _sources(model: Model) -> dict[int, set[str]]:
+def _sources(compiled: CompiledFormula) -> dict[int, set[str]]:
     """The data's columns that each numeric variable is made from."""
     return {
         v: {node.value for node in variable.node.walk() if node.form == "name"}
-        for v, variable in model.variables.items()
+        for v, variable in compiled.variables.items()
         if isinstance(variable, Numeric)
     }
 
 
 @lru_cache(maxsize=32)
-def _reused(model: Model) -> set[int]:
+def _reused(compiled: CompiledFormula) -> set[int]:
     """The variables that have powers, are multiplied by others, or share a column with others."""
-    sources = _sources(model)
+    sources = _sources(compiled)
     uses = Counter(name for names in sources.values() for name in names)
     reused = {v for v, names in sources.items() if any(uses[name] > 1 for name in names)}
-    for term, entries in zip(model.terms, model.entries, strict=True):
+    for term, entries in zip(compiled.terms, compiled.entries, strict=True):
         factors = [part.variable for part in term if part.variable in sources]
         if len(factors) > 1 or entries > 1:
             reused.update(factors)

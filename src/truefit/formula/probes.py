@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.formula.blocks import Block, Reading, read_blocks
+from truefit.formula.cases import Cases, Reading, complete_cases
 from truefit.formula.levels import Numbering
 from truefit.tables.columns.cells import CellReader, spread, stripped
 from truefit.tables.columns.kinds import choose_reader, may_hold_values
@@ -49,7 +49,7 @@ def _glance(head: pl.Series, question: Question) -> Glance:
 
 def spread_cells(name: str, table: Table) -> list[str]:
     """Some of the cells, from all along the column."""
-    return [x for block in _blocks(name, table) for x in spread(as_series(block.columns[name]))]
+    return [x for cases in _blocks(name, table) for x in spread(as_series(cases.columns[name]))]
 
 
 class Tally(NamedTuple):
@@ -62,8 +62,8 @@ class Tally(NamedTuple):
 def tally(name: str, most: int, table: Table) -> Tally | None:
     """None as soon as there are over `most` values."""
     numbering, counts = Numbering("text"), np.zeros(most, np.int64)
-    for block in _blocks(name, table):
-        codes = numbering.codes(block.columns[name])
+    for cases in _blocks(name, table):
+        codes = numbering.codes(cases.columns[name])
         if numbering.count > most:
             return None
         np.add.at(counts, codes, 1)
@@ -84,6 +84,6 @@ def mostly_unique(counts: np.ndarray) -> bool:
     return bool(unique >= _FEWEST_UNIQUE_LABELS and 2 * unique > counts.sum())
 
 
-def _blocks(name: str, table: Table) -> Iterator[Block]:
+def _blocks(name: str, table: Table) -> Iterator[Cases]:
     # Small blocks, since the first few usually settle the question.
-    return read_blocks(table, Reading({name: False}, {name: "text"}, "days", made_columns=128))
+    return complete_cases(table, Reading({name: False}, {name: "text"}, "days", made_columns=128))

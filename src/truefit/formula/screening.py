@@ -8,8 +8,8 @@ from truefit.base.errors import DataError, FormulaError, listed
 from truefit.formula import probes
 from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns
+from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
-from truefit.formula.model import Model, Roles, has_dot, model_of
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.columns.notation import PLAIN
 from truefit.tables.frames.lazy import LazyTable
@@ -17,7 +17,7 @@ from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
-_CROWDED = (
+_TOO_MANY_LEVELS = (
     f"text with over {MAX_DOT_LEVELS:,} values. Unless it is an identifier, name it to fit it"
 )
 
@@ -30,9 +30,11 @@ class Screening:
         self._kinds = self._columns.kinds
         self._found_unfit: dict[str, str] = {}
 
-    def leave_out(self, crowded: Iterable[str], empty: Iterable[str]) -> None:
+    def leave_out(self, too_many_levels: Iterable[str], empty: Iterable[str]) -> None:
         """Columns that a pass has found `.` unable to use."""
-        self._found_unfit |= dict.fromkeys(crowded, _CROWDED) | dict.fromkeys(empty, "no values")
+        self._found_unfit |= dict.fromkeys(too_many_levels, _TOO_MANY_LEVELS) | dict.fromkeys(
+            empty, "no values"
+        )
 
     def default_formula(self, roles: Roles) -> str:
         kinds = self._kinds
@@ -49,8 +51,8 @@ class Screening:
             )
         return f"{quoted(names[-1])} ~ ."
 
-    def model(self, formula: str, roles: Roles) -> tuple[Model, list[str]]:
-        """The model, and notes on what `.` leaves out."""
+    def compile(self, formula: str, roles: Roles) -> tuple[CompiledFormula, list[str]]:
+        """The compiled formula, and notes on what `.` leaves out."""
         mentions = _mentions(formula)
         columns, computed = self._columns, {*mentions.computed, *roles.counts}
         taken = {*mentions.left, *roles.counts, *roles.cluster}
@@ -61,18 +63,20 @@ class Screening:
         roles.check(self._kinds)
         dot, reasons = self._usable(offered, mentions.settled)
         notations = tuple(columns.notations.items())
-        model = model_of(formula, tuple(dot), tuple(self._kinds.items()), roles, notations)
-        for name, notation in model.notations.items():
-            if len(notation.symbols) > 1 and model.columns[name]:
+        compiled = compile_formula(
+            formula, tuple(dot), tuple(self._kinds.items()), roles, notations
+        )
+        for name, notation in compiled.notations.items():
+            if len(notation.symbols) > 1 and compiled.columns[name]:
                 symbols = listed([symbol or "no symbol" for symbol in notation.symbols])
                 raise DataError(
                     f"The files give {name!r} with {symbols}. Convert them to one unit."
                 )
         named = [
             category.node
-            for category in model.categories.values()
+            for category in compiled.categories.values()
             if category.node.form == "name" and category.kind == "text"
-            if not model.is_dotted(category)
+            if not compiled.is_dotted(category)
         ]
         for node in named:
             if reason := self._unfit_text(node.value, MAX_TEXT_LEVELS):
@@ -86,14 +90,14 @@ class Screening:
         left_out: dict[str, list[str]] = {}
         for name, reason in reasons.items():
             left_out.setdefault(reason, []).append(name)
-        return model, columns.notes(model.columns) + [
+        return compiled, columns.notes(compiled.columns) + [
             f"'.' leaves out {listed(names, 20)}, for holding {reason}."
             for reason, names in left_out.items()
         ]
 
-    def reconsider(self, model: Model, levels: Mapping[int, Sequence[str]]) -> bool:
+    def reconsider(self, compiled: CompiledFormula, levels: Mapping[int, Sequence[str]]) -> bool:
         """Whether the levels show that some text is no category, so that learning must restart."""
-        undeclared = {v: x for v, x in model.categories.items() if x.node.form == "name"}
+        undeclared = {v: x for v, x in compiled.categories.items() if x.node.form == "name"}
         return self._columns.reconsider({x.node.value: levels[v] for v, x in undeclared.items()})
 
     def _is_index(self, name: str) -> bool:
@@ -133,7 +137,7 @@ class Screening:
             [name], partial(probes.tally, name, most), partial(probes.merge_tallies, most)
         )
         if tally is None and most == MAX_DOT_LEVELS:
-            return _CROWDED
+            return _TOO_MANY_LEVELS
         if tally is None:
             return f"text with over {most:,} values, as an identifier or free text has"
         return _IDENTIFIER if probes.mostly_unique(tally.counts) else None

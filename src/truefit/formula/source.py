@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from truefit.base.rows import Rows
+from truefit.formula.compiled import Roles
 from truefit.formula.learning import learn
-from truefit.formula.model import Roles
 from truefit.model.source import Source
 from truefit.moments import Moments
 from truefit.moments.rereading import RereadRows

@@ -1,15 +1,13 @@
 """A design as plain JSON. The formula is kept as text and parsed again, so it can run no code."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 from truefit.base.errors import Error, FormulaError
+from truefit.formula.compiled import CompiledFormula, Roles
 from truefit.formula.dates import NANOSECONDS
-from truefit.formula.expressions import Recurrences
 from truefit.formula.layout import Layout
-from truefit.formula.model import Model, Roles
-from truefit.formula.transforms import Recurrence
+from truefit.formula.transforms.protocol import States
 from truefit.tables.columns.notation import PLAIN, Notation
 from truefit.tables.table import Kind
 
@@ -18,11 +16,11 @@ Check = Callable[[Any], bool]
 
 def write(
     layout: Layout,
-    recurrences: Recurrences,
+    states: States,
     date_unit: str,
     notes: Sequence[str],
 ) -> dict[str, Any]:
-    model = layout.model
+    model = layout.compiled
     return {
         "formula": model.source,
         "dot": list(model.dot),
@@ -31,11 +29,7 @@ def write(
         "frequencies": model.roles.frequencies,
         "cluster": list(model.roles.cluster),
         "levels": {x.node.text: list(layout.levels[v]) for v, x in model.categories.items()},
-        "transforms": {
-            text: learnt._asdict()
-            | {"centres": list(learnt.centres), "spreads": list(learnt.spreads)}
-            for text, learnt in recurrences.items()
-        },
+        "transforms": {text: state.to_json() for text, state in states.items()},
         "date_unit": date_unit,
         "predictors": list(layout.names),  # redundant, so that damage to the rest shows
         "notes": list(notes),
@@ -43,14 +37,16 @@ def write(
     }
 
 
-def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
+def read(record: Any) -> tuple[Layout, States, str, tuple[str, ...]]:
     _require(isinstance(record, dict), "design")
     for field, check in _FIELDS.items():
         _require(field in record and check(record[field]), field)
     roles = Roles(record["weights"], record["frequencies"], tuple(record["cluster"]))
     try:
         roles.check(record["kinds"])
-        model = Model(record["formula"], record["dot"], record["kinds"], roles, _notations(record))
+        model = CompiledFormula(
+            record["formula"], record["dot"], record["kinds"], roles, _notations(record)
+        )
     except FormulaError as error:
         raise Error(f"The saved model's formula is damaged. {error}") from None
 
@@ -62,14 +58,14 @@ def read(record: Any) -> tuple[Layout, Recurrences, str, tuple[str, ...]]:
     _require(layout.width == len(predictors) and layout.names == predictors, "predictors")
 
     _require(record["transforms"].keys() == model.transforms.keys(), "transforms")
-    recurrences = {}
-    for text, saved in record["transforms"].items():
-        centres, spreads = (tuple(map(float, saved[field])) for field in ("centres", "spreads"))
-        recurrences[text] = Recurrence(saved["origin"], float(saved["nobs"]), centres, spreads)
-        _require(recurrences[text].reaches(model.transforms[text].degree), "transforms")
+    try:
+        saved = record["transforms"].items()
+        states = {text: model.transforms[text].transform.restore(own) for text, own in saved}
+    except ValueError:
+        _require(False, "transforms")
     return (
         layout,
-        recurrences,
+        states,
         record["date_unit"],
         tuple(record["notes"]),
     )
@@ -109,12 +105,6 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) and value.encode(errors="replace").decode() == value
 
 
-def _is_number(value: Any) -> bool:
-    if type(value) is int:
-        return -(2**63) <= value < 2**64
-    return type(value) is float and abs(value) <= sys.float_info.max
-
-
 def _list_of(check: Check) -> Check:
     return lambda value: isinstance(value, list) and all(map(check, value))
 
@@ -144,14 +134,6 @@ def _is_notation(value: Any) -> bool:
     )
 
 
-def _is_recurrence(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and all(_is_number(value.get(field)) for field in ("origin", "nobs"))
-        and all(_list_of(_is_number)(value.get(field)) for field in ("centres", "spreads"))
-    )
-
-
 _FIELDS: dict[str, Check] = {
     "formula": _is_text,
     "dot": _are_texts,
@@ -160,7 +142,7 @@ _FIELDS: dict[str, Check] = {
     "frequencies": lambda value: value is None or _is_text(value),
     "cluster": _are_texts,
     "levels": _dict_of(_are_levels),
-    "transforms": _dict_of(_is_recurrence),
+    "transforms": lambda value: isinstance(value, dict),
     "date_unit": lambda value: _is_text(value) and value in NANOSECONDS,
     "predictors": _are_texts,
     "notes": _are_texts,

@@ -1,4 +1,4 @@
-"""What each variable of a formula is: a number, a set of polynomials, or a category."""
+"""What each variable of a formula is: one or more columns of numbers, or a category."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,33 +7,34 @@ import numpy as np
 import polars as pl
 
 from truefit.base.errors import listed
-from truefit.formula.blocks import Block
 from truefit.formula.calls import arguments, function_of, suggestion
-from truefit.formula.expressions import Compiler, Recurrences
+from truefit.formula.cases import Cases
+from truefit.formula.expressions import Compiler
 from truefit.formula.levels import Numbering
 from truefit.formula.literals import literal
 from truefit.formula.syntax import Node
+from truefit.formula.transforms import TRANSFORMS
 from truefit.tables.columns.values import Values
 from truefit.tables.table import Kind
 
 
 class Numeric(NamedTuple):
     node: Node
-    evaluate: Callable[[Block, Recurrences], list[np.ndarray]]
+    evaluate: Callable[[Cases], list[np.ndarray]]
     suffixes: tuple[str, ...]  # one for the name of each column
 
 
 class Category(NamedTuple):
     node: Node
-    evaluate: Callable[[Block, Recurrences], Values]
+    evaluate: Callable[[Cases], Values]
     kind: Kind
     column: str | None = None  # unless the labels are computed
     baseline: Node | None = None
     listing: Node | None = None  # the levels, where the formula gives their order
 
-    def labels(self, block: Block, recurrences: Recurrences) -> Values:
+    def labels(self, cases: Cases) -> Values:
         with np.errstate(all="ignore"):
-            return self.evaluate(block, recurrences)
+            return self.evaluate(cases)
 
     def order(self, numbering: Numbering) -> list[int]:
         """The codes in the order of the levels, of which the first is the baseline."""
@@ -71,27 +72,26 @@ def compile_variable(node: Node, compiler: Compiler) -> Variable:
     function = function_of(node)
     if function in ("factor", "relevel"):
         return _factor(node, compiler)
-    if function == "poly":
-        polynomials, degree = compiler.polynomial(node)
-        return Numeric(node, polynomials.evaluate, tuple(f"[{k + 1}]" for k in range(degree)))
+    if function in TRANSFORMS:
+        expression, suffixes = compiler.transformed(node)
+        if suffixes:
+            return Numeric(node, expression.evaluate, suffixes)
     if node.form == "name" and compiler.label_column(node) in ("text", "boolean"):
         return _category(node, node, compiler)
     expression = compiler.varying(node, numeric=False)
     if expression.kind in ("text", "boolean"):
         return _category(node, node, compiler)
-    if node.form == "name":  # the usual term, worth one call fewer
-        return Numeric(node, lambda block, _: [block.numbers(node.value)], ("",))
-    return Numeric(node, lambda block, learnt: [expression.evaluate(block, learnt)], ("",))
+    return Numeric(node, lambda cases: [expression.evaluate(cases)], ("",))
 
 
 def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
     if subject.form == "name":
         kind = compiler.label_column(subject)
-        return Category(node, lambda block, _: block.columns[subject.value], kind, subject.value)
+        return Category(node, lambda cases: cases.columns[subject.value], kind, subject.value)
     expression = compiler.varying(subject, numeric=False)
 
-    def evaluate(block: Block, recurrences: Recurrences) -> Values:
-        labels = expression.evaluate(block, recurrences)
+    def evaluate(cases: Cases) -> Values:
+        labels = expression.evaluate(cases)
         return labels.astype(bool) if expression.kind == "boolean" else labels
 
     return Category(

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from truefit.formula.calls import arguments
-from truefit.formula.model import display_name
+from truefit.formula.compiled import display_name
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import Expansion, expand
 from truefit.model.design import Design

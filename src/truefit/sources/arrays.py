@@ -144,7 +144,7 @@ def read_responses(y: Any, width: int | None = None) -> Numbers:
 
 
 def response_groups(y: Numbers) -> Iterator[Numbers]:
-    """Responses a few hundred at a time, because a summary grows with the square of its width."""
+    """Responses a few hundred at a time, because moments grow with the square of the width."""
     names = y.names or (None if y.width == 1 else numbered_names("y", y.width))
     for first in range(0, y.width, _RESPONSES_AT_ONCE):
         group = slice(first, min(first + _RESPONSES_AT_ONCE, y.width))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import truefit
 from truefit import GradientDescent
-from truefit.formula.model import Roles
+from truefit.formula.compiled import Roles
 from truefit.formula.source import TableSource
 from truefit.model.penalties import Ridge
 from truefit.solvers.descent import sampler, shuffling

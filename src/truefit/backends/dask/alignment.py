@@ -88,7 +88,7 @@ def check_shape(array: Any, label: str) -> None:
         raise DataError(f"The width of {label} is unknown. Call its compute_chunk_sizes() first.")
 
 
-def likeness(data: Any) -> Any:
+def without_rows(data: Any) -> Any:
     """Something in memory with the same columns, and no rows."""
     return data._meta if is_frame(data) else np.empty((0, *data.shape[1:]), data.dtype)
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from truefit.backends.dask import labels
-from truefit.backends.dask.alignment import Argument, Lazy, aligned, likeness
+from truefit.backends.dask.alignment import Argument, Lazy, aligned, without_rows
 from truefit.backends.dask.graphs import DaskPartitions
 from truefit.backends.dask.places import place, within_partition
 from truefit.backends.dask.source import DaskSource
@@ -29,7 +29,7 @@ from truefit.sources.numbers import Numbers, check_count, read_column
 
 def array_sources(arrays: Arrays, many: bool) -> Iterator[DaskSource]:
     x = Lazy(arrays.X, "X")
-    design = read_design(likeness(arrays.X), arrays.intercept)[1]
+    design = read_design(without_rows(arrays.X), arrays.intercept)[1]
     data = _Data(x, design, arrays.y, arrays.weights, arrays.frequencies, None if many else 1)
     if arrays.cluster is not None:
         data.add_clusters(arrays.cluster)
@@ -47,8 +47,8 @@ def array_sources(arrays: Arrays, many: bool) -> Iterator[DaskSource]:
 def batch_of(arrays: Arrays, design: ArrayDesign | None) -> Batch:
     x = Lazy(arrays.X, "X")
     if design:
-        design.match(likeness(arrays.X))
-    design = design or read_design(likeness(arrays.X), True)[1]
+        design.match(without_rows(arrays.X))
+    design = design or read_design(without_rows(arrays.X), True)[1]
     check_width(len(design.predictors))
     data = _Data(x, design, arrays.y, arrays.weights, arrays.frequencies, None)
     design, names, partitions = data.rows(None)
@@ -98,7 +98,7 @@ class _Data:
 
     def _response(self, y: Any, width: int | None) -> Argument:
         if labels.is_lazy(y):
-            lazy, self.responses = Lazy(y, "y"), read_responses(likeness(y), width)
+            lazy, self.responses = Lazy(y, "y"), read_responses(without_rows(y), width)
             return lazy
         whole = self.responses = read_responses(y, width)
         check_count(whole.count, "y", self._x.edges[-1])
@@ -109,7 +109,7 @@ class _Data:
     def _column(self, values: Any, label: str) -> Argument:
         if labels.is_lazy(values):
             lazy = Lazy(values, label)
-            read_column(likeness(values), label, 0)
+            read_column(without_rows(values), label, 0)
             return lazy
         return None if values is None else read_column(values, label, self._x.edges[-1]).__getitem__
 

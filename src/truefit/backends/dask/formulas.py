@@ -18,7 +18,7 @@ from truefit.base.errors import DataError, Error
 from truefit.base.paths import as_patterns
 from truefit.base.rows import Rows
 from truefit.formula import FormulaDesign, learn
-from truefit.formula.model import Roles
+from truefit.formula.compiled import Roles
 from truefit.moments import Moments
 from truefit.tables.files.stacked import few_notes
 from truefit.tables.options import FOR_ANY_TABLE, ReadOptions

@@ -12,7 +12,7 @@ from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from truefit.backends.dask.worker import Held, Parcel, run, run_with_polars
+from truefit.backends.dask.worker import PersistedBlocks, Pickled, run, run_with_polars
 
 _FAN_IN = 16
 # A function this small goes inside each task. As a shared input it would draw them to one worker.
@@ -40,7 +40,7 @@ class DaskPartitions:
     @classmethod
     def of(cls, values: Iterable[Any], client: Any) -> "DaskPartitions":
         """A partition for each value, which may name a file to read."""
-        return cls([(Parcel(each),) for each in values], client=client, runner=run_with_polars)
+        return cls([(Pickled(each),) for each in values], client=client, runner=run_with_polars)
 
     def expanded(self, function: Callable[[Any], Iterable[Any]]) -> "DaskPartitions":
         """With any number of blocks in place of each of these, made afresh in every pass."""
@@ -88,11 +88,11 @@ class DaskPartitions:
         work: Callable[..., Any],
         inputs: Sequence[tuple[Any, ...]],
     ) -> list[Any]:
-        name, parcel = f"truefit-{label}-{uuid.uuid4().hex}", Parcel(work)
-        function: Any = parcel
-        if len(parcel.payload) > _INLINE_BYTES and len(inputs) > 1:
+        name, pickled = f"truefit-{label}-{uuid.uuid4().hex}", Pickled(work)
+        function: Any = pickled
+        if len(pickled.payload) > _INLINE_BYTES and len(inputs) > 1:
             shared = f"function-{name}"
-            tasks[shared], function = DataNode(shared, parcel), TaskRef(shared)
+            tasks[shared], function = DataNode(shared, pickled), TaskRef(shared)
         keys = [(name, number) for number in range(len(inputs))]
         tasks |= {
             key: Task(key, self.runner, function, *each)
@@ -148,5 +148,7 @@ def _expand(
     return (made for block in read(*inputs) for made in function(block))
 
 
-def _hold(read: Callable[..., Iterable[Any]], function: Callable[[Any], Any], *inputs: Any) -> Held:
-    return Held(map(function, read(*inputs)))
+def _hold(
+    read: Callable[..., Iterable[Any]], function: Callable[[Any], Any], *inputs: Any
+) -> PersistedBlocks:
+    return PersistedBlocks(map(function, read(*inputs)))

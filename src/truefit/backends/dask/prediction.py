@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from truefit.backends.dask.alignment import Lazy, is_frame, likeness, with_headings
+from truefit.backends.dask.alignment import Lazy, is_frame, with_headings, without_rows
 from truefit.backends.dask.arrays import block_for_numpy
 from truefit.backends.dask.graphs import with_tasks
 from truefit.backends.dask.places import within_partition
-from truefit.backends.dask.worker import Parcel, run, run_with_polars
+from truefit.backends.dask.worker import Pickled, run, run_with_polars
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
@@ -45,7 +45,7 @@ def predict_lazily(design: Design, solution: Solution, data: Any, **options: Any
         raise DataError("A model with a formula predicts from a frame, whose columns have names.")
     lazy = None if is_frame(data) else Lazy(data, "X")
     # Wrong columns and options are refused now, not when the result is computed.
-    _values(design, predictor, likeness(data), **options)
+    _values(design, predictor, without_rows(data), **options)
     if lazy:
         return _over_array(partial(_of_block, design, predictor), lazy, data.chunks[0])
     if design.formula is None:
@@ -61,19 +61,19 @@ def _over_array(function: Callable[..., Any], lazy: Lazy, lengths: Sequence[Any]
     from dask.array import Array
     from dask.task_spec import Task
 
-    name, parcel = f"truefit-predict-{uuid.uuid4().hex}", Parcel(function)
-    tasks = {(name, k): Task((name, k), run, parcel, k, lazy.run(k)) for k in range(len(lengths))}
+    name, pickled = f"truefit-predict-{uuid.uuid4().hex}", Pickled(function)
+    tasks = {(name, k): Task((name, k), run, pickled, k, lazy.run(k)) for k in range(len(lengths))}
     return Array(with_tasks([lazy.graph], name, tasks), name, (lengths,), meta=np.empty(0))
 
 
 def _over_frame(runner: Callable[..., Any], function: Callable[..., Any], frame: Any) -> Any:
     meta = _as_series(np.empty(0), frame._meta)
-    work = Parcel(partial(_of_declared, function, frame.columns) if frame.ndim == 2 else function)
+    work = Pickled(partial(_of_declared, function, frame.columns) if frame.ndim == 2 else function)
     return frame.map_partitions(_of_partition, runner, work, meta=meta, enforce_metadata=False)
 
 
 def _of_partition(
-    frame: Any, runner: Callable[..., Any], function: Parcel, partition_info: Any = None
+    frame: Any, runner: Callable[..., Any], function: Pickled, partition_info: Any = None
 ) -> Any:
     return _as_series(runner(function, (partition_info or {}).get("number", 0), frame), frame)
 

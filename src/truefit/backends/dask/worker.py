@@ -15,7 +15,7 @@ from truefit.base.forks import has_lost_polars
 from truefit.base.subprocess_calls import hand_over
 
 
-class Parcel:
+class Pickled:
     """A value that is pickled once for all its tasks, and unpickled only where it is used."""
 
     def __init__(self, value: Any) -> None:
@@ -33,7 +33,7 @@ class Parcel:
         return len(self.payload)
 
 
-class Held:
+class PersistedBlocks:
     """Blocks kept on a worker. Dask goes by their size when it moves or spills data."""
 
     def __init__(self, blocks: Iterable[Any]) -> None:
@@ -43,14 +43,14 @@ class Held:
         return _array_bytes(self.blocks, set())
 
 
-def run(function: Parcel, *arguments: Any) -> Any:
+def run(function: Pickled, *arguments: Any) -> Any:
     """Call a function on this thread alone: Dask gives each of a worker's threads a task."""
     task: Callable[..., Any] = function.value
     with threads.alone():
-        return task(*(each.value if isinstance(each, Parcel) else each for each in arguments))
+        return task(*(each.value if isinstance(each, Pickled) else each for each in arguments))
 
 
-def run_with_polars(function: Parcel, *arguments: Any) -> Any:
+def run_with_polars(function: Pickled, *arguments: Any) -> Any:
     """As `run`, for a function that reads tables. Dask can be told to fork its workers."""
     _size_polars_pool()
     if has_lost_polars():

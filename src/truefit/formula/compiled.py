@@ -9,12 +9,13 @@ import numpy as np
 
 from truefit.base.errors import FormulaError
 from truefit.formula.arithmetic import as_float, subtract
-from truefit.formula.blocks import Block, Reading
 from truefit.formula.calls import arguments
-from truefit.formula.expressions import Compiler, Recurrences, check_name, unknown_column
+from truefit.formula.cases import Cases, Reading
+from truefit.formula.expressions import Compiler, check_name, unknown_column
 from truefit.formula.levels import Numbering
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import code, expand
+from truefit.formula.transforms.protocol import States
 from truefit.formula.variables import Category, Numeric, compile_variable
 from truefit.tables.columns.notation import PLAIN, Notation, Notations
 from truefit.tables.table import Kind
@@ -40,7 +41,7 @@ class Roles(NamedTuple):
                 raise FormulaError(f"Weights and frequencies are numbers, but {name!r} is not.")
 
 
-class Model:
+class CompiledFormula:
     """Never changed once made, since fits share it."""
 
     def __init__(
@@ -92,7 +93,7 @@ class Model:
             if numeric and kinds[name] in ("date", "duration")
         ]
 
-        self.formula = f"{self.left.text} ~ {right.text}"
+        self.text = f"{self.left.text} ~ {right.text}"
         if has_dot(right):
             written = [
                 ":".join(self.variables[v].node.text for v in term) for term in expansion.terms
@@ -100,10 +101,10 @@ class Model:
             written = (
                 ([] if self.intercept else ["0"]) + written + [n.text for n in expansion.offsets]
             )
-            self.formula = f"{self.left.text} ~ {' + '.join(written) or '1'}"
+            self.text = f"{self.left.text} ~ {' + '.join(written) or '1'}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.source, self.dot, self.kinds, self.roles, self.notations)
+        return CompiledFormula, (self.source, self.dot, self.kinds, self.roles, self.notations)
 
     @property
     def response(self) -> str:
@@ -135,7 +136,7 @@ class Model:
             else:
                 compile_variable(node, Compiler(kinds))
 
-    def reading(self, date_unit: str, *, observed: bool) -> Reading:
+    def reading(self, date_unit: str, states: States, *, observed: bool) -> Reading:
         columns = self.columns if observed else self.predictor_columns
         weights, frequencies, _ = self.roles if observed else Roles()
         return Reading(
@@ -146,17 +147,18 @@ class Model:
             weights,
             frequencies,
             self.notations,
+            states,
         )
 
-    def offset(self, block: Block, recurrences: Recurrences) -> np.ndarray | None:
+    def offset(self, cases: Cases) -> np.ndarray | None:
         if not self._offsets:
             return None
-        return as_float(sum(as_float(x.evaluate(block, recurrences)) for x in self._offsets))
+        return as_float(sum(as_float(x.evaluate(cases)) for x in self._offsets))
 
-    def response_less_offset(self, block: Block, recurrences: Recurrences) -> np.ndarray:
-        response = self._response.evaluate(block, recurrences)
+    def response_less_offset(self, cases: Cases) -> np.ndarray:
+        response = self._response.evaluate(cases)
         for offset in self._offsets:
-            response = subtract(response, offset.evaluate(block, recurrences))
+            response = subtract(response, offset.evaluate(cases))
         return as_float(response) if response.dtype.kind == "b" else response
 
     def _count_made_columns(self, widths: Mapping[int, int]) -> int:
@@ -170,17 +172,17 @@ class Model:
 
 
 @lru_cache(maxsize=32)
-def model_of(
+def compile_formula(
     source: str,
     dot: tuple[str, ...],
     kinds: tuple[tuple[str, Kind], ...],
     roles: Roles,
     notations: tuple[tuple[str, Notation], ...],
-) -> Model:
+) -> CompiledFormula:
     """Compiling a formula takes far longer than a small fit, and is often asked for again."""
-    model = Model(source, dot, dict(kinds), roles, dict(notations))
-    model.check_removed(dict(kinds))
-    return model
+    compiled = CompiledFormula(source, dot, dict(kinds), roles, dict(notations))
+    compiled.check_removed(dict(kinds))
+    return compiled
 
 
 def has_dot(node: Node) -> bool:

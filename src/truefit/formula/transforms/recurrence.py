@@ -1,6 +1,7 @@
-"""center, scale and poly: all three are read off the orthogonal polynomials of a variable."""
+"""The three-term recurrence of a variable's orthogonal polynomials, learnt in one pass."""
 
 import math
+import sys
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -8,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.formula.arithmetic import as_float, subtract
+from truefit.formula.transforms.protocol import Learner
 from truefit.kernels.lanczos import lanczos
 from truefit.kernels.lanes import LANES
 
-MAX_DEGREE = 30
 _ROWS_IN_CACHE = 16_384
 _HEAD = 255  # rows that nearly always show a typical value, and enough different ones
 
@@ -27,6 +28,18 @@ class Recurrence(NamedTuple):
     centres: tuple[float, ...]
     spreads: tuple[float, ...]
 
+    def to_json(self) -> dict[str, Any]:
+        centres, spreads = list(self.centres), list(self.spreads)
+        return {"origin": self.origin, "nobs": self.nobs, "centres": centres, "spreads": spreads}
+
+    @classmethod
+    def from_json(cls, record: Any) -> "Recurrence":
+        match record:
+            case {"origin": origin, "nobs": nobs, "centres": [*centres], "spreads": [*spreads]}:
+                if all(map(_is_number, (origin, nobs, *centres, *spreads))):
+                    return cls(origin, nobs, tuple(map(float, centres)), tuple(map(float, spreads)))
+        raise ValueError("It is no recurrence.")
+
     def reaches(self, degree: int) -> bool:
         """Whether it defines the polynomials up to `degree`."""
         return (
@@ -39,15 +52,6 @@ class Recurrence(NamedTuple):
     def centred(self, x: np.ndarray) -> np.ndarray:
         z = _shifted(x, self.origin)
         return np.subtract(z, self.centres[0], out=z)
-
-    def scaled(self, x: np.ndarray, centre: bool) -> np.ndarray:
-        """As R's scale, which divides an uncentred variable by its root mean square."""
-        correction = math.sqrt(self.nobs / (self.nobs - 1))
-        if centre:
-            return self.centred(x) / (self.spreads[0] * correction)
-        return as_float(x) / (
-            math.hypot(self.origin + self.centres[0], self.spreads[0]) * correction
-        )
 
     def polynomials(self, x: np.ndarray) -> list[np.ndarray]:
         z = _shifted(x, self.origin)
@@ -62,7 +66,7 @@ class Recurrence(NamedTuple):
         return columns[1:]
 
 
-class RecurrenceLearner:
+class RecurrenceLearner(Learner):
     """Learns a recurrence up to `degree` in one pass, without forming powers.
 
     The tridiagonal matrix of the recurrence has the same moments as the rows seen so far, so it
@@ -85,9 +89,8 @@ class RecurrenceLearner:
                 self._meet(x[rows][some], z[some])
             self._fold([self.recurrence], z, None if frequencies is None else frequencies[rows])
 
-    def merge(self, other: "RecurrenceLearner") -> "RecurrenceLearner":
-        """What both sets of rows teach. Neither learner is changed."""
-        heavy, light = sorted((self, other), key=lambda side: -side.recurrence.nobs)
+    def merge(self, later: "RecurrenceLearner") -> "RecurrenceLearner":
+        heavy, light = sorted((self, later), key=lambda side: -side.recurrence.nobs)
         if not light.recurrence.nobs:
             return heavy
         both, origin = RecurrenceLearner(self._size - 1), heavy.recurrence.origin
@@ -127,6 +130,12 @@ class RecurrenceLearner:
         found = lanczos(diagonal, beside, basis, centres, spreads)
         learnt = tuple(centres[:found].tolist()), tuple(spreads[: found - 1].tolist())
         self.recurrence = Recurrence(olds[0].origin, nobs, *learnt)
+
+
+def _is_number(value: Any) -> bool:
+    if type(value) is int:
+        return -(2**63) <= value < 2**64
+    return type(value) is float and abs(value) <= sys.float_info.max
 
 
 def _shifted(x: np.ndarray, origin: float) -> np.ndarray:

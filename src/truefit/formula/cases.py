@@ -1,4 +1,4 @@
-"""A table's rows in blocks of a bounded size, reduced to those that can be used."""
+"""A table's complete cases, in blocks of a bounded size."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from truefit.base.errors import DataError
 from truefit.formula import dates, gaps
+from truefit.formula.transforms.protocol import States
 from truefit.tables.columns.meaning import as_meant
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.values import Slice, Values, kind_of, plain
@@ -27,11 +28,12 @@ class Reading(NamedTuple):
     weights: str | None = None
     frequencies: str | None = None
     notations: Notations = {}
+    states: States = {}  # of the transforms, so far as they have been learnt
 
 
 @dataclass(slots=True)
-class Block:
-    """Complete rows with a positive weight."""
+class Cases:
+    """A block of rows that have every value and a positive weight, as the table's columns."""
 
     reading: Reading
     columns: dict[str, Values]
@@ -65,13 +67,13 @@ class Block:
             f"but has {values.item(0)!r} in {self.locate(0)}."
         )
 
-    def part(self, start: int, stop: int) -> "Block":
+    def part(self, start: int, stop: int) -> "Cases":
         """Views of some of the rows, with no record of any that were left out."""
         if stop - start == self.count:
             return self
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         locate = self.locate
-        return Block(self.reading, columns, stop - start, lambda row: locate(start + row))
+        return Cases(self.reading, columns, stop - start, lambda row: locate(start + row))
 
     def keep(self, mask: np.ndarray) -> None:
         rows, locate = np.flatnonzero(mask), self.locate
@@ -83,7 +85,9 @@ class Block:
             self.kept[self.kept.copy()] = mask
 
 
-def read_blocks(table: Table, reading: Reading, *, allow_infinity: bool = False) -> Iterator[Block]:
+def complete_cases(
+    table: Table, reading: Reading, *, allow_infinity: bool = False
+) -> Iterator[Cases]:
     for columns, height, locate, is_whole in _slices(table, reading):
         for name, values in columns.items():
             if not isinstance(values, np.ndarray) or name in reading.notations:
@@ -96,15 +100,15 @@ def read_blocks(table: Table, reading: Reading, *, allow_infinity: bool = False)
         is_copied = doubtful or reading.weights or reading.frequencies
         made = reading.made_columns + (len(columns) if is_copied else 0)
         step = max(_MOST_MADE_VALUES // made, 256) if made else max(height, 1)
-        whole = Block(reading, columns, height, locate, is_whole)
+        whole = Cases(reading, columns, height, locate, is_whole)
         for start in range(0, height, step):
-            block = whole.part(start, min(start + step, height))
+            cases = whole.part(start, min(start + step, height))
             if doubtful:
-                _drop_incomplete(block, doubtful)
-            _drop_weightless(block)
+                _drop_incomplete(cases, doubtful)
+            _drop_weightless(cases)
             if not allow_infinity:
-                _refuse_infinity(block, doubtful)
-            yield block
+                _refuse_infinity(cases, doubtful)
+            yield cases
 
 
 def _slices(table: Table, reading: Reading) -> Iterator[Slice]:
@@ -127,34 +131,34 @@ def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
     return own not in ("date", "boolean") or learnt == "text"
 
 
-def _drop_incomplete(block: Block, names: list[str]) -> None:
-    complete, block.missing = gaps.complete_rows(
-        {name: block.columns[name] for name in names}, block.count
+def _drop_incomplete(cases: Cases, names: list[str]) -> None:
+    complete, cases.missing = gaps.complete_rows(
+        {name: cases.columns[name] for name in names}, cases.count
     )
-    if block.missing:
-        block.keep(complete)
-        block.incomplete = len(complete) - block.count
+    if cases.missing:
+        cases.keep(complete)
+        cases.incomplete = len(complete) - cases.count
     else:  # the nulls were all in other blocks
         for name in names:
-            values = block.columns[name]
-            block.columns[name] = values if isinstance(values, np.ndarray) else plain(values)
+            values = cases.columns[name]
+            cases.columns[name] = values if isinstance(values, np.ndarray) else plain(values)
 
 
-def _drop_weightless(block: Block) -> None:
-    for name in (block.reading.weights, block.reading.frequencies):
-        if name is not None and block.count and (weights := block.numbers(name)).min() <= 0:
+def _drop_weightless(cases: Cases) -> None:
+    for name in (cases.reading.weights, cases.reading.frequencies):
+        if name is not None and cases.count and (weights := cases.numbers(name)).min() <= 0:
             if weights.min() < 0:
                 row = int((weights < 0).argmax())
                 raise DataError(
                     f"Weights and frequencies cannot be negative, but {name!r} is "
-                    f"{weights[row]:g} in {block.locate(row)}."
+                    f"{weights[row]:g} in {cases.locate(row)}."
                 )
-            block.keep(weights > 0)
+            cases.keep(weights > 0)
 
 
-def _refuse_infinity(block: Block, names: list[str]) -> None:
-    numeric = {name: block.columns[name] for name in names if block.reading.columns[name]}
-    for name in gaps.doubtful_columns(numeric, block.count) if numeric else ():
-        if (infinite := np.isinf(block.columns[name])).any():
-            place = block.locate(int(infinite.argmax()))
+def _refuse_infinity(cases: Cases, names: list[str]) -> None:
+    numeric = {name: cases.columns[name] for name in names if cases.reading.columns[name]}
+    for name in gaps.doubtful_columns(numeric, cases.count) if numeric else ():
+        if (infinite := np.isinf(cases.columns[name])).any():
+            place = cases.locate(int(infinite.argmax()))
             raise DataError(f"The column {name!r} is infinite in {place}.")
