@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from truefit.backends.protocol import Backend, Batch
+from truefit.backends.protocol import Backend, BatchMoments
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability
 from truefit.inference.prediction import over_rows
@@ -39,9 +39,9 @@ class HostBackend(Backend):
 
         return TableSource(formula, open_table(data, **reading), roles)
 
-    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> Batch:
+    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
         design, rows = read_batch(arrays, design)
-        return Batch(design, tuple(rows.response_names), batch_moments(rows))
+        return BatchMoments(design, tuple(rows.response_names), batch_moments(rows))
 
     def predict(
         self, design: Design, solution: Solution, data: Any, reading: Mapping[str, Any]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from truefit.formula.compiled import Roles
 
 
-class Batch(NamedTuple):
+class BatchMoments(NamedTuple):
     """Rows that will not be read again, as moments that are fit to be merged with any others."""
 
     design: ArrayDesign
@@ -31,7 +31,7 @@ class Backend(Protocol):
     ) -> Source:
         """`reading` holds the reader's options."""
 
-    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> Batch:
+    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
         """With its columns matched to those of the batches before it, if there were any."""
 
     def predict(

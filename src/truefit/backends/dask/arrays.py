@@ -11,7 +11,7 @@ from truefit.backends.dask.alignment import Argument, Lazy, aligned, without_row
 from truefit.backends.dask.graphs import DaskPartitions
 from truefit.backends.dask.places import place, within_partition
 from truefit.backends.dask.source import DaskSource
-from truefit.backends.protocol import Batch
+from truefit.backends.protocol import BatchMoments
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.moments import Moments, batch_moments
@@ -44,7 +44,7 @@ def array_sources(arrays: Arrays, many: bool) -> Iterator[DaskSource]:
         )
 
 
-def batch_of(arrays: Arrays, design: ArrayDesign | None) -> Batch:
+def batch_of(arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
     x = Lazy(arrays.X, "X")
     if design:
         design.match(without_rows(arrays.X))
@@ -52,7 +52,7 @@ def batch_of(arrays: Arrays, design: ArrayDesign | None) -> Batch:
     check_width(len(design.predictors))
     data = _Data(x, design, arrays.y, arrays.weights, arrays.frequencies, None)
     design, names, partitions = data.rows(None)
-    return Batch(design, tuple(names), partitions.fold(batch_moments, Moments.merge))
+    return BatchMoments(design, tuple(names), partitions.fold(batch_moments, Moments.merge))
 
 
 def block_for_numpy(block: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from truefit.backends.dask.arrays import array_sources, batch_of
 from truefit.backends.dask.prediction import predict_lazily
-from truefit.backends.protocol import Backend, Batch
+from truefit.backends.protocol import Backend, BatchMoments
 from truefit.base.errors import Error
 from truefit.model.design import Design
 from truefit.model.solution import Solution
@@ -37,7 +37,7 @@ class DaskBackend(Backend):
 
         return table_source(formula, data, roles, self.client, reading)
 
-    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> Batch:
+    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
         return batch_of(arrays, design)
 
     def predict(

@@ -10,7 +10,7 @@ from truefit.backends.device.prediction import predict_on_device
 from truefit.backends.device.source import DeviceSource
 from truefit.backends.device.summing import sum_rows
 from truefit.backends.host import HostBackend, read_batch
-from truefit.backends.protocol import Batch
+from truefit.backends.protocol import BatchMoments
 from truefit.base.errors import DataError
 from truefit.model.design import Design
 from truefit.model.solution import Solution
@@ -48,7 +48,7 @@ class DeviceBackend(HostBackend):
             own = rows.with_responses(first, first := first + group.width)
             yield DeviceSource([replace(design, response=name) for name in own.response_names], own)
 
-    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> Batch:
+    def batch(self, arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
         inputs = Inputs(arrays.X)
         design, checked = read_batch(_readable(inputs, arrays), design)
         if inputs.place is None or not checked.count:
@@ -58,7 +58,7 @@ class DeviceBackend(HostBackend):
             moments = sum_rows(rows, exact=False)
             if not is_accurate_in_every_direction(moments):
                 moments = sum_rows(rows, exact=True)
-        return Batch(design, tuple(checked.response_names), moments)
+        return BatchMoments(design, tuple(checked.response_names), moments)
 
     def predict(
         self, design: Design, solution: Solution, data: Any, reading: Mapping[str, Any]
