@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from truefit.accumulator import Accumulator
     from truefit.api.calls import fit, fit_many, lm
     from truefit.api.comparison import Comparison, compare
+    from truefit.api.loading import load
     from truefit.api.loss import loss_and_gradient
     from truefit.model.descent_settings import GradientDescent
     from truefit.model.iterative_settings import Iterative
     from truefit.result import Fit
-    from truefit.storage.model_file import load
 
 __version__ = "0.2.0"
 
@@ -36,7 +36,7 @@ _HOMES = {
     "fit": "api.calls",
     "fit_many": "api.calls",
     "lm": "api.calls",
-    "load": "storage.model_file",
+    "load": "api.loading",
     "loss_and_gradient": "api.loss",
 }
 

@@ -8,7 +8,7 @@ from truefit.api.fitting import fit_source
 from truefit.api.options import RidgeChoice, read_arrays, read_options
 from truefit.backends.selection import backend_for
 from truefit.base.arguments import check_flag
-from truefit.base.errors import DataError, Error, listed
+from truefit.base.errors import DataError, Error
 from truefit.model.options import Collinear, Options
 from truefit.model.penalties import Ridge
 from truefit.model.solution import Solution
@@ -17,68 +17,109 @@ from truefit.moments.precision import has_digits_to_spare, is_accurate_in_every_
 from truefit.result import Fit
 from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.solvers.registry import SolverChoice
+from truefit.sources.accumulated import Accumulated, Unverified
 from truefit.sources.arrays import ArrayDesign
 from truefit.sources.memory import MomentsSource
-
-# A resumed fit checked its moments only for its own use. Other uses may need more of these.
-_SLOPES, _RESIDUALS, _CENTRED_RESIDUALS = "slopes", "residuals", "residuals with an intercept"
+from truefit.storage.pickles import accumulator_state, restore_accumulator
 
 
 class Accumulator:
-    """The moments of rows, whose size depends on the columns alone.
+    """An exact fit on rows that arrive in batches and are not kept.
 
-    Any split of the rows into batches, in any order, gives the same fit to the promised digits.
-    A batch that is refused leaves it unchanged. It can be pickled, and shared between threads.
+    It holds the rows' moments, whose size depends on the columns alone. Any split of the rows into
+    batches, in any order, gives the same fit to the promised digits. A batch that is refused
+    leaves it unchanged. It can be shared between threads, and later releases open its pickles.
+
+    Examples:
+        >>> accumulator = truefit.Accumulator()
+        >>> for x, y in [([1, 2], [3, 5]), ([3, 4, 5], [7, 9, 11])]:
+        ...     accumulator.add(x, y)
+        <Accumulator: 2 observations of 1 predictor>
+        <Accumulator: 5 observations of 1 predictor>
+        >>> accumulator.fit().params
+        array([1., 2.])
     """
 
     def __init__(self) -> None:
-        self._design: ArrayDesign | None = None
-        self._responses: tuple[str, ...] = ()
-        self._moments: Moments | None = None
-        self._doubts: frozenset[str] = frozenset()
+        self._accumulated: Accumulated | None = None  # replaced whole, so readers need no lock
         self._lock = threading.Lock()
 
     @classmethod
     def resume(cls, fit: Fit, *others: Fit) -> "Accumulator":
-        """Go on from a direct fit on arrays, or from all the fits of one call to `fit_many`."""
-        factor, accumulator, fits = fit.solution.factor, cls(), (fit, *others)
-        if not factor or not isinstance(fit.design, ArrayDesign):
-            raise Error(
-                "Rows can be added only to a direct fit on arrays, which has their moments."
-            )
-        if any(each.solution.factor is not factor for each in others):
-            raise Error(
-                "These fits do not share their moments, so rows cannot be added to them together."
-            )
-        predictors = factor.moments.predictors
-        moments = factor.moments.take(
-            range(predictors), [each.solution.target - 1 - predictors for each in fits]
-        )
-        responses = tuple(each.design.response for each in fits)
-        accumulator._absorb(fit.design, responses, moments, _doubts_of(fit, moments))
+        """Go on from a fit, without its rows.
+
+        Args:
+            fit: A direct fit on arrays. It may have been saved or pickled.
+            *others: Further fits from the same call to `fit_many`, or pickled together with it.
+
+        Returns:
+            A new accumulator that has seen the fit's rows, with a response for each fit.
+
+        Raises:
+            Error: The fit has a formula or came from another solver, or the fits came from
+                different calls.
+
+        Examples:
+            >>> fit = truefit.fit([1, 2, 3], [3, 5, 7])
+            >>> truefit.Accumulator.resume(fit).add([4], [19]).fit().params
+            array([-4.,  5.])
+        """
+        accumulator = cls()
+        accumulator._accumulated = _accumulated_by([fit, *others])
         return accumulator
 
     @property
     def nobs(self) -> int:
-        """The observations so far."""
-        return self._moments.nobs if self._moments else 0
+        """The observations so far: rows of weight above zero, counted by their frequencies."""
+        return self._accumulated.moments.nobs if self._accumulated else 0
 
     def add(self, X: Any, y: Any, weights: Any = None, *, frequencies: Any = None) -> "Accumulator":
-        """Take in a batch. A frame's columns are matched by name to the first batch's."""
+        """Take in a batch of rows.
+
+        Args:
+            X: The predictors, as for `truefit.fit`. A frame's columns are matched by name to the
+                first batch's.
+            y: The response, or a column for each of several.
+            weights: Precision weights. A row of weight 0 is not an observation.
+            frequencies: How many times each row occurred.
+
+        Returns:
+            This accumulator.
+
+        Raises:
+            DataError: A value is missing or infinite, a weight is negative, the lengths differ, or
+                the columns are not the first batch's.
+
+        Examples:
+            >>> truefit.Accumulator().add([1, 2], [3, 5], frequencies=[10, 20]).nobs
+            30
+        """
         arrays = read_arrays(X, y, weights=weights, frequencies=frequencies)
-        self._absorb(*backend_for(X).batch(arrays, self._design))
-        return self
+        design = self._accumulated.design if self._accumulated else None
+        return self._take_in(Accumulated(*backend_for(X).batch(arrays, design)))
 
     def merge(self, other: "Accumulator") -> "Accumulator":
-        """Take in the rows that another has seen. The other is unchanged."""
+        """Take in the rows that another accumulator has seen.
+
+        Args:
+            other: One with the same columns. It is left unchanged.
+
+        Returns:
+            This accumulator.
+
+        Raises:
+            DataError: The columns differ.
+            Error: `other` is not an accumulator.
+
+        Examples:
+            >>> north = truefit.Accumulator().add([1, 2], [3, 5])
+            >>> south = truefit.Accumulator().add([3, 4], [7, 9])
+            >>> north.merge(south).nobs
+            4
+        """
         if not isinstance(other, Accumulator):
             raise Error(f"An Accumulator merges with another, not with {type(other).__name__}.")
-        with other._lock:
-            design, responses, moments = other._design, other._responses, other._moments
-            doubts = other._doubts
-        if design and moments:
-            self._absorb(design, responses, moments, doubts)
-        return self
+        return self._take_in(other._accumulated) if other._accumulated else self
 
     def fit(
         self,
@@ -89,13 +130,31 @@ class Accumulator:
         positive: bool = False,
         collinear: Collinear = "auto",
     ) -> Fit:
-        """The fit on all the rows so far. The options are those of `truefit.fit`."""
-        if len(self._responses) > 1:
-            raise DataError(f"There are {len(self._responses)} responses, so use fit_many.")
-        return self._fit(
-            intercept,
-            read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear),
-        )[0]
+        """Fit all the rows so far. More may be added afterwards.
+
+        Args:
+            intercept: Whether to fit one.
+            solver: "auto", "direct", or batch descent. The others need the rows.
+            ridge: The penalty, as for `truefit.fit`.
+            positive: Keep every slope at 0 or above.
+            collinear: What to do with columns that others reproduce, as for `truefit.fit`.
+
+        Returns:
+            The fit, with classical standard errors: other kinds need the rows.
+
+        Raises:
+            DataError: There are no rows or several responses, or a fit that this was resumed from
+                kept moments too coarse for these options.
+            Error: An option is not valid, or the solver cannot honour it.
+
+        Examples:
+            >>> truefit.Accumulator().add([1, 2, 3], [2, 4, 6]).fit(intercept=False).params
+            array([2.])
+        """
+        if self._accumulated and (count := len(self._accumulated.responses)) > 1:
+            raise DataError(f"There are {count} responses, so use fit_many.")
+        options = read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear)
+        return self._fit(intercept, options)[0]
 
     def fit_many(
         self,
@@ -106,68 +165,66 @@ class Accumulator:
         positive: bool = False,
         collinear: Collinear = "auto",
     ) -> list[Fit]:
-        """A fit for each column of `y`."""
-        return self._fit(
-            intercept,
-            read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear),
-        )
+        """Fit each response on all the rows so far.
+
+        Args:
+            intercept: Whether to fit one.
+            solver: "auto", "direct", or batch descent. The others need the rows.
+            ridge: The penalty, as for `truefit.fit`.
+            positive: Keep every slope at 0 or above.
+            collinear: What to do with columns that others reproduce, as for `truefit.fit`.
+
+        Returns:
+            A fit for each column of `y`.
+
+        Raises:
+            DataError: There are no rows, or a fit that this was resumed from kept moments too
+                coarse for these options.
+            Error: An option is not valid, or the solver cannot honour it.
+
+        Examples:
+            >>> accumulator = truefit.Accumulator().add([1, 2, 3], [[3, 0], [5, -1], [7, -2]])
+            >>> [fit.slopes for fit in accumulator.fit_many()]
+            [array([2.]), array([-1.])]
+        """
+        options = read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear)
+        return self._fit(intercept, options)
 
     def _fit(self, intercept: bool, options: Options) -> list[Fit]:
         check_flag("intercept", intercept)
-        with self._lock:
-            design, responses, moments = self._design, self._responses, self._moments
-            doubts = self._doubts
-        if not design or not moments or not moments.nobs:
+        seen = self._accumulated
+        if not seen or not seen.moments.nobs:
             raise DataError(
                 "There are no rows to fit: none with a weight above zero has been added."
             )
-        designs = [replace(design, intercept=bool(intercept), response=name) for name in responses]
-        fits = fit_source(MomentsSource(designs, moments.centred()), options)
-        if not all(_is_sound(fit.solution, doubts) for fit in fits):
+        design = replace(seen.design, intercept=bool(intercept))
+        designs = [replace(design, response=name) for name in seen.responses]
+        fits = fit_source(MomentsSource(designs, seen.moments.centred()), options)
+        if not all(_is_sound(fit.solution, seen.unverified) for fit in fits):
             raise DataError(
-                "This fit needs more precise sums than were kept by the fit that it goes on from, "
-                "whose columns are nearly collinear or fit almost perfectly. Give all the rows to "
-                "a new Accumulator, or to partial_fit from the start."
+                "This fit needs more precise moments than were kept by the fit that it goes on "
+                "from, whose columns are nearly collinear or fit almost perfectly. Give all the "
+                "rows to a new Accumulator, or to partial_fit from the start."
             )
         return fits
 
-    def _absorb(
-        self,
-        design: ArrayDesign,
-        responses: tuple[str, ...],
-        moments: Moments,
-        doubts: frozenset[str] = frozenset(),
-    ) -> None:
-        """Nothing changes until all is known to be in order."""
+    def _take_in(self, more: Accumulated) -> "Accumulator":
         with self._lock:
-            mine = self._design
-            if not mine or not self._moments:
-                self._design, self._responses, self._moments = design, responses, moments
-                self._doubts = doubts
-                return
-            if len(responses) != len(self._responses):
-                raise DataError(
-                    f"y has {len(responses)} columns here, but {len(self._responses)} before."
-                )
-            if design.predictors != mine.predictors or design.time_units != mine.time_units:
-                moments = moments.take(_order(mine, design))
-            if responses != self._responses and set(responses) == set(self._responses):
-                order = [responses.index(name) for name in self._responses]
-                moments = moments.take(range(moments.predictors), order)
-            self._moments, self._doubts = self._moments.merge(moments), self._doubts | doubts
-            if design.needs != mine.needs:
-                self._design = replace(mine, needs=tuple(sorted({*mine.needs, *design.needs})))
+            self._accumulated = self._accumulated.merge(more) if self._accumulated else more
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return accumulator_state(self._accumulated)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        self._accumulated, self._lock = restore_accumulator(state), threading.Lock()
 
     def __repr__(self) -> str:
-        predictors = len(self._design.predictors) if self._design else 0
-        return f"<Accumulator: {self.nobs:,} observations of {predictors} predictors>"
+        predictors = len(self._accumulated.design.predictors) if self._accumulated else 0
+        return (
+            f"<Accumulator: {self.nobs:,} observation{'s' * (self.nobs != 1)} "
+            f"of {predictors:,} predictor{'s' * (predictors != 1)}>"
+        )
 
 
 def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumulator | None:
@@ -175,47 +232,50 @@ def finer_accumulator(fits: list[Fit], X: Any, y: Any, weights: Any) -> Accumula
     solutions, factor = [fit.solution for fit in fits], fits[0].solution.factor
     if not factor or factor.moments.is_exact or solutions[-1].factor is not factor:
         return None
-    doubts: frozenset[str] = frozenset()
+    unverified: frozenset[Unverified] = frozenset()
     if not all(each.is_precise for each in solutions):  # they were refined on the rows
-        doubts = Accumulator.resume(*fits)._doubts
+        unverified = _accumulated_by(fits).unverified
         solutions = solve_moments(factor.moments, factor.intercept, True, Ridge(solutions[0].ridge))
-    if all(_is_sound(each, doubts) and has_digits_to_spare(each.error) for each in solutions):
+    if all(_is_sound(each, unverified) and has_digits_to_spare(each.error) for each in solutions):
         return None
     return Accumulator().add(X, y, weights)
 
 
-def _doubts_of(fit: Fit, moments: Moments) -> frozenset[str]:
+def _accumulated_by(fits: list[Fit]) -> Accumulated:
+    if strays := [each for each in fits if not isinstance(each, Fit)]:
+        advice = " Give the fits of fit_many as resume(*fits)." * isinstance(strays[0], list)
+        raise Error(
+            f"An Accumulator resumes from a Fit, not from {type(strays[0]).__name__}.{advice}"
+        )
+    design, factor = fits[0].design, fits[0].solution.factor
+    if not factor or not isinstance(design, ArrayDesign):
+        raise Error("Rows can be added only to a direct fit on arrays, which has their moments.")
+    if any(each.solution.factor is not factor for each in fits):
+        raise Error(
+            "These fits do not share their moments, so rows cannot be added to them together."
+        )
+    predictors = factor.moments.predictors
+    moments = factor.moments.take(
+        range(predictors), [each.solution.target - 1 - predictors for each in fits]
+    )
+    responses = tuple(each.design.response for each in fits)
+    return Accumulated(design, responses, moments, _unverified_by(fits[0], moments))
+
+
+def _unverified_by(fit: Fit, moments: Moments) -> frozenset[Unverified]:
     if is_accurate_in_every_direction(moments):
         return frozenset()
     # Residuals can shrink below those checked only if something held that fit back.
     if not fit.has_inference:
-        return frozenset([_SLOPES, _RESIDUALS])
-    return frozenset([_SLOPES] if fit.design.intercept else [_SLOPES, _CENTRED_RESIDUALS])
+        return frozenset(["slopes", "residuals"])
+    return frozenset(["slopes"] if fit.design.intercept else ["slopes", "centred_residuals"])
 
 
-def _is_sound(solution: Solution, doubts: frozenset[str]) -> bool:
+def _is_sound(solution: Solution, unverified: frozenset[Unverified]) -> bool:
     factor = solution.factor
-    if not doubts or solution.is_precise or not factor:
+    if not unverified or solution.is_precise or not factor:
         return True
-    may_shrink = _RESIDUALS in doubts or (factor.intercept and _CENTRED_RESIDUALS in doubts)
-    return is_sound(factor, solution.target, are_residuals_known=not may_shrink)
-
-
-def _order(mine: ArrayDesign, theirs: ArrayDesign) -> list[int]:
-    """Where each of my predictors stands among theirs."""
-    count, by_name = len(mine.predictors), mine.is_named and theirs.is_named
-    if len(theirs.predictors) != count or (
-        by_name and set(mine.predictors) != set(theirs.predictors)
-    ):
-        raise DataError(
-            f"The columns differ: {listed(mine.predictors)} against {listed(theirs.predictors)}."
-        )
-    order = (
-        [theirs.predictors.index(name) for name in mine.predictors]
-        if by_name
-        else list(range(count))
+    may_shrink = "residuals" in unverified or (
+        factor.intercept and "centred_residuals" in unverified
     )
-    for name, position in zip(mine.predictors, order, strict=True):
-        if mine.time_units.get(name) != theirs.time_units.get(theirs.predictors[position]):
-            raise DataError(f"Column {name!r} holds times in different units on the two sides.")
-    return order
+    return is_sound(factor, solution.target, are_residuals_known=not may_shrink)

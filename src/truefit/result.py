@@ -41,8 +41,15 @@ class Fit:
 
     __delattr__ = __setattr__
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (FittedModel(self.design, self.solution, self.meat, self.dropped),)
+    def __getstate__(self) -> dict[str, Any]:
+        from truefit.storage.pickles import fit_state
+
+        return fit_state(self.record)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from truefit.storage.pickles import restore_fit
+
+        vars(self)["record"] = restore_fit(state)
 
     def __repr__(self) -> str:
         count = len(self.params)
@@ -330,6 +337,6 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `truefit.load`."""
-        from truefit.storage.model_file import save
+        from truefit.storage.model_file import write_file
 
-        save(self, path)
+        write_file(self.record, path)

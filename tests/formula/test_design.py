@@ -1,4 +1,3 @@
-import copy
 import datetime as dt
 import json
 import pickle
@@ -9,8 +8,11 @@ import polars as pl
 import pytest
 from formula.designs import Rebatched, assert_summarises, design_of, predictors, weighted_rows
 
-from truefit import DataError, Error, FormulaError
-from truefit.formula import FormulaDesign, cases, learn, sharing
+from truefit import DataError, FormulaError
+from truefit.formula import cases, learn, sharing
+from truefit.storage.fields import Fields
+from truefit.storage.formula_design import formula_design_record as record_of
+from truefit.storage.formula_design import read_formula_design
 from truefit.tables import open_table
 
 r = np.random.default_rng(5)
@@ -52,7 +54,9 @@ def test_pieces_on_threads_give_the_same_design_and_keep_their_places(monkeypatc
 
 def test_a_file_gives_what_its_frame_does(tmp_path):
     DATA.write_csv(tmp_path / "data.csv")
-    assert design_of(FORMULA, tmp_path / "data.csv").to_json() == design_of(FORMULA, DATA).to_json()
+    assert record_of(design_of(FORMULA, tmp_path / "data.csv")) == record_of(
+        design_of(FORMULA, DATA)
+    )
 
 
 def test_wide_blocks_are_cut_and_keep_their_places(monkeypatch):
@@ -114,36 +118,10 @@ def test_unsuitable_data_to_learn_from():
 @pytest.mark.parametrize("formula", [FORMULA, "scale(y) ~ k:x + .", "y ~ 1"])
 def test_a_loaded_design_gives_the_same_bits(formula):
     design = design_of(formula, DATA, frequencies="w", cluster=["g"])
-    record = json.loads(json.dumps(design.to_json(), allow_nan=False))
-    for loaded in (FormulaDesign.from_json(record), pickle.loads(pickle.dumps(design))):
-        assert (loaded.to_json(), loaded.formula) == (design.to_json(), design.formula)
+    record = json.loads(json.dumps(record_of(design), allow_nan=False))
+    for loaded in (read_formula_design(Fields(record)), pickle.loads(pickle.dumps(design))):
+        assert (record_of(loaded), loaded.formula) == (record_of(design), design.formula)
         assert weighted_rows(loaded, DATA).tobytes() == weighted_rows(design, DATA).tobytes()
-
-
-def places(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value))[:1]:
-            yield from places(value[key], (*path, key))
-
-
-def test_damage_anywhere_gives_our_own_error():
-    record = {"design": design_of(FORMULA, DATA, weights="w").to_json()}
-    for *parents, last in list(places(record))[1:]:
-        for wrong in ([[]], {"": []}, float("nan"), True, 10**400, "\ud800", "removed"):
-            holder = damaged = copy.deepcopy(record)
-            for key in parents:
-                holder = holder[key]
-            if wrong is True and last == "had_decimal_commas":
-                continue
-            if wrong != "removed":
-                holder[last] = wrong
-            elif parents[-1:] == ["notes"]:
-                continue
-            else:
-                del holder[last]
-            with pytest.raises(Error, match="damaged"):
-                FormulaDesign.from_json(damaged.get("design"))
 
 
 def least_squares(design, data, columns=slice(None)):

@@ -7,7 +7,9 @@ import pytest
 from formula.designs import Rebatched, assert_summarises, design_of
 
 from truefit import DataError, FormulaError
-from truefit.formula import FormulaDesign, learn, passes, screening
+from truefit.formula import learn, passes, screening
+from truefit.storage.fields import Fields
+from truefit.storage.formula_design import formula_design_record, read_formula_design
 from truefit.tables import open_table
 
 
@@ -63,7 +65,7 @@ def test_crossed_levels_are_refused_early():
 
 def test_a_large_design_survives_saving_and_keeps_messages_short():
     design = design_of("y ~ x + g", customers(30_000, 2))
-    saved = FormulaDesign.from_json(json.loads(json.dumps(design.to_json())))
+    saved = read_formula_design(Fields(json.loads(json.dumps(formula_design_record(design)))))
     for copy in saved, pickle.loads(pickle.dumps(design)):
         assert (copy.predictors, copy.terms) == (design.predictors, design.terms)
     with pytest.raises(DataError, match="Did you mean 'c7'"):

@@ -203,11 +203,11 @@ def test_dropping_a_ridge_gives_ten_digits_or_an_error():
     model.set_params(alpha=0).partial_fit(X[-2:], y[-2:])
     assert Exact(X, y).error(model.coef_) < 1e-10
     close = rng.normal(size=(3000, 5))
-    with pytest.raises(truefit.DataError, match="more precise sums"):
+    with pytest.raises(truefit.DataError, match="more precise moments"):
         truefit.Accumulator.resume(truefit.fit(close, close[:, 0] + 1e-9 * y, ridge=100.0)).fit()
     resumed = truefit.Accumulator.resume(truefit.fit(X, y, ridge=100.0))
     assert Exact(X, y, ridge=200).error(resumed.fit(ridge=200.0).slopes) < 1e-10
-    with pytest.raises(truefit.DataError, match="more precise sums"):
+    with pytest.raises(truefit.DataError, match="more precise moments"):
         resumed.fit()
 
 

@@ -97,7 +97,7 @@ def test_damaged_and_newer_files(tmp_path):
         "": "not whole JSON",
         '{"a": 1}': "not a truefit model",
         text.replace('"nobs": 6', '"nobs": 7'): "checksum",
-        text.replace('"format": 1', '"format": 2'): "newer truefit",
+        text.replace('"format": 1', '"format": 3'): "newer truefit",
     }.items():
         path.write_text(content)
         with pytest.raises(truefit.DataError, match=message):

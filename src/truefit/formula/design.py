@@ -10,7 +10,6 @@ import polars as pl
 
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
-from truefit.formula import stored
 from truefit.formula.calls import suggestion
 from truefit.formula.cases import Cases, complete_cases
 from truefit.formula.expressions import unknown_column
@@ -229,20 +228,13 @@ class FormulaDesign:
             codes = {v: self._codes(v, numbering, cases) for v, numbering in numberings.items()}
             yield layout.rows(cases, codes, observed=observed), cases
 
-    def to_json(self) -> dict[str, Any]:
-        return stored.write(*self.__reduce__()[1])
-
-    @classmethod
-    def from_json(cls, record: Any) -> "FormulaDesign":
-        return cls(*stored.read(record))
+    @property
+    def parts(self) -> tuple[Layout, States, str, tuple[str, ...]]:
+        """What it is made from, which is all that need be saved."""
+        return self._layout, self._states, self._date_unit, self.notes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FormulaDesign, (
-            self._layout,
-            self._states,
-            self._date_unit,
-            self.notes,
-        )
+        return FormulaDesign, self.parts
 
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"

@@ -80,5 +80,3 @@ class Design(Protocol):
 
         They are None if the data lacks an `optional` column.
         """
-
-    def to_json(self) -> dict[str, Any]: ...

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truefit.base.errors import DataError
+from truefit.base.old_pickles import OnceNamedInPickles
 from truefit.kernels import triangle
 from truefit.kernels.survey import LEAST_EXPONENT
 
@@ -18,7 +19,7 @@ FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
 
 
 @dataclass(slots=True)
-class Moments:
+class Moments(OnceNamedInPickles):
     """Weighted cross-products of the columns [1, predictors, responses].
 
     None is changed in place once a fit or an accumulator holds it.

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from truefit.base.errors import DataError, Error, listed
+from truefit.base.old_pickles import OnceNamedInPickles
 from truefit.base.rows import Rows, Sparse
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
@@ -18,7 +19,7 @@ _RESPONSES_AT_ONCE = 200
 
 
 @dataclass(slots=True)
-class ArrayDesign:
+class ArrayDesign(OnceNamedInPickles):
     intercept: bool
     predictors: Sequence[str]
     response: str
@@ -105,11 +106,6 @@ class ArrayDesign:
                 return {name: [value] for name, value in X.items()}
         return X
 
-    def to_json(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "predictors": list(self.predictors)
-        }
-
 
 def _refuse_shuffled(names: tuple[str, ...]) -> None:
     positions = tuple(map(str, range(len(names))))
@@ -188,7 +184,7 @@ def _with_entries(rows: Rows, entries: Sparse) -> Rows:
 
 
 @dataclass(frozen=True)
-class NumberedNames(Sequence[str]):
+class NumberedNames(OnceNamedInPickles, Sequence[str]):
     """x0, x1, ..., made only as they are asked for, since there may be millions."""
 
     prefix: str

@@ -1,0 +1,132 @@
+"""The record of a formula's design. The formula is kept as text and parsed again, so it can run
+no code."""
+
+from typing import Any, get_args
+
+from truefit.base.errors import FormulaError
+from truefit.formula.compiled import CompiledFormula, Roles
+from truefit.formula.dates import NANOSECONDS
+from truefit.formula.design import FormulaDesign
+from truefit.formula.layout import Layout
+from truefit.formula.transforms.protocol import State, Transform
+from truefit.storage.fields import DamageError, Fields
+from truefit.tables.columns.notation import Notation
+from truefit.tables.table import Kind
+
+
+def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
+    layout, states, date_unit, notes = design.parts
+    compiled = layout.compiled
+    return {
+        "formula": compiled.source,
+        "dot": compiled.dot,
+        "kinds": dict(compiled.kinds),
+        "weights": compiled.roles.weights,
+        "frequencies": compiled.roles.frequencies,
+        "cluster": compiled.roles.cluster,
+        "width": layout.width,
+        "levels": {x.node.text: tuple(layout.levels[v]) for v, x in compiled.categories.items()},
+        "transforms": {text: state.to_json() for text, state in states.items()},
+        "date_unit": date_unit,
+        "notations": {name: _notation_record(x) for name, x in compiled.notations.items()},
+        "notes": notes,
+    }
+
+
+def read_formula_design(fields: Fields) -> FormulaDesign:
+    compiled, levels = _read_formula(fields), fields.part("levels")
+    layout = Layout(
+        compiled, {v: _levels(levels, x.node.text) for v, x in compiled.categories.items()}
+    )
+    fields.require("width", layout.width == fields.count("width"))
+    states = {
+        text: _read_state(fields.part("transforms"), text, each.transform)
+        for text, each in compiled.transforms.items()
+    }
+    return FormulaDesign(
+        layout, states, fields.choice("date_unit", NANOSECONDS), fields.texts("notes")
+    )
+
+
+def _read_formula(fields: Fields) -> CompiledFormula:
+    saved_kinds, saved_notations = fields.part("kinds"), fields.part("notations")
+    kinds = {name: saved_kinds.choice(name, get_args(Kind)) for name in saved_kinds}
+    notations = {name: _read_notation(saved_notations.part(name)) for name in saved_notations}
+    roles = Roles(
+        weights=fields.value("weights", str, None),
+        frequencies=fields.value("frequencies", str, None),
+        cluster=fields.texts("cluster"),
+    )
+    try:
+        roles.check(kinds)
+        return CompiledFormula(fields.text("formula"), fields.texts("dot"), kinds, roles, notations)
+    except FormulaError as error:
+        raise DamageError(f"its formula cannot be read. {error}") from None
+
+
+def _levels(fields: Fields, key: str) -> tuple[str, ...]:
+    levels = _labels(fields, key)
+    fields.require(key, 0 < len(levels) == len(set(levels)))
+    return levels
+
+
+def _labels(fields: Fields, key: str) -> tuple[str, ...]:
+    """JSON can spell half of a surrogate pair, which no table can hold."""
+    labels = fields.texts(key)
+    joined = "".join(labels)
+    fields.require(key, joined.encode(errors="replace").decode() == joined)
+    return labels
+
+
+def _read_state(fields: Fields, key: str, transform: Transform) -> State:
+    """A transform writes out its own keys, so that a new one needs no change here."""
+    try:
+        return transform.restore(fields.value(key, dict))
+    except ValueError:
+        raise fields.damaged(key) from None
+
+
+def _notation_record(notation: Notation) -> dict[str, Any]:
+    """Only what is not as usual, since there is one for each column."""
+    record = {
+        "levels": notation.levels,
+        "decimal": notation.decimal,
+        "has_ambiguous_points": notation.doubts_points,
+        "symbols": notation.symbols,
+        "date_format": notation.date_format,
+        "other_date_formats": notation.rival_formats,
+        "is_inferred": notation.is_inferred,
+        "years": notation.years,
+        "is_empty": notation.is_empty,
+        "is_verbatim": notation.is_verbatim,
+        "is_index": notation.is_index,
+    }
+    missing = {} if notation.missing is None else {"missing": notation.missing}
+    return missing | {key: value for key, value in record.items() if value}
+
+
+def _read_notation(fields: Fields) -> Notation:
+    def labels(key: str) -> tuple[str, ...]:
+        return _labels(fields, key) if fields.has(key) else ()
+
+    def flag(key: str) -> bool:
+        return fields.has(key) and fields.flag(key)
+
+    years = None
+    if fields.has("years"):
+        years = tuple(fields.integers("years", 1, 9999).tolist())
+        fields.require("years", len(years) == 2)
+    return Notation(
+        missing=labels("missing") if fields.has("missing") else None,
+        levels=labels("levels"),
+        decimal=fields.choice("decimal", (".", ",")) if fields.has("decimal") else None,
+        doubts_points=flag("has_ambiguous_points"),
+        symbols=labels("symbols"),
+        date_format=fields.value("date_format", str, None),
+        rival_formats=labels("other_date_formats"),
+        is_inferred=flag("is_inferred"),
+        years=years,
+        is_empty=flag("is_empty"),
+        is_verbatim=flag("is_verbatim"),
+        is_index=flag("is_index"),
+    )
