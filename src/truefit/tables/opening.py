@@ -1,5 +1,6 @@
 """From whatever a user gives as `data` to the table that reads it."""
 
+from functools import partial
 from typing import Any
 
 from truefit.base.errors import DataError
@@ -12,6 +13,7 @@ from truefit.tables.files.stacked import StackedTable
 from truefit.tables.frames.opening import open_frame
 from truefit.tables.options import FOR_ANY_TABLE, ReadOptions
 from truefit.tables.table import Table
+from truefit.tables.text.continuation import with_continuations
 from truefit.tables.text.table import TextTable
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -34,10 +36,12 @@ def open_table(data: Any, **overrides: Any) -> Table:
     if patterns := as_patterns(data):
         inputs = [InputFile(path) for each in patterns for path in matches(each)]
         keeps_head = sum(file.size for file in inputs) <= _KEPT_BYTES or len(inputs) == 1
-        files = [open_file(file, options, keeps_head) for file in inputs]
-        if len(files) == 1:
-            return files[0]
-        return StackedTable(files if options.rows else list(in_runs(files)))
+        open_alone = partial(open_file, options=options, keeps_head=keeps_head)
+        if len(inputs) == 1:
+            return open_alone(inputs[0])
+        if options.rows:
+            return StackedTable(list(map(open_alone, inputs)))
+        return StackedTable(list(in_runs(with_continuations(inputs, open_alone, options))))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
             "The data is on Dask's workers, where only fits and predict work, and this call needs "

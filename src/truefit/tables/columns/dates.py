@@ -67,6 +67,11 @@ class DateStyle(NamedTuple):
     def own_format(self) -> str | None:
         return None if self.format == _ISO else self.format
 
+    @property
+    def needs_showing(self) -> bool:
+        """Whether another file's day and month could stand the other way round."""
+        return self.is_inferred and bool(re.match("%[dm].%[dm]", self.format))
+
     def following(self, format: str | None, years: Years | None) -> "DateStyle":
         """With doubts settled as they were for a fit."""
         style = self._replace(years=years or self.years)

@@ -25,7 +25,7 @@ MOST_STEPS = 10  # more different numbers than this are no scale such as 1, 2, "
 MOST_MARKS = 3  # more different words than this are no marks for missing values
 _ROWS_FOR_ZEROS = 100
 _MAY_START_VALUE = re.compile(r"(?im)^\W*(?:\d|true|false|[a-z]{1,3}[^\w\s]\s*\d|[a-z]+ \d+,? \d)")
-_TWO_CAPITALS = re.compile("[A-Z]{2}")
+is_two_capitals = re.compile("[A-Z]{2}").fullmatch  # as NA is, for Namibia or North America
 _CHOICES = re.compile("([1-9][0-9]?),([1-9][0-9]?)")
 _MARK_NOTES = (
     (",", ",", "Commas in {} were read as decimal marks."),
@@ -162,7 +162,7 @@ def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False)
     if all(value.lower() in BOOLEANS for value in values):
         return CellReader("boolean", kept, marks_met=marks)
     reader = CellReader("text", kept)
-    if "NA" in marks and stated.missing is None and all(map(_TWO_CAPITALS.fullmatch, words)):
+    if "NA" in marks and stated.missing is None and all(map(is_two_capitals, words)):
         reader.remarks[NA_NOTE] = None
     return reader
 

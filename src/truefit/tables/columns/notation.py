@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
-from truefit.base.errors import DataError
+from truefit.base.errors import DataError, listed
 from truefit.tables.options import ReadOptions
 from truefit.tables.table import Kind
 
@@ -85,6 +85,12 @@ def stated_notations(
     for name in (*index, *filter(_is_index_name, kinds)):
         notations[name] = notations.get(name, PLAIN)._replace(is_index=True)
     return notations
+
+
+def require_one_symbol(name: str, notation: Notation) -> None:
+    if len(notation.symbols) > 1:
+        symbols = listed([symbol or "no symbol" for symbol in notation.symbols])
+        raise DataError(f"The files give {name!r} with {symbols}. Convert them to one unit.")
 
 
 def merged_notations(parts: Iterable[Notations]) -> dict[str, Notation]:

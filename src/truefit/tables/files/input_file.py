@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import socket
+import stat
 import tempfile
 import threading
 import weakref
@@ -61,8 +62,7 @@ class Stamp(NamedTuple):
     host: str
 
     @classmethod
-    def of(cls, path: Path) -> "Stamp":
-        status = path.stat()
+    def of(cls, status: os.stat_result) -> "Stamp":
         times = status.st_mtime_ns, status.st_ctime_ns
         return cls(status.st_size, times, status.st_ino, socket.gethostname())
 
@@ -89,9 +89,9 @@ class InputFile:
         with reading(self.name, UnicodeError):
             if not isinstance(origin, Path):
                 self._copy(origin)
-            elif origin.is_file():
+            elif stat.S_ISREG((status := origin.stat()).st_mode):
                 self.path = origin.absolute()
-                self.stamp = stamp or Stamp.of(origin)
+                self.stamp = stamp or Stamp.of(status)
                 self.size = self.stamp.size
             else:
                 with origin.open("rb") as pipe:
@@ -121,7 +121,7 @@ class InputFile:
 
     def _refuse_change(self) -> None:
         with reading(self.name):
-            if self.path and not self.stamp.agrees_with(Stamp.of(self.path)):
+            if self.path and not self.stamp.agrees_with(Stamp.of(self.path.stat())):
                 raise DataError(
                     f"{self.name} changed while it was being read. "
                     "Try again when it is complete, or read a copy."
@@ -147,6 +147,14 @@ class InputFile:
             return
         with io.FileIO(self.path) as file:
             yield _Cursor(file, threading.Lock(), *self._span) if self._span else file
+
+    def stored_bytes(self, size: int = -1) -> bytes:
+        """Of a file in place, without unpacking it."""
+        assert self.path
+        with reading(self.name), io.FileIO(self.path) as file:
+            content = file.read(size)
+        self._refuse_change()
+        return content
 
     def is_stored_plainly(self) -> bool:
         """Whether it is a file in place, and not compressed."""

@@ -1,7 +1,7 @@
 """Parquet files, of which those with the same columns are read by one query."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import Any, TypeVar
 
@@ -45,7 +45,7 @@ class _Run(StoredTable):
         return f"row {start + row - starts[number]} of {self._files[number].name}"
 
 
-def in_runs(files: Sequence[Other]) -> Iterator[Other | LazyTable]:
+def in_runs(files: Iterable[Other]) -> Iterator[Other | LazyTable]:
     """A query costs as much to start as ten thousand rows do to read."""
 
     def shared_schema(file: Other) -> pl.Schema | None:

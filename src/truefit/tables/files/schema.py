@@ -1,13 +1,20 @@
 """The columns that several files have between them."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
-from truefit.tables.frames.lazy import LazyTable
-from truefit.tables.grid.table import CellTable
-from truefit.tables.table import Kind
+from truefit.tables.table import Kind, Table
 
-FileTable = CellTable | LazyTable
+
+class FileTable(Table, Protocol):
+    """A table that can be one of several."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def empty_columns(self) -> Collection[str]:
+        """Those that showed no value, and so agree with any kind."""
 
 
 class Heading(NamedTuple):

@@ -38,7 +38,7 @@ class Extent(ABC):
     layout: GridLayout
     unit = "line"
     _options: ReadOptions
-    _readers: dict[str, CellReader]
+    readers: dict[str, CellReader]
     _last_line: int | None = None  # if `rows` leaves out what lies below it
     _totals: Sequence[int] | None = None  # their lines, or None until they have been looked for
     _doubts: Sequence[_Doubt] = ()
@@ -101,7 +101,7 @@ class Extent(ABC):
 
     def _total_above(self, line: int) -> int | None:
         with suppress(DataError):
-            names = self._summed(Records({}, []))[:_SUMMED_COLUMNS]
+            names = self.summed()
             table = self._condensed(names, line - 1)
             for totals in find_totals(table) if table else ():
                 if table and totals.are_last and not totals.is_lone:
@@ -110,16 +110,16 @@ class Extent(ABC):
 
     def _look_for_totals(self, head: Records, tail: Records | None = None) -> None:
         """In a long file, whose sums take a pass, only if the rows at one end stand out."""
-        if self._totals is None and (names := self._summed(tail or head)) and head.lines:
-            first = self._excerpt(head, names)
+        if self._totals is None and (names := self.summed(tail or head)) and head.lines:
+            first = self.excerpt(head, names)
             if tail is None and may_open_with_totals(first):
                 self._find_totals(head)
-            elif tail and may_close_with_totals(concatenate([first, self._excerpt(tail, names)])):
+            elif tail and may_close_with_totals(concatenate([first, self.excerpt(tail, names)])):
                 self._find_totals(tail)
 
     def _find_totals(self, edge: Records, is_whole: bool = False) -> None:
         """`edge` has every column of the rows where totals are likeliest, or of all the rows."""
-        names, lines, doubts = self._summed(edge), list[int](), []
+        names, lines, doubts = self.summed(edge), list[int](), []
         table = self._condensed(names, self._last_line, edge if is_whole else None)
         # To ask for just as many rows as there are is to say that every one is wanted.
         if table and (self._last_line or self._options.rows != table.spans.sum()):
@@ -160,19 +160,21 @@ class Extent(ABC):
                 raise DataError(doubt.message)
 
     @property
-    def _label_positions(self) -> list[int]:
+    def label_positions(self) -> list[int]:
         return list(islice(self.layout.positions.values(), _LABEL_COLUMNS))
 
-    def _summed(self, edge: Records) -> list[str]:
+    def summed(self, edge: Records | None = None) -> list[str]:
         """Columns of numbers. Of many, those that are filled in the first row and the last ones."""
-        readers = self._readers.items()
+        readers = self.readers.items()
         names = [
             name for name, reader in readers if reader.kind == "number" and not reader.is_empty
         ]
-        if len(names) <= _SUMMED_COLUMNS or not edge.lines:
+        if len(names) <= _SUMMED_COLUMNS:
             return names
 
         def blanks(name: str) -> int:
+            if edge is None or not edge.lines:
+                return 0
             field = edge.fields[self.layout.positions[name]]
             return sum(not cell for cell in (field[0], *field.tail(4).to_list()))
 
@@ -182,17 +184,17 @@ class Extent(ABC):
     def _condensed(
         self, names: Sequence[str], last_line: int | None, whole: Records | None = None
     ) -> Excerpt | None:
-        positions = {self.layout.positions[name] for name in names} | {*self._label_positions}
+        positions = {self.layout.positions[name] for name in names} | {*self.label_positions}
         chunks = [whole] if whole else self._scan(sorted(positions), last_line)
         return (
-            condense(self._excerpt(each, names) for each in chunks if each.lines) if names else None
+            condense(self.excerpt(each, names) for each in chunks if each.lines) if names else None
         )
 
-    def _excerpt(self, records: Records, names: Sequence[str]) -> Excerpt:
+    def excerpt(self, records: Records, names: Sequence[str]) -> Excerpt:
         fields = records.fields
         numbers = [
-            self._readers[name].read(fields[self.layout.positions[name]], lenient=True).to_numpy()
+            self.readers[name].read(fields[self.layout.positions[name]], lenient=True).to_numpy()
             for name in names
         ]
-        labels = [fields[position].cast(pl.String) for position in self._label_positions]
+        labels = [fields[position].cast(pl.String) for position in self.label_positions]
         return Excerpt.of(records.lines, numbers, labels)

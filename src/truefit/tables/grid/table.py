@@ -44,9 +44,9 @@ class CellTable(Extent):
         cells = {name: stripped(first.fields[i].head(SAMPLE_ROWS)) for name, i in positions.items()}
 
         def choose() -> list[str]:
-            self._readers = choose_readers(cells, options, separator)
-            self.kinds: dict[str, Kind] = {name: r.kind for name, r in self._readers.items()}
-            return [name for name, reader in self._readers.items() if not reader.is_settled]
+            self.readers = choose_readers(cells, options, separator)
+            self.kinds: dict[str, Kind] = {name: r.kind for name, r in self.readers.items()}
+            return [name for name, reader in self.readers.items() if not reader.is_settled]
 
         # A column may start empty, or with no day after the 12th of a month.
         if unsettled := choose():
@@ -58,34 +58,31 @@ class CellTable(Extent):
                         cells[name] += later[name]
                     if any(later.values()) and not (unsettled := choose()):
                         break
-        self.empty_columns = {name for name, reader in self._readers.items() if reader.is_empty}
+        self.empty_columns = {name for name, reader in self.readers.items() if reader.is_empty}
         if (given := options.date_format) and first.lines:
-            formats = {reader.dates.format for reader in self._readers.values() if reader.dates}
+            formats = {reader.dates.format for reader in self.readers.values() if reader.dates}
             if formats.isdisjoint((given, DateStyle.of(given, None).format)):
                 raise DataError(f"No column of {self.name} has dates like {given!r}.")
         # A name in `text` that this file lacks is kept, since another file may have it.
         self.notations = dict.fromkeys(options.text or (), Notation(is_verbatim=True)) | {
-            name: own for name, reader in self._readers.items() if (own := reader.notation) != PLAIN
+            name: own for name, reader in self.readers.items() if (own := reader.notation) != PLAIN
         }
         for name in self.layout.index_columns:
             self.notations[name] = self.notations.get(name, PLAIN)._replace(is_index=True)
 
     @property
     def has_decimal_commas(self) -> bool:
-        return any(reader.decimal == "," for reader in self._readers.values())
+        return any(reader.decimal == "," for reader in self.readers.values())
 
     def follow(self, learnt: Notations) -> None:
-        for name in learnt.keys() & self._readers.keys():
-            self._readers[name].follow(learnt[name])
-
-    def _note(self, note: str) -> None:
-        add_note(self.notes, note)
+        for name in learnt.keys() & self.readers.keys():
+            self.readers[name].follow(learnt[name])
 
     def sample(self) -> pl.DataFrame:
         fields = self._first_records().without(self._totals or ()).fields
         return pl.DataFrame(
             {
-                name: self._readers[name].read(fields[position].head(SAMPLE_ROWS), lenient=True)
+                name: self.readers[name].read(fields[position].head(SAMPLE_ROWS), lenient=True)
                 for name, position in self.layout.positions.items()
             }
         )
@@ -93,26 +90,32 @@ class CellTable(Extent):
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         require_columns(columns, self.kinds, self.name)
         positions = {name: self.layout.positions[name] for name in columns}
-        plain = {
-            position: self._readers[name]
-            for name, position in positions.items()
-            if self._readers[name].is_plain and name not in labels
-        }
+        plain = self._plain(columns, labels)
         with self._file.unchanged(), closing(self._observations(positions, plain)) as chunks:
             for fields, lines, _ in chunks:
                 locate = partial(self._locate, lines)
                 values, strays = {}, []
                 for name, position in positions.items():
                     try:
-                        values[name] = self._readers[name].read(fields[position], name in labels)
+                        values[name] = self.readers[name].read(fields[position], name in labels)
                     except StrayValue as stray:
                         strays.append((name, stray))
                 if strays:
                     raise self._stray_error(*min(strays, key=lambda found: found[1].row), lines)
                 if lines:
                     yield Batch(pl.DataFrame(values or None, height=len(lines)), locate)
-        for note in notes_on({name: self._readers[name] for name in columns}):
-            self._note(note)
+        self.note_remarks(columns)
+
+    def note_remarks(self, columns: Sequence[str]) -> None:
+        for note in notes_on({name: self.readers[name] for name in columns}):
+            add_note(self.notes, note)
+
+    def _plain(self, columns: Sequence[str], labels: Collection[str]) -> dict[int, CellReader]:
+        return {
+            self.layout.positions[name]: self.readers[name]
+            for name in columns
+            if self.readers[name].is_plain and name not in labels
+        }
 
     def _observations(
         self, positions: Mapping[str, int], plain: Mapping[int, CellReader]

@@ -133,7 +133,7 @@ class Lines:
         return self.encoding is not None and codecs.lookup(self.encoding).name == "utf-8"
 
     def _chunk(self, text: bytes, line: int) -> Chunk:
-        chunk = _whole_lines(text, line)
+        chunk = whole_lines(text, line)
         if self._is_utf_8:  # so it has not been through a decoder
             try:
                 chunk.text.decode()
@@ -177,7 +177,7 @@ def _is_ascii(piece: bytes) -> bool:
     return np.frombuffer(piece, np.uint8).max() < 128
 
 
-def _whole_lines(text: bytes, first_line: int) -> Chunk:
+def whole_lines(text: bytes, first_line: int) -> Chunk:
     """With a line feed alone at the end of each."""
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)

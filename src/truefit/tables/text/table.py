@@ -4,7 +4,7 @@ import copy
 import re
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial, reduce
@@ -63,16 +63,16 @@ class TextTable(CellTable):
         try:
             first = self._split_head(head, rows)
             self._refuse_second_table()
-            self._choose_readers(first, options, self._separator)
+            self._choose_readers(first, options, self.separator)
         except Misfit as misfit:
             # What lies above it may end in totals, which only their numbers tell.
             self._last_line = misfit.line - 1
-            self._readers = {}
+            self.readers = {}
             with suppress(DataError):
-                self._choose_readers(self._first_records(), options, self._separator)
+                self._choose_readers(self._first_records(), options, self.separator)
             raise self._misfit_error(misfit) from None
         self._labels = {
-            i: self._readers[name]
+            i: self.readers[name]
             for name, i in self.layout.positions.items()
             if self.kinds[name] == "text"
             if len(first.lines) < _FEW_ROWS or 4 * first.fields[i].n_unique() < len(first.lines)
@@ -92,16 +92,16 @@ class TextTable(CellTable):
         if stated:
             head = head.from_line(head.first_line + 1)
         given = options.separator or (stated and stated[1].decode())
-        self._separator = given or find_separator(head, options.decimal, options.rows)
-        splitter, rows = RowSplitter(head, self._separator, self.name), list[Row]()
-        is_even = len(head.text) > _WORTH_POLARS and _is_even(head, self._separator)
+        self.separator = given or find_separator(head, options.decimal, options.rows)
+        splitter, rows = RowSplitter(head, self.separator, self.name), list[Row]()
+        is_even = len(head.text) > _WORTH_POLARS and _is_even(head, self.separator)
         count = _EVEN_ROWS if is_even else SAMPLE_ROWS + len(self._skipped)
         with suppress(Misfit):  # it is met again if it lies within the table
             rows.extend(islice(splitter.stripped(), count))
         if not any(any(row.cells) for row in rows) and b'"' in head.text:
             raise unclosed_quote(head.first_line + len(rows), self.name)
         is_whole = self._is_short and len(rows) < count
-        self.layout = find_layout(rows, options, self._separator, is_whole, self.name, self.notes)
+        self.layout = find_layout(rows, options, self.separator, is_whole, self.name, self.notes)
         cell_bytes = len(head.text) / (head.line_count * self.layout.width)
         self._chunk_bytes = max(1, int(min(CHUNK_CELLS * max(cell_bytes, 1), CHUNK_BYTES)))
         self._stop_at_last_row()
@@ -152,7 +152,7 @@ class TextTable(CellTable):
     def _split_head(self, head: Chunk, rows: Sequence[Row] = ()) -> Records:
         """Every column as text. `rows` are those of its rows that have been split already."""
         positions = list(self.layout.positions.values())
-        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
         body, _ = self._split_off_blanks(head.from_line(self.layout.first_line))
         if len(rows) == head.line_count and len(body.text) < _WORTH_POLARS:
             above = body.first_line - head.first_line
@@ -171,13 +171,13 @@ class TextTable(CellTable):
     ) -> RecordSplitter:
         # Polars applies the marks to every column, so only those that always mean missing.
         marks = {mark for reader in plain.values() for mark in reader.marks_met} - {""}
-        for reader in self._readers.values() if marks else ():
+        for reader in self.readers.values() if marks else ():
             marks &= reader.label_marks
         commas = [position for position, reader in plain.items() if reader.decimal == ","]
         points = [position for position, reader in plain.items() if reader.has_point]
-        by_comma = bool(commas) and self._separator != ","
+        by_comma = bool(commas) and self.separator != ","
         return RecordSplitter(
-            self._separator,
+            self.separator,
             self.layout,
             self.name,
             positions,
@@ -187,6 +187,11 @@ class TextTable(CellTable):
             [position for position in positions if position in self._labels],
             [position for position in self._dotted if by_comma and position not in commas],
         )
+
+    def split(self, chunk: Chunk, columns: Sequence[str], texts: Collection[str]) -> Records | None:
+        """Lines from elsewhere, unless they need care. The columns in `texts` stay as written."""
+        positions = [self.layout.positions[name] for name in columns]
+        return self._split_quickly(self._splitter(positions, self._plain(columns, texts)), chunk)
 
     def _split_quickly(self, splitter: RecordSplitter, chunk: Chunk) -> Records | None:
         if (records := splitter.split_quickly(chunk)) is None:
@@ -214,7 +219,7 @@ class TextTable(CellTable):
     def _scan(
         self, positions: Sequence[int], last_line: int | None
     ) -> Generator[Records, None, None]:
-        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
         # Text takes more room than floats, and another pass may be under way.
         chunks = self._chunks(self._lines, self._chunk_bytes // 4 + 1, last_line)
         body = self._body(chunks, reach_end=True)
@@ -254,7 +259,7 @@ class TextTable(CellTable):
 
     def _split_off_blanks(self, chunk: Chunk) -> tuple[Chunk, Chunk | None]:
         """A chunk up to its last row that holds anything, and the rest if there is any."""
-        blank = b" \t\n" + self._separator.encode()
+        blank = b" \t\n" + self.separator.encode()
         start = chunk.text.rfind(b"\n", 0, -1) + 1
         if not chunk.text or chunk.text[start:].strip(blank):
             return chunk, None
@@ -287,7 +292,7 @@ class TextTable(CellTable):
     def _split_tail(self, tail: Chunk) -> Records | None:
         """Its first lines may be the end of a quoted field. Any other fault is met in the pass."""
         positions = list(self.layout.positions.values())
-        splitter = RecordSplitter(self._separator, self.layout, self.name, positions)
+        splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
         for count in range(tail.line_count, 0, -1):
             with suppress(DataError):
                 if not (records := splitter.split_carefully(tail.last(count))).unfinished:

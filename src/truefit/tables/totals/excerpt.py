@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 _FIRST_ROWS, _LAST_ROWS, _LARGEST_ROWS = 4000, 16, 32  # that stay apart; the last two in each batch
-_NEAR = 0.05
+_NEAR, VERY_NEAR = 0.05, 0.01
 
 
 class Excerpt(NamedTuple):
@@ -60,7 +60,7 @@ def is_near(stated: np.ndarray, sums: np.ndarray, share: float = _NEAR) -> np.nd
 def is_subtotal_like(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
     """By row, whether values exceed every term and near the sum: two, or one very nearly."""
     gaps = np.where(np.abs(stated) > largest, np.abs(sums / stated - 1), 1)
-    return ((gaps < _NEAR / 5).sum(axis=1) > 1) | (gaps < 1e-3).any(axis=1)
+    return ((gaps < VERY_NEAR).sum(axis=1) > 1) | (gaps < 1e-3).any(axis=1)
 
 
 def concatenate(parts: Sequence[Excerpt]) -> Excerpt:

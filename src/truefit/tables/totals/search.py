@@ -15,7 +15,7 @@ from truefit.tables.totals.evidence import (
 )
 from truefit.tables.totals.excerpt import Excerpt, is_near, is_subtotal_like
 
-_CLOSING_ROWS = 8  # among which totals, means and the like may stand
+CLOSING_ROWS = 8  # among which totals, means and the like may stand
 _MOST_SUBTOTALS = 100
 
 
@@ -57,7 +57,7 @@ def may_open_with_totals(head: Excerpt) -> bool:
 @np.errstate(all="ignore")
 def may_close_with_totals(ends: Excerpt) -> bool:
     """Likewise from the first rows and the last."""
-    start = max(ends.end - _CLOSING_ROWS, 0)
+    start = max(ends.end - CLOSING_ROWS, 0)
     return _stands_out(ends, slice(start, ends.end), slice(0, start))
 
 
@@ -70,7 +70,7 @@ def _stands_out(table: Excerpt, entries: slice, others: slice) -> bool:
 
 def _closing_rows(table: Excerpt, end: int) -> Totals | None:
     """Totals and means at the end, with any remarks below them."""
-    first = max(end - _CLOSING_ROWS, 2)
+    first = max(end - CLOSING_ROWS, 2)
     if first >= end:
         return None
     stated = table.values[first:end, None]
@@ -78,11 +78,10 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
         each[: end - 1].cumsum(axis=0)[first - 1 :] for each in (table.values, table.counts)
     )
     largest, is_blank = table.sizes[:first].max(axis=0), table.counts[first:end, None] == 0
-    may_be_mean = (is_blank | (np.abs(stated - sums / counts) < 0.02 * largest)).all(axis=2)
     best, cut, found = None, end, end
     for weigh, is_candidate in (
-        (weigh_sums, _may_be_sum(stated, sums, largest)),
-        (weigh_means, may_be_mean),
+        (weigh_sums, may_be_sum(stated, sums, largest)),
+        (weigh_means, may_be_mean(stated, sums / counts, largest, is_blank)),
     ):
         for entry, stop in (first + np.argwhere(np.tril(is_candidate))[::-1]).tolist():
             evidence = weigh(table, entry, slice(0, stop))
@@ -117,7 +116,7 @@ def _opening_row(table: Excerpt, end: int) -> Totals | None:
         stated, below = table.values[entry], slice(entry + 1, end)
         sums = table.values[below].cumsum(axis=0)
         largest = np.maximum.accumulate(table.sizes[below])
-        if entry == 0 and _may_be_sum(stated, sums[-1], largest[-1]):
+        if entry == 0 and may_be_sum(stated, sums[-1], largest[-1]):
             evidence = weigh_sums(table, 0, below)
             if evidence.chance < DOUBTFUL:
                 return Totals.of(evidence, [0], 0, evidence.is_certain)
@@ -133,7 +132,7 @@ def _opening_row(table: Excerpt, end: int) -> Totals | None:
 def _subtotals(table: Excerpt, end: int) -> Totals | None:
     """Rows that each sum a group above them. A small group's may be missed, so none is certain."""
     found = list(_each_subtotal(table, end))
-    if not found or found[0][0] >= end - _CLOSING_ROWS and len(found) == 1:
+    if not found or found[0][0] >= end - CLOSING_ROWS and len(found) == 1:
         return None
     return Totals.of(found[0][1], [entry for entry, _ in found], found[0][0])
 
@@ -141,7 +140,7 @@ def _subtotals(table: Excerpt, end: int) -> Totals | None:
 def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, Evidence]]:
     start, bound = 0, STRONG
     for _ in range(_MOST_SUBTOTALS):
-        for entry in table.running_totals(start)[:_CLOSING_ROWS]:
+        for entry in table.running_totals(start)[:CLOSING_ROWS]:
             evidence = weigh_sums(table, entry, slice(start, entry))
             # Any row might have matched, and after one subtotal others are expected.
             if entry < end and evidence.is_exact and evidence.chance * (entry - start) < bound:
@@ -152,7 +151,14 @@ def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, Evidence]]:
             return
 
 
-def _may_be_sum(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
+def may_be_sum(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
     """Along the last axis. Among mixed signs, one value or another is often near its sum."""
     is_common = 2 * is_near(stated, sums).sum(axis=-1) >= (stated != 0).sum(axis=-1).clip(min=1)
     return is_common | (is_near(stated, sums, 0.5) & (np.abs(stated) > largest)).any(axis=-1)
+
+
+def may_be_mean(
+    stated: np.ndarray, means: np.ndarray, largest: np.ndarray, is_blank: np.ndarray
+) -> np.ndarray:
+    """Along the last axis."""
+    return (is_blank | (np.abs(stated - means) < 0.02 * largest)).all(axis=-1)
