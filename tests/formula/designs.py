@@ -3,10 +3,10 @@
 import numpy as np
 
 from truefit.formula import learn
-from truefit.tables import Batch, open_table
+from truefit.tables import Batch, Table, open_table
 
 
-class Rebatched:
+class Rebatched(Table):
     """A table cut into smaller batches, which counts the passes over it."""
 
     def __init__(self, data, size=10**9):

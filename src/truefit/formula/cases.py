@@ -12,8 +12,9 @@ from truefit.formula.transforms.protocol import States
 from truefit.tables.columns.meaning import as_meant
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.values import Slice, Values, kind_of, plain
+from truefit.tables.failures import StrayValue
 from truefit.tables.frames.memory import MemoryTable
-from truefit.tables.table import Kind, StrayValue, Table
+from truefit.tables.table import Kind, Table
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 

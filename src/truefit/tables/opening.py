@@ -8,7 +8,6 @@ from truefit.base.paths import as_patterns, matches
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.parquet import ParquetTable, in_runs
 from truefit.tables.files.readstat import ReadstatTable, format_of
-from truefit.tables.files.schema import FileTable
 from truefit.tables.files.stacked import StackedTable
 from truefit.tables.frames.opening import open_frame
 from truefit.tables.options import FOR_ANY_TABLE, ReadOptions
@@ -55,7 +54,7 @@ def open_table(data: Any, **overrides: Any) -> Table:
     )
 
 
-def open_file(file: InputFile, options: ReadOptions, keeps_head: bool = False) -> FileTable:
+def open_file(file: InputFile, options: ReadOptions, keeps_head: bool = False) -> Table:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
     start = file.read(64)
     if start.startswith(b"PAR1\x15"):

@@ -1,26 +1,16 @@
 """The one shape that frames and files take before a formula reads them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from truefit.base.errors import DataError
 from truefit.sources.objects import Kind as Kind
-
-if TYPE_CHECKING:
-    from truefit.tables.columns.notation import Notations
+from truefit.tables.columns.notation import Notations
+from truefit.tables.columns.values import Slice, plain
 
 SAMPLE_ROWS = 4000
-FAILURES: tuple[type[BaseException], ...] = (
-    OSError,
-    EOFError,
-    OverflowError,
-    UnicodeEncodeError,
-    pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
-)
 
 
 class Batch(NamedTuple):
@@ -30,26 +20,18 @@ class Batch(NamedTuple):
     locate: Callable[[int], str]  # "line 12 of 'sales.csv'" or "row 11", from a row of `frame`
 
 
-@runtime_checkable
-class Table(Protocol):
-    @property
-    def kinds(self) -> Mapping[str, Kind]:
-        """Every column, by its stripped name, in order."""
+class Table(ABC):
+    name: str  # as messages give it
+    kinds: Mapping[str, Kind]  # of every column, by its stripped name, in order
+    notations: Notations  # how columns are written, where anything is unusual
+    notes: list[str]  # on choices that the user should know of. A pass may add some.
+    empty_columns: Collection[str] = ()  # that showed no value, and so agree with any kind
 
-    @property
-    def notes(self) -> Sequence[str]:
-        """Sentences on choices made in reading that the user should know of."""
-
-    @property
-    def notations(self) -> "Notations":
-        """How columns are written, where the options or the values show anything unusual."""
-
-    def follow(self, learnt: "Notations") -> None:
-        """Read as a fit did from now on. Only cells that the table itself converts are affected."""
-
+    @abstractmethod
     def sample(self) -> pl.DataFrame:
         """Up to the first few thousand rows of every column, never failing on a stray value."""
 
+    @abstractmethod
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         """One pass over `columns`, in bounded memory. It can be called again.
 
@@ -59,35 +41,21 @@ class Table(Protocol):
         they hold, except that numbers are respelt with a decimal point and no thousands marks.
         """
 
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        """Some columns of the sample."""
+        sample = self.sample()
+        return {name: sample.get_column(name) for name in names}
 
-class StrayValue(Exception):
-    """A value that cannot be read, found by code that knows neither its column nor its place."""
+    def slices(self, columns: Sequence[str], labels: Collection[str]) -> Iterator[Slice]:
+        """As `batches`, with numbers in NumPy."""
+        for frame, locate in self.batches(columns, labels):
+            yield Slice({name: plain(frame[name]) for name in columns}, frame.height, locate)
 
-    def __init__(self, row: int, value: object, complaint: str) -> None:
-        self.row, self.value, self.complaint = row, value, complaint
-
-    def error(self, column: str, locate: Callable[[int], str]) -> DataError:
-        value = repr(self.value)
-        value = value if len(value) <= 60 else f"{value[:60]}..."
-        return DataError(f"In column {column!r}, {value} at {locate(self.row)} {self.complaint}")
+    def follow(self, learnt: Notations) -> None:  # noqa: B027
+        """Read as a fit did from now on. This matters only to a table that converts its text."""
 
 
 def add_note(notes: list[str], note: str) -> None:
     """Once, however many passes come upon it."""
     if note not in notes:
         notes.append(note)
-
-
-@contextmanager
-def reading(name: str, *others: type[Exception]) -> Iterator[None]:
-    """Report a failure of the system or a library as a short error that names the data."""
-    try:
-        yield
-    except FAILURES + others as error:
-        raise unreadable(name, error) from error
-
-
-def unreadable(name: str, error: BaseException) -> DataError:
-    cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:200]
-    cause = cause if cause.isprintable() else repr(cause)
-    return DataError(f"Cannot read {name}: {cause.rstrip('.')}.")

@@ -13,8 +13,9 @@ from truefit.tables.columns import numerals
 from truefit.tables.columns.dates import DateStyle, is_date
 from truefit.tables.columns.marks import MISSING_TEXT, are_missing, is_missing, without_missing
 from truefit.tables.columns.notation import PLAIN, Notation
+from truefit.tables.failures import StrayValue
 from truefit.tables.options import spelt
-from truefit.tables.table import Kind, StrayValue
+from truefit.tables.table import Kind
 
 BOOLEANS = {"true": True, "false": False}
 NA_NOTE = "'NA' in {} was read as missing. If it is a code, give missing=[]."

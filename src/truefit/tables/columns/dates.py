@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from truefit.sources.objects import fits_nanoseconds
+from truefit.tables.failures import StrayValue, reading
 from truefit.tables.options import spelt
-from truefit.tables.table import StrayValue, reading
 
 _N, _MONTH = "[0-9]{1,2}", "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _YEARS = {"%Y": "[0-9]{4}", "%y": "[0-9]{2}"}

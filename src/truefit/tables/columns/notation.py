@@ -7,8 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from truefit.base.errors import DataError, listed
+from truefit.sources.objects import Kind
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import Kind
 
 
 class Notation(NamedTuple):

@@ -8,8 +8,8 @@ from itertools import compress, filterfalse
 import numpy as np
 import polars as pl
 
+from truefit.tables.failures import StrayValue
 from truefit.tables.options import spelt
-from truefit.tables.table import StrayValue
 
 _SIGN = "[-+\u2212]?"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from truefit.sources.objects import Kind
 from truefit.tables.columns.numerals import may_be_rounded
-from truefit.tables.table import Kind
 
 # An array holds numbers or Booleans, with NaN for a missing float. A series may have nulls.
 Values = np.ndarray | pl.Series

@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple
 from zlib_ng import gzip_ng, zlib_ng
 
 from truefit.base.errors import DataError, listed
-from truefit.tables.table import reading
+from truefit.tables.failures import reading
 
 
 def _open_archive(stored: IO[bytes]) -> IO[bytes]:

@@ -9,11 +9,11 @@ import polars as pl
 
 from truefit.sources.frames import stored_index
 from truefit.tables.columns.notation import merged_notations
+from truefit.tables.failures import reading
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.stored import StoredTable
 from truefit.tables.frames.lazy import LazyTable
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import reading
 
 Other = TypeVar("Other")
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from truefit.base.errors import DataError, listed
+from truefit.tables.failures import reading
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.stored import StoredTable
 from truefit.tables.frames.memory import BATCH_CELLS
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import SAMPLE_ROWS, Batch, add_note, reading
+from truefit.tables.table import SAMPLE_ROWS, Batch, add_note
 
 _CHUNK_CELLS = BATCH_CELLS // 2  # each is a Python object for a while
 

@@ -1,20 +1,9 @@
 """The columns that several files have between them."""
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from truefit.tables.table import Kind, Table
-
-
-class FileTable(Table, Protocol):
-    """A table that can be one of several."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def empty_columns(self) -> Collection[str]:
-        """Those that showed no value, and so agree with any kind."""
 
 
 class Heading(NamedTuple):
@@ -27,7 +16,7 @@ class Schema(NamedTuple):
     headings: Mapping[str, Heading]
 
     @classmethod
-    def of(cls, file: FileTable) -> "Schema":
+    def of(cls, file: Table) -> "Schema":
         return cls(
             {n: Heading(kind, file.name, n in file.empty_columns) for n, kind in file.kinds.items()}
         )

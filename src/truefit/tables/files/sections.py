@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from truefit.base.errors import DataError
+from truefit.tables.failures import reading
 from truefit.tables.files.input_file import InputFile
-from truefit.tables.table import reading
 from truefit.tables.text.lines import LONGEST_LINE, Lines, count_byte
 
 Span = tuple[int, int]

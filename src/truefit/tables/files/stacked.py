@@ -9,26 +9,27 @@ from truefit.base.errors import DataError
 from truefit.base.progress import progress
 from truefit.tables.columns.names import require_columns
 from truefit.tables.columns.notation import Notations, merged_notations
-from truefit.tables.files.schema import FileTable, Schema
-from truefit.tables.table import SAMPLE_ROWS, Batch, Kind
+from truefit.tables.files.schema import Schema
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, Table
 
 _MOST_NOTES = 8
 _DTYPES: dict[Kind, type[pl.DataType]] = {"text": pl.String, "boolean": pl.Boolean, "date": pl.Date}
 
 
-class StackedTable:
+class StackedTable(Table):
     """Columns are matched by name. One that a file lacks is an error only if it is read."""
 
-    def __init__(self, parts: Sequence[FileTable], schema: Schema | None = None) -> None:
+    def __init__(self, parts: Sequence[Table], schema: Schema | None = None) -> None:
         """`schema` is that of all the files, if these are only some of them."""
         self._parts = parts
         self._schema = schema or reduce(Schema.merge, map(Schema.of, parts))
         self.kinds = self._schema.kinds
         self.notations = merged_notations(part.notations for part in parts)
+        self.name, self.notes = parts[0].name if len(parts) == 1 else "the files", []
+        self._gather_notes()
 
-    @property
-    def notes(self) -> Sequence[str]:
-        return few_notes(note for part in self._parts for note in part.notes)
+    def _gather_notes(self) -> None:
+        self.notes[:] = few_notes(note for part in self._parts for note in part.notes)
 
     def follow(self, learnt: Notations) -> None:
         for part in self._parts:
@@ -70,16 +71,15 @@ class StackedTable:
                 for frame, locate in part.batches(columns, own_labels):
                     yield Batch(self._aligned(frame, part, labels), locate)
                     update(done)
+        self._gather_notes()
 
-    def _agrees(self, part: FileTable, name: str) -> bool:
+    def _agrees(self, part: Table, name: str) -> bool:
         return part.kinds[name] == self.kinds[name] or name in part.empty_columns
 
     def _dtype(self, name: str) -> type[pl.DataType]:
         return _DTYPES.get(self.kinds[name], pl.Float64)
 
-    def _aligned(
-        self, frame: pl.DataFrame, part: FileTable, labels: Collection[str]
-    ) -> pl.DataFrame:
+    def _aligned(self, frame: pl.DataFrame, part: Table, labels: Collection[str]) -> pl.DataFrame:
         return frame.with_columns(
             column.cast(self._dtype(column.name))
             for column in frame

@@ -8,18 +8,15 @@ import polars as pl
 
 from truefit.base.progress import progress
 from truefit.tables.columns.names import name_columns, require_columns
-from truefit.tables.columns.notation import Notations, stated_notations
+from truefit.tables.columns.notation import stated_notations
 from truefit.tables.columns.values import kind_of, with_usual_dtype
+from truefit.tables.failures import reading
 from truefit.tables.frames.memory import batch_rows, locate_row
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import (
-    SAMPLE_ROWS,
-    Batch,
-    reading,
-)
+from truefit.tables.table import SAMPLE_ROWS, Batch, Table
 
 
-class LazyTable:
+class LazyTable(Table):
     """A Polars query, run again for each pass. `file` is the name of the file that it scans."""
 
     def __init__(
@@ -40,9 +37,6 @@ class LazyTable:
         dtypes = zip(self._positions, schema.dtypes(), strict=True)
         self.empty_columns = {name for name, dtype in dtypes if dtype == pl.Null}
         self.notations = stated_notations(options, self.kinds, index)
-
-    def follow(self, learnt: Notations) -> None:
-        """Its text is given as it stands."""
 
     def section(self, spans: Sequence[tuple[int, int]]) -> "LazyTable":
         """The same table, with batches from only some consecutive spans of its rows."""
@@ -68,7 +62,6 @@ class LazyTable:
         return self._query.select(pl.nth(self._positions[name]).alias(name) for name in columns)
 
     def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
-        """Some columns of the sample."""
         with reading(self.name):
             return _with_usual_dtypes(self._select(names).head(SAMPLE_ROWS).collect()).to_dict()
 

@@ -9,25 +9,19 @@ import polars as pl
 
 from truefit.base.errors import DataError
 from truefit.tables.columns.names import name_columns, require_columns
-from truefit.tables.columns.notation import Notations, stated_notations
+from truefit.tables.columns.notation import stated_notations
 from truefit.tables.columns.values import Slice, Values, as_series
+from truefit.tables.failures import FAILURES, reading, unreadable
 from truefit.tables.frames.series import ObjectColumn, column_of
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import (
-    FAILURES,
-    SAMPLE_ROWS,
-    Batch,
-    Kind,
-    reading,
-    unreadable,
-)
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, Table
 
 BATCH_ROWS = 2**18
 _MOST_CONVERTED_ROWS = 2**21
 BATCH_CELLS = 2**22
 
 
-class MemoryTable:
+class MemoryTable(Table):
     """Columns in memory, converted a slice at a time."""
 
     def __init__(
@@ -50,15 +44,14 @@ class MemoryTable:
             if isinstance(column := self._columns.get(name), ObjectColumn):
                 column.kind = kind
         try:
-            self.kinds = {name: column.kind for name, column in self._columns.items()}
+            self.kinds: dict[str, Kind] = {
+                name: column.kind for name, column in self._columns.items()
+            }
             for name in kinds.keys() & self.kinds.keys():
                 self._conform(name, kinds[name])
         except FAILURES as error:
             raise unreadable(self.name, error) from error
         self.notations = stated_notations(options, self.kinds, index)
-
-    def follow(self, learnt: Notations) -> None:
-        """Its text is given as it stands."""
 
     def _conform(self, name: str, kind: Kind) -> None:
         if self.kinds[name] == kind:

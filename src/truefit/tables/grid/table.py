@@ -15,16 +15,17 @@ from truefit.tables.columns.kinds import choose_readers
 from truefit.tables.columns.marks import is_missing
 from truefit.tables.columns.names import require_columns
 from truefit.tables.columns.notation import PLAIN, Notation, Notations
+from truefit.tables.failures import StrayValue
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.grid.extent import Extent
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, StrayValue, add_note
+from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, Table, add_note
 from truefit.tables.text.records import Misfit, Records
 
 LOOKAHEAD_CHUNKS = 16
 
 
-class CellTable(Extent):
+class CellTable(Extent, Table):
     """A subclass finds the layout and supplies records, and this class gives them meaning."""
 
     _file: InputFile

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
+from truefit.tables.failures import reading
 from truefit.tables.files.input_file import DAMAGE, InputFile
-from truefit.tables.table import reading
 
 _Corners = tuple[tuple[int, int], tuple[int, int]]  # rows and columns from 0
 _DAY_ZERO = datetime(1899, 12, 31)

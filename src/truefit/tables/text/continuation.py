@@ -14,21 +14,21 @@ import polars as pl
 
 from truefit.tables.columns.notation import PLAIN, Notations, merged_notations, require_one_symbol
 from truefit.tables.files.input_file import InputFile
-from truefit.tables.files.schema import FileTable, Schema
+from truefit.tables.files.schema import Schema
 from truefit.tables.files.stacked import StackedTable, stack_samples
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import SAMPLE_ROWS, Batch
+from truefit.tables.table import SAMPLE_ROWS, Batch, Table
 from truefit.tables.text.joined import JoinedFiles
 from truefit.tables.text.lines import Chunk, whole_lines
 from truefit.tables.text.table import CHUNK_BYTES, HEAD_BYTES, TextTable
 
 _SMALL_BYTES = CHUNK_BYTES // 2
-Opener = Callable[[InputFile], FileTable]
+Opener = Callable[[InputFile], Table]
 
 
 def with_continuations(
     files: Sequence[InputFile], open_alone: Opener, options: ReadOptions
-) -> Iterator[FileTable]:
+) -> Iterator[Table]:
     """A table for each file, or for several that continue the one before."""
     start = 0
     while start < len(files):
@@ -67,10 +67,8 @@ def _continues(file: InputFile, heading: bytes) -> bool:
     return bool(file.path) and is_small and file.stored_bytes(len(heading)) == heading
 
 
-class Continuation:
+class Continuation(Table):
     """Each file means here what it would alone."""
-
-    empty_columns: Collection[str] = ()
 
     def __init__(
         self,
@@ -86,10 +84,7 @@ class Continuation:
         self._alone: dict[InputFile, StackedTable] = {}
         self._checked: set[str] | None = None  # the columns that a whole pass has looked into
         self._learnt: Notations | None = None
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return [note for table in self._alone.values() for note in table.notes]
+        self.notes = []
 
     def follow(self, learnt: Notations) -> None:
         self._learnt = learnt
@@ -116,6 +111,7 @@ class Continuation:
             yield from part.batches(columns, labels)
         self._checked = {*(self._checked or ()), *columns}
         self._model.note_remarks(columns)
+        self.notes = [note for table in self._alone.values() for note in table.notes]
 
     def _parts(
         self, columns: Sequence[str], labels: Collection[str], size: int

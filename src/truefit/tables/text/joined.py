@@ -9,8 +9,8 @@ import polars as pl
 from truefit.tables.columns.cells import ZEROS_NOTE, CellReader, is_value, stripped
 from truefit.tables.columns.kinds import choose_readers, is_two_capitals, may_hold_values
 from truefit.tables.columns.notation import Notation
+from truefit.tables.failures import StrayValue
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import StrayValue
 from truefit.tables.text.lines import Chunk
 from truefit.tables.text.records import Records, spellings
 from truefit.tables.text.table import TextTable
