@@ -8,7 +8,7 @@ import numpy as np
 
 import truefit
 from benchmarks.harness import Target, best_time, digits, race
-from truefit.backends.device.place import Array, Place, open_gpu
+from truefit.backends.device.libraries import Array, Device, open_gpu
 
 SHAPES = (50_000_000, 10), (10_000_000, 100), (1_000_000, 1000)
 _COPIES = 5  # of the data that must fit in memory, for the peers' factorisations
@@ -21,21 +21,21 @@ def run() -> None:
     except truefit.Error as error:
         print(f"Skipped, because it needs CUDA. {error}")
         return
-    for place, name, free_bytes in _gpus():
+    for device, name, free_bytes in _gpus():
         print(f"\n{name}")
         for count, width in SHAPES:
             fitting = min(count, free_bytes // (8 * _COPIES * (width + 1)))
-            compare(place, fitting // _DISTINCT_ROWS * _DISTINCT_ROWS, width)
-            _release(place)
+            compare(device, fitting // _DISTINCT_ROWS * _DISTINCT_ROWS, width)
+            _release(device)
 
 
-def compare(place: Place, count: int, width: int) -> None:
+def compare(device: Device, count: int, width: int) -> None:
     """On copies of a smaller table, so that the CPU can supply the right answer quickly."""
-    xp, random = place.xp, np.random.default_rng(0)
+    xp, random = device.xp, np.random.default_rng(0)
     rows = random.normal(size=(_DISTINCT_ROWS, width))
     values = rows @ random.normal(size=width) + random.normal(size=_DISTINCT_ROWS)
     exact, copies = truefit.fit(rows, values, intercept=False).slopes, count // _DISTINCT_ROWS
-    X, y = xp.tile(place.put(rows), (copies, 1)), xp.tile(place.put(values), (copies,))
+    X, y = xp.tile(device.put(rows), (copies, 1)), xp.tile(device.put(values), (copies,))
     short = xp.astype(X, xp.float32)
 
     def fit(X: Array = X, y: Array = y, **options: Any) -> truefit.Fit:
@@ -43,10 +43,10 @@ def compare(place: Place, count: int, width: int) -> None:
 
     def finished(result: Array) -> np.ndarray:
         """A corner of the result, which reaches the host only when the device is done."""
-        return place.fetch(result[:1])
+        return device.fetch(result[:1])
 
     def lstsq() -> np.ndarray:
-        return place.fetch(xp.linalg.lstsq(X, y[:, None], rcond=None)[0])
+        return device.fetch(xp.linalg.lstsq(X, y[:, None], rcond=None)[0])
 
     race(
         f"{count:,} × {width:,} (the bare product has no digits to score)",
@@ -54,22 +54,22 @@ def compare(place: Place, count: int, width: int) -> None:
         lambda slopes: digits(slopes, exact),
         [Target(2, "lstsq", ["lstsq"]), Target(1 / 1.5, "a bare X.T @ X", ["X.T @ X"])],
     )
-    model, perfect = fit(), X @ place.put(exact)
-    host = [place.fetch(array[: count // 10]) for array in (X, y)]
+    model, perfect = fit(), X @ device.put(exact)
+    host = [device.fetch(array[: count // 10]) for array in (X, y)]
     others: dict[str, Callable[[], Any]] = {
         "float32 input": lambda: fit(short),
         "exact tier (a perfect fit)": lambda: fit(X, perfect),
         "mini-batch descent": lambda: fit(solver="minibatch"),
         "predict": lambda: finished(model.predict(X)),
     }
-    if place.gpu_number is not None:
+    if device.gpu_number is not None:
         others["a tenth, from the host"] = lambda: fit(*host, device="cuda")
     for label, call in others.items():
         print(f"  {label:<28}{best_time(call)[0] * 1e3:>11.3f} ms", flush=True)
 
 
-def _gpus() -> Iterator[tuple[Place, str, int]]:
-    """Each library's place, a description, and the bytes that are free."""
+def _gpus() -> Iterator[tuple[Device, str, int]]:
+    """Each library's device, a description, and the bytes that are free."""
     for name in "cupy", "torch":
         try:
             library = importlib.import_module(name)
@@ -79,17 +79,17 @@ def _gpus() -> Iterator[tuple[Place, str, int]]:
         if not cuda.is_available():
             continue
         if name == "cupy":
-            device, card = cuda.Device(0), cuda.runtime.getDeviceProperties(0)["name"].decode()
-            free = device.mem_info[0]
+            handle, card = cuda.Device(0), cuda.runtime.getDeviceProperties(0)["name"].decode()
+            free = handle.mem_info[0]
         else:
-            device, card = library.device("cuda", 0), cuda.get_device_name(0)
+            handle, card = library.device("cuda", 0), cuda.get_device_name(0)
             free = cuda.mem_get_info(0)[0]
-        yield Place(xp, device), f"{name} {library.__version__} on {card}", free
+        yield Device(xp, handle), f"{name} {library.__version__} on {card}", free
 
 
-def _release(place: Place) -> None:
+def _release(device: Device) -> None:
     """Each library keeps freed memory in a pool of its own, which the other cannot use."""
-    if hasattr(place.device, "type"):
+    if hasattr(device.handle, "type"):
         importlib.import_module("torch").cuda.empty_cache()
     else:
         importlib.import_module("cupy").get_default_memory_pool().free_all_blocks()

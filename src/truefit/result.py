@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from truefit.inference.meat import Meat
     from truefit.views.summary import Summary
 
+_reads_tables = fork_safe(lambda fit: fit.formula is not None)
+
 
 class Fit:
     """A fitted linear model. It is immutable and holds no rows.
@@ -266,7 +268,7 @@ class Fit:
 
     # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
 
-    @fork_safe
+    @_reads_tables
     def predict(self, data: Any, **options: Any) -> Any:
         """Fitted values, on the scale of the formula's left side.
 
@@ -275,7 +277,7 @@ class Fit:
         """
         return backend_for(data).predict(self.design, self.solution, data, options)
 
-    @fork_safe
+    @_reads_tables
     def predict_interval(
         self,
         data: Any,
@@ -299,14 +301,14 @@ class Fit:
             blocks, function, Estimability.of_intervals(self.solution), "interval", (0, 2)
         )
 
-    @fork_safe
+    @_reads_tables
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
         """Observed minus fitted values."""
         blocks = self.design.read(data, observed=True, **options)
         check = Estimability.of_predictions(self.solution)
         return over_rows(blocks, self.solution.line.residuals, check, "residual")
 
-    @fork_safe
+    @_reads_tables
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
         """Columns `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and `rstudent`."""
         from truefit.inference.influence import diagnostics
@@ -321,14 +323,14 @@ class Fit:
 
         return summarise_fit(self)
 
-    @fork_safe
+    @_reads_tables
     def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
         """A Matplotlib figure of the fit, its loss or its residuals."""
         from truefit.views.plots import plot_fit
 
         return plot_fit(self, data, kind, **options)
 
-    @fork_safe
+    @_reads_tables
     def report(self, *data: Any, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
         """One self-contained HTML page on the fit, which is also written to `path` if given."""
         from truefit.views.report import write_report

@@ -120,19 +120,19 @@ def test_warnings_and_errors_come_back(in_worker, path):
     assert in_worker(go_wrong, path) == 6
 
 
-def test_a_busy_stand_in_ends_with_its_worker(path, tmp_path):
+def test_a_busy_subprocess_ends_with_its_worker(path, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     worker = multiprocessing.get_context("fork").Process(target=truefit.lm, args=("y ~ g", pipe))
     worker.start()
-    with pipe.open("w"):  # which returns once the stand-in is reading
-        (stand_in,) = psutil.Process(worker.pid).children()
+    with pipe.open("w"):  # which returns once the subprocess is reading
+        (child,) = psutil.Process(worker.pid).children()
         os.kill(worker.pid, signal.SIGKILL)
         worker.join()
         for _ in range(600):
             time.sleep(0.05)
-            if has_ended(stand_in):
+            if has_ended(child):
                 break
-        assert has_ended(stand_in)
+        assert has_ended(child)
 
 
 def has_ended(process):

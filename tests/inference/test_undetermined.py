@@ -20,6 +20,7 @@ import truefit
 from truefit.inference.fitted import FittedModel
 from truefit.model.combination import Combinations
 from truefit.model.solution import NullSpace
+from truefit.moments.scaling import Scaling
 from truefit.sklearn import LinearRegression
 from truefit.tables import open_table
 from truefit.views.predictions import write_predictions
@@ -159,7 +160,7 @@ def test_written_predictions(interval):
 def test_a_null_space_from_a_solver_with_no_factor(tmp_path):
     fit = quietly(truefit.lm, "y ~ x + z", TABLE)
     matrix = np.array([[[0.0, 2, -1]], [[0, 0, 0]]])
-    null_space = NullSpace(Combinations(matrix, np.zeros(3, int), np.zeros(3)), np.array([1e-9]))
+    null_space = NullSpace(Combinations(matrix, Scaling.identity(3)), np.array([1e-9]))
     changes = {"factor": None, "without_inference": "None.", "notes": ("z is twice x.",)}
     solution = replace(fit.solution, null_space=null_space, **changes)
     truefit.Fit(FittedModel(fit.design, solution, None, fit.dropped)).save(tmp_path / "model.json")

@@ -83,7 +83,9 @@ def test_a_file_holds_no_rows(tmp_path):
     for count in 100, 100_000:
         x = RNG.normal(size=count)
         fit = truefit.Accumulator().add(x[:1], x[-1:]).add(x, x[::-1]).fit()
-        assert not np.isin(np.ldexp(fit.solution.line.shifts, fit.solution.line.exponents), x).any()
+        assert not np.isin(
+            np.ldexp(fit.solution.line.scaling.shifts, fit.solution.line.scaling.exponents), x
+        ).any()
         fit.save(tmp_path / "model.json")
         sizes.append((tmp_path / "model.json").stat().st_size)
     assert sizes[1] < sizes[0] + 50 < 3000

@@ -134,7 +134,7 @@ def fit_many(
     return [each for source in sources for each in fit_source(source, options)]
 
 
-@fork_safe
+@fork_safe()
 @explains_keywords
 def lm(
     formula: str | None,

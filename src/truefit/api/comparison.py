@@ -20,7 +20,7 @@ from truefit.model.descent_settings import SHORTHANDS, GradientDescent
 from truefit.model.iterative_settings import Iterative
 from truefit.model.source import Source
 from truefit.result import Fit
-from truefit.solvers.descent.traces import Trace, runaway
+from truefit.solvers.descent.traces import Trace, trace_of_divergence
 from truefit.solvers.registry import BY_NAME, SolverChoice
 from truefit.sources.arrays import read_responses
 from truefit.sources.memory import array_source
@@ -91,7 +91,7 @@ class Comparison:
 
         return summarise_comparison(self)
 
-    @fork_safe
+    @fork_safe(lambda comparison: comparison.exact.formula is not None)
     def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
         """A Matplotlib figure of the fits on the data, their loss curves or their paths."""
         from truefit.views.plots import plot_comparison
@@ -99,7 +99,7 @@ class Comparison:
         return plot_comparison(self, data, kind, **options)
 
 
-@fork_safe
+@fork_safe(lambda X: isinstance(X, str))
 def compare(
     X: Any,
     y: Any,
@@ -189,7 +189,7 @@ def compare(
                 raise
             failures[label], seconds[label] = str(error), time.perf_counter() - started
             if solver != _PEER:
-                diverged[label] = runaway(source, settings, exact.ridge, error)
+                diverged[label] = trace_of_divergence(source, settings, exact.ridge, error)
     return Comparison(fits, seconds, failures, exact, diverged)
 
 

@@ -4,19 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from truefit.api.keywords import explains_keywords
 from truefit.api.options import read_arrays, read_options
 from truefit.base.errors import Error, require_observations
 from truefit.model.penalties import CrossValidatedRidge
 from truefit.model.start import check_length, read_vector
+from truefit.moments.precision import knows_squares
 from truefit.solvers.descent.objective import Objective
 from truefit.sources.arrays import read_responses
 from truefit.sources.memory import array_source
 
-_TRUSTED = 1e-12  # the most error in the loss, relative to it, to take from the fast tier
 
-
-@explains_keywords
 def loss_and_gradient(
     params: Any,
     X: Any,
@@ -64,8 +61,8 @@ def loss_and_gradient(
         )
         position = objective.position(vector)
         loss, gradient = objective.measure(position)
-        doubt = objective.moments.noise @ objective.line(position).coefficients[0] ** 2
-        if doubt > _TRUSTED * loss * objective.weight:
+        coefficients = objective.line(position).coefficients[0]
+        if not knows_squares(objective.moments, coefficients, loss * objective.weight):
             objective = Objective(source.exact_moments(), bool(intercept), penalty.strength, False)
             loss, gradient = objective.measure(objective.position(vector))
         if not np.isfinite(loss):

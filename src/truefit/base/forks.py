@@ -16,38 +16,38 @@ from typing import Any, ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# Seconds. Living threads that are slower than this cost only time: the stand-in is as right.
+# Seconds. Living threads that are slower than this cost only time: the subprocess is as right.
 _PATIENCE = 0.2
 _FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags for a process
 _HOME = os.getpid()
 
 
-def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a call whose first argument, if it has a formula or is one, means that Polars is used."""
-    first_name = next(iter(inspect.signature(function).parameters))
+def fork_safe(
+    uses_polars: Callable[[Any], bool] = lambda first: True,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Decorates a function that uses Polars: always, or if a test of its first argument says so."""
 
-    @functools.wraps(function)
-    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        if _is_forked(os.getpid()):
-            first = arguments[0] if arguments else options.get(first_name)
-            if _is_about_a_table(first) and has_lost_polars():
-                from truefit.base.subprocess_calls import hand_over
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        first_name = next(iter(inspect.signature(function).parameters))
 
-                return hand_over(call, arguments, options)
-        return function(*arguments, **options)
+        @functools.wraps(function)
+        def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            if _is_forked(os.getpid()):
+                first = arguments[0] if arguments else options.get(first_name)
+                if uses_polars(first) and _has_lost_polars():
+                    from truefit.base.subprocess_calls import call_in_subprocess
 
-    return call
+                    return call_in_subprocess(call, arguments, options)
+            return function(*arguments, **options)
+
+        return call
+
+    return decorate
 
 
-def has_lost_polars() -> bool:
-    probe = _probe(os.getpid()) if _is_forked(os.getpid()) else None
+def _has_lost_polars() -> bool:
+    probe = _probe(os.getpid())
     return probe is not None and probe.is_alive()
-
-
-def _is_about_a_table(first: Any) -> bool:
-    if not type(first).__module__.startswith("truefit."):
-        return first is None or isinstance(first, str)
-    return getattr(first, "exact", first).formula is not None  # a Comparison, or a Fit
 
 
 @functools.cache

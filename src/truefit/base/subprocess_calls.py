@@ -1,4 +1,4 @@
-"""A fresh interpreter that makes calls for a forked process, and passes back what comes of them."""
+"""For `forks`: a fresh interpreter that makes calls, and passes back what comes of them."""
 
 import functools
 import io
@@ -27,13 +27,13 @@ _CANNOT_SEND = (
 )
 
 
-class _StandIn:
+class _Subprocess:
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._process: Any = None
 
     def ask(self, request: tuple[Any, ...]) -> tuple[Any, Exception | None, list[Warning]]:
-        with self._turn:
+        with self._lock:
             if self._process is None or self._process.poll() is not None:
                 # multiprocessing would refuse, as a pool's workers may have no children.
                 command = [sys.executable, "-c", _START, str(os.getpid()), *map(str, sys.path)]
@@ -61,17 +61,17 @@ class _StandIn:
 
 
 @functools.cache
-def _stand_in_of(process: int) -> _StandIn:
-    return _StandIn()
+def _subprocess_of(process: int) -> _Subprocess:
+    return _Subprocess()
 
 
-def hand_over(
+def call_in_subprocess(
     function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
     arguments = [_portable(each) for each in arguments]
     options = {name: _portable(each) for name, each in options.items()}
     request = function, arguments, options, os.getcwd(), dict(os.environ)
-    result, error, noted = _stand_in_of(os.getpid()).ask(request)
+    result, error, noted = _subprocess_of(os.getpid()).ask(request)
     for warning in noted:
         warn(warning)
     if error:

@@ -11,6 +11,7 @@ from truefit.base.rows import Rows
 from truefit.kernels.combine import absorb_shifts
 from truefit.model.combination import Combinations
 from truefit.moments.factor import Factor
+from truefit.moments.scaling import Scaling
 
 
 def whitening(factor: Factor) -> Combinations:
@@ -31,8 +32,10 @@ def of_parameters(mapping: Combinations, weights: np.ndarray) -> tuple[np.ndarra
 
     Each is first divided by a power of two that keeps it in range. Returns pairs, and the powers.
     """
-    sizes = np.where(weights != 0, np.frexp(weights)[1] - mapping.exponents, -2000).max(axis=1)
-    scaled = np.ldexp(weights, -mapping.exponents - sizes[:, None])
+    sizes = np.where(weights != 0, np.frexp(weights)[1] - mapping.scaling.exponents, -2000).max(
+        axis=1
+    )
+    scaled = np.ldexp(weights, -mapping.scaling.exponents - sizes[:, None])
     return exact_product(mapping.unshifted().matrix, scaled), sizes
 
 
@@ -40,7 +43,7 @@ def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
     """pairs @ other.T, as pairs."""
     width = 1 + other.shape[1]
     matrix = np.concatenate([np.zeros((*pairs.shape[:2], 1)), pairs], axis=2)
-    plain = Combinations(matrix, np.zeros(width, np.int64), np.zeros(width))
+    plain = Combinations(matrix, Scaling.identity(width))
     return plain.pairs_of(Rows(len(other), [""] * (width - 1), [other]))
 
 
@@ -63,7 +66,7 @@ def parameter_coordinates(factor: Factor) -> np.ndarray:
     if not factor.intercept:
         return factor.inverse[0]
     pairs = factor.inverse.copy()
-    absorb_shifts(pairs, factor.moments.shifts[factor.kept])
+    absorb_shifts(pairs, factor.moments.scaling.shifts[factor.kept])
     return pairs[0]
 
 
@@ -74,4 +77,4 @@ def _on_all_columns(factor: Factor, on_kept: np.ndarray, is_plain: bool = False)
     else:
         matrix = np.zeros((2, on_kept.shape[1], width))
         matrix[:, :, factor.kept] = on_kept
-    return Combinations(matrix, moments.exponents[:width], moments.shifts[:width], is_plain)
+    return Combinations(matrix, moments.scaling[:width], is_plain)

@@ -86,8 +86,7 @@ class Covariance:
         """The map from a row to how far each extreme row moves its fitted value."""
         if not self.meat or self.meat.dfbetas is None:
             return None
-        exponents = self.solution.line.exponents[:-1]
-        return Combinations(self.meat.dfbetas, exponents, np.zeros(len(exponents)))
+        return Combinations(self.meat.dfbetas, self.solution.line.scaling[:-1].unshifted())
 
     def _among(
         self, coordinates: np.ndarray, loadings: np.ndarray | None = None, shows_rank: bool = False
@@ -160,7 +159,7 @@ class Covariance:
 
     @cached_property
     def _parameters(self) -> _Parameters:
-        factor, exponents = self.factor, self.factor.moments.exponents
+        factor, exponents = self.factor, self.factor.moments.scaling.exponents
         columns, coordinates = factor.kept, parameter_coordinates(factor)
         loadings = self._basis.parameter_loadings() if self._basis else None
         if len(factor.aliased) and self.solution.if_aliased != "drop":

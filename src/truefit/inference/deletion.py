@@ -140,11 +140,11 @@ def _each_left_out(
 
 def _factor(metrics: RowMetrics, moments: Moments) -> Factor:
     """On the whole fit's columns and scales, but about these rows' own means."""
-    whole, own = metrics.factor, len(metrics.line.exponents)
-    exponents = np.pad(metrics.line.exponents, (0, moments.width - own))
-    shifts = np.ldexp(moments.centred().shifts, moments.exponents - exponents) * whole.intercept
-    shifts[own:] = 0.0  # any indicators stay as they are
-    return factorise(moments.about(shifts, exponents), whole.intercept, whole.kept)
+    whole, own = metrics.factor, metrics.line.scaling.width
+    exponents = np.pad(metrics.line.scaling.exponents, (0, moments.width - own))
+    scaling = moments.centred().scaling.with_exponents(exponents).unshifted(not whole.intercept)
+    scaling.shifts[own:] = 0.0  # any indicators stay as they are
+    return factorise(moments.about(scaling), whole.intercept, whole.kept)
 
 
 def _by_indicators(
@@ -187,7 +187,7 @@ def _by_indicators(
             yield None
             continue
         dfbeta = scaled_pairs(loadings, error)[:, None].copy()
-        absorb_shifts(dfbeta, moments.shifts[:target])
+        absorb_shifts(dfbeta, moments.scaling.shifts[:target])
         squares = max(squares, 0.0) * _weight_scale(moments, metrics.factor)
         yield Deletion(
             int(positions[k]), rows.part(k, k + 1), complement, error, squares, dfbeta[:, 0]
@@ -206,7 +206,7 @@ def _left_out(whole: Factor, factor: Factor, row: Rows, position: int) -> Deleti
     error = float(line_of(moments, target, regression.coefficients).residual.of(row)[0, 0])
     loadings = coordinates * (weight * complement * error)
     dfbeta = exact_product(mapping.matrix.swapaxes(1, 2), loadings[None]).swapaxes(1, 2).copy()
-    absorb_shifts(dfbeta, mapping.shifts)
+    absorb_shifts(dfbeta, mapping.scaling.shifts)
     squares = regression.residual * _weight_scale(moments, whole)
     return Deletion(position, row, complement, error, squares, dfbeta[:, 0])
 

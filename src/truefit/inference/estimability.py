@@ -19,7 +19,7 @@ from truefit.inference.selection import take_rows
 from truefit.model.combination import Combinations
 from truefit.model.solution import NullSpace, Solution
 from truefit.moments.factor import Factor
-from truefit.moments.scaling import column_roundings
+from truefit.moments.measuring import column_roundings
 
 _ROUNDINGS = 4  # of its dtype, that a value may have been through
 _FIFTEEN_DIGITS = 1e-14  # the error of a value that was saved with so many, and read back
@@ -79,8 +79,8 @@ class Estimability:
         roundings = np.maximum(_ROUNDINGS * roundings, _FIFTEEN_DIGITS) * (roundings > 0)
         if (key := roundings.tobytes()) not in self._errors:
             own = self.departures
-            matrix, no_shifts = np.abs(own.matrix) * roundings, np.zeros(len(roundings))
-            self._errors[key] = Combinations(matrix, own.exponents, no_shifts, is_plain=True)
+            matrix = np.abs(own.matrix) * roundings
+            self._errors[key] = Combinations(matrix, own.scaling.unshifted(), is_plain=True)
         sizes = replace(
             rows,
             dense=[np.abs(array, dtype=float) for array in rows.dense],
@@ -116,8 +116,10 @@ class _ByFactor(Estimability):
         aliased, self._residual_norms = factor.aliased[which], factor.relation_tolerances[which]
         self._leverage = Leverage(factor)
         # A column of zeros has no scale, and the least would overflow a new value.
-        is_zero = ((moments.squares == 0) & (moments.shifts == 0))[: len(relations.shifts)]
-        relations = replace(relations, exponents=np.where(is_zero, 0, relations.exponents))
+        scaling = relations.scaling
+        is_zero = (moments.squares[: scaling.width] == 0) & (scaling.shifts == 0)
+        scaling = scaling.with_exponents(np.where(is_zero, 0, scaling.exponents))
+        relations = replace(relations, scaling=scaling)
         self._kinds = np.select(
             [is_zero[aliased], factor.is_varying(aliased)],
             ["0", "a linear combination of other columns"],

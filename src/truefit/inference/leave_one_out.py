@@ -95,6 +95,6 @@ def _after_whitening(factor: Factor, matrix: np.ndarray) -> Callable[[Rows], np.
     mapping = whitening(factor)
     if not mapping.is_plain:
         return lambda rows: plain_product(matrix, mapping.of(rows))
-    product = np.zeros((2, len(matrix), len(mapping.shifts)))
+    product = np.zeros((2, len(matrix), mapping.scaling.width))
     product[0] = plain_product(matrix, mapping.matrix[0])
     return replace(mapping, matrix=product).of

@@ -97,7 +97,7 @@ class _Profile(NamedTuple):
         """With the `fixed` multiples of [1, predictors] taken off the response."""
         factor, target = fit.record.covariance.factor, fit.solution.target
         moments, columns = factor.moments.centred(), np.r_[: 1 + len(fit.slopes), target]
-        exponents, weight = moments.exponents[columns], moments.gram[0, 0]
+        exponents, weight = moments.scaling.exponents[columns], moments.gram[0, 0]
         products = moments.matrix(columns) / weight
         products -= np.outer(products[0], products[0])
         means = np.r_[1.0, moments.means[columns[1:]]]

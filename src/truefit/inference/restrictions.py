@@ -26,7 +26,7 @@ class Restrictions(NamedTuple):
 
 def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.ndarray) -> FTest:
     """Test that weights @ [intercept, slopes] = values. NaN if the data do not determine it."""
-    exponents, count = covariance.solution.line.exponents[:-1], len(values)
+    exponents, count = covariance.solution.line.scaling.exponents[:-1], len(values)
     balanced = weights / np.maximum(np.abs(weights).max(axis=0), 1e-300)
     if np.linalg.matrix_rank(balanced / np.abs(balanced).max(axis=1)[:, None]) < count:
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
@@ -63,8 +63,8 @@ def _orthonormal(
         return None
     # The last row becomes each estimate's gap from its value. `fitted` leaves out y's shift.
     for term in (
-        np.ldexp(weights[:, 0], -sizes) * line.shifts[-1],
-        -np.ldexp(values, -sizes - line.exponents[-1]),
+        np.ldexp(weights[:, 0], -sizes) * line.scaling.shifts[-1],
+        -np.ldexp(values, -sizes - line.scaling.exponents[-1]),
     ):
         high, low = two_sum(pairs[0, -1], term)
         pairs[:, -1] = two_sum(high, low + pairs[1, -1])

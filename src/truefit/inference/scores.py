@@ -134,6 +134,6 @@ def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarr
     if count * width**2 <= BLAS_ALONE:
         return (vectors.T if weights is None else vectors.T * weights) @ vectors
     moments = sum_rows(Rows(count, (), (), [vectors], [""] * width, weights), exact=False)
-    exponents = moments.exponents[1:]
-    products = moments.about(np.zeros(moments.width)).matrix()[1:, 1:]
+    exponents = moments.scaling.exponents[1:]
+    products = moments.about_zero().matrix()[1:, 1:]
     return np.ldexp(products, exponents + exponents[:, None] + moments.weight_exponent)

@@ -39,7 +39,7 @@ class SparseBasis:
 
     def __init__(self, factor: Factor, shifts: np.ndarray | None = None) -> None:
         self.factor, moments = factor, factor.moments
-        own = moments.shifts[factor.kept]
+        own = moments.scaling.shifts[factor.kept]
         if shifts is None:
             # A mean that exceeds the spread is worth taking off, and its column is mostly full.
             shifts = own * (own**2 * moments.gram[0, 0] > moments.squares[factor.kept])
@@ -57,11 +57,11 @@ class SparseBasis:
         choice, shifts = np.zeros((2, len(full_places), width)), np.zeros(width)
         choice[0, np.arange(len(full_places)), kept[is_full]] = 1.0
         shifts[kept] = self.shifts
-        full = Combinations(choice, moments.exponents[:width], shifts).of(rows)
+        full = Combinations(choice, moments.scaling[:width].with_shifts(shifts)).of(rows)
 
         places = np.full(width, -1)
         places[kept[~is_full]] = np.flatnonzero(~is_full)
-        scales = np.ldexp(1.0, -moments.exponents[1:width])
+        scales = moments.scaling[1:width].scales
         given = rows.sparse or _no_entries(rows.count)
         most = full.size + given.starts[-1] - given.starts[0]
         out = Sparse(np.zeros(rows.count + 1, np.int64), np.empty(most, np.int32), np.empty(most))

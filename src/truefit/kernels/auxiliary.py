@@ -5,17 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.kernels.columns import (
-    ADDRESS,
     FIRST_DATA,
     FLOAT64,
     INT64,
-    KIND,
-    LEAD,
     PAIRS,
-    SHARE,
-    STRIDE,
     TILE,
     UINT64,
+    VALUE,
+    WEIGHT,
     padded,
     upcoming,
     widen,
@@ -33,8 +30,8 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
-from truefit.kernels.survey import VALUE, WEIGHT, weigh
-from truefit.kernels.triangle import entry, place
+from truefit.kernels.triangle import entry, index_of
+from truefit.kernels.weights import weigh
 
 # Column j has a slot in the work array, for a tile of high parts and a tile of low ones. Two spare
 # cache lines keep slots out of each other's cache sets.
@@ -48,7 +45,7 @@ class Substitution(NamedTuple):
     originals: np.ndarray  # the table before any is replaced
     scales: np.ndarray  # 0 for a column that is not read
     targets: np.ndarray
-    reaches: np.ndarray  # the sum of the sizes of each target's multiples
+    norms: np.ndarray  # the 1-norm of each target's multiples
     starts: np.ndarray  # of each target's terms among the next two
     columns: np.ndarray
     multiples: np.ndarray
@@ -66,9 +63,9 @@ def _scale_columns(
         store(work, sizes + k, zeros(1) + 1.0)
     for j in range(1, len(scales)):
         column, scale = FIRST_DATA + j - 1, scales[j]
-        stride = table[column, STRIDE]
-        address = table[column, ADDRESS] + start * stride
-        if scale and (table[column, KIND] != FLOAT64 or count < TILE):
+        stride = table[column].stride
+        address = table[column].address + start * stride
+        if scale and (table[column].kind != FLOAT64 or count < TILE):
             widen(table, column, start, count, work, j * SLOT)
             address, stride = np.int64(work.ctypes.data) + 8 * j * SLOT, 8
         for k in range(0, padded(count) if scale else 0, LANES):
@@ -85,7 +82,7 @@ def substitute_residuals(
 
     As in the exact tier, each sum starts from a bias that outweighs its terms, so they may cancel.
     """
-    originals, scales, targets, reaches, starts, columns, multiples, work = substitution
+    originals, scales, targets, norms, starts, columns, multiples, work = substitution
     _scale_columns(originals, start, count, scales, work)
     sizes = len(scales) * SLOT
     for k in range(0, count, _RUN * LANES):
@@ -93,7 +90,7 @@ def substitute_residuals(
             ahead = upcoming(originals, targets[i] - 1, start + TILE)
             for line in range(0, 8 * _RUN * LANES, 64):
                 prefetch(ahead + 8 * k + line)
-            bias = load_run(work, sizes + k) * (2.5 * reaches[i])
+            bias = load_run(work, sizes + k) * (2.5 * norms[i])
             sums, remainders = bias, zeros(_RUN)
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 values, multiple = load_run(work, columns[at] * SLOT + k), multiples[at]
@@ -104,14 +101,14 @@ def substitute_residuals(
         column, out = FIRST_DATA + targets[i] - 1, sizes + (i + 1) * SLOT
         for term in range(starts[i], starts[i + 1]):
             j = columns[term]
-            kind = originals[FIRST_DATA + j - 1, KIND]
+            kind = originals[FIRST_DATA + j - 1].kind
             if j and (INT64 <= kind <= UINT64 or kind == PAIRS):
                 for k in range(0, count, LANES):
                     low = load(work, j * SLOT + TILE + k) * scales[j]
                     store(work, out + k, fused(low, multiples[term], load(work, out + k)))
-        table[column, ADDRESS] = np.int64(work.ctypes.data) + 8 * (out - start)
-        table[column, STRIDE], table[column, KIND] = 8, FLOAT64
-        table[column, LEAD] = table[column, SHARE] = 0
+        table[column].address = np.int64(work.ctypes.data) + 8 * (out - start)
+        table[column].stride, table[column].kind = 8, FLOAT64
+        table[column].lead = table[column].share = 0
 
 
 @kernel
@@ -159,17 +156,17 @@ def project_residual(
 def _add_multiples(total: Triple, gram: np.ndarray, row: int, multiples: np.ndarray) -> Triple:
     for k in range(len(multiples)):
         if multiples[k]:
-            total = add_product(total, entry(gram, place(row, k)), (multiples[k], 0.0))
+            total = add_product(total, entry(gram, index_of(row, k)), (multiples[k], 0.0))
     return tidy(total)
 
 
 @kernel
 def add_to_column(gram: np.ndarray, target: int, multiples: np.ndarray) -> None:
     """Change the moments to those of rows whose target column has gained multiples of others."""
-    own = place(target, target)
+    own = index_of(target, target)
     square = _add_multiples(entry(gram, own), gram, target, multiples)
     for row in range(len(multiples)):
-        at = place(row, target)
+        at = index_of(row, target)
         gram[0, at], gram[1, at], gram[2, at] = _add_multiples(
             entry(gram, at), gram, row, multiples
         )

@@ -13,7 +13,7 @@ from truefit.kernels.extended import (
     pair_sum,
 )
 from truefit.kernels.lanes import LANES, load, multiply_add, store
-from truefit.kernels.triangle import place
+from truefit.kernels.triangle import index_of
 
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
@@ -44,7 +44,7 @@ def column_tolerance(epsilon: Any, uncentred: Any, centred: Any) -> Any:
 
 @helper
 def product_of(gram: np.ndarray, i: int, j: int) -> Pair:
-    return gram[0, place(i, j)], gram[1, place(i, j)]
+    return gram[0, index_of(i, j)], gram[1, index_of(i, j)]
 
 
 @routine
@@ -59,14 +59,14 @@ def centred_squares(gram: np.ndarray, j: int, intercept: bool) -> Pair:
 
 
 @kernel
-def describe(
+def fill_norms(
     gram: np.ndarray, shifts: np.ndarray, roundings: np.ndarray, intercept: bool, out: ColumnNorms
 ) -> None:
     """Fill in each column's spread and tolerance."""
     for j in range(len(shifts)):
         out.spreads[j] = math.sqrt(max(centred_squares(gram, j, intercept)[0], 0.0))
-        shifted = max(gram[0, place(j, j)], 0.0)
-        uncentred = shifted + shifts[j] * (2.0 * gram[0, place(j, 0)] + shifts[j] * gram[0, 0])
+        shifted = max(gram[0, index_of(j, j)], 0.0)
+        uncentred = shifted + shifts[j] * (2.0 * gram[0, index_of(j, 0)] + shifts[j] * gram[0, 0])
         uncentred = math.sqrt(max(uncentred, 0.0))
         out.tolerances[j] = column_tolerance(roundings[j], uncentred, math.sqrt(shifted))
 

@@ -1,12 +1,10 @@
 """Reading columns of any dtype and layout in place, with one compiled kernel for them all.
 
-A column is a row of five integers: its address, its stride in bytes, its kind, and where its share
-of a tile's memory begins and how long that is. A row-major group shares out the whole tile, so
-that each column can prefetch one run of bytes.
+A *table* has a record for each column, which says where its values lie.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +22,10 @@ from truefit.kernels.lanes import (
     zeros,
 )
 
-FIELDS = 5
-ADDRESS, STRIDE, KIND, LEAD, SHARE = range(FIELDS)
+# `stride` is in bytes. A column prefetches `share` bytes of each tile's memory, from `lead` bytes
+# past its own first value. A row-major group shares out the whole tile, in runs of adjacent bytes.
+_FIELDS = "address", "stride", "kind", "lead", "share"
+COLUMN = np.dtype([(name, np.int64) for name in _FIELDS], align=True)
 FIRST_DATA = 2  # in a table, the weights and frequencies come first
 FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIRS, ABSENT = range(
     12
@@ -34,7 +34,6 @@ _KINDS = {
     np.dtype(code): kind
     for kind, code in enumerate(["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"])
 } | {np.dtype(bool): UINT8}
-_FLOAT64 = np.dtype(np.float64)
 
 WHOLE_LIMIT = 2.0**53  # an integer that becomes a smaller float than this was not rounded
 
@@ -44,10 +43,20 @@ STEP = 2 * LANES  # rows that the innermost loop takes at once; tiles are padded
 # Past these, prefetching whole rows would fetch too many bytes that are not wanted.
 _MOST_SHARE, _MOST_GAP = 40 * TILE, 1024
 
-# A tile's first row; the bytes from one prefetch to the next; the next column; and what remains of
-# this one, as two addresses.
-Fetch = tuple[int, int, int, int, int]
+# Offsets in a kernel's scratch array, each with room for a tile of pairs.
+WEIGHT, VALUE, SCRATCH = 0, 2 * TILE, 4 * TILE
+
 FETCHES = 4  # prefetches at each step of a loop
+
+
+class Fetch(NamedTuple):
+    """How far the prefetching of a tile has got."""
+
+    start: int  # the tile's first row
+    step: int  # bytes from one prefetch to the next
+    column: int  # the next one
+    address: int  # what remains of this column runs from here
+    end: int  # to here
 
 
 class Columns:
@@ -67,19 +76,9 @@ class Columns:
                 first, (array, kind) = 0, _convert(array[start:stop])
             self._alive.append(array)
             strides, columns = array.strides, array.shape[1] if array.ndim == 2 else 1
-            groups += _address(array) + first * strides[0], strides[0], kind, strides[-1], columns
-        self.table = np.empty((sum(groups[4::5]), FIELDS), np.int64)
+            groups += array.ctypes.data + first * strides[0], strides[0], kind, strides[-1], columns
+        self.table = np.empty(sum(groups[4::5]), COLUMN)
         _tabulate(np.array(groups, np.int64), self.table)
-
-
-def _address(array: np.ndarray) -> int:
-    # Asking through ctypes takes a noticeable share of a small fit, so the usual case does not.
-    return _float_address(array) if array.dtype is _FLOAT64 else array.ctypes.data
-
-
-@kernel
-def _float_address(array: np.ndarray) -> np.int64:
-    return np.int64(array.ctypes.data)
 
 
 def is_native(array: np.ndarray) -> bool:
@@ -107,26 +106,18 @@ def _tabulate(groups: np.ndarray, table: np.ndarray) -> None:
         if not 0 < share <= _MOST_SHARE or stride - columns * step > _MOST_GAP:
             share = 0
         for column in range(columns):
-            table[row, ADDRESS] = groups[group] + column * step
-            table[row, STRIDE] = stride
-            table[row, KIND] = groups[group + 2]
-            table[row, LEAD] = column * (share - step) if is_by_rows and share else 0
-            table[row, SHARE] = share
+            table[row].address = groups[group] + column * step
+            table[row].stride = stride
+            table[row].kind = groups[group + 2]
+            table[row].lead = column * (share - step) if is_by_rows and share else 0
+            table[row].share = share
             row += 1
-
-
-@kernel
-def thin(table: np.ndarray, step: int, out: np.ndarray) -> None:
-    """The same columns, taking one row in every `step`."""
-    for row in range(len(table)):
-        for field in range(FIELDS):
-            out[row, field] = table[row, field] * (step if field == STRIDE else 1)
 
 
 def aligned(size: int) -> np.ndarray:
     """Zeros that start on a cache line."""
     buffer = np.zeros(size + 8)
-    return buffer[-_float_address(buffer) % 64 // 8 :]
+    return buffer[-buffer.ctypes.data % 64 // 8 :]
 
 
 @helper
@@ -138,7 +129,7 @@ def padded(count: int) -> int:
 def upcoming(table: np.ndarray, column: int, start: int) -> int:
     """The address of a column's share of the tile that begins at row `start`."""
     column = min(FIRST_DATA + column, len(table) - 1)
-    return table[column, ADDRESS] + start * table[column, STRIDE] + table[column, LEAD]
+    return table[column].address + start * table[column].stride + table[column].lead
 
 
 @helper
@@ -151,8 +142,8 @@ def fetch_on(table: np.ndarray, fetch: Fetch) -> Fetch:
         address += FETCHES * step
     elif step and column < len(table):
         address = upcoming(table, column - FIRST_DATA, start)
-        column, end = column + 1, address + table[column, SHARE]
-    return start, step, column, address, end
+        column, end = column + 1, address + table[column].share
+    return Fetch(start, step, column, address, end)
 
 
 @helper
@@ -196,8 +187,8 @@ def _split_integers(address: int, stride: int, count: int, out: np.ndarray, at: 
 @routine
 def widen(table: np.ndarray, column: int, start: int, count: int, out: np.ndarray, at: int) -> None:
     """Write a column's values as pairs, at out[at:] and out[at + TILE:], padded with zeros."""
-    stride, kind = table[column, STRIDE], table[column, KIND]
-    address = table[column, ADDRESS] + start * stride
+    stride, kind = table[column].stride, table[column].kind
+    address = table[column].address + start * stride
     for row in range(0, padded(count), LANES):
         store(out, at + TILE + row, zeros(1))
     done = count - count % LANES

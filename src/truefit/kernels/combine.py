@@ -7,7 +7,11 @@ import numpy as np
 
 from truefit.kernels.columns import (
     FIRST_DATA,
+    SCRATCH,
     TILE,
+    VALUE,
+    WEIGHT,
+    Fetch,
     padded,
     upcoming,
     widen,
@@ -26,7 +30,7 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
-from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
+from truefit.kernels.weights import weigh
 
 RUN = 4 * LANES
 _TOGETHER = 3  # combinations, whose sums over a run of rows then fill the registers
@@ -82,7 +86,7 @@ def _put(values: tuple, which: int, squared: int, at: int, out: np.ndarray) -> A
     """Write a combination's run of rows, or add its squares to the first row of `out`. Returns
     zeros, or NaN if any value is not finite."""
     a, b, c, d = values
-    poison = ((a + b) + (c + d)) * 0.0
+    nan_if_any = ((a + b) + (c + d)) * 0.0
     if which >= squared:
         at += (which - max(squared - 1, 0)) * out.shape[1]
     elif which:
@@ -95,7 +99,7 @@ def _put(values: tuple, which: int, squared: int, at: int, out: np.ndarray) -> A
     store(out, at + LANES, b)
     store(out, at + 2 * LANES, c)
     store(out, at + 3 * LANES, d)
-    return poison
+    return nan_if_any
 
 
 @kernel
@@ -118,9 +122,9 @@ def combine_plainly(
     """
     last, step = len(matrix) - 1, PANEL * LANES
     for start in range(0, rows, TILE):
-        count, poison = min(TILE, rows - start), zeros(1)
+        count, nan_if_any = min(TILE, rows - start), zeros(1)
         weigh(table, start, count, 1.0, scratch)
-        pack(table, start, count, (1.0, 1.0), scales, shifts, scratch, (0, 0, 0, 0, 0))
+        pack(table, start, count, (1.0, 1.0), scales, shifts, scratch, Fetch(0, 0, 0, 0, 0))
         for j in range(len(shifts) - 1):
             ahead = upcoming(table, j, start + TILE)
             for line in range(0, 8 * TILE, 64):
@@ -132,23 +136,27 @@ def combine_plainly(
                 length -= 1
             for k in range(0, count, RUN):
                 a = b = c = d = zeros(1), zeros(1), zeros(1)
-                at, place = SCRATCH + k * PANEL, 0
+                at, in_panel = SCRATCH + k * PANEL, 0
                 for j in range(np.uint64(length)):
                     factors = one[j], two[j], three[j]
                     a = _add_multiples(a, load(scratch, at), factors)
                     b = _add_multiples(b, load(scratch, at + step), factors)
                     c = _add_multiples(c, load(scratch, at + 2 * step), factors)
                     d = _add_multiples(d, load(scratch, at + 3 * step), factors)
-                    at, place = at + LANES, place + 1
-                    if place == PANEL:
-                        at, place = at + PANEL_SIZE - step, 0
+                    at, in_panel = at + LANES, in_panel + 1
+                    if in_panel == PANEL:
+                        at, in_panel = at + PANEL_SIZE - step, 0
                 at = first + start + k
-                poison = poison + _put((a[0], b[0], c[0], d[0]), i, squared, at, out)
+                nan_if_any = nan_if_any + _put((a[0], b[0], c[0], d[0]), i, squared, at, out)
                 if i + 1 <= last:
-                    poison = poison + _put((a[1], b[1], c[1], d[1]), i + 1, squared, at, out)
+                    nan_if_any = nan_if_any + _put(
+                        (a[1], b[1], c[1], d[1]), i + 1, squared, at, out
+                    )
                 if i + 2 <= last:
-                    poison = poison + _put((a[2], b[2], c[2], d[2]), i + 2, squared, at, out)
-        if lane_sum(poison) != 0.0:
+                    nan_if_any = nan_if_any + _put(
+                        (a[2], b[2], c[2], d[2]), i + 2, squared, at, out
+                    )
+        if lane_sum(nan_if_any) != 0.0:
             return start
     return -1
 

@@ -1,16 +1,22 @@
 """Choosing the rows of a stochastic descent, and gathering those that cannot be read in place."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, read_value
+from truefit.kernels.columns import FLOAT32, FLOAT64, read_value
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.lanes import peek, prefetch
 
-SCALE, SHIFT, FACTOR = range(3)  # a value enters as (value·SCALE - SHIFT)·FACTOR
-
 _STRIP = 64  # rows that are gathered one column after another
+
+
+class Affine(NamedTuple):
+    """Column j enters as (value·scales[j] - shifts[j])·factors[j]."""
+
+    scales: np.ndarray
+    shifts: np.ndarray
+    factors: np.ndarray
 
 
 @kernel
@@ -42,21 +48,21 @@ def _copy_floats(column: tuple, dtype: Any, rows: np.ndarray, at: int, step: int
 
 @kernel
 def gather_rows(
-    table: np.ndarray, places: np.ndarray, frame: np.ndarray, order: np.ndarray, out: np.ndarray
+    table: np.ndarray, positions: np.ndarray, affine: Affine, order: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write some rows of each column to its place in `out`, by that place's column of `frame`."""
+    """Write some rows of each column to its position in `out`, through that entry of `affine`."""
     width = out.shape[1]
     for first in range(0, len(order), _STRIP):
         rows, upcoming = order[first : first + _STRIP], order[first + _STRIP : first + 2 * _STRIP]
         # In runs of neighbouring rows, one fetch brings several.
         gap = 8 if len(upcoming) > 7 and upcoming[7] - upcoming[0] == 7 else 1
         for k in range(len(table)):
-            address, stride, kind = table[k, ADDRESS], table[k, STRIDE], table[k, KIND]
+            address, stride, kind = table[k].address, table[k].stride, table[k].kind
             for i in range(gap - 1, len(upcoming), gap):
                 prefetch(address + upcoming[np.uint64(i)] * stride)
                 prefetch(address + upcoming[np.uint64(i + 1 - gap)] * stride)
-            j = places[k]
-            scale, shift, factor = frame[SCALE, j], frame[SHIFT, j], frame[FACTOR, j]
+            j = positions[k]
+            scale, shift, factor = affine.scales[j], affine.shifts[j], affine.factors[j]
             column = address, stride, scale, shift, factor, out
             if kind == FLOAT64:
                 _copy_floats(column, np.float64, rows, first * width + j, width)
@@ -73,7 +79,7 @@ def add_entries(
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    frame: np.ndarray,
+    affine: Affine,
     order: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -81,4 +87,4 @@ def add_entries(
     for i in range(len(order)):
         for at in range(starts[order[i]], starts[order[i] + 1]):
             j = columns[at]
-            out[i, j] += values[at] * frame[SCALE, j] * frame[FACTOR, j]
+            out[i, j] += values[at] * affine.scales[j] * affine.factors[j]

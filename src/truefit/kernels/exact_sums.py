@@ -8,7 +8,17 @@ import math
 
 import numpy as np
 
-from truefit.kernels.columns import FIRST_DATA, STEP, TILE, padded, upcoming, widen
+from truefit.kernels.columns import (
+    FIRST_DATA,
+    SCRATCH,
+    STEP,
+    TILE,
+    VALUE,
+    WEIGHT,
+    padded,
+    upcoming,
+    widen,
+)
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_product, two_sum
 from truefit.kernels.fast_sums import CACHED_PANELS, PANEL_SIZE, column_start, tile_size
@@ -26,8 +36,8 @@ from truefit.kernels.lanes import (
     where_positive,
     zeros,
 )
-from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import entries, put_entries, row_start
+from truefit.kernels.weights import is_weighted, weigh
 
 # The scratch array holds four tiles: the values' high and low parts, then those of weight·value.
 TILES = 4
@@ -110,9 +120,9 @@ def _add_panel_products(
     """
     right = SCRATCH + panel * PANEL_SIZE
     # By Cauchy-Schwarz, the terms' sizes add up to no more than the product of the norms.
-    reach = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
+    bound = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
     for j in range(PANEL):
-        sums = bias = zeros(1) + reach * scratch[right + _NORM + j]
+        sums = bias = zeros(1) + bound * scratch[right + _NORM + j]
         remainders = errors = zeros(1)
         for k in range(0, count if panel * PANEL + j <= row else 0, STEP):
             prefetch(ahead + 8 * k)

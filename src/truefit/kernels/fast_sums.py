@@ -3,7 +3,7 @@
 A tile is stored as panels of PANEL columns. A panel holds LANES rows of its first column, the
 same rows of its second, and so on, which is the order in which the products read them.
 
-Equal values round the same way every time, so on dummies or repeated rows the errors would pile
+Equal values round the same way every time, so on dummies or repeated rows the errors would add
 up. Each tile is therefore multiplied by its own arbitrary number, its *dither*, which is divided
 out of its sums. The tiles' errors are then independent, and shrink as their number grows.
 """
@@ -15,17 +15,16 @@ import numpy as np
 
 from truefit.kernels.auxiliary import Substitution, substitute_residuals
 from truefit.kernels.columns import (
-    ADDRESS,
     FETCHES,
     FIRST_DATA,
     FLOAT32,
     FLOAT64,
     INT64,
-    KIND,
-    SHARE,
+    SCRATCH,
     STEP,
-    STRIDE,
     TILE,
+    VALUE,
+    WEIGHT,
     WHOLE_LIMIT,
     Fetch,
     fetch_on,
@@ -52,8 +51,8 @@ from truefit.kernels.lanes import (
     totals,
     zeros,
 )
-from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
+from truefit.kernels.weights import is_weighted, weigh
 
 PANEL_SIZE = PANEL * TILE + 8  # the odd cache line keeps panels out of each other's cache sets
 CACHED_PANELS = 12 * LANES // PANEL  # these stay in the second-level cache while others pass by
@@ -61,7 +60,7 @@ _PRODUCTS = PANEL * PANEL
 _FACTORS = WEIGHT + TILE  # in place of the weights' low parts, which this tier has no use for
 _STRIP = 64  # rows of a wide row-major array that are turned into columns at a time
 
-# Rows of one column: their address, stride and number, and the places of their factors and results.
+# Rows of one column: their address, stride and number, and where their factors and results go.
 _Run = tuple[int, int, int, int, int]
 
 
@@ -126,9 +125,9 @@ def _pack_neighbours(
 def _has_neighbour(table: np.ndarray, column: int, width: int) -> bool:
     return (
         column + 2 < FIRST_DATA + width
-        and table[column + 1, ADDRESS] == table[column, ADDRESS] + 8
-        and table[column + 1, STRIDE] == table[column, STRIDE]
-        and table[column + 1, KIND] == FLOAT64
+        and table[column + 1].address == table[column].address + 8
+        and table[column + 1].stride == table[column].stride
+        and table[column + 1].kind == FLOAT64
     )
 
 
@@ -163,7 +162,7 @@ def pack(
         factor = (square_root(weight) if is_weighted(table) else weight) * dither[1]
         store(scratch, _FACTORS + k, factor)
         store(scratch, SCRATCH + k * PANEL, factor * dither[0])
-    strip = _STRIP if table[min(FIRST_DATA, len(table) - 1), STRIDE] > 128 else TILE
+    strip = _STRIP if table[min(FIRST_DATA, len(table) - 1)].stride > 128 else TILE
     for first in range(0, count, strip):
         rows, is_packed = min(strip, count - first), False
         for j in range(1, len(shifts)):
@@ -171,8 +170,8 @@ def pack(
                 is_packed = False
                 continue
             column, out = FIRST_DATA + j - 1, SCRATCH + column_start(j) + first * PANEL
-            stride, kind = table[column, STRIDE], table[column, KIND]
-            address = table[column, ADDRESS] + (start + first) * stride
+            stride, kind = table[column].stride, table[column].kind
+            address = table[column].address + (start + first) * stride
             run = address, stride, rows, _FACTORS + first, out
             scaling = _dithered(scales[j], shifts[j], dither[0])
             is_plain, scalings = (
@@ -237,7 +236,7 @@ def _fetch_step(table: np.ndarray, pairs: int) -> int:
     """The least that has the next tile fetched when this ends. Any more would stall the loops."""
     size, steps = 0, (pairs + len(table) // 2 - 1) * (TILE // STEP) - 2 * len(table)
     for column in range(len(table)):
-        size += table[column, SHARE]
+        size += table[column].share
     return min(1 + size // max(FETCHES * steps, 1), 64)
 
 
@@ -269,7 +268,7 @@ def fast_sums(
         weigh(table, start, count, weight_scale, scratch)
         if substitution is not None:
             substitute_residuals(table, start, count, substitution)
-        fetch = start + TILE, fetch_step, 0, 0, 0
+        fetch = Fetch(start + TILE, fetch_step, 0, 0, 0)
         fetch = pack(table, start, count, dither, scales, shifts, scratch, fetch)
         undo = 1.0 / (dither[0] * dither[1]) ** 2
         for group in range(0, panels, CACHED_PANELS):

@@ -41,8 +41,8 @@ def _add_panel_products(
         sums = add_products(sums, factors, load_panel(right, k * stride + j))
     store(work, 0, sums)
     for r in range(PANEL):
-        place = (i + r) * stride + j
-        store(out, place, multiply_add(load_panel(work, r * RUN), sign, load_panel(out, place)))
+        offset = (i + r) * stride + j
+        store(out, offset, multiply_add(load_panel(work, r * RUN), sign, load_panel(out, offset)))
 
 
 @helper
@@ -63,8 +63,8 @@ def _scale(out: np.ndarray, row: int, start: int, stop: int, factor: float) -> N
 
 @kernel
 def factorise(upper: np.ndarray, work: np.ndarray) -> int:
-    """Turn G's upper triangle into U, with UᵀU = G, and spoil the lower one. Returns the number of
-    pivots above zero, and stops at one that is not."""
+    """Turn G's upper triangle into U, with UᵀU = G, and overwrite the lower one. Returns the
+    number of pivots above zero, and stops at one that is not."""
     size = len(upper)
     for i in range(0, size, PANEL):
         start = i - i % RUN

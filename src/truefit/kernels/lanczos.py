@@ -5,7 +5,7 @@ import numpy as np
 from truefit.kernels.compiled import kernel, routine
 from truefit.kernels.lanes import LANES, lane_max, lane_sum, larger_size, load, store, zeros
 
-_RUN = 32 * LANES  # sums are taken in runs, so that their roundings do not pile up
+_RUN = 32 * LANES  # sums are taken in runs, so that their roundings do not accumulate
 
 
 @routine

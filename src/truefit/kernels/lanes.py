@@ -159,7 +159,7 @@ def spread(_: Any, floats: Any) -> Any:
     return Vectors(floats.count)(floats), generate
 
 
-def _places(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
+def _addresses(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     first = builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
     return [builder.gep(first, [_INDEX(each)]) for each in range(count)]
@@ -167,8 +167,8 @@ def _places(context: Any, builder: Any, signature: Any, values: Any, count: int)
 
 def _loader(count: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        places = _places(context, builder, signature, values, count)
-        return _join(builder, [builder.load(place, align=8) for place in places])
+        addresses = _addresses(context, builder, signature, values, count)
+        return _join(builder, [builder.load(location, align=8) for location in addresses])
 
     return intrinsic(lambda _, array, index: (Vectors(count)(array, types.intp), generate))
 
@@ -180,9 +180,11 @@ load, load_panel, load_run = _loader(1), _loader(PANEL), _loader(4)
 @intrinsic
 def store(_: Any, array: Any, index: Any, vectors: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        places = _places(context, builder, signature, values, vectors.count)
-        for place, vector in zip(places, _split(builder, values[2], vectors.count), strict=True):
-            builder.store(vector, place, align=8)
+        addresses = _addresses(context, builder, signature, values, vectors.count)
+        for location, vector in zip(
+            addresses, _split(builder, values[2], vectors.count), strict=True
+        ):
+            builder.store(vector, location, align=8)
 
     return types.void(array, types.intp, vectors), generate
 
@@ -209,8 +211,8 @@ def emit_gather(context: Any, builder: Any, address: Any, stride: Any, number: A
             builder.store(builder.load(builder.bitcast(first, kind.as_pointer()), align=1), result)
         with singly:
             for lane in range(LANES):
-                place = builder.gep(first, [builder.mul(stride, stride.type(lane))])
-                value = builder.load(builder.bitcast(place, kind.element.as_pointer()), align=1)
+                location = builder.gep(first, [builder.mul(stride, stride.type(lane))])
+                value = builder.load(builder.bitcast(location, kind.element.as_pointer()), align=1)
                 vector = builder.insert_element(vector, value, _INDEX(lane))
             builder.store(vector, result)
     if isinstance(number, types.Float):
@@ -236,9 +238,11 @@ def gather_neighbours(_: Any, address: Any, stride: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first, step = builder.inttoptr(values[0], ir.IntType(8).as_pointer()), values[1]
-        places = [builder.gep(first, [builder.mul(step, step.type(row))]) for row in range(LANES)]
+        addresses = [
+            builder.gep(first, [builder.mul(step, step.type(row))]) for row in range(LANES)
+        ]
         pointer = ir.VectorType(_FLOAT, 2).as_pointer()
-        rows = [builder.load(builder.bitcast(place, pointer), align=1) for place in places]
+        rows = [builder.load(builder.bitcast(location, pointer), align=1) for location in addresses]
         rows = rows[::2] + rows[1::2]
         while len(rows) > 2:
             both = range(2 * rows[0].type.count)

@@ -12,7 +12,13 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from truefit.kernels.columns import ADDRESS, FIELDS, FIRST_DATA, INT64, KIND, STRIDE, TILE
+from truefit.kernels.columns import (
+    FIRST_DATA,
+    INT64,
+    TILE,
+    VALUE,
+    WEIGHT,
+)
 from truefit.kernels.compiled import kernel
 from truefit.kernels.fast_sums import add_tile, dither_of, may_round
 from truefit.kernels.lanes import (
@@ -30,8 +36,8 @@ from truefit.kernels.lanes import (
     store,
     totals,
 )
-from truefit.kernels.survey import VALUE, WEIGHT, is_weighted, weigh
 from truefit.kernels.triangle import row_start
+from truefit.kernels.weights import is_weighted, weigh
 
 MOST_WIDTH = 6 if LANES == 8 else 4  # with the column of ones
 _KINDS = {np.dtype(kind): kind(0) for kind in (np.float64, np.float32, np.int64, np.int32)}
@@ -51,11 +57,16 @@ def _gather_columns(_: Any, ones: Any, kinds: Any, table: Any, row: Any) -> Any:
     """The first of `ones`, and in place of each other a column's vector from this row on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        fields, vectors = context.make_array(table)(context, builder, values[2]).data, values[0]
+        records, vectors = context.make_array(table)(context, builder, values[2]).data, values[0]
         for j in range(1, ones.count):
+            record = cgutils.gep(builder, records, FIRST_DATA + j - 1)
             address, stride = (
-                builder.load(cgutils.gep(builder, fields, (FIRST_DATA + j - 1) * FIELDS + field))
-                for field in (ADDRESS, STRIDE)
+                builder.load(
+                    cgutils.get_record_member(
+                        builder, record, table.dtype.offset(field), cgutils.intp_t
+                    )
+                )
+                for field in ("address", "stride")
             )
             address = builder.add(address, builder.mul(stride, values[3]))
             column = emit_gather(context, builder, address, stride, kinds[j == ones.count - 1])
@@ -98,7 +109,7 @@ def narrow_sums(
     may_dither_shifts = HAS_FMA
     for j in range(1, width):
         may_dither_shifts &= np.float32(shifts[j]) == shifts[j]  # short enough for an exact product
-        is_whole = table[FIRST_DATA + j - 1, KIND] == INT64
+        is_whole = table[FIRST_DATA + j - 1].kind == INT64
         if rows < TILE or (is_whole and not may_round(scales[j], shifts[j])):
             return False
     for first in range(0, rows, TILE):

@@ -6,12 +6,11 @@ import numpy as np
 
 from truefit.kernels.adjacent import load_floats
 from truefit.kernels.columns import (
-    ADDRESS,
     FIRST_DATA,
     FLOAT64,
-    KIND,
-    STRIDE,
     TILE,
+    VALUE,
+    WEIGHT,
     upcoming,
     widen,
 )
@@ -26,7 +25,6 @@ from truefit.kernels.lanes import (
     store,
     zeros,
 )
-from truefit.kernels.survey import VALUE, WEIGHT
 
 
 @kernel
@@ -51,9 +49,9 @@ def predict(
             store(scratch, WEIGHT + k, zeros(1))
         for j in range(1, len(shifts)):
             column, scale, shift, slope = FIRST_DATA + j - 1, scales[j], -shifts[j], coefficients[j]
-            if table[column, KIND] == FLOAT64 and count == TILE:
-                stride, ahead = table[column, STRIDE], upcoming(table, j - 1, start + TILE)
-                address = table[column, ADDRESS] + start * stride
+            if table[column].kind == FLOAT64 and count == TILE:
+                stride, ahead = table[column].stride, upcoming(table, j - 1, start + TILE)
+                address = table[column].address + start * stride
                 for k in range(0, count, LANES):
                     prefetch(ahead + 8 * k)
                     value = multiply_add(
@@ -70,12 +68,12 @@ def predict(
                     store(
                         scratch, WEIGHT + k, multiply_add(value, slope, load(scratch, WEIGHT + k))
                     )
-        poison = zeros(1)
+        nan_if_any = zeros(1)
         for k in range(0, count, LANES):
             value = (load(scratch, WEIGHT + k) + level) * unit
-            poison = poison + value * 0.0
+            nan_if_any = nan_if_any + value * 0.0
             store(scratch, WEIGHT + k, value)
-        if lane_sum(poison) != 0.0:
+        if lane_sum(nan_if_any) != 0.0:
             return start
         for k in range(count):
             out[start + k] = scratch[WEIGHT + k]
@@ -117,11 +115,11 @@ def predict_by_rows(
             b = _add_term(b, at + rows[1] * stride, size, own)
             c = _add_term(c, at + rows[2] * stride, size, own)
             d = _add_term(d, at + rows[3] * stride, size, own)
-        sums, poison = (lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)), 0.0
+        sums, nan_if_any = (lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)), 0.0
         for k in range(4):
             value = out[np.uint64(rows[k])] = (sums[k] + level) * unit
-            poison += value * 0.0
-        if poison != 0.0:
+            nan_if_any += value * 0.0
+        if nan_if_any != 0.0:
             return row
     return -1
 

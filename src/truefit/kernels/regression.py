@@ -1,6 +1,7 @@
 """Regressing a column on a factor's, refined to the moments' own precision, with error bounds."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,39 +9,47 @@ from truefit.kernels.cholesky import ColumnNorms, centred_squares, product_of
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import add_pair, add_product, pair_product, pair_sum, tidy
 from truefit.kernels.lanes import LANES, load, zeros
-from truefit.kernels.triangle import SLACK, entries, entry, place, put_entries, row_start
+from truefit.kernels.triangle import SLACK, entries, entry, index_of, put_entries, row_start
 
 _MOST_REFINEMENTS = 20
 
 
-def workspace(width: int) -> np.ndarray:
-    """For `measure` and `regress`: three rows for a vector of triples, and two more."""
-    return np.zeros((5, width + SLACK))
+class Workspace(NamedTuple):
+    """For `measure` and `regress`. Each has an entry for every column, and padding."""
+
+    gradient: np.ndarray  # half that of the penalised sum of squares
+    product: np.ndarray  # triples
+    scratch: np.ndarray  # two rows
+
+
+def workspace(width: int) -> Workspace:
+    size = width + SLACK
+    return Workspace(np.zeros(size), np.zeros((3, size)), np.zeros((2, size)))
 
 
 @routine
-def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: np.ndarray) -> None:
-    """work[:3] = G·vector for a vector of pairs, on the leading rows and where it is not zero."""
-    size = work.shape[1]
+def _multiply(gram: np.ndarray, vector: np.ndarray, leading: int, work: Workspace) -> None:
+    """The product G·vector for a vector of pairs, on the leading rows and where it is not zero."""
+    size, product, seen = len(work.gradient), work.product, work.scratch
     for j in range(size):
-        work[3, j] = work[4, j] = 0.0
+        seen[0, j] = seen[1, j] = 0.0
     for i in range(vector.shape[1]):
-        # Lanes past a row's end meet zeros here, or spoil entries that are yet to be set.
-        own = work[3, i], work[4, i] = vector[0, i], vector[1, i]
+        # Lanes past a row's end meet zeros here, or overwrite entries that are yet to be set.
+        own = seen[0, i], seen[1, i] = vector[0, i], vector[1, i]
         if i >= leading and own[0] == 0.0:
-            work[0, i] = work[1, i] = work[2, i] = 0.0
+            product[0, i] = product[1, i] = product[2, i] = 0.0
             continue
         sums = zeros(1), zeros(1), zeros(1)
         for j in range(0, i + 1, LANES):
             values = entries(gram, row_start(i) + j)
-            sums = add_product(sums, values, (load(work, 3 * size + j), load(work, 4 * size + j)))
-            put_entries(work, j, add_product(entries(work, j), values, own))
-        put_entries(work, i, sums)
+            sums = add_product(sums, values, (load(seen, j), load(seen, size + j)))
+            put_entries(product, j, add_product(entries(product, j), values, own))
+        put_entries(product, i, sums)
         total = 0.0, 0.0, 0.0
         for lane in range(i, i + LANES):
-            total = add_pair(total, (work[0, lane], work[1, lane]))
-            total = total[0], total[1], total[2] + work[2, lane]
-        work[0, i], work[1, i], work[2, i] = total
+            total = add_pair(total, (product[0, lane], product[1, lane]))
+            total = total[0], total[1], total[2] + product[2, lane]
+        product[0, i], product[1, i], product[2, i] = total
 
 
 @routine
@@ -51,19 +60,19 @@ def _measure(
     target: int,
     intercept: bool,
     vector: np.ndarray,
-    work: np.ndarray,
+    work: Workspace,
 ) -> tuple[float, float, float]:
     """For coefficients with -1 at the target: the residual and explained sums of squares, and the
-    penalty. Half the penalised sum's gradient on the leading columns is left in work[0]."""
+    penalty. Half the penalised sum's gradient on the leading columns is left in `work`."""
     _multiply(gram, vector, leading, work)
     squares, penalty = (0.0, 0.0), 0.0
     for j in range(vector.shape[1]):
         value = vector[0, j], vector[1, j]
         if j >= leading and value[0] == 0.0:
             continue
-        product = tidy(entry(work, j))
+        product = tidy(entry(work.product, j))
         squares = pair_sum(squares, pair_product((product[0], product[1]), value))
-        work[0, j] = tidy(add_product(product, (norms.penalties[j], 0.0, 0.0), value))[0]
+        work.gradient[j] = tidy(add_product(product, (norms.penalties[j], 0.0, 0.0), value))[0]
         penalty += norms.penalties[j] * value[0] * value[0]
     explained = pair_sum(centred_squares(gram, target, intercept), (-squares[0], -squares[1]))
     return squares[0], explained[0], penalty
@@ -74,25 +83,26 @@ measure = kernel(_measure.py_func)
 
 @routine
 def _correct(
-    kept: np.ndarray, inverse: np.ndarray, norms: ColumnNorms, vector: np.ndarray, work: np.ndarray
+    kept: np.ndarray, inverse: np.ndarray, norms: ColumnNorms, vector: np.ndarray, work: Workspace
 ) -> tuple[float, float]:
-    """Take G⁻¹·work[0] from the coefficients. Returns their scaled size, and the fall in the sum
-    of squares. Float64 is enough here: the next exact gradient repairs this step's roundings."""
-    rank, fall, size = len(kept), 0.0, 0.0
+    """Take G⁻¹·gradient from the coefficients. Returns their scaled size, and the decrease in the
+    sum of squares. Float64 is enough: the next exact gradient repairs this step's roundings."""
+    rank, decrease, size = len(kept), 0.0, 0.0
+    gradient, step = work.scratch[0], work.scratch[1]  # on the kept columns
     for k in range(rank):
-        work[1, k], work[2, k] = work[0, kept[k]], 0.0
+        gradient[k], step[k] = work.gradient[kept[k]], 0.0
     for i in range(rank):
         whitened = 0.0
         for k in range(i + 1):
-            whitened += inverse[0, i, k] * work[1, k]
+            whitened += inverse[0, i, k] * gradient[k]
         for k in range(i + 1):
-            work[2, k] += inverse[0, i, k] * whitened
-        fall += whitened * whitened
+            step[k] += inverse[0, i, k] * whitened
+        decrease += whitened * whitened
     for k in range(rank):
         j = kept[k]
-        vector[0, j], vector[1, j] = pair_sum((vector[0, j], vector[1, j]), (-work[2, k], 0.0))
+        vector[0, j], vector[1, j] = pair_sum((vector[0, j], vector[1, j]), (-step[k], 0.0))
         size += (vector[0, j] * norms.spreads[j]) ** 2
-    return math.sqrt(size), fall
+    return math.sqrt(size), decrease
 
 
 @helper
@@ -108,7 +118,7 @@ def _assess(
     """What the moments' own roundings can do to a solution: the error of the scaled slopes,
     the size to compare it with, and the error of the residual sum of squares."""
     epsilon = noise[0] / norms.spreads[0] ** 2  # of the sums that gave each block's means
-    squares_error, size, gain = noise[target] + epsilon * squares, 0.0, 0.0
+    squares_error, size, amplification = noise[target] + epsilon * squares, 0.0, 0.0
     for i in range(len(kept)):
         column = kept[i]
         if column == 0:
@@ -118,9 +128,9 @@ def _assess(
         row = epsilon * covariance[i, i]
         for k in range(len(kept)):
             row += covariance[i, k] ** 2 * noise[kept[k]] if kept[k] else 0.0
-        gain += row * norms.spreads[column] ** 2
+        amplification += row * norms.spreads[column] ** 2
     return (
-        math.sqrt(gain * squares_error),
+        math.sqrt(amplification * squares_error),
         max(math.sqrt(size), norms.spreads[target] / 1000),
         squares_error,
     )
@@ -138,29 +148,31 @@ def regress(
     target: int,
     intercept: bool,
     vector: np.ndarray,
-    work: np.ndarray,
+    work: Workspace,
 ) -> tuple[float, float, float, float, float, float]:
     """Fill `vector`, which starts as zeros, refining until the moments have no more to give.
 
     Returns what `measure` does, and then what `_assess` does.
     """
-    vector[0, target], gain = -1.0, 0.0
+    vector[0, target], amplification = -1.0, 0.0
     for k in range(len(kept)):
-        work[0, kept[k]] = -gram[0, place(kept[k], target)]
-        gain += covariance[k, k] * norms.spreads[kept[k]] ** 2
-    fall = _correct(kept, inverse, norms, vector, work)[1]
+        work.gradient[kept[k]] = -gram[0, index_of(kept[k], target)]
+        amplification += covariance[k, k] * norms.spreads[kept[k]] ** 2
+    decrease = _correct(kept, inverse, norms, vector, work)[1]
     for _ in range(_MOST_REFINEMENTS):
         residual, explained, penalty = _measure(
             gram, norms, leading, target, intercept, vector, work
         )
-        before = fall
-        size, fall = _correct(kept, inverse, norms, vector, work)
+        before = decrease
+        size, decrease = _correct(kept, inverse, norms, vector, work)
         # The sum of squares falls steadily. The steps' lengths, if ill conditioned, do not.
-        remaining = math.sqrt(gain * fall * min(fall / before, 1.0)) if before else 0.0
-        if remaining <= 1e-24 * size or fall > before / 4:
+        remaining = (
+            math.sqrt(amplification * decrease * min(decrease / before, 1.0)) if before else 0.0
+        )
+        if remaining <= 1e-24 * size or decrease > before / 4:
             break
     if not penalty:
-        residual, explained = residual - fall, max(explained + fall, 0.0)
+        residual, explained = residual - decrease, max(explained + decrease, 0.0)
     residual = max(residual, 0.0)
     error, size, residual_error = _assess(kept, covariance, norms, noise, target, vector, residual)
     return residual, explained, penalty, error + remaining, size, residual_error

@@ -11,11 +11,11 @@ from truefit.kernels.extended import pair_sum, two_product
 @kernel
 def interleave(
     full: np.ndarray,
-    full_places: np.ndarray,
+    full_positions: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     scales: np.ndarray,
     out_starts: np.ndarray,
     out_columns: np.ndarray,
@@ -23,17 +23,17 @@ def interleave(
 ) -> None:
     """Compressed rows, from full columns (a row of `full` each) and sparse entries.
 
-    Sparse column j is scaled and goes to places[j], or is left out if that is negative.
+    Sparse column j is scaled and goes to positions[j], or is left out if that is negative.
     """
     size = 0
     for row in range(full.shape[1]):
-        for k in range(len(full_places)):
-            out_columns[size], out_values[size] = full_places[k], full[k, row]
+        for k in range(len(full_positions)):
+            out_columns[size], out_values[size] = full_positions[k], full[k, row]
             size += 1
         for at in range(starts[row], starts[row + 1]):
             j = columns[at]
-            if places[j] >= 0:
-                out_columns[size], out_values[size] = places[j], values[at] * scales[j]
+            if positions[j] >= 0:
+                out_columns[size], out_values[size] = positions[j], values[at] * scales[j]
                 size += 1
         out_starts[row + 1] = size
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from truefit.kernels.columns import (
-    ADDRESS,
     FIRST_DATA,
     FLOAT64,
-    KIND,
-    STRIDE,
+    SCRATCH,
     TILE,
+    VALUE,
+    WEIGHT,
     aligned,
     upcoming,
     widen,
@@ -19,8 +19,8 @@ from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import scaled_exactly
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
 from truefit.kernels.lanes import LANES, load, peek, prefetch, store
-from truefit.kernels.survey import SCRATCH, VALUE, WEIGHT, weigh
 from truefit.kernels.triangle import entries, entry, put_entries, row_start
+from truefit.kernels.weights import weigh
 
 
 @helper
@@ -74,10 +74,10 @@ def sparse_sums(
         weigh(table, first, count, weight_scale, scratch)
         for j in range(1, width):
             column, scale, shift = FIRST_DATA + j - 1, scales[j], shifts[j]
-            if not exact and table[column, KIND] == FLOAT64:
-                step = table[column, STRIDE]
+            if not exact and table[column].kind == FLOAT64:
+                step = table[column].stride
                 address, ahead = (
-                    table[column, ADDRESS] + first * step,
+                    table[column].address + first * step,
                     upcoming(table, j - 1, first + TILE),
                 )
                 for k in range(count):

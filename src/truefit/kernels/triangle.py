@@ -11,7 +11,7 @@ from truefit.kernels.lanes import LANES, load, store
 SLACK = 16  # zeros after the last row, so that whole vectors of any length can be read there
 
 
-def blank(width: int) -> np.ndarray:
+def allocate(width: int) -> np.ndarray:
     return np.zeros((3, width * (width + 1) // 2 + SLACK))
 
 
@@ -21,7 +21,7 @@ def row_start(row: int) -> int:
 
 
 @helper
-def place(i: int, j: int) -> int:
+def index_of(i: int, j: int) -> int:
     return row_start(max(i, j)) + min(i, j)
 
 
@@ -60,17 +60,17 @@ def bound_errors(gram: np.ndarray, epsilon: float, share: float, noise: np.ndarr
 def unpack(gram: np.ndarray, columns: np.ndarray, lower_only: bool, out: np.ndarray) -> None:
     for i in range(len(columns)):
         for j in range(i + 1 if lower_only else len(columns)):
-            out[i, j] = gram[0, place(columns[i], columns[j])]
+            out[i, j] = gram[0, index_of(columns[i], columns[j])]
 
 
 @kernel
 def select(gram: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Copy the given rows and columns into a blank triangle, in which -1 leaves zeros."""
+    """Copy the given rows and columns into a triangle of zeros, in which -1 leaves zeros."""
     for i in range(len(columns)):
         for j in range(i + 1):
             if columns[i] >= 0 and columns[j] >= 0:
                 for part in range(3):
-                    out[part, row_start(i) + j] = gram[part, place(columns[i], columns[j])]
+                    out[part, row_start(i) + j] = gram[part, index_of(columns[i], columns[j])]
 
 
 @kernel
@@ -81,30 +81,32 @@ def add_rescaled(
     rescale: np.ndarray,
     old_shifts: np.ndarray,
     new_shifts: np.ndarray,
-    work: np.ndarray,
+    old_sums: np.ndarray,
+    moves: np.ndarray,
+    scales: np.ndarray,
 ) -> None:
-    """Add `gram` to `out`, which has other scales and shifts. `work` is six rows of zeros.
+    """Add `gram` to `out`, which has other scales and shifts. The last three are padded zeros, to
+    hold triples, pairs and floats.
 
     Moving column j by d[j] adds d[i]·(old sum of j) + (new sum of i)·d[j] to entry (i, j).
     """
-    width, size = len(new_shifts), work.shape[1]
+    width, size = len(new_shifts), len(scales)
     total = _scaled(entry(gram, 0), weight_scale)
     for i in range(width):
-        # Rows 0 to 2 of `work` hold the old sums, 3 and 4 the moves, and 5 the scales.
-        scale = work[5, i] = rescale[i]
-        move = work[3, i], work[4, i] = two_sum(old_shifts[i] * scale, -new_shifts[i])
+        scale = scales[i] = rescale[i]
+        move = moves[0, i], moves[1, i] = two_sum(old_shifts[i] * scale, -new_shifts[i])
         old_sum = _scaled(entry(gram, row_start(i)), scale * weight_scale)
-        work[0, i], work[1, i], work[2, i] = old_sum
+        old_sums[0, i], old_sums[1, i], old_sums[2, i] = old_sum
         new_sum = tidy(add_product(old_sum, total, move))
-        # Lanes past the row's end meet the zeros that `work` still has there.
+        # Lanes past the row's end meet the zeros that are still there.
         for j in range(0, i + 1, LANES):
             at = row_start(i) + j
-            scales = load(work, 5 * size + j) * (scale * weight_scale)
-            high, middle, low = _scaled(entries(gram, at), scales)
+            factors = load(scales, j) * (scale * weight_scale)
+            high, middle, low = _scaled(entries(gram, at), factors)
             sums = add_pair(entries(out, at), (high, middle))
-            sums = add_product((sums[0], sums[1], sums[2] + low), entries(work, j), move)
-            moves = load(work, 3 * size + j), load(work, 4 * size + j)
-            put_entries(out, at, tidy(add_product(sums, new_sum, moves)))
+            sums = add_product((sums[0], sums[1], sums[2] + low), entries(old_sums, j), move)
+            others = load(moves, j), load(moves, size + j)
+            put_entries(out, at, tidy(add_product(sums, new_sum, others)))
 
 
 @helper

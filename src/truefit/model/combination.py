@@ -10,12 +10,12 @@ from truefit.base import threads
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.kernels import combine, prediction
-from truefit.kernels.columns import TILE, Columns, aligned
+from truefit.kernels.columns import SCRATCH, TILE, Columns, aligned
 from truefit.kernels.fast_sums import tile_size
 from truefit.kernels.lanes import LANES
-from truefit.kernels.survey import SCRATCH
 from truefit.kernels.triangle import SLACK
 from truefit.moments.checks import refuse_non_finite
+from truefit.moments.scaling import Scaling
 
 _PAIR_COST = 10  # of a product in double-double, in fast multiply-adds
 _SPAN_VALUES = 1 << 19  # bounds what a task converts or holds
@@ -26,35 +26,37 @@ BLAS_ALONE = 1 << 18  # multiply-adds, up to which BLAS starts no threads
 class Combinations:
     """Rows of coefficients on [1, predictors] or [1, predictors, response], in double-double.
 
-    Column j enters as `value·2**-exponents[j] - shifts[j]`, as in the moments, so that neither
-    offsets nor near-collinearity cost digits.
+    They apply to the scaled columns, so that neither offsets nor near-collinearity cost digits.
     """
 
     matrix: np.ndarray  # (2, combinations, columns)
-    exponents: np.ndarray
-    shifts: np.ndarray
+    scaling: Scaling
     is_plain: bool = False  # whether float64 is known to leave twelve digits
+
+    @property
+    def is_used(self) -> np.ndarray:
+        return self.matrix[0].any(axis=0)
 
     @cached_property
     def scales(self) -> np.ndarray:
         # An unused column may have been all zeros, and its scale would overflow anything else.
-        return np.where(self.matrix[0].any(axis=0), np.ldexp(1.0, -self.exponents), 0.0)
+        return self.scaling.scales * self.is_used
 
     def unshifted(self, which: np.ndarray | bool = True) -> "Combinations":
         """The same combinations, with no shift on some columns or on any."""
         matrix = self.matrix.copy()
-        combine.absorb_shifts(matrix, self.shifts * which)
-        return Combinations(matrix, self.exponents, self.shifts * np.logical_not(which))
+        combine.absorb_shifts(matrix, self.scaling.shifts * which)
+        return Combinations(matrix, self.scaling.unshifted(which))
 
     def above(self, other: "Combinations") -> "Combinations":
         """These and then the other's. Either may take the response as well."""
         if not other.matrix.size:
             return self
-        wider, count = max(self, other, key=lambda each: len(each.shifts)), len(self.matrix[0])
-        matrix = np.zeros((2, count + len(other.matrix[0]), len(wider.shifts)))
-        matrix[:, :count, : len(self.shifts)] = self.matrix
-        matrix[:, count:, : len(other.shifts)] = other.matrix
-        return Combinations(matrix, wider.exponents, wider.shifts, self.is_plain and other.is_plain)
+        wider, count = max(self, other, key=lambda each: each.scaling.width), len(self.matrix[0])
+        matrix = np.zeros((2, count + len(other.matrix[0]), wider.scaling.width))
+        matrix[:, :count, : self.scaling.width] = self.matrix
+        matrix[:, count:, : other.scaling.width] = other.matrix
+        return Combinations(matrix, wider.scaling, self.is_plain and other.is_plain)
 
     def of(self, rows: Rows, squared: int = 0) -> np.ndarray:
         """Each combination's value on each row: one row of the result for each combination,
@@ -76,11 +78,16 @@ class Combinations:
         return width * (count + 8) * (1 if self.is_plain else _PAIR_COST)
 
     def _arrays(self, rows: Rows) -> list[np.ndarray | None]:
-        return [None, None, *rows.dense, *rows.responses[: len(self.shifts) - 1 - len(rows.names)]]
+        return [
+            None,
+            None,
+            *rows.dense,
+            *rows.responses[: self.scaling.width - 1 - len(rows.names)],
+        ]
 
     def _apply_plainly(self, rows: Rows, squared: int) -> np.ndarray:
         (_, count, width), arrays = self.matrix.shape, self._arrays(rows)
-        terms = self.scales, self.shifts, self.matrix[0], squared
+        terms = self.scales, self.scaling.shifts, self.matrix[0], squared
         out = np.empty((count - max(squared - 1, 0), rows.count + combine.RUN))
 
         def task(start: int, stop: int) -> None:
@@ -102,13 +109,17 @@ class Combinations:
         It is kept, because the constant must absorb the shift of each sparse column.
         """
         if rows.sparse is None:
-            return self.scales, np.ascontiguousarray(self.shifts), np.ascontiguousarray(self.matrix)
+            return (
+                self.scales,
+                np.ascontiguousarray(self.scaling.shifts),
+                np.ascontiguousarray(self.matrix),
+            )
         positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
         if (key := positions.tobytes()) not in self._terms_by_layout:
-            every = np.arange(len(self.shifts))
+            every = np.arange(self.scaling.width)
             dense = np.concatenate([[0], positions + 1, every[1 + len(rows.names) :]])
             matrix = self.unshifted(~np.isin(every, dense)).matrix.take(dense, axis=2)
-            self._terms_by_layout[key] = self.scales[dense], self.shifts[dense], matrix
+            self._terms_by_layout[key] = self.scales[dense], self.scaling.shifts[dense], matrix
         return self._terms_by_layout[key]
 
     def _apply(self, rows: Rows, parts: int) -> np.ndarray:
@@ -143,7 +154,7 @@ def plain_product(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
     width = 1 + len(columns)
     pairs = np.zeros((2, len(matrix), width))
     pairs[0, :, 1:] = matrix
-    product = Combinations(pairs, np.zeros(width, np.int64), np.zeros(width), is_plain=True)
+    product = Combinations(pairs, Scaling.identity(width), is_plain=True)
     return product.of(Rows(columns.shape[1], [""] * len(columns), [columns.T]))
 
 
@@ -152,15 +163,14 @@ class Line:
     """A fitted line, as coefficients on [1, predictors, response] that give minus the residual."""
 
     coefficients: np.ndarray  # (2, columns), with -1 for the response
-    exponents: np.ndarray
-    shifts: np.ndarray
+    scaling: Scaling
     cancels: bool = False  # whether its terms so far outweigh their sum that float64 loses digits
     is_close: bool = True  # the same for the residual, which a close fit leaves tiny
 
     def params(self) -> np.ndarray:
         """The intercept and slopes in the user's units."""
-        out = np.empty(len(self.shifts) - 1)
-        if combine.to_user_units(self.coefficients, self.exponents, self.shifts, out) >= 0:
+        scaling, out = self.scaling, np.empty(self.scaling.width - 1)
+        if combine.to_user_units(self.coefficients, scaling.exponents, scaling.shifts, out) >= 0:
             raise DataError(
                 "A coefficient lies outside float64's range, because the response and a predictor "
                 "are in wildly different units. Rescale one of them."
@@ -171,11 +181,11 @@ class Line:
     def fitted(self) -> Combinations:
         """The fitted value, less the response's shift, on the response's scale."""
         matrix = self.coefficients[:, None, :-1].copy()
-        return Combinations(matrix, self.exponents[:-1], self.shifts[:-1])
+        return Combinations(matrix, self.scaling[:-1])
 
     @cached_property
     def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.fitted.scales, self.fitted.shifts, self.fitted.matrix[0, 0]
+        return self.fitted.scales, self.fitted.scaling.shifts, self.fitted.matrix[0, 0]
 
     @cached_property
     def _terms_by_rows(self) -> np.ndarray:
@@ -183,14 +193,14 @@ class Line:
 
     def predict(self, rows: Rows) -> np.ndarray:
         if rows.sparse is not None or self.cancels:
-            out = (self.fitted.of(rows)[0] + self.shifts[-1]) * self.unit
+            out = (self.fitted.of(rows)[0] + self.scaling.shifts[-1]) * self.unit
         else:
             out = self._predict_plainly(rows)
         return out if rows.offset is None else out + rows.offset
 
     def _predict_plainly(self, rows: Rows) -> np.ndarray:
         out, arrays = np.empty(rows.count), [None, None, *rows.dense]
-        level, unit = self.coefficients.item(0) + self.shifts.item(-1), self.unit
+        level, unit = self.coefficients.item(0) + self.scaling.shifts.item(-1), self.unit
 
         def by_columns(start: int, stop: int) -> None:
             columns, scratch = Columns(arrays, start, stop), np.empty(SCRATCH)
@@ -210,20 +220,18 @@ class Line:
                 _refuse(rows, start + bad)
 
         task = by_rows if _lie_in_rows(rows) else by_columns
-        threads.run(task, _spans(rows, 6 * len(self.shifts)))
+        threads.run(task, _spans(rows, 6 * self.scaling.width))
         return out
 
     @cached_property
     def residual(self) -> Combinations:
         """The residual, on the response's scale. It keeps its digits however good the fit."""
-        return Combinations(
-            -self.coefficients[:, None], self.exponents, self.shifts, not self.is_close
-        )
+        return Combinations(-self.coefficients[:, None], self.scaling, not self.is_close)
 
     @property
     def unit(self) -> float:
         """The response's scale."""
-        return 2.0 ** int(self.exponents[-1])
+        return 2.0 ** int(self.scaling.exponents[-1])
 
     def residuals(self, rows: Rows) -> np.ndarray:
         return self.residual.of(rows)[0] * self.unit
@@ -231,16 +239,16 @@ class Line:
 
 def predict_together(lines: Sequence[Line], rows: Rows) -> np.ndarray:
     """A row of predictions for each line, in one pass if they read their columns alike."""
-    exponents = np.array([line.exponents for line in lines])
-    shifts = np.array([line.shifts for line in lines])
+    exponents = np.array([line.scaling.exponents for line in lines])
+    shifts = np.array([line.scaling.shifts for line in lines])
     are_alike = all((each[:, :-1] == each[0, :-1]).all() for each in (exponents, shifts))
-    is_tame = np.abs(exponents[:, -1]).max() < 500 and not any(each.cancels for each in lines)
-    if not (are_alike and is_tame) or rows.sparse is not None or rows.offset is not None:
+    is_in_range = np.abs(exponents[:, -1]).max() < 500 and not any(each.cancels for each in lines)
+    if not (are_alike and is_in_range) or rows.sparse is not None or rows.offset is not None:
         return np.array([line.predict(rows) for line in lines])
     matrix = np.stack([line.coefficients[:, :-1] for line in lines], axis=1)
     matrix[0, :, 0] += shifts[:, -1]
     matrix = np.ldexp(matrix, exponents[:, -1:])
-    return Combinations(matrix, exponents[0, :-1], shifts[0, :-1], is_plain=True).of(rows)
+    return Combinations(matrix, lines[0].scaling[:-1], is_plain=True).of(rows)
 
 
 def _lie_in_rows(rows: Rows) -> bool:

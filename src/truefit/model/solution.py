@@ -13,7 +13,7 @@ from truefit.moments.precision import Route
 
 
 class Sums(NamedTuple):
-    """Weighted sums of squares, in the frame of the summary: see `in_user_units`."""
+    """Weighted sums of squares, of the scaled response and weights: see `in_user_units`."""
 
     residual: float
     explained: float
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
             explained,
             penalty,
             moments.gram.item(0),
-            moments.exponents.item(target),
+            moments.scaling.exponents.item(target),
             moments.weight_exponent,
             moments.nobs,
             moments.log_weights,
@@ -73,14 +73,14 @@ class Solution:
     ridge: float = 0.0
     # From the direct solver only.
     factor: Factor | None = None
-    target: int = -1  # the response's column in the factor's summary
+    target: int = -1  # the response's column in the factor's moments
     rank: int | None = None
     df_model: float | None = None  # parameters spent, the intercept included
     aliased: tuple[int, ...] = ()  # positions among the predictors
     if_aliased: Literal["drop", "min_norm", "any"] = "any"  # which of the many solutions this is
     error: float = math.nan  # of the slopes; see `Fit.digits`
     route: Route | None = None  # how the moments were made precise enough
-    is_precise: bool = True  # False where the summary was too coarse for the promised digits
+    is_precise: bool = True  # False where the moments were too coarse for the promised digits
     # Why there are no standard errors or tests, or None if there are.
     without_inference: str | None = None
     # From iterative solvers only.
@@ -96,9 +96,9 @@ class Solution:
         """The error of another line's slopes, taking this direct solution as the truth."""
         assert self.factor is not None
         own, spreads = self.line, self.factor.spreads
-        units = (own.exponents - own.exponents[-1]) - (line.exponents - line.exponents[-1])
+        units = own.scaling.exponents - line.scaling.exponents
         with np.errstate(over="ignore"):
-            gaps = (np.ldexp(line.coefficients[0], units) - own.coefficients[0])[1:-1]
+            gaps = (np.ldexp(line.coefficients[0], units - units[-1]) - own.coefficients[0])[1:-1]
         scales = spreads[1 : 1 + len(gaps)]
         distance = math.hypot(*(scales * np.where(scales > 0, gaps, 0)))
         size = max(math.hypot(*(scales * own.coefficients[0, 1:-1])), spreads[self.target] / 1000)
@@ -108,14 +108,10 @@ class Solution:
 
 
 def line_of(moments: Moments, target: int, coefficients: np.ndarray, *cancellation: bool) -> Line:
-    """The line for coefficients on a summary's columns, which may include other responses."""
-    if moments.width == moments.predictors + 2:
-        return Line(coefficients, moments.exponents, moments.shifts, *cancellation)
+    """The line for coefficients on the moments' columns, which may include other responses."""
     own = np.arange(2 + moments.predictors)
     own[-1] = target
-    return Line(
-        coefficients.take(own, axis=1), moments.exponents[own], moments.shifts[own], *cancellation
-    )
+    return Line(coefficients.take(own, axis=1), moments.scaling[own], *cancellation)
 
 
 def times_power_of_two(value: float, exponent: int) -> float:

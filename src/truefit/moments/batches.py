@@ -1,9 +1,11 @@
 """Moments of rows that are seen once, and so must suit whatever they are merged with."""
 
+from functools import partial
+
 import numpy as np
 
 from truefit.base.rows import Rows, Sparse
-from truefit.moments.precision import is_accurate_in_every_direction
+from truefit.moments.precision import summed_once
 from truefit.moments.state import Moments
 from truefit.moments.summing import sparse_slots, sum_rows
 
@@ -11,17 +13,11 @@ from truefit.moments.summing import sparse_slots, sum_rows
 def batch_moments(rows: Rows) -> Moments:
     """The moments of rows that will not be read again, fit to be merged with any others."""
     if rows.sparse is None:
-        moments, whole = sum_rows(rows, exact=False), []
-    elif _are_indicators(rows, rows.sparse):
-        moments = sum_rows(rows, exact=False)
-        whole = (
-            1 + np.flatnonzero(sparse_slots(rows, 1 + rows.dense_count) > rows.dense_count)
-        ).tolist()
-    else:
+        return summed_once(partial(sum_rows, rows))
+    if not _are_indicators(rows, rows.sparse):
         return sum_rows(rows, exact=True)
-    if is_accurate_in_every_direction(moments, whole):
-        return moments
-    return sum_rows(rows, exact=True)
+    is_sparse = sparse_slots(rows, 1 + rows.dense_count) > rows.dense_count
+    return summed_once(partial(sum_rows, rows), (1 + np.flatnonzero(is_sparse)).tolist())
 
 
 def _are_indicators(rows: Rows, sparse: Sparse) -> bool:

@@ -21,13 +21,13 @@ def refuse_non_finite(rows: Rows, start: int) -> None:
     positions = range(rows.dense_count) if rows.positions is None else rows.positions
     labels = [f"Column {rows.names[position]!r}" for position in positions]
     labels += [f"The response {name!r}" for name in rows.response_names]
-    place = rows.locate(start + int(row))
+    location = rows.locate(start + int(row))
     if np.isnan(values[column]):
         raise DataError(
-            f"{labels[column]} is NaN (missing) at {place}. "
+            f"{labels[column]} is NaN (missing) at {location}. "
             "Remove such rows, or use truefit.lm, which drops them."
         )
-    raise DataError(f"{labels[column]} is infinite at {place}.")
+    raise DataError(f"{labels[column]} is infinite at {location}.")
 
 
 def refuse_weight(rows: Rows, row: int) -> NoReturn:

@@ -91,7 +91,7 @@ class Factor:
         """Half the penalised gradient for every column, and the residual sum of squares."""
         work = regression.workspace(width := self.moments.width)
         arguments = self.moments.gram, self.norms, width, target, self.intercept
-        return work[0, :width], regression.measure(*arguments, coefficients, work)[0]
+        return work.gradient[:width], regression.measure(*arguments, coefficients, work)[0]
 
     @property
     def relation_tolerances(self) -> np.ndarray:

@@ -86,7 +86,7 @@ def column_norms(
     width = moments.width
     penalties = np.zeros(width) if penalties is None else penalties
     norms = ColumnNorms(np.empty(width), np.empty(width), penalties)
-    cholesky.describe(moments.gram, moments.shifts, moments.roundings, intercept, norms)
+    cholesky.fill_norms(moments.gram, moments.scaling.shifts, moments.roundings, intercept, norms)
     return norms
 
 

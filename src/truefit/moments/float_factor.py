@@ -40,7 +40,7 @@ class Cholesky:
 
     def invert(self) -> tuple[np.ndarray, np.ndarray]:
         """L⁻¹ followed by zeros for its low parts, and the lower triangle of G⁻¹. Both may have
-        spare rows and columns. This spends `lower`."""
+        spare rows and columns. This overwrites `lower`."""
         if (size := len(self.lower)) > _OWN_COLUMNS:
             upper, _ = scipy.linalg.lapack.dtrtri(self.lower.T, overwrite_c=True)
             return self._padded, scipy.linalg.lapack.dlauum(upper)[0].T

@@ -59,8 +59,8 @@ def in_model_order(factor: Factor) -> Factor:
 
 
 def _relies_on_later_columns(factor: Factor, order: np.ndarray) -> bool:
-    place = np.zeros(factor.moments.width, np.int64)
-    place[order] = np.arange(len(order))
+    position = np.zeros(factor.moments.width, np.int64)
+    position[order] = np.arange(len(order))
     sizes = np.abs(factor.relations) * factor.spreads[factor.kept]
     is_used = sizes > _NEGLIGIBLE * factor.spreads[factor.aliased, None]
-    return bool((is_used & (place[factor.kept] > place[factor.aliased, None])).any())
+    return bool((is_used & (position[factor.kept] > position[factor.aliased, None])).any())

@@ -4,10 +4,11 @@ How much is asked of the moments depends on what is known of their use:
 
 - Rows that can be read again need only suit the solution at hand: `keeps_promises`.
 - Rows that are seen once must suit whatever joins them: `is_accurate_in_every_direction`.
+- A loss at parameters that the user gives need only be right there: `knows_squares`.
 - Moments that a fit left behind cannot be improved, and need only be sound: `is_sound`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -24,12 +25,24 @@ _SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
 _EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no better
 _SOUND_ERROR = 1e-6  # of a sum of squares, within which the error bounds can be trusted
 _DESCENT_ERROR = 1e-8  # of the slopes and the least loss by which a descent is judged
+_LOSS_ERROR = 1e-12  # of a loss that is itself the answer
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 
 
 def is_exact_tier_free(count: int, width: int) -> bool:
     """Whether so few rows might as well have all sixteen digits."""
     return count * width**2 <= _FREE_EXACT_WORK
+
+
+def fits_scaling(trace: float) -> bool:
+    """Whether the scaling that was taken from a sample suited all the rows, given the trace of
+    their moments. If not it missed a huge value or a NaN, which the exact tier will find."""
+    return trace < 1e60
+
+
+def may_keep_promises(moments: Moments, is_penalised: bool) -> bool:
+    """False if there is no need to factorise: with so few rows some columns must be aliased."""
+    return moments.is_exact or is_penalised or moments.nobs > moments.predictors
 
 
 def keeps_promises(factor: Factor, regression: Regression) -> bool:
@@ -41,7 +54,12 @@ def keeps_promises(factor: Factor, regression: Regression) -> bool:
     # A response with next to no residuals is solved well even by a factor that is mere noise.
     if regression.is_close and not factor.variance_error <= _SQUARES_ERROR:
         return False
-    return regression.error <= _SLOPE_ERROR and _knows_residuals(regression, _SQUARES_ERROR)
+    return is_within_promise(regression.error) and _knows_residuals(regression, _SQUARES_ERROR)
+
+
+def is_within_promise(error: float) -> bool:
+    """For the relative error of slopes."""
+    return error <= _SLOPE_ERROR
 
 
 def has_digits_to_spare(error: float) -> bool:
@@ -63,6 +81,11 @@ def can_judge_descent(factor: Factor, regression: Regression) -> bool:
     )
 
 
+def knows_squares(moments: Moments, coefficients: np.ndarray, squares: float) -> bool:
+    """Whether the moments give a combination's sum of squares well enough to report it."""
+    return not moments.noise @ coefficients**2 > _LOSS_ERROR * squares
+
+
 def is_sound(factor: Factor, target: int, *, are_residuals_known: bool) -> bool:
     """Whether the rank is sure, `digits` is honest, and standard errors have six digits."""
     return (
@@ -70,6 +93,12 @@ def is_sound(factor: Factor, target: int, *, are_residuals_known: bool) -> bool:
         and factor.variance_error <= _SOUND_ERROR
         and (are_residuals_known or _knows_residuals(factor.solve(target), _SOUND_ERROR))
     )
+
+
+def summed_once(summing: Callable[..., Moments], whole: Sequence[int] = ()) -> Moments:
+    """For rows that are seen once: `summing(exact=False)` if that will do, or else exactly."""
+    moments = summing(exact=False)
+    return moments if is_accurate_in_every_direction(moments, whole) else summing(exact=True)
 
 
 def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) -> bool:

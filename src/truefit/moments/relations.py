@@ -15,6 +15,7 @@ from truefit.kernels.auxiliary import SLOT, Substitution, add_to_column
 from truefit.kernels.columns import aligned
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
+from truefit.moments.scaling import Scaling
 from truefit.moments.state import Moments
 
 # Shares of a column's spread that earlier columns leave over.
@@ -25,11 +26,11 @@ _TRIPLE_EPSILON, _LEAST_FAST_ERROR = 1e-46, 5e-17
 
 
 class Relations(NamedTuple):
-    """Columns to be summed as auxiliary residuals: `matrix` times [1, columns·2**-exponents]."""
+    """Columns to be summed as auxiliary residuals: `matrix` times [1, scaled columns]."""
 
     targets: np.ndarray
     matrix: np.ndarray
-    exponents: np.ndarray
+    scaling: Scaling  # with no shifts
     is_used: np.ndarray  # which columns are read
 
     def rounding_errors(self, squares: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ class Relations(NamedTuple):
     def substitution(self, table: np.ndarray) -> Substitution:
         """For one task's kernel."""
         which, columns = np.nonzero(self.matrix)
-        scales = np.ldexp(1.0, -self.exponents) * self.is_used
+        scales = self.scaling.scales * self.is_used
         starts = np.searchsorted(which, np.arange(len(self.targets) + 1))
         work = aligned((len(scales) + 1 + len(self.targets)) * SLOT)
         terms = starts, columns.copy(), self.matrix[which, columns]
@@ -66,17 +67,17 @@ def find_relations(factor: Factor) -> Relations:
     matrix[np.arange(len(targets)), targets], matrix[:, 0] = 1.0, 0.0
     matrix[:, 0] = -(matrix * sample.means).sum(axis=1)
     order, is_used = np.argsort(targets), matrix.any(axis=0) | (np.arange(sample.width) == 0)
-    return Relations(targets[order], matrix[order], sample.exponents, is_used)
+    return Relations(targets[order], matrix[order], sample.scaling.unshifted(), is_used)
 
 
 def undo_relations(summed: Moments, relations: Relations, aliased: np.ndarray) -> Moments | None:
     """The moments of the columns as given. Residuals of `aliased` ones may be mere roundings."""
-    targets, matrix, exponents, is_used = relations
-    gaps = (summed.exponents - exponents) * is_used
+    targets, matrix, scaling, is_used = relations
+    gaps = (summed.scaling.exponents - scaling.exponents) * is_used
     if np.abs(gaps).max() > 100:
         return None
     # Relations are between unshifted columns, so what they lose is relative to those.
-    unshifted = summed.about(summed.shifts * ~is_used)
+    unshifted = summed.about(summed.scaling.unshifted(is_used))
     squares = unshifted.squares * is_used
     noise = summed.noise.copy()
     noise[targets] += (
@@ -97,5 +98,5 @@ def undo_relations(summed: Moments, relations: Relations, aliased: np.ndarray) -
     for target, multiples in zip(targets, np.ldexp(-matrix, gaps), strict=True):
         multiples[target] = 0.0
         add_to_column(unshifted.gram, target, multiples)
-    means = np.where(is_used, unshifted.means, unshifted.shifts)
-    return replace(unshifted, noise=remaining).about(means)
+    means = np.where(is_used, unshifted.means, unshifted.scaling.shifts)
+    return replace(unshifted, noise=remaining).about(summed.scaling.with_shifts(means))

@@ -1,84 +1,107 @@
-"""What is known of each column before it is summed: its scale, shift and precision."""
+"""The scale and shift with which each column enters every sum, and the scale of the weights."""
 
-import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.base.rows import Rows
-from truefit.kernels.columns import Columns, thin
-from truefit.kernels.sparse_rows import find_extents
-from truefit.kernels.survey import LEAST_EXPONENT, survey, tally
-from truefit.moments.checks import refuse_non_finite, refuse_weight
+from truefit.kernels.scaling import GREATEST_EXPONENT, LEAST_EXPONENT
 
-_SAMPLE = 32  # rows from which the fast tier takes its scales and shifts
+
+@dataclass(slots=True)
+class Scaling:
+    """Column j enters as `value·2**-exponents[j] - shifts[j]`.
+
+    The power of two rounds nothing and brings the column below 1, so no units can overflow. The
+    shift is near its mean, so no offset costs digits. Column 0 is the ones, which have neither.
+    The arrays are shared, and are never changed once another object holds them.
+    """
+
+    exponents: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def identity(cls, width: int) -> "Scaling":
+        return cls(np.zeros(width, np.int64), np.zeros(width))
+
+    @classmethod
+    def of_sizes(cls, largest: np.ndarray) -> "Scaling":
+        """With no shifts, for columns whose largest absolute values are these."""
+        exponents = np.where(largest > 0, np.frexp(largest)[1], LEAST_EXPONENT).astype(np.int64)
+        return cls(exponents.clip(LEAST_EXPONENT, GREATEST_EXPONENT), np.zeros(len(largest)))
+
+    @property
+    def width(self) -> int:
+        return len(self.shifts)
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.ldexp(1.0, -self.exponents)
+
+    def __getitem__(self, columns: Any) -> "Scaling":
+        return Scaling(self.exponents[columns], self.shifts[columns])
+
+    def __setitem__(self, columns: Any, other: "Scaling") -> None:
+        self.exponents[columns], self.shifts[columns] = other.exponents, other.shifts
+
+    def followed_by(self, other: "Scaling") -> "Scaling":
+        """For these columns and then the other's."""
+        return Scaling(
+            np.concatenate([self.exponents, other.exponents]),
+            np.concatenate([self.shifts, other.shifts]),
+        )
+
+    def with_shifts(self, shifts: np.ndarray) -> "Scaling":
+        return Scaling(self.exponents, shifts)
+
+    def unshifted(self, which: np.ndarray | bool = True) -> "Scaling":
+        """With no shift on some columns, or on any."""
+        return self.with_shifts(np.where(which, 0.0, self.shifts))
+
+    def with_exponents(self, exponents: np.ndarray) -> "Scaling":
+        """About the same points in the user's units. It is this very object if nothing changes."""
+        if (exponents == self.exponents).all():
+            return self
+        return Scaling(exponents, np.ldexp(self.shifts, self.exponents - exponents))
+
+    def merge(self, lighter: "Scaling") -> "Scaling":
+        """For these rows and others with no more weight.
+
+        The larger exponents keep every value in range. It is the lighter rows that move to other
+        shifts, which costs no digits however far apart the two are.
+        """
+        return self.with_exponents(np.maximum(self.exponents, lighter.exponents))
+
+    def with_zeros_unscaled(self) -> "Scaling":
+        """A column of zeros has the least exponent, so that any other wins a merge. That would
+        overflow a slope or a new value that is not zero."""
+        return self.with_exponents(np.where(self.exponents == LEAST_EXPONENT, 0, self.exponents))
+
+    def for_ridge(self, ridge: float, weight_exponent: int, slopes: slice) -> "Scaling":
+        """With no penalised column on so small a scale that its penalty is near overflow."""
+        if not ridge:
+            return self
+        least = min((math.frexp(ridge)[1] - weight_exponent) // 2 - 100, GREATEST_EXPONENT)
+        exponents = self.exponents.copy()
+        exponents[slopes] = np.maximum(exponents[slopes], least)
+        return self.with_exponents(exponents)
+
+    def penalties(self, ridge: float, weight_exponent: int) -> np.ndarray:
+        """What a ridge in the user's units adds to each scaled column's sum of squares."""
+        return np.ldexp(ridge, -2 * self.exponents - weight_exponent)
 
 
 class Weighting(NamedTuple):
+    """Weights enter as `weight·2**-exponent`."""
+
     exponent: int
     nobs: int
-    log_weights: float
+    log_weights: float  # summed over the observations, for the likelihood
 
-
-class Scaling(NamedTuple):
-    """Of [1, columns], each of which is summed as value·scale - shift."""
-
-    exponents: np.ndarray
-    scales: np.ndarray  # 2**-exponents
-    shifts: np.ndarray
-
-
-def scaling_of(
-    rows: Rows, columns: Columns, start: int, from_every_row: bool, scratch: np.ndarray
-) -> tuple[Weighting, Scaling]:
-    """For the rows from `start` on that `columns` holds. Refuses bad weights and values."""
-    table, count, width = columns.table, columns.count, len(columns.table) - 1
-    weight_exponent, nobs, log_weights = (0 if count else LEAST_EXPONENT), count, 0.0
-    if rows.weights is not None or rows.frequencies is not None:
-        bad, weight_exponent, nobs, log_weights = tally(table, count, scratch)
-        if bad >= 0:
-            refuse_weight(rows, start + bad)
-    scaling = Scaling(np.zeros(width, np.int64), np.empty(width), np.zeros(width))
-    arguments = 2.0**-weight_exponent, *scaling, scratch
-    if from_every_row or count <= _SAMPLE or not _survey_sample(table, count, arguments):
-        bad, _ = survey(table, count, *arguments)
-        if bad >= 0:
-            refuse_non_finite(rows, start + bad)
-    return Weighting(weight_exponent, int(nobs), log_weights), scaling
-
-
-def _survey_sample(table: np.ndarray, count: int, arguments: tuple) -> bool:
-    """Take the scaling from a few evenly spaced rows. False if they do not show every scale."""
-    sample = np.empty(table.shape, np.int64)
-    # The second try is for dummies, which a few rows may show only as zeros.
-    for size in _SAMPLE, 32 * _SAMPLE:
-        thin(table, count // size, sample)
-        bad, blank = survey(sample, size, *arguments) if size < count else (0, True)
-        if bad < 0 and not blank:
-            return True
-    return False
-
-
-def sparse_extents(rows: Rows, weight_exponent: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each predictor, the exponent and the number of its sparse entries in observed rows."""
-    found = np.zeros((len(rows.names), 2))
-    if rows.sparse is not None:
-        weights = rows.row_weights(weight_exponent) if rows.weighting else np.zeros(0)
-        find_extents(*rows.sparse, weights, found)
-    exponents = np.where(found[:, 0] > 0, np.frexp(found[:, 0])[1], LEAST_EXPONENT)
-    return exponents.clip(LEAST_EXPONENT, 1022).astype(np.int64), found[:, 1]
-
-
-def column_roundings(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """The machine epsilon of each of [1, columns]. It is shared, so it must not be changed."""
-    return _roundings(tuple([(array.dtype, array.shape[1:]) for array in arrays]))
-
-
-@functools.lru_cache(maxsize=8)
-def _roundings(groups: tuple[tuple[np.dtype, tuple[int, ...]], ...]) -> np.ndarray:
-    values = [0.0]
-    for dtype, _ in groups:
-        rounding = max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
-        values.append(rounding)
-    return np.repeat(values, [1, *(shape[0] if shape else 1 for _, shape in groups)])
+    def merge(self, other: "Weighting") -> "Weighting":
+        return Weighting(
+            max(self.exponent, other.exponent),
+            self.nobs + other.nobs,
+            self.log_weights + other.log_weights,
+        )

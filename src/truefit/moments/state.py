@@ -1,6 +1,5 @@
 """The moments themselves, and the ways to combine and rearrange them."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,12 @@ import numpy as np
 from truefit.base.errors import DataError
 from truefit.base.old_pickles import OnceNamedInPickles
 from truefit.kernels import triangle
-from truefit.kernels.survey import LEAST_EXPONENT
+from truefit.moments.scaling import Scaling
 
 MAX_COLUMNS = 4096
 
 # The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
-# whose roundings pile up within a tile; on most data the errors are some thirty times smaller.
+# whose roundings add up within a tile; on most data the errors are some thirty times smaller.
 FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
 
 
@@ -23,16 +22,12 @@ class Moments(OnceNamedInPickles):
     """Weighted cross-products of the columns [1, predictors, responses].
 
     None is changed in place once a fit or an accumulator holds it.
-
-    Column j enters as `value·2**-exponents[j] - shifts[j]`, and weights as
-    `weight·2**-weight_exponent`, so no units can overflow and no offset costs digits.
     """
 
     predictors: int
     gram: np.ndarray  # see kernels.triangle
-    exponents: np.ndarray
-    shifts: np.ndarray
-    weight_exponent: int
+    scaling: Scaling
+    weight_exponent: int  # as in `Weighting`
     nobs: int
     log_weights: float  # summed over the observations, for the likelihood
     # Entry (i, j) of `gram` is off by no more than about sqrt(noise[i]·noise[j]). Besides, the
@@ -43,17 +38,17 @@ class Moments(OnceNamedInPickles):
 
     @property
     def width(self) -> int:
-        return len(self.shifts)
+        return self.scaling.width
 
     @property
     def squares(self) -> np.ndarray:
         """The diagonal of `gram`."""
-        return self.gram[0].take(_places(self.width)[1])
+        return self.gram[0].take(triangle.row_start(np.arange(1, self.width + 1)) - 1)
 
     @property
     def sums(self) -> np.ndarray:
         """The first column of `gram`."""
-        return self.gram[0].take(_places(self.width)[0])
+        return self.gram[0].take(triangle.row_start(np.arange(self.width)))
 
     @property
     def relative_error(self) -> float:
@@ -68,7 +63,7 @@ class Moments(OnceNamedInPickles):
     @property
     def means(self) -> np.ndarray:
         """Of the scaled columns, as shifts: the column of ones has none."""
-        means = self.shifts + self.sums / self.gram[0, 0]
+        means = self.scaling.shifts + self.sums / self.gram[0, 0]
         means[0] = 0.0
         return means
 
@@ -79,32 +74,28 @@ class Moments(OnceNamedInPickles):
         triangle.unpack(self.gram, columns, False, out)
         return out
 
-    def merge(self, other: "Moments", independent: bool = False, spend: bool = False) -> "Moments":
+    def merge(
+        self, other: "Moments", independent: bool = False, in_place: bool = False
+    ) -> "Moments":
         """The moments of both sets of rows, whose roundings may be known to be `independent`.
 
-        If nothing else holds the two, it may `spend` their memory.
+        If nothing else holds the two, it may work `in_place`.
         """
         weight_exponent = max(self.weight_exponent, other.weight_exponent)
-        # The lighter side moves, which costs no digits however far apart the two are.
         own, others = (
             side.gram.item(0) * side._weight_scale(weight_exponent) for side in (self, other)
         )
         heavy, light = (self, other) if own >= others else (other, self)
-        exponents, shifts = heavy.exponents, heavy.shifts
-        if (light.exponents > exponents).any():
-            exponents = np.maximum(exponents, light.exponents)
-            shifts = np.ldexp(shifts, heavy.exponents - exponents)
-        scaling = weight_exponent, exponents, shifts
-        if heavy.weight_exponent == weight_exponent and exponents is heavy.exponents:
-            gram, noise = heavy.gram if spend else heavy.gram.copy(), heavy.noise
+        scaling = heavy.scaling.merge(light.scaling)
+        if heavy.weight_exponent == weight_exponent and scaling is heavy.scaling:
+            gram, noise = heavy.gram if in_place else heavy.gram.copy(), heavy.noise
         else:
-            noise = heavy._add_to(gram := triangle.blank(self.width), *scaling)
-        more = light._add_to(gram, *scaling)
+            noise = heavy._add_to(gram := triangle.allocate(self.width), weight_exponent, scaling)
+        more = light._add_to(gram, weight_exponent, scaling)
         return Moments(
             self.predictors,
             gram,
-            exponents,
-            shifts,
+            scaling,
             weight_exponent,
             self.nobs + other.nobs,
             self.log_weights + other.log_weights,
@@ -113,18 +104,19 @@ class Moments(OnceNamedInPickles):
             np.maximum(heavy.roundings, light.roundings) if light.nobs else heavy.roundings,
         )
 
-    def about(self, shifts: np.ndarray, exponents: np.ndarray | None = None) -> "Moments":
+    def about(self, scaling: Scaling) -> "Moments":
         """The same moments, with the products taken about other shifts, or on other scales."""
-        gram, exponents = (
-            triangle.blank(self.width),
-            self.exponents if exponents is None else exponents,
-        )
-        noise = self._add_to(gram, self.weight_exponent, exponents, shifts)
-        return replace(self, gram=gram, exponents=exponents, shifts=shifts, noise=noise)
+        if scaling is self.scaling:
+            return self
+        noise = self._add_to(gram := triangle.allocate(self.width), self.weight_exponent, scaling)
+        return replace(self, gram=gram, scaling=scaling, noise=noise)
+
+    def about_zero(self) -> "Moments":
+        return self.about(self.scaling.unshifted())
 
     def centred(self) -> "Moments":
         """About the means. Merging keeps one side's shifts, which may be far out or a lone row."""
-        return self.about(self.means) if self.nobs else self
+        return self.about(self.scaling.with_shifts(self.means)) if self.nobs else self
 
     def take(self, predictors: Sequence[int], responses: Sequence[int] | None = None) -> "Moments":
         """Some of the columns, in a new order. Predictor -1 is a new column of zeros."""
@@ -136,15 +128,15 @@ class Moments(OnceNamedInPickles):
         return self.rearranged(columns, len(chosen))
 
     def rearranged(self, columns: np.ndarray, predictors: int) -> "Moments":
-        gram = triangle.blank(len(columns))
+        gram = triangle.allocate(len(columns))
         triangle.select(self.gram, columns, gram)
-        known = columns >= 0
+        known, scaling = columns >= 0, self.scaling[columns]
+        scaling[~known] = Scaling.of_sizes(np.zeros(1))
         return replace(
             self,
             predictors=predictors,
             gram=gram,
-            exponents=np.where(known, self.exponents[columns], LEAST_EXPONENT),
-            shifts=self.shifts[columns] * known,
+            scaling=scaling,
             noise=self.noise[columns] * known,
             roundings=self.roundings[columns] * known,
         )
@@ -152,25 +144,17 @@ class Moments(OnceNamedInPickles):
     def _weight_scale(self, weight_exponent: int) -> float:
         return 2.0 ** (self.weight_exponent - weight_exponent)
 
-    def _add_to(
-        self, gram: np.ndarray, weight_exponent: int, exponents: np.ndarray, shifts: np.ndarray
-    ) -> np.ndarray:
+    def _add_to(self, gram: np.ndarray, weight_exponent: int, scaling: Scaling) -> np.ndarray:
         """Add these products to others that have the given scaling, and return `noise` in it."""
         scales, weight_scale = (
-            np.ldexp(1.0, self.exponents - exponents),
+            np.ldexp(1.0, self.scaling.exponents - scaling.exponents),
             self._weight_scale(weight_exponent),
         )
-        work = np.zeros((6, self.width + triangle.SLACK))
-        triangle.add_rescaled(gram, self.gram, weight_scale, scales, self.shifts, shifts, work)
+        padded = self.width + triangle.SLACK
+        work = np.zeros((3, padded)), np.zeros((2, padded)), np.zeros(padded)
+        shifts = self.scaling.shifts, scaling.shifts
+        triangle.add_rescaled(gram, self.gram, weight_scale, scales, *shifts, *work)
         return self.noise * scales * scales * weight_scale
-
-
-@functools.lru_cache(maxsize=8)
-def _places(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of each row's first and last entry in a triangle."""
-    rows = np.arange(width)
-    starts = triangle.row_start(rows)
-    return starts, starts + rows
 
 
 def check_width(predictors: int) -> None:

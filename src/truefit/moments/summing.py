@@ -10,15 +10,14 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels import triangle
-from truefit.kernels.columns import TILE, Columns, aligned, is_native
+from truefit.kernels.columns import SCRATCH, TILE, Columns, aligned, is_native
 from truefit.kernels.exact_sums import TILES, exact_sums
 from truefit.kernels.fast_sums import fast_sums, tile_size
 from truefit.kernels.narrow_sums import MOST_WIDTH, kinds_of, narrow_sums
 from truefit.kernels.sparse_sums import sparse_sums, workspace
-from truefit.kernels.survey import SCRATCH
-from truefit.moments.precision import is_exact_tier_free
+from truefit.moments.measuring import column_roundings, measure_dense, measure_sparse
+from truefit.moments.precision import fits_scaling, is_exact_tier_free
 from truefit.moments.relations import Relations
-from truefit.moments.scaling import column_roundings, scaling_of, sparse_extents
 from truefit.moments.state import EXACT_EPSILON, FAST_EPSILON, Moments, check_width
 
 EXACT_COST, _NARROW_COST = 6, 0.6  # of a product, in fast multiply-adds
@@ -60,7 +59,7 @@ def sum_rows(
     else:
         # Each running task holds its own moments, and together these should not outweigh the data.
         at_once = max(2, rows.count // (4 * full_width)) if full_width > 500 else None
-        merge = functools.partial(Moments.merge, independent=not exact, spend=True)
+        merge = functools.partial(Moments.merge, independent=not exact, in_place=True)
         moments = functools.reduce(merge, threads.in_order(job.sum, spans, at_once))
         if not exact:
             least = FAST_EPSILON * _least_share(rows) * moments.squares
@@ -95,13 +94,14 @@ class _Pass:
         rows, exact, columns = self.rows, self.exact, Columns(self.arrays, start, stop)
         table, count, width = columns.table, columns.count, len(self.roundings)
         scratch = aligned(SCRATCH + tile_size(width) * (TILES if exact else 1))
-        weighting, (exponents, scales, shifts) = scaling_of(rows, columns, start, exact, scratch)
+        weighting, scaling = measure_dense(rows, columns, start, exact, scratch)
+        scales = scaling.scales
         if relations := self.relations:
-            exponents[relations.targets] = relations.exponents[relations.targets]
-            scales[relations.targets], shifts[relations.targets] = 1.0, 0.0
+            scaling[relations.targets] = relations.scaling[relations.targets]
+            scales[relations.targets] = 1.0  # their residuals come scaled
         full_width = 1 + len(rows.names) + len(rows.response_names)
-        gram, noise = triangle.blank(full_width), np.zeros(full_width)
-        scaled = _ScaledRows(table, count, 2.0**-weighting.exponent, scales, shifts)
+        gram, noise = triangle.allocate(full_width), np.zeros(full_width)
+        scaled = _ScaledRows(table, count, 2.0**-weighting.exponent, scales, scaling.shifts)
         if exact:
             # Its roundings grow with the rows in a tile.
             share = min(0.15 + count / TILE, 1.0)
@@ -111,16 +111,13 @@ class _Pass:
             fast_sums(*scaled, start, self.paired, scratch, gram, noise, substitution)
         if not exact and rows.weights is None and rows.frequencies is None:
             gram[0, 0], gram[1, 0] = count, 0.0  # which the dither left a rounding away
-        moments = Moments(
-            len(rows.names), gram, exponents, shifts, *weighting, noise, exact, self.roundings
-        )
+        moments = Moments(len(rows.names), gram, scaling, *weighting, noise, exact, self.roundings)
         if rows.sparse is not None:
             moments = _with_entries(moments, rows.part(start, stop), scaled)
 
         if exact:
             triangle.bound_errors(gram, EXACT_EPSILON, share, noise)
-        elif not triangle.bound_errors(gram, FAST_EPSILON, _least_share(rows), noise) < 1e60:
-            # The sample missed a huge value, or a NaN, which the full survey will find.
+        elif not fits_scaling(triangle.bound_errors(gram, FAST_EPSILON, _least_share(rows), noise)):
             if relations:
                 raise OverflowError
             return replace(self, exact=True).sum(start, stop)
@@ -137,18 +134,14 @@ class _Pass:
 def _with_entries(dense: Moments, rows: Rows, scaled: _ScaledRows) -> Moments:
     """Add the sparse columns, for which the moments have room after the dense ones."""
     assert rows.sparse is not None
-    slots, exponents = (
-        sparse_slots(rows, dense.width),
-        sparse_extents(rows, dense.weight_exponent)[0],
-    )
-    entries = *rows.sparse, slots, np.ldexp(1.0, -exponents), *workspace(dense.width, len(slots))
+    slots, scaling = sparse_slots(rows, dense.width), measure_sparse(rows, dense.weight_exponent)[0]
+    entries = *rows.sparse, slots, scaling.scales, *workspace(dense.width, len(slots))
     sparse_sums(*scaled, dense.is_exact, dense.gram, *entries)
-    exponents, rounding = exponents[slots >= dense.width], column_roundings([rows.sparse.values])[1]
+    scaling, rounding = scaling[slots >= dense.width], column_roundings([rows.sparse.values])[1]
     return replace(
         dense,
-        exponents=np.concatenate([dense.exponents, exponents]),
-        shifts=np.concatenate([dense.shifts, np.zeros(len(exponents))]),
-        roundings=np.concatenate([dense.roundings, np.full(len(exponents), rounding)]),
+        scaling=dense.scaling.followed_by(scaling),
+        roundings=np.concatenate([dense.roundings, np.full(scaling.width, rounding)]),
     )
 
 

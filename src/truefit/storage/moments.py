@@ -8,15 +8,23 @@ import numpy as np
 from truefit.kernels import triangle
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import column_norms, factorise, factorise_without
+from truefit.moments.scaling import Scaling
 from truefit.moments.state import MAX_COLUMNS, Moments
 from truefit.storage.fields import Fields
+
+
+def scaling_record(scaling: Scaling) -> dict[str, Any]:
+    return {"exponents": scaling.exponents, "shifts": scaling.shifts}
+
+
+def read_scaling(fields: Fields, width: int) -> Scaling:
+    return Scaling(fields.exponents("exponents", width), fields.floats("shifts", width))
 
 
 def moments_record(moments: Moments) -> dict[str, Any]:
     return {
         "cross_products": moments.gram[:, : -triangle.SLACK],
-        "exponents": moments.exponents,
-        "shifts": moments.shifts,
+        **scaling_record(moments.scaling),
         "weight_exponent": int(moments.weight_exponent),
         "nobs": int(moments.nobs),
         "log_weights": float(moments.log_weights),
@@ -30,13 +38,12 @@ def read_moments(fields: Fields, predictors: int, responses: int) -> Moments:
     width = 1 + predictors + responses
     fields.require("cross_products", predictors <= MAX_COLUMNS)
     products = fields.floats("cross_products", 3, width * (width + 1) // 2)
-    gram = triangle.blank(width)
+    gram = triangle.allocate(width)
     gram[:, : -triangle.SLACK] = products
     return Moments(
         predictors=predictors,
         gram=gram,
-        exponents=fields.exponents("exponents", width),
-        shifts=fields.floats("shifts", width),
+        scaling=read_scaling(fields, width),
         weight_exponent=fields.exponent("weight_exponent"),
         nobs=fields.count("nobs"),
         log_weights=fields.number("log_weights"),

@@ -15,6 +15,7 @@ from truefit.moments.factor import Factor
 from truefit.sources.arrays import ArrayDesign
 from truefit.storage.array_design import array_design_record, read_array_design
 from truefit.storage.fields import Fields
+from truefit.storage.moments import read_scaling, scaling_record
 
 if TYPE_CHECKING:
     from truefit.formula.design import FormulaDesign
@@ -127,8 +128,7 @@ def _read_solution(fields: Fields, predictors: int) -> Solution:
 def _line_record(line: Line) -> dict[str, Any]:
     return {
         "coefficients": line.coefficients,
-        "exponents": line.exponents,
-        "shifts": line.shifts,
+        **scaling_record(line.scaling),
         "fitted_values_cancel": bool(line.cancels),
         "residuals_cancel": bool(line.is_close),
     }
@@ -137,8 +137,7 @@ def _line_record(line: Line) -> dict[str, Any]:
 def _read_line(fields: Fields, width: int) -> Line:
     return Line(
         coefficients=fields.floats("coefficients", 2, width),
-        exponents=fields.exponents("exponents", width),
-        shifts=fields.floats("shifts", width),
+        scaling=read_scaling(fields, width),
         cancels=fields.flag("fitted_values_cancel"),
         is_close=fields.flag("residuals_cancel"),
     )
@@ -175,8 +174,7 @@ def _read_sums(fields: Fields) -> Sums:
 def _null_space_record(null_space: NullSpace) -> dict[str, Any]:
     return {
         "matrix": null_space.combinations.matrix,
-        "exponents": null_space.combinations.exponents,
-        "shifts": null_space.combinations.shifts,
+        **scaling_record(null_space.combinations.scaling),
         "tolerances": null_space.tolerances,
     }
 
@@ -185,8 +183,7 @@ def _read_null_space(fields: Fields, width: int) -> NullSpace:
     tolerances = fields.floats("tolerances", -1)
     combinations = Combinations(
         matrix=fields.floats("matrix", 2, len(tolerances), width),
-        exponents=fields.exponents("exponents", width),
-        shifts=fields.floats("shifts", width),
+        scaling=read_scaling(fields, width),
     )
     return NullSpace(combinations, tolerances)
 

@@ -33,8 +33,8 @@ def summary(put, X, y, weights, exact):
 
 def errors_over_noise(moments, X, y, weights, copies):
     """Each entry's error in a summary of copies of these rows, as a share of what it admits to."""
-    scales = [fmpq(2) ** -int(exponent) for exponent in moments.exponents]
-    shifts = [rational(shift) for shift in moments.shifts]
+    scales = [fmpq(2) ** -int(exponent) for exponent in moments.scaling.exponents]
+    shifts = [rational(shift) for shift in moments.scaling.shifts]
     rows = [
         [value * scale - shift for value, scale, shift in zip(row, scales, shifts, strict=True)]
         for row in matrix([[1, *row, last] for row, last in zip(X, y, strict=True)]).tolist()
@@ -119,13 +119,13 @@ def test_ordinary_data_needs_only_the_fast_tier(put):
 
 @pytest.mark.parametrize("n", [30, 3000])
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
-def test_units(place, put, n, unit):
+def test_units(device, put, n, unit):
     X, y, _, _ = problem(n, 3, 10, "plain")
     X, weights = X * [1, unit, 1 / unit], np.linspace(1, 2, n) * unit
     fit, exact = truefit.fit(put(X), put(y), weights=put(weights)), Exact(X, y, weights)
     check(fit, exact)
     fitted = floats(exact.A * exact.beta)[:, 0]
-    np.testing.assert_allclose(place.fetch(fit.predict(put(X))), fitted, atol=1e-11)
+    np.testing.assert_allclose(device.fetch(fit.predict(put(X))), fitted, atol=1e-11)
 
 
 def test_values_at_the_ends_of_float64(put):
@@ -148,14 +148,14 @@ def test_a_rare_value_that_the_sample_misses(put, size, others):
 @pytest.mark.parametrize(
     ("dtype", "epoch"), [("i8", 17 * 10**17 + 1), ("i8", -(2**63)), ("u8", 2**64 - 30_000)]
 )
-def test_timestamps_lose_nothing(place, put, n, dtype, epoch):
+def test_timestamps_lose_nothing(device, put, n, dtype, epoch):
     rng = np.random.default_rng(3)
     ticks = np.array(epoch, dtype) + (np.arange(n) * 3 + rng.integers(0, 2, n)).astype(dtype)
     y = np.arange(n) + rng.normal(size=n)
     fit, exact = truefit.fit(put(ticks), put(y)), Exact(ticks, y)
     check(fit, exact)
     fitted = floats(exact.A * exact.beta)[:, 0]
-    np.testing.assert_allclose(place.fetch(fit.predict(put(ticks))), fitted, atol=1e-9)
+    np.testing.assert_allclose(device.fetch(fit.predict(put(ticks))), fitted, atol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i1", "u2", "i4", "i8", "?"])
@@ -191,9 +191,9 @@ def test_aliasing_is_judged_in_the_arrays_own_dtype(put, dtype):
     assert Exact(X[:, :2].astype(float), X[:, 4].astype(float)).error(fit.slopes[:2]) < 1e-10
 
 
-def test_predictions_whose_terms_cancel(place, put, small_blocks):
+def test_predictions_whose_terms_cancel(device, put, small_blocks):
     X, y, _, _ = problem(700, 4, 1e10, "offsets")
     fit, exact = truefit.fit(X, y - 1e7), Exact(X, y - 1e7)
     assert fit.solution.line.cancels
     fitted = floats(exact.A * exact.beta)[:, 0]
-    np.testing.assert_allclose(place.fetch(fit.predict(put(X))), fitted, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(device.fetch(fit.predict(put(X))), fitted, rtol=0, atol=1e-10)

@@ -88,15 +88,15 @@ def test_seeds_responses_and_failures(put):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 15, 16, 17, 4096, 10_007])
-def test_an_epoch_visits_every_row_once(place, put, count):
-    order = Permutation(place, count, np.random.default_rng(count))
-    assert sorted(place.fetch(order(put(np.arange(count))))) == list(range(count))
+def test_an_epoch_visits_every_row_once(device, put, count):
+    order = Permutation(device, count, np.random.default_rng(count))
+    assert sorted(device.fetch(order(put(np.arange(count))))) == list(range(count))
 
 
 @pytest.mark.parametrize("kind", [Permutation, Draws])
-def test_batches_vary_as_random_ones_do(place, put, kind):
+def test_batches_vary_as_random_ones_do(device, put, kind):
     count = 2**16
-    order = place.fetch(kind(place, count, np.random.default_rng(0))(put(np.arange(count))))
+    order = device.fetch(kind(device, count, np.random.default_rng(0))(put(np.arange(count))))
     for column in order, order % 2, order % 256, order // 256 % 2:
         inflation = 32 * column.reshape(-1, 32).mean(axis=1).var() / column.var()
         assert 0.85 < inflation < 1.15

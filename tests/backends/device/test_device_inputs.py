@@ -14,7 +14,7 @@ from oracle import Exact
 
 import truefit
 from truefit.backends.device import rows
-from truefit.backends.device.place import Place, open_gpu
+from truefit.backends.device.libraries import Device, open_gpu
 
 
 def data(n=3000, p=3):
@@ -31,19 +31,19 @@ def is_right(fit):
     return EXACT.error(fit.slopes) < 1e-10
 
 
-def test_inputs_are_unchanged_and_predictions_stay_on_the_device(place, put):
+def test_inputs_are_unchanged_and_predictions_stay_on_the_device(device, put):
     given = [put(X), put(y), put(np.ones(len(y))), put(np.ones(len(y)))]
     for solver in "direct", "minibatch":
         fit = truefit.fit(*given[:2], weights=given[2], frequencies=given[3], solver=solver)
     out = fit.predict(given[0])
-    assert (type(out), compat.device(out)) == (type(given[0]), place.device)
-    np.testing.assert_allclose(place.fetch(out), fit.intercept + X @ fit.slopes, atol=1e-12)
+    assert (type(out), compat.device(out)) == (type(given[0]), device.handle)
+    np.testing.assert_allclose(device.fetch(out), fit.intercept + X @ fit.slopes, atol=1e-12)
     for array, before in zip(given, [X, y, 1, 1], strict=True):
-        np.testing.assert_array_equal(place.fetch(array), before)
+        np.testing.assert_array_equal(device.fetch(array), before)
     assert fit.predict(put(X[:0])).shape == (0,)
 
 
-def test_layouts_and_columns_from_the_host(place, put):
+def test_layouts_and_columns_from_the_host(device, put):
     assert is_right(truefit.fit(put(np.asfortranarray(X)), put(y[:, None])))
     assert is_right(truefit.fit(put(X.repeat(2, axis=1))[:, ::2], list(y), weights=np.ones(3000)))
     assert truefit.fit(put(X[:, :0]), put(y)).intercept == pytest.approx(y.mean(), rel=1e-13)
@@ -150,16 +150,16 @@ def test_arrays_in_the_hosts_memory_take_the_cpus_kernels(library):
     assert is_right(truefit.Accumulator().add(xp.asarray(X), xp.asarray(y)).fit())
 
 
-def test_autograd_autocast_and_short_floats(place, put):
-    if not compat.is_torch_namespace(place.xp):
+def test_autograd_autocast_and_short_floats(device, put):
+    if not compat.is_torch_namespace(device.xp):
         pytest.skip("is about PyTorch")
     import torch
 
     short = put(X).to(torch.bfloat16).requires_grad_()
-    with torch.autocast(place.device.type):
+    with torch.autocast(device.handle.type):
         fit = truefit.fit(short, put(y).requires_grad_())
         assert not fit.predict(short).requires_grad
-    assert Exact(place.fetch(short.detach().double()), y).error(fit.slopes) < 1e-10
+    assert Exact(device.fetch(short.detach().double()), y).error(fit.slopes) < 1e-10
     with pytest.raises(truefit.DataError, match="ordinary dense tensor"):
         truefit.fit(put(X).to_sparse(), y)
 
@@ -205,10 +205,10 @@ def test_streaming_through_a_real_gpu():
     assert is_right(truefit.fit(X, y, device="cuda:0"))
 
 
-@pytest.mark.parametrize("device", ["gpu", "cpu", "cuda:", "cuda:-1", "", 0, True])
-def test_names_that_are_not_a_gpus(device):
+@pytest.mark.parametrize("name", ["gpu", "cpu", "cuda:", "cuda:-1", "", 0, True])
+def test_names_that_are_not_a_gpus(name):
     with pytest.raises(truefit.Error, match="device must be 'cuda'"):
-        truefit.fit(X, y, device=device)
+        truefit.fit(X, y, device=name)
 
 
 def test_a_gpu_that_is_not_there(monkeypatch):
@@ -225,8 +225,8 @@ def test_a_gpu_that_is_not_there(monkeypatch):
 
 @pytest.mark.parametrize("solver", ["direct", truefit.GradientDescent("auto", epochs=1, tol=0)])
 def test_transfers_do_not_grow_with_the_rows(put, small_blocks, monkeypatch, solver):
-    sizes, fetch = [], Place.fetch
-    monkeypatch.setattr(Place, "fetch", lambda *given: sizes.append(out := fetch(*given)) or out)
+    sizes, fetch = [], Device.fetch
+    monkeypatch.setattr(Device, "fetch", lambda *given: sizes.append(out := fetch(*given)) or out)
     transfers = []
     for n in 3000, 12_000:
         X, y = data(n)

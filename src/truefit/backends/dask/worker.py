@@ -11,8 +11,7 @@ import cloudpickle
 import numpy as np
 
 from truefit.base import threads
-from truefit.base.forks import has_lost_polars
-from truefit.base.subprocess_calls import hand_over
+from truefit.base.forks import fork_safe
 
 
 class Pickled:
@@ -50,11 +49,10 @@ def run(function: Pickled, *arguments: Any) -> Any:
         return task(*(each.value if isinstance(each, Pickled) else each for each in arguments))
 
 
+@fork_safe()
 def run_with_polars(function: Pickled, *arguments: Any) -> Any:
     """As `run`, for a function that reads tables. Dask can be told to fork its workers."""
     _size_polars_pool()
-    if has_lost_polars():
-        return hand_over(run, (function, *arguments), {})
     return run(function, *arguments)
 
 

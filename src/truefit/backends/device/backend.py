@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from truefit.backends.device.inputs import Inputs
-from truefit.backends.device.place import place_of
+from truefit.backends.device.libraries import device_of
 from truefit.backends.device.prediction import predict_on_device
 from truefit.backends.device.source import DeviceSource
 from truefit.backends.device.summing import sum_rows
@@ -16,7 +17,7 @@ from truefit.model.design import Design
 from truefit.model.solution import Solution
 from truefit.model.source import Source
 from truefit.moments import batch_moments
-from truefit.moments.precision import is_accurate_in_every_direction
+from truefit.moments.precision import summed_once
 from truefit.sources.arrays import (
     ArrayDesign,
     observations,
@@ -34,7 +35,7 @@ class DeviceBackend(HostBackend):
     def array_sources(self, arrays: Arrays, many: bool) -> Iterator[Source]:
         inputs = Inputs(arrays.X, self.device)
         arrays = _readable(inputs, arrays)
-        if inputs.place is None:
+        if inputs.device is None:
             cluster = inputs.readable(arrays.cluster, "cluster")
             yield from super().array_sources(arrays._replace(cluster=cluster), many)
             return
@@ -51,13 +52,10 @@ class DeviceBackend(HostBackend):
     def batch(self, arrays: Arrays, design: ArrayDesign | None) -> BatchMoments:
         inputs = Inputs(arrays.X)
         design, checked = read_batch(_readable(inputs, arrays), design)
-        if inputs.place is None or not checked.count:
+        if inputs.device is None or not checked.count:
             moments = batch_moments(checked)
         else:
-            rows = inputs.rows(checked)
-            moments = sum_rows(rows, exact=False)
-            if not is_accurate_in_every_direction(moments):
-                moments = sum_rows(rows, exact=True)
+            moments = summed_once(partial(sum_rows, inputs.rows(checked)))
         return BatchMoments(design, tuple(checked.response_names), moments)
 
     def predict(
@@ -69,10 +67,10 @@ class DeviceBackend(HostBackend):
             )
         inputs = Inputs(data)
         readable = inputs.readable(data, "X")
-        if inputs.place is None:
-            return place_of(data).put(super().predict(design, solution, readable, reading))
+        if inputs.device is None:
+            return device_of(data).put(super().predict(design, solution, readable, reading))
         (checked,) = design.read((readable,), observed=False, **reading)
-        with inputs.place.active():
+        with inputs.device.active():
             return predict_on_device(solution, inputs.rows(checked))
 
 

@@ -11,32 +11,33 @@ import math
 import numpy as np
 
 from truefit.backends.device.fast_sums import tile_rows
+from truefit.backends.device.libraries import Array, Device
+from truefit.backends.device.measuring import Measured
 from truefit.backends.device.pairs import leading_bit, pair_product, rounded
-from truefit.backends.device.place import Array, Place
-from truefit.backends.device.rows import DeviceRows, tiles
-from truefit.backends.device.survey import Frame, Tally
+from truefit.backends.device.rows import DeviceRows, DeviceScaling, tiles
 from truefit.kernels.extended import Pair
+from truefit.moments.scaling import Weighting
 
 _LONGEST_TILE = 1024
 _COPIES = 10  # of a block, alive at once
 _EXACT_PRODUCTS = 4  # for each tile
 
 
-def exact_sums(rows: DeviceRows, weighing: Tally, frame: Frame) -> np.ndarray:
+def exact_sums(rows: DeviceRows, weighting: Weighting, measured: Measured) -> np.ndarray:
     """The cross-products of [1, columns], as three square parts that add up."""
-    place, width, tile = rows.place, rows.width, tile_rows(rows, _LONGEST_TILE)
-    scales, shifts = place.put(frame.scales), place.put(frame.shifts)
-    totals = _Totals(place, frame.norms, _EXACT_PRODUCTS * -(-rows.count // tile))
+    device, width, tile = rows.device, rows.width, tile_rows(rows, _LONGEST_TILE)
+    scaling = DeviceScaling(device, measured.scaling)
+    totals = _Totals(device, measured.norms, _EXACT_PRODUCTS * -(-rows.count // tile))
     for _, block in rows.blocks(width * (_COPIES + 2 * width / tile), tile):
         if rows.is_weighted:
-            weights = block.weight_pairs(weighing.exponent)
-            counted = place.floats(weights[0] > 0)
-            values = pair_product(
-                block.framed_pairs(scales, shifts, counted), _root(place, weights)
-            )
+            weights = block.weight_pairs(weighting.exponent)
+            counted = device.floats(weights[0] > 0)
+            values = pair_product(block.scaled_pairs(scaling, counted), _root(device, weights))
         else:
-            values = block.framed_pairs(scales, shifts)
-        _add_products(totals, place, tiles(place, values[0], tile), tiles(place, values[1], tile))
+            values = block.scaled_pairs(scaling)
+        _add_products(
+            totals, device, tiles(device, values[0], tile), tiles(device, values[1], tile)
+        )
         del values
     return totals.fetch()
 
@@ -45,16 +46,16 @@ class _Totals:
     """Sums in fixed point, on two grids and a remainder, of half the matrix: the whole is this plus
     its transpose. Adding on a grid is exact, so a plain reduction over the tiles loses nothing."""
 
-    def __init__(self, place: Place, norms: np.ndarray, terms: int) -> None:
-        self._place, reach = place, place.put(3 * norms)
-        first = reach[:, None] * reach
+    def __init__(self, device: Device, norms: np.ndarray, terms: int) -> None:
+        self._device, bounds = device, device.put(3 * norms)
+        first = bounds[:, None] * bounds
         # The second takes all that the first leaves, and whole products of the smaller slices.
         self._biases = first, first * max(terms * 2.0**-49, 2.0**-38)
-        self._parts = [place.full(0.0, len(norms), len(norms)) for _ in range(3)]
+        self._parts = [device.full(0.0, len(norms), len(norms)) for _ in range(3)]
 
     def add(self, products: Array, level: int) -> None:
-        """Take in, and spoil, a stack of products that are small enough to start at this level."""
-        xp = self._place.xp
+        """Take in, and overwrite, a stack of products small enough to start at this level."""
+        xp = self._device.xp
         for grid in range(level, 2):
             tops = rounded(products, self._biases[grid])
             products -= tops
@@ -62,13 +63,13 @@ class _Totals:
         self._parts[2] += xp.sum(products, axis=0)
 
     def fetch(self) -> np.ndarray:
-        halves = self._place.fetch(self._place.xp.stack(self._parts))
+        halves = self._device.fetch(self._device.xp.stack(self._parts))
         return halves + halves.transpose(0, 2, 1)
 
 
-def _add_products(totals: _Totals, place: Place, high: Array, low: Array) -> None:
-    """Slice a stack of tiles, spoiling `high`, and add the slices' products."""
-    xp = place.xp
+def _add_products(totals: _Totals, device: Device, high: Array, low: Array) -> None:
+    """Slice a stack of tiles, overwriting `high`, and add the slices' products."""
+    xp = device.xp
     norms = xp.sqrt(xp.sum(high * high, axis=1, keepdims=True))
     bias = leading_bit(norms) * (1.5 * 2.0**27)  # its last bit is 2**-26 of a bound on the norm
     # What a slice leaves is within half a step in each row, which bounds the next one's norm.
@@ -90,9 +91,9 @@ def _add_products(totals: _Totals, place: Place, high: Array, low: Array) -> Non
     totals.add(left @ high + xp.matrix_transpose(second + tail * 0.5) @ tail, 2)
 
 
-def _root(place: Place, weights: Pair) -> Pair:
+def _root(device: Device, weights: Pair) -> Pair:
     """In double-double. Putting it on both sides keeps the product symmetric and balanced."""
-    root = place.xp.sqrt(weights[0])
+    root = device.xp.sqrt(weights[0])
     square = pair_product((root, 0.0), (root, 0.0))
     gap = (weights[0] - square[0]) - square[1] + weights[1]
-    return root, gap / (2 * root + place.floats(root == 0))
+    return root, gap / (2 * root + device.floats(root == 0))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truefit.backends.device.place import Array, Place
+from truefit.backends.device.libraries import Array, Device
 from truefit.base.errors import DataError
 
 _LOW_BITS = 2**11 - 1  # of a 64-bit integer, which float64 may have no room for
@@ -25,9 +25,9 @@ class Group:
         return cls(array, array.dtype, epsilon, False)
 
     @classmethod
-    def on_device(cls, array: Array, place: Place) -> "Group":
-        dtype = numpy_dtype(array, place, "X")
-        epsilon = float(place.xp.finfo(array.dtype).eps) if dtype.kind == "f" else 0.0
+    def on_device(cls, array: Array, device: Device) -> "Group":
+        dtype = numpy_dtype(array, device, "X")
+        epsilon = float(device.xp.finfo(array.dtype).eps) if dtype.kind == "f" else 0.0
         return cls(array[:, None] if array.ndim == 1 else array, dtype, epsilon, True)
 
     @property
@@ -40,37 +40,37 @@ class Group:
     def columns(self, start: int, stop: int) -> "Group":
         return self if self.array.ndim == 1 else replace(self, array=self.array[:, start:stop])
 
-    def values(self, place: Place) -> tuple[Array, Array | None]:
+    def values(self, device: Device) -> tuple[Array, Array | None]:
         """Floats of any size, and for dtypes longer than float64 what they leave out."""
-        array, xp = self.array, place.xp
+        array, xp = self.array, device.xp
         if not self.is_resident:
             array = np.asarray(array[:]).reshape(array.shape[0], self.width)
             if array.dtype.itemsize > 8:
                 high = array.astype(float)
-                return place.put(high), place.put((array - high).astype(float))
+                return device.put(high), device.put((array - high).astype(float))
             native = np.float32 if array.dtype.char == "e" else array.dtype.newbyteorder("=")
-            array = place.put(array.astype(native, copy=False))
+            array = device.put(array.astype(native, copy=False))
         if self.dtype.kind == "f":
             return array, None
         if self.dtype.itemsize < 8:
-            return place.floats(array), None
+            return device.floats(array), None
         # PyTorch has next to no arithmetic on uint64, so such values wrap round and are put right.
         whole = xp.astype(array, xp.int64, copy=False)
-        top, bottom = place.floats(whole & ~_LOW_BITS), place.floats(whole & _LOW_BITS)
+        top, bottom = device.floats(whole & ~_LOW_BITS), device.floats(whole & _LOW_BITS)
         if self.dtype.kind == "u":
             top = xp.where(top < 0, top + 2.0**64, top)
         high = top + bottom
         return high, bottom - (high - top)
 
-    def fetch(self, place: Place) -> np.ndarray:
+    def fetch(self, device: Device) -> np.ndarray:
         """On the host, for a message about a few rows."""
         if not self.is_resident:
             return np.asarray(self.array[:]).reshape(-1, self.width)
-        return place.fetch(place.floats(self.array) if self.epsilon else self.array)
+        return device.fetch(device.floats(self.array) if self.epsilon else self.array)
 
 
-def numpy_dtype(array: Array, place: Place, label: str) -> np.dtype:
-    xp = place.xp
+def numpy_dtype(array: Array, device: Device, label: str) -> np.dtype:
+    xp = device.xp
     for name in _DTYPES.split():
         if hasattr(xp, name) and array.dtype == getattr(xp, name):
             return np.dtype(name)

@@ -3,7 +3,7 @@
 Each operation must be rounded on its own, as it is when a library runs them one at a time.
 """
 
-from truefit.backends.device.place import Array
+from truefit.backends.device.libraries import Array
 from truefit.kernels.extended import Pair
 
 

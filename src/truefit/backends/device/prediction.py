@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from truefit.backends.device.libraries import Array
 from truefit.backends.device.pairs import pair_product, rounded
-from truefit.backends.device.place import Array
-from truefit.backends.device.rows import DeviceRows, Scaling, first_true
+from truefit.backends.device.rows import DeviceRows, DeviceScaling, first_true
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability
@@ -26,32 +26,32 @@ def predict_on_device(solution: Solution, rows: DeviceRows) -> Array:
 
 def _blank_undetermined(check: Estimability, rows: DeviceRows, out: Array) -> None:
     """The device finds the blocks with a doubtful row, and only those are judged on the host."""
-    place, xp, relations = rows.place, rows.place.xp, check.departures
-    scaling = Scaling(place, relations.scales, relations.shifts)
-    matrix = place.put(np.ascontiguousarray((relations.matrix[0] * scaling.pending).T))
-    tolerances = place.put(check.tolerances)
+    device, xp, relations = rows.device, rows.device.xp, check.departures
+    scaling = DeviceScaling(device, relations.scaling, relations.is_used)
+    matrix = device.put(np.ascontiguousarray((relations.matrix[0] * scaling.pending).T))
+    tolerances = device.put(check.tolerances)
     blocks = list(rows.blocks(2 * rows.width + 2 * len(check.tolerances)))
-    doubts = [xp.any(xp.abs(block.framed(scaling) @ matrix) > tolerances) for _, block in blocks]
-    for which in np.flatnonzero(place.fetch(xp.stack(doubts))) if blocks else ():
+    doubts = [xp.any(xp.abs(block.scaled(scaling) @ matrix) > tolerances) for _, block in blocks]
+    for which in np.flatnonzero(device.fetch(xp.stack(doubts))) if blocks else ():
         start, block = blocks[which]
         blanks = np.where(check.undetermined(_on_host(block, start)), np.nan, 0.0)
-        out[start : start + block.count] += place.put(blanks)
+        out[start : start + block.count] += device.put(blanks)
 
 
 def _on_host(block: DeviceRows, start: int) -> Rows:
     # Each in its own dtype, on which its roundings depend.
-    arrays = [group.fetch(block.place).astype(group.dtype, copy=False) for group in block.groups]
+    arrays = [group.fetch(block.device).astype(group.dtype, copy=False) for group in block.groups]
     return Rows(block.count, block.names, arrays, locate=lambda row: f"row {start + row}")
 
 
 def _predict(line: Line, rows: DeviceRows) -> Array:
-    place, xp, out = rows.place, rows.place.xp, rows.place.empty(rows.count)
+    device, xp, out = rows.device, rows.device.xp, rows.device.empty(rows.count)
     for start, values in (_in_pairs if line.cancels else _in_floats)(line, rows):
-        values += float(line.shifts[-1])
+        values += float(line.scaling.shifts[-1])
         out[start : start + values.shape[0]] = values * line.unit
     is_finite = xp.isfinite(out)
-    if not place.fetch(xp.all(is_finite)):
-        row = first_true(place, ~is_finite)
+    if not device.fetch(xp.all(is_finite)):
+        row = first_true(device, ~is_finite)
         refuse_non_finite(rows.fetch_row(row), 0)
         raise DataError(f"The prediction overflows float64 at row {row}.")
     return out
@@ -59,21 +59,21 @@ def _predict(line: Line, rows: DeviceRows) -> Array:
 
 def _in_floats(line: Line, rows: DeviceRows) -> Iterator[tuple[int, Array]]:
     fitted = line.fitted
-    scaling = Scaling(rows.place, fitted.scales, fitted.shifts)
-    coefficients = rows.place.put(fitted.matrix[0, 0] * scaling.pending)
+    scaling = DeviceScaling(rows.device, fitted.scaling, fitted.is_used)
+    coefficients = rows.device.put(fitted.matrix[0, 0] * scaling.pending)
     for start, block in rows.blocks(2 * rows.width + 2):
-        yield start, block.framed(scaling) @ coefficients
+        yield start, block.scaled(scaling) @ coefficients
 
 
 def _in_pairs(line: Line, rows: DeviceRows) -> Iterator[tuple[int, Array]]:
     """For a line whose terms are far larger than their sum."""
-    place, xp, fitted = rows.place, rows.place.xp, line.fitted
-    scales, shifts = place.put(fitted.scales), place.put(fitted.shifts)
-    coefficients = place.put(fitted.matrix[0, 0]), place.put(fitted.matrix[1, 0])
+    device, xp, fitted = rows.device, rows.device.xp, line.fitted
+    scaling = DeviceScaling(device, fitted.scaling, fitted.is_used)
+    coefficients = device.put(fitted.matrix[0, 0]), device.put(fitted.matrix[1, 0])
     # Products add up short rows faster than CuPy's reductions do.
-    ones = place.put(np.ones(rows.width))
+    ones = device.put(np.ones(rows.width))
     for start, block in rows.blocks(10 * rows.width):
-        high, low = pair_product(block.framed_pairs(scales, shifts), coefficients)
+        high, low = pair_product(block.scaled_pairs(scaling), coefficients)
         tops = rounded(high, 4 * (xp.abs(high) @ ones)[:, None])
         low += high - tops
         yield start, tops @ ones + low @ ones

@@ -6,32 +6,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truefit.backends.device.groups import Group
+from truefit.backends.device.libraries import Array, Device
 from truefit.backends.device.pairs import pair_product
-from truefit.backends.device.place import Array, Place
 from truefit.base.rows import Rows
 from truefit.kernels.extended import Pair, two_sum
+from truefit.moments.scaling import Scaling
 
 BLOCK_VALUES = 3 << 23  # of float64 at work at once: 200 MB, so that launches cost little beside it
-_TAME = 2.0**70  # a size whose fourth power, and its inverse, leave room for any ordinary weight
+_ORDINARY = 2.0**70  # a size whose fourth power, and its inverse, leave room for any usual weight
 
 
-class Scaling:
-    """`value·scale - shift` for [1, columns]. Scaling costs a pass over a block, so in ordinary
-    units it is left `pending`, for the caller to apply to something small."""
+class DeviceScaling:
+    """A `Scaling` of [1, columns] on a device. Multiplying costs a pass over a block, so in
+    ordinary units it is left `pending`, for the caller to apply to something small."""
 
-    def __init__(self, place: Place, scales: np.ndarray, shifts: np.ndarray) -> None:
-        scales = np.r_[1.0, scales[1:]]
-        is_tame = ((scales > 1 / _TAME) & (scales < _TAME)).all()
-        self.pending = scales if is_tame else np.ones(len(scales))
-        self.scales = None if is_tame else place.put(scales)
-        self.shifts = place.put(shifts / self.pending)
+    def __init__(self, device: Device, scaling: Scaling, is_used: np.ndarray | bool = True) -> None:
+        """A column that is not used has a scale of 0, so that no value of it overflows."""
+        scales = np.r_[1.0, (scaling.scales * is_used)[1:]]
+        self.is_deferred = bool(((scales > 1 / _ORDINARY) & (scales < _ORDINARY)).all())
+        self.pending = scales if self.is_deferred else np.ones(len(scales))
+        self.scales, self.shifts = device.put(scales), device.put(scaling.shifts)
+        self.deferred_shifts = device.put(scaling.shifts / self.pending)
 
 
 @dataclass(frozen=True)
 class DeviceRows:
     """Views of the caller's arrays. Those on the host go over a block at a time."""
 
-    place: Place
+    device: Device
     count: int
     names: Sequence[str]
     response_names: Sequence[str]
@@ -59,7 +61,7 @@ class DeviceRows:
 
     def take(self, chosen: Array) -> "DeviceRows":
         """Copies of some rows, all of whose groups are resident."""
-        take = self.place.xp.take
+        take = self.device.xp.take
         return self._each(
             chosen.shape[0], lambda group: replace(group, array=take(group.array, chosen, axis=0))
         )
@@ -83,40 +85,40 @@ class DeviceRows:
         if whole * tile < self.count:
             yield whole * tile, self.part(whole * tile, self.count)
 
-    def framed(self, scaling: Scaling) -> Array:
-        """A new array of [1, columns], shifted, to within a rounding of the result."""
-        place, block = self.place, self.place.empty(self.count, self.width)
+    def scaled(self, scaling: DeviceScaling) -> Array:
+        """A new array of [1, columns], to within a rounding, but for the pending scales."""
+        device, block = self.device, self.device.empty(self.count, self.width)
         block[:, 0] = 1.0
         for columns, high, low in self._values():
-            if scaling.scales is not None:
-                high = place.floats(high) * scaling.scales[columns]
+            if not scaling.is_deferred:
+                high = device.floats(high) * scaling.scales[columns]
                 low = None if low is None else low * scaling.scales[columns]
-            place.subtract(high, scaling.shifts[columns], block, columns)
+            device.subtract(high, scaling.deferred_shifts[columns], block, columns)
             if low is not None:
                 block[:, columns] += low
         return block
 
     def raw(self) -> tuple[Array, Array | None]:
         """New arrays of [1, columns] as given, and of what float64 leaves out, if anything."""
-        place, block, rest = self.place, self.place.empty(self.count, self.width), None
+        device, block, rest = self.device, self.device.empty(self.count, self.width), None
         block[:, 0] = 1.0
         for columns, high, low in self._values():
-            block[:, columns] = place.floats(high)
+            block[:, columns] = device.floats(high)
             if low is not None:
-                rest = place.full(0.0, self.count, self.width) if rest is None else rest
+                rest = device.full(0.0, self.count, self.width) if rest is None else rest
                 rest[:, columns] = low
         return block, rest
 
-    def framed_pairs(self, scales: Array, shifts: Array, counted: Array | None = None) -> Pair:
-        """[1, columns], scaled and shifted with no rounding. Rows whose `counted` is 0 are read
-        as zeros, since scaling might overflow them."""
+    def scaled_pairs(self, scaling: DeviceScaling, counted: Array | None = None) -> Pair:
+        """[1, columns], scaled and shifted with no rounding. Rows whose `counted` is 0
+        are read as zeros, since scaling might overflow them."""
         high, rest = self.raw()
         if counted is not None:
             high *= counted
             rest = None if rest is None else rest * counted
-        high *= scales
-        high, low = two_sum(high, -shifts)
-        return (high, low) if rest is None else two_sum(high, low + rest * scales)
+        high *= scaling.scales
+        high, low = two_sum(high, -scaling.shifts)
+        return (high, low) if rest is None else two_sum(high, low + rest * scaling.scales)
 
     def factors(self) -> tuple[Pair, Pair]:
         """The weights and the frequencies as given, each one column. An absent one is all 1."""
@@ -129,40 +131,40 @@ class DeviceRows:
             return weights * 2.0**-exponent
         counts = self._column(self.frequencies)[0]
         # The exponent takes no account of rows that never occur.
-        weights = weights * self.place.floats(counts > 0) * 2.0**-exponent
+        weights = weights * self.device.floats(counts > 0) * 2.0**-exponent
         return weights * counts if counts_repeats else weights
 
     def weight_pairs(self, exponent: int) -> Pair:
         """Like `scaled_weights`, in double-double."""
         (high, low), counts = self.factors()
-        scale = self.place.floats(counts[0] > 0) * 2.0**-exponent
+        scale = self.device.floats(counts[0] > 0) * 2.0**-exponent
         weights = high * scale, low * scale
         return pair_product(weights, counts) if self.frequencies else weights
 
     def fetch_row(self, row: int) -> Rows:
         """One row on the host, for a message that names what is wrong with it."""
-        one, place = self.part(row, row + 1), self.place
+        one, device = self.part(row, row + 1), self.device
         return Rows(
             1,
             self.names,
-            [group.fetch(place) for group in one.predictors if group.width],
-            [group.fetch(place) for group in one.responses],
+            [group.fetch(device) for group in one.predictors if group.width],
+            [group.fetch(device) for group in one.responses],
             self.response_names,
-            one.weights.fetch(place)[:, 0] if one.weights else None,
-            one.frequencies.fetch(place)[:, 0] if one.frequencies else None,
+            one.weights.fetch(device)[:, 0] if one.weights else None,
+            one.frequencies.fetch(device)[:, 0] if one.frequencies else None,
             locate=lambda _: f"row {row}",
         )
 
     def _column(self, group: Group | None) -> Pair:
         if group is None:
-            return self.place.full(1.0, self.count, 1), 0.0
-        high, low = group.values(self.place)
-        return self.place.floats(high), 0.0 if low is None else low
+            return self.device.full(1.0, self.count, 1), 0.0
+        high, low = group.values(self.device)
+        return self.device.floats(high), 0.0 if low is None else low
 
     def _values(self) -> Iterator[tuple[slice, Array, Array | None]]:
         first = 1
         for group in self.groups:
-            yield slice(first, first + group.width), *group.values(self.place)
+            yield slice(first, first + group.width), *group.values(self.device)
             first += group.width
 
     def _each(self, count: int, change: Callable[[Group], Group]) -> "DeviceRows":
@@ -176,12 +178,12 @@ class DeviceRows:
         )
 
 
-def tiles(place: Place, block: Array, tile: int) -> Array:
+def tiles(device: Device, block: Array, tile: int) -> Array:
     """A block's rows as a stack of tiles."""
     count, width = block.shape
-    return place.xp.reshape(block, (-1, min(tile, count), width))
+    return device.xp.reshape(block, (-1, min(tile, count), width))
 
 
-def first_true(place: Place, flags: Array) -> int:
-    xp = place.xp
-    return int(place.fetch(xp.argmax(xp.astype(flags, xp.int8))))
+def first_true(device: Device, flags: Array) -> int:
+    xp = device.xp
+    return int(device.fetch(xp.argmax(xp.astype(flags, xp.int8))))

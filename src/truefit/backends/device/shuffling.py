@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from truefit.backends.device.place import Array, Place
+from truefit.backends.device.libraries import Array, Device
 
 _ROUNDS = 4
 
@@ -17,11 +17,11 @@ class Permutation:
     square, and rotates each full line of it by an amount of its own. All of these are one-to-one.
     """
 
-    def __init__(self, place: Place, count: int, random: np.random.Generator) -> None:
-        self._xp, self._count, self._side = place.xp, count, math.isqrt(count)
+    def __init__(self, device: Device, count: int, random: np.random.Generator) -> None:
+        self._xp, self._count, self._side = device.xp, count, math.isqrt(count)
         turns = random.integers(self._side, size=(_ROUNDS, count // self._side + 1))
         turns[:, -1] = 0  # the line that is not full
-        self._turns = place.put(turns)
+        self._turns = device.put(turns)
         self._maps = [(_coprime(count, random), int(random.integers(count))) for _ in turns]
 
     def __call__(self, numbers: Array) -> Array:
@@ -36,8 +36,8 @@ class Permutation:
 class Draws:
     """Numbers below `count` with replacement, as the sum of two unrelated permutations."""
 
-    def __init__(self, place: Place, count: int, random: np.random.Generator) -> None:
-        self._count, self._orders = count, [Permutation(place, count, random) for _ in range(2)]
+    def __init__(self, device: Device, count: int, random: np.random.Generator) -> None:
+        self._count, self._orders = count, [Permutation(device, count, random) for _ in range(2)]
 
     def __call__(self, numbers: Array) -> Array:
         return (self._orders[0](numbers) + self._orders[1](numbers)) % self._count

@@ -53,5 +53,5 @@ class DeviceSource(Source):
     ) -> "MomentsStepper":
         from truefit.backends.device.stepper import DeviceStepper
 
-        cleanup.enter_context(self._rows.place.active())
+        cleanup.enter_context(self._rows.device.active())
         return DeviceStepper(self._rows, response, objective, settings, start, random)

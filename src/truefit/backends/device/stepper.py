@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truefit.backends.device.place import Array
+from truefit.backends.device.libraries import Array
 from truefit.backends.device.rows import DeviceRows
 from truefit.backends.device.sampler import DeviceSampler
 from truefit.kernels.descent_steps import ADAM_DECAY, ADAM_EPSILON, State
@@ -41,11 +41,11 @@ class DeviceStepper(StochasticStepper):
         self._rows = sampler
 
     def visit_rows(self) -> None:
-        place, batch = self._rows.place, self.batch
+        device, batch = self._rows.device, self.batch
         visits = min(self._rows.visits, self.steps_left * batch)
         rates = self.rates(-(-visits // batch)).tolist()
         # Its vectors are replaced and never written to, since they may share the host's memory.
-        sent = place.put(np.stack(self.state))
+        sent = device.put(np.stack(self.state))
         state = State(*[sent[row, :] for row in range(len(self.state))])
         seen, total, path = 0, None, []
         for values, weights in self._rows.blocks(visits, batch):
@@ -68,7 +68,7 @@ class DeviceStepper(StochasticStepper):
                     total = None
                     if self.keeps_steps:
                         path.append(state.mean)
-        fetched = place.fetch(place.xp.stack([*state, *path]))
+        fetched = device.fetch(device.xp.stack([*state, *path]))
         for vector, values in zip(self.state, fetched, strict=False):
             vector[:] = values
         self.count_steps(len(rates))
@@ -93,7 +93,7 @@ class DeviceStepper(StochasticStepper):
         if adam_unit:
             velocity = momentum * velocity + (1 - momentum) * gradient
             squares = ADAM_DECAY * squares + (1 - ADAM_DECAY) * gradient**2
-            spread = self._rows.place.xp.sqrt(squares / (1 - ADAM_DECAY ** (step + 1)))
+            spread = self._rows.device.xp.sqrt(squares / (1 - ADAM_DECAY ** (step + 1)))
             move = velocity / (spread + ADAM_EPSILON * adam_unit)
             rate *= adam_unit / (1 - momentum ** (step + 1))
         elif momentum:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.base.rows import Rows, Sparse
-from truefit.kernels.columns import ADDRESS, FLOAT32, FLOAT64, KIND, STRIDE, Columns
-from truefit.kernels.descent_rows import FACTOR, SCALE, SHIFT, add_entries, gather_rows
+from truefit.kernels.columns import FLOAT32, FLOAT64, Columns
+from truefit.kernels.descent_rows import Affine, add_entries, gather_rows
 from truefit.kernels.descent_visits import RowMajor, squared_lengths
+from truefit.moments.scaling import Scaling
 from truefit.solvers.descent.moments_stepper import padded_vectors
 from truefit.solvers.descent.objective import Objective
 
@@ -42,20 +43,19 @@ class Records(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, objective: Objective) -> "Records":
         extra = [array for array in (rows.weights, rows.frequencies) if array is not None]
-        moments, places = objective.moments, np.append(_dense_places(rows) + 1, -1)
-        frame = np.zeros((3, len(extra) + len(places)))
-        frame[SCALE] = frame[FACTOR] = 1.0
-        frame[SCALE, len(extra) :] = np.ldexp(1.0, -moments.exponents[places])
-        frame[SHIFT, len(extra) :] = moments.shifts[places]
+        own = objective.moments.scaling[np.append(_dense_positions(rows) + 1, -1)]
+        scaling = Scaling.identity(len(extra)).followed_by(own)
         columns = Columns([*extra, *rows.dense, *rows.responses], 0, rows.count)
-        dense = np.empty((rows.count, frame.shape[1]))
-        gather_rows(columns.table, np.arange(frame.shape[1]), frame, numbered(0, rows.count), dense)
+        dense, order = np.empty((rows.count, scaling.width)), numbered(0, rows.count)
+        gather_rows(columns.table, np.arange(scaling.width), _affine(scaling), order, dense)
         if rows.sparse is None:
             return cls(dense, *_NO_SPARSE)
-        starts, places, values = rows.sparse
+        starts, positions, values = rows.sparse
         entries = slice(starts[0], starts[-1])
         lengths = np.diff(starts).astype(np.int64)
-        return cls(dense, lengths, places[entries].astype(np.int32), values[entries].astype(float))
+        return cls(
+            dense, lengths, positions[entries].astype(np.int32), values[entries].astype(float)
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Records"]) -> "Records":
@@ -90,37 +90,36 @@ class Records(NamedTuple):
             frequencies=None if like.frequencies is None else dense[:, extra - 1],
             sparse=Sparse(self.starts, self.columns, self.values) if len(self.lengths) else None,
         )
-        return Buffer(rows, objective, is_framed=True)
+        return Buffer(rows, objective, is_scaled=True)
 
 
 class Buffer:
     """Rows that can be visited in any order. Only records may have a sparse part."""
 
-    def __init__(self, rows: Rows, objective: Objective, is_framed: bool = False) -> None:
+    def __init__(self, rows: Rows, objective: Objective, is_scaled: bool = False) -> None:
         self.rows, moments, count = rows, objective.moments, objective.size - 1
-        self._predictors, self._places = Columns(rows.dense, 0, rows.count), _dense_places(rows)
+        self._predictors, self._positions = (
+            Columns(rows.dense, 0, rows.count),
+            _dense_positions(rows),
+        )
         self._others = Columns([*rows.responses, rows.weights, rows.frequencies], 0, rows.count)
         # One column for each predictor, then the response, the weights and the frequencies.
-        frame = np.ones((3, count + 3))
-        frame[SCALE, :-1] = np.ldexp(
-            1.0, -np.append(moments.exponents[1:], moments.weight_exponent)
-        )
-        frame[SHIFT] = np.append(moments.shifts[1:], [0.0, 0.0])
-        frame[FACTOR, :count] = objective.factors[1:]
-        if is_framed:
-            framed = np.append(self._places, count)
-            frame[SCALE, framed], frame[SHIFT, framed] = 1.0, 0.0
-        self._frame, self._other_frame = frame[:, :count].copy(), frame[:, count:].copy()
-        scales = frame[SCALE, :count] * frame[FACTOR, :count]
-        self._zeros = -frame[SHIFT, :count] * frame[FACTOR, :count]  # what a value of 0 becomes
+        weighting = Scaling(np.array([moments.weight_exponent, 0]), np.zeros(2))
+        scaling = moments.scaling[1:].followed_by(weighting)
+        if is_scaled:
+            scaling[np.append(self._positions, count)] = Scaling.identity(1)
+        self._affine = affine = _affine(scaling[:count], objective.factors[1:])
+        self._other_affines = [_affine(scaling[[column]]) for column in range(count, count + 3)]
+        scales = affine.scales * affine.factors
+        self._zeros = -affine.shifts * affine.factors  # what a value of 0 becomes
         itemsize = 0 if rows.sparse else _itemsize_side_by_side(self._predictors.table)
-        is_tame = np.isfinite(scales).all() and (abs(self._zeros) < _MOST_OFFSET).all()
-        self.is_in_place = bool(itemsize and is_tame)
+        is_in_range = np.isfinite(scales).all() and (abs(self._zeros) < _MOST_OFFSET).all()
+        self.is_in_place = bool(itemsize and is_in_range)
         row_scales, offsets = padded_vectors(2, objective.size)
         offsets[0] = objective.intercept
         if self.is_in_place:
             row_scales[1 : count + 1], offsets[1 : count + 1] = scales, self._zeros
-            address, stride = self._predictors.table[0, [ADDRESS, STRIDE]].tolist()
+            address, stride = self._predictors.table[["address", "stride"]][0].item()
         else:  # each tile will have an address of its own
             row_scales[1 : count + 1], address, stride, itemsize = 1.0, 0, 8 * count, 8
         self._layout = RowMajor(address, stride, itemsize, row_scales, offsets)
@@ -167,8 +166,8 @@ class Buffer:
         tile = np.empty((len(order), len(self._zeros)))
         if self.rows.sparse:
             tile[:] = self._zeros
-            add_entries(*self.rows.sparse, self._frame, order, tile)
-        gather_rows(self._predictors.table, self._places, self._frame, order, tile)
+            add_entries(*self.rows.sparse, self._affine, order, tile)
+        gather_rows(self._predictors.table, self._positions, self._affine, order, tile)
         return tile
 
     def _weights(self, order: np.ndarray, counts_repeats: bool) -> np.ndarray:
@@ -178,8 +177,8 @@ class Buffer:
         return weights
 
     def _other(self, column: int, order: np.ndarray) -> np.ndarray:
-        out, frame = np.empty((len(order), 1)), self._other_frame[:, column, None].copy()
-        gather_rows(self._others.table[column, None], np.zeros(1, np.int64), frame, order, out)
+        out, affine = np.empty((len(order), 1)), self._other_affines[column]
+        gather_rows(self._others.table[column, None], np.zeros(1, np.int64), affine, order, out)
         return out.ravel()
 
 
@@ -187,7 +186,11 @@ def numbered(start: int, stop: int) -> np.ndarray:
     return np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.int64)
 
 
-def _dense_places(rows: Rows) -> np.ndarray:
+def _affine(scaling: Scaling, factors: np.ndarray | float = 1.0) -> Affine:
+    return Affine(scaling.scales, scaling.shifts, np.full(scaling.width, factors))
+
+
+def _dense_positions(rows: Rows) -> np.ndarray:
     """Where the dense predictors stand among them all."""
     if rows.sparse is None or rows.positions is None:
         return np.arange(rows.dense_count)
@@ -198,7 +201,7 @@ def _itemsize_side_by_side(table: np.ndarray) -> int:
     """The bytes in each predictor if a row of them can be loaded as whole vectors, or else 0."""
     if not len(table):
         return 0
-    size = {FLOAT64: 8, FLOAT32: 4}.get(int(table[0, KIND]), 0)
-    is_alike = (table[:, [KIND, STRIDE]] == table[0, [KIND, STRIDE]]).all()
-    is_adjacent = (table[:, ADDRESS] == table[0, ADDRESS] + size * np.arange(len(table))).all()
+    size = {FLOAT64: 8, FLOAT32: 4}.get(int(table["kind"][0]), 0)
+    is_alike = all((table[field] == table[field][0]).all() for field in ("kind", "stride"))
+    is_adjacent = (np.diff(table["address"]) == size).all()
     return size if is_alike and is_adjacent else 0

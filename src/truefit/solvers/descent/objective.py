@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from truefit.kernels import regression
-from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.model.combination import Line
 from truefit.model.solution import Sums, line_of
 from truefit.moments import Moments
@@ -28,26 +27,21 @@ class Objective:
     """
 
     def __init__(self, moments: Moments, intercept: bool, ridge: float, standardise: bool) -> None:
-        is_blank = moments.exponents == LEAST_EXPONENT
-        if standardise and intercept:
-            moments = moments.centred()
-        else:
-            moments = moments.about(np.zeros(moments.width))
-        if is_blank.any():  # zeros have no scale, and one that is not tiny suits any start
-            moments = moments.about(moments.shifts, np.where(is_blank, 0, moments.exponents))
+        moments = moments.centred() if standardise and intercept else moments.about_zero()
+        moments = moments.about(moments.scaling.with_zeros_unscaled())
         moments, ridges = with_penalties(moments, ridge) if ridge else (moments, None)
         self._norms = column_norms(moments, intercept, ridges)
         self._work = regression.workspace(moments.width)
         self.moments, self.intercept, self.ridge = moments, intercept, ridge
         self.size, self.weight = moments.width - 1, float(moments.gram[0, 0])
-        self.exponent = int(moments.exponents[-1])
+        self.exponent = int(moments.scaling.exponents[-1])
         self.spreads, _, penalties = self._norms
         self.is_varying = self._norms.is_varying[:-1]
         if standardise:
             squares = np.where(self.is_varying, (self.spreads**2 + penalties)[:-1], np.inf)
             self.factors = np.sqrt(self.weight / squares)
         else:
-            self.factors = np.ldexp(1.0, moments.exponents[:-1])
+            self.factors = np.ldexp(1.0, moments.scaling.exponents[:-1])
         self.factors[0] = intercept
         with np.errstate(over="ignore"):
             self.penalties = penalties[:-1] * self.factors * self.factors / self.weight
@@ -82,7 +76,7 @@ class Objective:
     def measure(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient, with no digits lost however good the fit."""
         residual, _, penalty = self._squares(position)
-        gradient = self._work[0, : self.size] * self._gradient_factors
+        gradient = self._work.gradient[: self.size] * self._gradient_factors
         return (max(residual, 0.0) + penalty) / (2 * self.weight), gradient
 
     def losses(self, positions: np.ndarray) -> np.ndarray:
@@ -108,15 +102,18 @@ class Objective:
 
     def params(self, positions: np.ndarray) -> np.ndarray:
         """A position, or rows of them, as `Fit.params` would have it."""
-        values, shifts = positions * self.factors, self.moments.shifts
+        values, shifts = positions * self.factors, self.moments.scaling.shifts
         values[..., 0] += shifts[-1] - values @ shifts[:-1]
-        values = np.ldexp(values, self.exponent - self.moments.exponents[:-1])
+        values = np.ldexp(values, self.exponent - self.moments.scaling.exponents[:-1])
         return values if self.intercept else values[..., 1:]
 
     def position(self, params: np.ndarray) -> np.ndarray:
         """The reverse of `params`. The intercept takes over from a column set aside."""
-        values, shifts = params if self.intercept else np.r_[0.0, params], self.moments.shifts
-        values = np.ldexp(values, self.moments.exponents[:-1] - self.exponent)
+        values, shifts = (
+            params if self.intercept else np.r_[0.0, params],
+            self.moments.scaling.shifts,
+        )
+        values = np.ldexp(values, self.moments.scaling.exponents[:-1] - self.exponent)
         values[0] += values @ shifts[:-1] - shifts[-1]
         return np.divide(values, self.factors, out=np.zeros(self.size), where=self.factors > 0)
 

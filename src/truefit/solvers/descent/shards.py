@@ -23,24 +23,24 @@ class Shards:
             shard_bytes,
             random,
         )
-        self._places: list[array] = []  # of each shard's pieces in the file
+        self._offsets: list[array] = []  # of each shard's pieces in the file
 
     def add(self, records: Records, order: np.ndarray) -> None:
-        """Write the rows that `order` lists, which is shuffled in place."""
+        """Write the rows that `order` lists, which is shuffled in offset."""
         self._width, starts = records.dense.shape[1], records.starts
         share = records.nbytes / len(records.dense) / self._shard_bytes  # of a shard, for one row
         if self._random:
-            self._places = self._places or [
+            self._offsets = self._offsets or [
                 array("q") for _ in range(math.ceil(self._visits * share))
             ]
-            shards = self._places
+            shards = self._offsets
             self._random.shuffle(order)
             counts = self._random.multinomial(len(order), np.full(len(shards), 1 / len(shards)))
             pieces = np.split(order, np.cumsum(counts)[:-1])
         else:
             pieces = np.array_split(order, 1 + int(len(order) * share))
             shards = [array("q") for _ in pieces]
-            self._places += shards
+            self._offsets += shards
         for shard, chosen in zip(shards, pieces, strict=True):
             if len(chosen):
                 shard.append(self._file.tell())
@@ -50,19 +50,19 @@ class Shards:
         self._file.flush()
 
     def __iter__(self) -> Iterator[Records]:
-        shards = [shard for shard in self._places if shard]
+        shards = [shard for shard in self._offsets if shard]
         if self._random:
             self._random.shuffle(shards)
-        return (Records.joined([self._read(place) for place in shard]) for shard in shards)
+        return (Records.joined([self._read(offset) for offset in shard]) for shard in shards)
 
-    def _read(self, place: int) -> Records:
+    def _read(self, offset: int) -> Records:
         def values(count: int, dtype: type) -> np.ndarray:
             # A bytearray, because a read-only array would make Numba compile each kernel again.
             return np.frombuffer(
                 bytearray(self._file.read(count * np.dtype(dtype).itemsize)), dtype
             )
 
-        self._file.seek(place)
+        self._file.seek(offset)
         rows, lengths, entries, _ = values(4, np.int64).tolist()
         return Records(
             values(rows * self._width, np.float64).reshape(rows, self._width),

@@ -72,5 +72,5 @@ def _mixing(count: int, run: int, random: np.random.Generator) -> np.ndarray:
     """Several runs take turns, each from a random row of its own and round again to it."""
     runs = np.arange(-(-count // (run * _RUNS_MIXED)) * _RUNS_MIXED).reshape(-1, 1, _RUNS_MIXED)
     turns = np.arange(run)[:, None] + random.integers(run, size=runs.shape)
-    places = (runs * run + (turns & (run - 1))).ravel()
-    return places[places < count].astype(np.int32)
+    positions = (runs * run + (turns & (run - 1))).ravel()
+    return positions[positions < count].astype(np.int32)

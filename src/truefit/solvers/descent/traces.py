@@ -40,7 +40,9 @@ def outcome_of(source: Source, settings: GradientDescent, ridge: float) -> Any:
         return error
 
 
-def runaway(source: Source, settings: GradientDescent, ridge: float, error: Any) -> Trace:
+def trace_of_divergence(
+    source: Source, settings: GradientDescent, ridge: float, error: Any
+) -> Trace:
     """Of the run that raised `error`. One that blew up too fast to show by epochs is run again,
     keeping every step."""
     per_epoch, first = settings.steps_in_epoch(source.moments().nobs), error.first_loss

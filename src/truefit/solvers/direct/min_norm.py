@@ -91,7 +91,7 @@ class _Sharing:
     the same, and the shortest such pair has t = B·s."""
 
     def __init__(self, factor: Factor) -> None:
-        self.factor, self.exponents = factor, factor.moments.exponents
+        self.factor, self.exponents = factor, factor.moments.scaling.exponents
         self.relations: CleanRelations = clean_relations(factor)
         self.is_slope = factor.kept > 0
         self.slopes = factor.kept[self.is_slope]
@@ -201,7 +201,7 @@ def _largest_first(factor: Factor) -> np.ndarray:
     moments, first = factor.moments, int(factor.intercept)
     columns, coordinates = column_coordinates(factor)
     # Close the wide gaps between units, which keeps their order and stays within float64.
-    levels, level_of = np.unique(moments.exponents[columns], return_inverse=True)
+    levels, level_of = np.unique(moments.scaling.exponents[columns], return_inverse=True)
     steps = np.minimum(np.diff(levels, prepend=levels[0]), 60)
     exponents = (np.cumsum(steps) * min(1, 900 / max(steps.sum(), 1)))[level_of]
     _, order = scipy.linalg.qr(

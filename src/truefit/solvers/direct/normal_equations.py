@@ -18,7 +18,7 @@ from truefit.moments import Moments
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import column_norms, factorise, factorise_roughly, is_wide
 from truefit.moments.precedence import Term, by_precedence
-from truefit.moments.precision import Route, can_be_refined, keeps_promises
+from truefit.moments.precision import Route, can_be_refined, keeps_promises, may_keep_promises
 from truefit.moments.rereading import RereadRows
 from truefit.solvers.direct.min_norm import shorten
 from truefit.solvers.direct.penalised import cross_validated_ridge, with_penalties
@@ -88,7 +88,7 @@ class _Request(NamedTuple):
     rows: Rows | None = None  # on which a solution may be refined
 
     def solve(self, moments: Moments, penalty: Penalty) -> list[Solution]:
-        moments = moments if self.intercept else moments.about(np.zeros(moments.width))
+        moments = moments if self.intercept else moments.about_zero()
         targets = range(1 + moments.predictors, moments.width)
         if not isinstance(penalty, CrossValidatedRidge):
             return self._solve(moments, targets, penalty.strength)
@@ -119,7 +119,7 @@ class _Request(NamedTuple):
 
     def _factor(self, moments: Moments, penalties: np.ndarray | None) -> Factor:
         is_checked = self.is_checked and not moments.is_exact
-        if is_checked and moments.nobs <= moments.predictors and penalties is None:
+        if is_checked and not may_keep_promises(moments, penalties is not None):
             raise _TooCoarse
         # Double-double takes long on many columns, and is wasted on the plain fast tier.
         if is_checked and is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:

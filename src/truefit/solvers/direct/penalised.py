@@ -16,19 +16,10 @@ from truefit.solvers.direct.aliased import column_coordinates
 def with_penalties(moments: Moments, ridge: float) -> tuple[Moments, np.ndarray]:
     """The moments on scales where the penalty is in range, and the penalty on each column."""
     slopes = slice(1, 1 + moments.predictors)
-    least = least_exponent(ridge, moments.weight_exponent)
-    if ridge and (moments.exponents[slopes] < least).any():
-        exponents = moments.exponents.copy()
-        exponents[slopes] = np.maximum(exponents[slopes], least)
-        moments = moments.about(np.ldexp(moments.shifts, moments.exponents - exponents), exponents)
+    scaling = moments.scaling.for_ridge(ridge, moments.weight_exponent, slopes)
     penalties = np.zeros(moments.width)
-    penalties[slopes] = np.ldexp(ridge, -2 * moments.exponents[slopes] - moments.weight_exponent)
-    return moments, penalties
-
-
-def least_exponent(ridge: float, weight_exponent: int) -> int:
-    """The smallest scale for a column on which its penalty is far from overflow."""
-    return min((math.frexp(ridge)[1] - weight_exponent) // 2 - 100, 1022)
+    penalties[slopes] = scaling[slopes].penalties(ridge, moments.weight_exponent)
+    return moments.about(scaling), penalties
 
 
 class Spectrum(NamedTuple):
@@ -43,7 +34,7 @@ class Spectrum(NamedTuple):
         if len(factor.kept) == factor.intercept:
             return cls(np.zeros((0, 0)), np.zeros(0), 0)
         columns, coordinates = column_coordinates(factor)
-        exponents = factor.moments.exponents[columns]
+        exponents = factor.moments.scaling.exponents[columns]
         top, order = int(exponents.max()), np.argsort(-exponents)
         graded = np.ldexp(coordinates, (exponents - top)[:, None])[order]
         # With the large columns first, QR iteration keeps the small singular values' digits.

@@ -30,9 +30,9 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         return 1e-13 * max(math.hypot(*slopes * sizes), whole.spreads[target] / 1000)
 
     slopes[slopes * sizes <= rounding(slopes)] = 0.0
-    reach = (whole.covariance.diagonal() * sizes[whole.kept] ** 2).max(initial=1)
+    inflation = (whole.covariance.diagonal() * sizes[whole.kept] ** 2).max(initial=1)
     free, refused = np.flatnonzero(slopes), set[int]()
-    # Float64 nearly always finds the right columns. These exact steps confirm or mend its choice.
+    # Float64 nearly always finds the right columns. These exact steps confirm or correct that.
     for _ in range(10 * moments.width + 10):
         factor, regression = on(free)
         trial = regression.coefficients[0]
@@ -52,7 +52,7 @@ def solve_positive(whole: Factor, target: int) -> tuple[Factor, Regression]:
         is_outside[free] = is_outside[list(refused)] = False
         outside = np.flatnonzero(is_outside)
         gradient = whole.measure(target, regression.coefficients)[0][outside]
-        if not (-gradient * reach > negligible * sizes[outside]).any():
+        if not (-gradient * inflation > negligible * sizes[outside]).any():
             return factor, regression
         entering = outside[np.argmin(gradient / sizes[outside])]
         refused.add(int(entering))

@@ -1,4 +1,4 @@
-"""One more read of the rows, to mend a solution from moments that are a little too coarse.
+"""One more read of the rows, to correct a solution from moments that are a little too coarse.
 
 Slopes and residuals need more of the moments than standard errors do. Where those are met, a
 gradient taken from the rows in double-double supplies the rest, in time n·p and not n·p².
@@ -12,10 +12,9 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels.auxiliary import project_residual
-from truefit.kernels.columns import Columns, aligned
+from truefit.kernels.columns import SCRATCH, Columns, aligned
 from truefit.kernels.combine import absorb_shifts
 from truefit.kernels.lanes import LANES
-from truefit.kernels.survey import SCRATCH
 from truefit.kernels.triangle import row_start
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.relations import Relations
@@ -25,7 +24,7 @@ _VALUE_WORK = 24  # in fast multiply-adds
 
 
 def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> Regression:
-    """Mend the target's row of the moments, in place, and solve again.
+    """Correct the target's row of the moments, in place, and solve again.
 
     The row is changed so that the moments give the rows' own gradient and sum of squares at this
     solution. Their other errors then matter only in proportion to the distance from there.
@@ -33,11 +32,11 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     moments, vector = factor.moments, regression.coefficients.copy()
     vector[1, 1:] = 0.0
     unshifted = vector[:, None].copy()
-    absorb_shifts(unshifted, moments.shifts)
+    absorb_shifts(unshifted, moments.scaling.shifts)
     vector[1, 0] -= unshifted[1, 0, 0]  # the pass takes one float for each coefficient
     is_used = np.isin(np.arange(moments.width), [*factor.kept, target])
-    relation = Relations(np.array([target]), unshifted[0], moments.exponents, is_used)
-    *products, squares = _products(rows, relation, moments.shifts, moments.weight_exponent)
+    relation = Relations(np.array([target]), unshifted[0], moments.scaling.unshifted(), is_used)
+    *products, squares = _products(rows, relation, moments.scaling.shifts, moments.weight_exponent)
     if not math.isfinite(squares):
         return regression
 
@@ -47,11 +46,11 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     row[factor.kept] += gaps
     row[target] += squares - summed_squares + 2 * gaps @ vector[0, factor.kept]
     moments.noise[target] += moments.noise[factor.kept] @ vector[0, factor.kept] ** 2
-    mended = factor.solve(target)
+    corrected = factor.solve(target)
 
-    step = (mended.coefficients - vector).sum(axis=0)
+    step = (corrected.coefficients - vector).sum(axis=0)
     step_error = float(moments.noise @ step**2)
-    uncentred = 2 * (moments.squares + moments.shifts**2 * moments.gram[0, 0])
+    uncentred = 2 * (moments.squares + moments.scaling.shifts**2 * moments.gram[0, 0])
     rounding = 2.0**-52 * math.sqrt(squares) + float(relation.rounding_errors(uncentred)[0])
     size = max(
         np.linalg.norm((vector[0] * factor.spreads)[factor.kept[factor.kept > 0]]),
@@ -67,7 +66,7 @@ def refine(factor: Factor, target: int, regression: Regression, rows: Rows) -> R
     )
     error = factor.sensitivity * moved / (size or 1)
     residual_error = step_error + 4 * rounding * (math.sqrt(squares) + rounding)
-    return replace(mended, error=float(error), residual_error=residual_error, is_refined=True)
+    return replace(corrected, error=float(error), residual_error=residual_error, is_refined=True)
 
 
 def _products(

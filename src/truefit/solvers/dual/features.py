@@ -11,7 +11,7 @@ from truefit.kernels.cholesky import column_tolerance
 from truefit.kernels.columns import TILE
 from truefit.model.combination import plain_product
 from truefit.moments.checks import refuse_non_finite
-from truefit.moments.scaling import column_roundings
+from truefit.moments.measuring import column_roundings
 
 _HARMLESS_OFFSET = 4  # the first row's squared length, over its distance from others
 
@@ -73,11 +73,11 @@ class Features:
                 _less(_dense(columns)[self._observed], self.origin[among_all])
                 for columns, among_all in self._parts(which)
             ]
-        block = parts[0] if len(parts) == 1 else np.hstack(parts)
+        values = parts[0] if len(parts) == 1 else np.hstack(parts)
         if self.remainder[which].any():
-            block -= self.remainder[which]
-        block[:, self._constants(which, block, 0.0)] = 0.0
-        return block
+            values -= self.remainder[which]
+        values[:, self._constants(which, values, 0.0)] = 0.0
+        return values
 
     def _parts(self, which: Any) -> Iterator[tuple[Any, Any]]:
         """Those of each group's columns that are wanted, and where they stand."""
@@ -108,16 +108,16 @@ class Features:
         """Rows of multiples of the rows. Each sums to zero if the features are centred."""
         if self.as_given is None:
             return plain_product(multiples, self.read(which))
-        block = self.as_given[:, which]
-        sums = plain_product(multiples, block)
-        sums[:, self._constants(which, block, self.origin[which])] = 0.0
+        values = self.as_given[:, which]
+        sums = plain_product(multiples, values)
+        sums[:, self._constants(which, values, self.origin[which])] = 0.0
         return sums
 
-    def _constants(self, which: Any, block: np.ndarray, first: Any) -> np.ndarray:
-        """Those of the block's columns that differ from `first` by no more than roundings."""
+    def _constants(self, which: Any, values: np.ndarray, first: Any) -> np.ndarray:
+        """Those of these columns that differ from `first` by no more than roundings."""
         slack = self.tolerances[which] * np.abs(self.origin[which])
-        suspects = np.flatnonzero((np.abs(block[-1] - first) <= slack) & (slack > 0))
-        gaps = block[:, suspects] - np.broadcast_to(first, slack.shape)[suspects]
+        suspects = np.flatnonzero((np.abs(values[-1] - first) <= slack) & (slack > 0))
+        gaps = values[:, suspects] - np.broadcast_to(first, slack.shape)[suspects]
         return suspects[np.abs(gaps).max(axis=0) <= slack[suspects]]
 
     def check_finite(self) -> None:

@@ -15,6 +15,7 @@ from truefit.model.combination import Line
 from truefit.model.penalties import Penalty
 from truefit.model.solution import Solution
 from truefit.moments.precision import has_digits_to_spare
+from truefit.moments.scaling import Scaling
 from truefit.moments.summing import sum_rows
 from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.solvers.dual.features import Features
@@ -31,8 +32,7 @@ def rotated(source: RowsSource, penalty: Penalty) -> tuple[RowsSource, RowSpace,
     """The same problem on at most n columns, precise enough for this penalty or a stronger one."""
     rows = source.rows
     bare = replace(rows, names=(), dense=(), sparse=None, positions=None)
-    tally = sum_rows(bare, exact=True)  # checks all but X
-    require_observations(tally.nobs)
+    require_observations(sum_rows(bare, exact=True).nobs)  # which checks all but X
     weights = rows.row_weights(0)
     features = Features(rows, weights > 0, source.designs[0].intercept)
     space = by_cholesky(features, penalty.strength / weights.max()) or by_qr(features)
@@ -51,7 +51,9 @@ def solve_in_row_space(source: RowsSource, penalty: Penalty) -> list[Solution]:
         solutions = solve_moments(small.exact_moments(), intercept, False, penalty)
     lines = [each.line for each in solutions]
     slopes = space.slopes(
-        np.array([np.ldexp(line.coefficients[0, 1:-1], -line.exponents[1:-1]) for line in lines])
+        np.array(
+            [np.ldexp(line.coefficients[0, 1:-1], -line.scaling.exponents[1:-1]) for line in lines]
+        )
     )
     first_row = Rows(1, [""] * space.coordinates.shape[1], [space.coordinates[:1]])
     width = source.width
@@ -61,12 +63,11 @@ def solve_in_row_space(source: RowsSource, penalty: Penalty) -> list[Solution]:
         level = (
             line.fitted.of(first_row)[0, 0] - (row * features.remainder).sum() if intercept else 0.0
         )
-        coefficients, shifts = np.zeros((2, width + 2)), np.zeros(width + 2)
-        coefficients[0, [0, -1]], shifts[-1] = (level, -1.0), line.shifts[-1]
+        coefficients, scaling = np.zeros((2, width + 2)), Scaling.identity(width + 2)
+        coefficients[0, [0, -1]], scaling[-1] = (level, -1.0), line.scaling[-1]
         coefficients[0, 1:][features.positions] = row
-        shifts[1:][features.positions] = features.origin
-        exponents = np.append(np.zeros(width + 1, np.int64), line.exponents[-1])
-        solution.line = Line(coefficients, exponents, shifts)
+        scaling.shifts[1:][features.positions] = features.origin
+        solution.line = Line(coefficients, scaling)
         solution.solver, solution.factor, solution.aliased = "dual", None, ()
         solution.error = solution.error + space.error
         if is_determined and not solution.ridge:

@@ -15,6 +15,7 @@ from truefit.base.rows import Rows
 from truefit.model.solution import times_power_of_two
 from truefit.moments import Moments
 from truefit.moments.float_factor import Cholesky
+from truefit.moments.precision import is_within_promise
 from truefit.moments.summing import sum_rows
 from truefit.solvers.dual.features import Features
 
@@ -36,8 +37,8 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     count, step = features.count, max((1 << 19) // features.count, 1024)
     spans = [(start, min(start + step, features.width)) for start in range(0, features.width, step)]
 
-    def products(block: np.ndarray) -> Moments:
-        return sum_rows(Rows(block.shape[1], (), (), [block.T], [""] * count), exact=False)
+    def products(values: np.ndarray) -> Moments:
+        return sum_rows(Rows(values.shape[1], (), (), [values.T], [""] * count), exact=False)
 
     try:
         if features.as_given is None:
@@ -52,9 +53,9 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
     except DataError:
         features.check_finite()  # names the place properly, unless a difference merely overflowed
         return None
-    top = int(moments.exponents[1:].max())
-    exponents, ridge = moments.exponents[1:] - top, times_power_of_two(ridge, -2 * top)
-    sums = moments.about(np.zeros(count + 1)).matrix()[1:, 1:]
+    top = int(moments.scaling.exponents[1:].max())
+    exponents, ridge = moments.scaling.exponents[1:] - top, times_power_of_two(ridge, -2 * top)
+    sums = moments.about_zero().matrix()[1:, 1:]
     kernel = sums * np.ldexp(1.0, exponents) * np.ldexp(1.0, exponents)[:, None]
     noise = (
         np.ldexp(moments.noise[1:], 2 * exponents).max() + 2 * _EPSILON * kernel.diagonal().max()
@@ -78,14 +79,14 @@ def by_cholesky(features: Features, ridge: float) -> RowSpace | None:
         2 * np.einsum("ij,ij", covariance, covariance)
         - covariance.diagonal() @ covariance.diagonal()
     )
-    reach = min(norm, 8 * count**0.5 / ridge if ridge else np.inf)
-    error = float(4 * noise * reach)
-    if not error <= 1e-10:
+    inverse_norm = min(norm, 8 * count**0.5 / ridge if ridge else np.inf)
+    error = float(4 * noise * inverse_norm)
+    if not is_within_promise(error):
         return None
 
     def slopes(on_basis: np.ndarray) -> np.ndarray:
         duals = np.zeros((len(on_basis), count))
-        # Without pivoting, the inverse's large entries cancel. A second step mends what that costs.
+        # Without pivoting, the inverse's large entries cancel. A second step repairs the loss.
         for _ in range(2):
             missed = on_basis - np.einsum("kj,ji->ki", duals, coordinates)
             duals[:, :rank] += np.einsum("ki,ij->kj", missed, inverse)
@@ -158,8 +159,8 @@ def by_qr(features: Features) -> RowSpace:
 def _like_sized(features: Features) -> list[tuple[np.ndarray, int]]:
     """The columns that are not zeros, in groups with their exponents, the largest first."""
     step = max((1 << 19) // features.count, 8 * features.count)
-    blocks = (features.read(slice(start, start + step)) for start in range(0, features.width, step))
-    sizes = np.concatenate([np.zeros(0), *(np.abs(block).max(axis=0) for block in blocks)])
+    parts = (features.read(slice(start, start + step)) for start in range(0, features.width, step))
+    sizes = np.concatenate([np.zeros(0), *(np.abs(values).max(axis=0) for values in parts)])
     if not np.isfinite(sizes).all():
         raise DataError(
             f"Column {int(np.isfinite(sizes).argmin())} spans more than float64 can hold."
@@ -175,9 +176,9 @@ def _like_sized(features: Features) -> list[tuple[np.ndarray, int]]:
 
 
 def _reflect(features: Features, columns: np.ndarray, exponent: int) -> tuple[np.ndarray, ...]:
-    """LAPACK's recursive QR, which on a tall block is several times quicker than its usual one."""
-    block = np.ldexp(features.read(columns)[int(features.is_centred) :], -exponent).T
-    return lapack.dgeqrt(min(32, *block.shape), block, overwrite_a=True)[:2]
+    """LAPACK's recursive QR, which on a tall matrix is several times quicker than its usual one."""
+    values = np.ldexp(features.read(columns)[int(features.is_centred) :], -exponent).T
+    return lapack.dgeqrt(min(32, *values.shape), values, overwrite_a=True)[:2]
 
 
 def _factorise_group(features: Features, columns: np.ndarray, exponent: int) -> _Group:

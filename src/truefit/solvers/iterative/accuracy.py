@@ -28,11 +28,11 @@ def scale_of(quadratic: Quadratic, slopes: np.ndarray) -> float:
     return max(float(np.linalg.norm(quadratic.spreads * slopes)), math.sqrt(quadratic.total) / 1000)
 
 
-def gradient_error(quadratic: Quadratic, slopes: np.ndarray, size: float) -> float:
-    """The error that a gradient of this size would mean if the least curvature were 1."""
+def gradient_error(quadratic: Quadratic, slopes: np.ndarray, squared_norm: float) -> float:
+    """The error that a gradient of this squared norm would mean if the least curvature were 1."""
     scale = scale_of(quadratic, slopes)
     rounding = 2.0**-50 * (scale + math.sqrt(quadratic.total))  # by which a gradient may seem 0
-    return (math.sqrt(size) + rounding) / scale if scale else math.nan
+    return (math.sqrt(squared_norm) + rounding) / scale if scale else math.nan
 
 
 def allow_for_curvature(

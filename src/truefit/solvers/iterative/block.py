@@ -1,4 +1,4 @@
-"""One block of rows, made ready to multiply vectors many times."""
+"""One block of rows, made ready to multiply operands many times."""
 
 import copy
 from collections.abc import Callable
@@ -10,21 +10,20 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows, Sparse
 from truefit.kernels import combine, prediction, sparse_rows
-from truefit.kernels.columns import Columns
-from truefit.kernels.descent_rows import SCALE, SHIFT, gather_rows
-from truefit.kernels.survey import SCRATCH
-from truefit.solvers.iterative.extent import dense_columns, dense_spans
+from truefit.kernels.columns import SCRATCH, Columns
+from truefit.kernels.descent_rows import Affine, gather_rows
+from truefit.moments.scaling import Scaling
+from truefit.solvers.iterative.descriptives import dense_columns, dense_spans
 
 
-class Frame(NamedTuple):
+class Layout(NamedTuple):
     """How all blocks read their columns. Vectors have a *slot* for each column that is not empty,
     the fullest first, so that most entries fall in a small part of the cache."""
 
-    exponents: np.ndarray  # these three are for [1, predictors, response]
-    shifts: np.ndarray
-    slots: np.ndarray
-    columns: np.ndarray  # the reverse of `slots`
+    scaling: Scaling  # of [1, predictors, response]
     weight_exponent: int
+    slots: np.ndarray  # of the same
+    columns: np.ndarray  # the reverse of `slots`
 
 
 class Product(NamedTuple):
@@ -43,24 +42,20 @@ class Product(NamedTuple):
 class Block:
     """Z is the predictors, scaled and shifted. Nothing here is changed once it is built."""
 
-    def __init__(self, frame: Frame, rows: Rows) -> None:
-        self.rows, self.weights = rows, rows.row_weights(frame.weight_exponent)
+    def __init__(self, layout: Layout, rows: Rows) -> None:
+        self.rows, self.weights = rows, rows.row_weights(layout.weight_exponent)
         dense = dense_columns(rows)[:-1]
-        self.dense_slots = frame.slots[dense[1:]]
-        self._dense = np.ldexp(1.0, -frame.exponents[dense]), frame.shifts[dense]
-        self.scales = np.ldexp(1.0, -frame.exponents[frame.columns])
+        self.dense_slots = layout.slots[dense[1:]]
+        self._dense, by_slot = layout.scaling[dense], layout.scaling[layout.columns]
+        self.scales = by_slot.scales
         # A column that is dense in another block has a shift, which here is applied afterwards.
-        self._late_slots = np.setdiff1d(
-            np.flatnonzero(frame.shifts[frame.columns]), self.dense_slots
-        )
-        self._late_shifts = frame.shifts[frame.columns[self._late_slots]]
+        self._late_slots = np.setdiff1d(np.flatnonzero(by_slot.shifts), self.dense_slots)
+        self._late_shifts = by_slot.shifts[self._late_slots]
         entries = rows.sparse or Sparse(
             np.zeros(rows.count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0)
         )
-        self.entries = entries._replace(columns=frame.slots[1:].take(entries.columns))
-        self.response = self._framed(
-            rows.responses[0], 2.0 ** -int(frame.exponents[-1]), frame.shifts[-1]
-        )
+        self.entries = entries._replace(columns=layout.slots[1:].take(entries.columns))
+        self.response = self._scaled(rows.responses[0], layout.scaling[[0, -1]])
         self.targets = [self.response]
 
     def without(self, slots: np.ndarray, targets: np.ndarray) -> "Block":
@@ -74,7 +69,7 @@ class Block:
         block, count = copy.copy(self), len(columns)
         dense = [columns.T] if count else []
         block.rows = replace(self.rows, dense=dense, sparse=None, positions=None)
-        block.dense_slots, block._dense = slots[:count], (np.ones(count + 1), np.zeros(count + 1))
+        block.dense_slots, block._dense = slots[:count], Scaling.identity(count + 1)
         block._late_slots, block._late_shifts = self._late_slots[:0], self._late_shifts[:0]
         block.scales = self.scales.copy()
         block.scales[slots] = 0.0
@@ -87,42 +82,41 @@ class Block:
     def dense_reader(self) -> Callable[[np.ndarray], np.ndarray]:
         """A function that copies the dense columns of some rows, scaled and shifted."""
         columns, width = Columns(self.rows.dense, 0, self.rows.count), len(self.dense_slots)
-        frame = np.ones((3, width))
-        frame[SCALE], frame[SHIFT] = (each[1:] for each in self._dense)
+        affine = Affine(self._dense.scales[1:], self._dense.shifts[1:], np.ones(width))
 
         def read(order: np.ndarray) -> np.ndarray:
             tile = np.empty((len(order), width))
-            gather_rows(columns.table, np.arange(width), frame, order, tile)
+            gather_rows(columns.table, np.arange(width), affine, order, tile)
             return tile
 
         return read
 
-    def _framed(self, column: np.ndarray, scale: float, shift: float) -> np.ndarray:
+    def _scaled(self, column: np.ndarray, scaling: Scaling) -> np.ndarray:
         observed = np.where(self.weights > 0, np.ravel(column[:]), np.zeros((), column.dtype))
         columns, out = Columns([None, None, observed], 0, len(observed)), np.empty(len(observed))
-        frame = np.array([1.0, scale]), np.array([0.0, shift]), np.ones(2)
-        prediction.predict(columns.table, columns.count, *frame, 0.0, 1.0, np.empty(SCRATCH), out)
+        _combine(columns, scaling, np.ones(2), 0.0, out)
         return out
 
     def column_sums(self) -> np.ndarray:
-        """Weighted sums and sums of squares: of each slot, then the ones, then each target."""
+        """A row of weighted sums and one of squares: of each slot, the ones, and each target."""
         width, total = len(self.scales), self.weights.sum()
-        out = np.zeros((width + 1 + len(self.targets), 2))
-        sparse_rows.add_column_sums(*self.entries, self.weights, self.scales, out)
+        found = np.zeros(width + 1 + len(self.targets), sparse_rows.SUMS)
+        sparse_rows.add_column_sums(*self.entries, self.weights, self.scales, found)
+        sums, squares = out = np.array([found["values"], found["squares"]])
         late, shifts = self._late_slots, self._late_shifts
-        out[late, 1] += shifts * (shifts * total - 2 * out[late, 0])
-        out[late, 0] -= shifts * total
+        squares[late] += shifts * (shifts * total - 2 * sums[late])
+        sums[late] -= shifts * total
 
-        def dense_sums(start: int, stop: int) -> np.ndarray:
-            sums = np.zeros((2, 1 + len(self.dense_slots)))
-            self._project(self._columns(start, stop), self.weights[start:stop], sums)
-            return sums[:, 1:].T
+        def of_span(start: int, stop: int) -> np.ndarray:
+            dense = np.zeros((2, 1 + len(self.dense_slots)))
+            self._project(self._columns(start, stop), self.weights[start:stop], dense)
+            return dense[:, 1:]
 
-        out[self.dense_slots] = sum(threads.in_order(dense_sums, dense_spans(self.rows)))
-        out[width] = total
-        for sums, target in zip(out[width + 1 :], self.targets, strict=True):
+        out[:, self.dense_slots] = sum(threads.in_order(of_span, dense_spans(self.rows)))
+        out[:, width] = total
+        for slot, target in enumerate(self.targets, width + 1):
             weighted = self.weights * target
-            sums[:] = weighted.sum(), (weighted * target).sum()
+            out[:, slot] = weighted.sum(), (weighted * target).sum()
         return out
 
     def product(self, vector: np.ndarray, constant: float, target: int | None) -> Product:
@@ -133,24 +127,15 @@ class Block:
         step = max((1 << 18) // len(coefficients), 256)
 
         def of_span(first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            vectors = np.empty((len(vector) if len(values) else 0, 2))
-            sparse_rows.load_vector(vector, self.scales, vectors)
+            operands = np.empty(len(vector) if len(values) else 0, sparse_rows.OPERANDS)
+            sparse_rows.load_vector(vector, self.scales, operands)
             dense_sums, sums = np.zeros((2, len(coefficients))), np.zeros(2)
             for start in range(first, last, step):
                 stop = min(start + step, last)
                 fitted = np.full(stop - start, constant)
                 if len(self.dense_slots):
                     columns = self._columns(start, stop)
-                    prediction.predict(
-                        columns.table,
-                        columns.count,
-                        *self._dense,
-                        coefficients,
-                        constant,
-                        1.0,
-                        np.empty(SCRATCH),
-                        fitted,
-                    )
+                    _combine(columns, self._dense, coefficients, constant, fitted)
                 if target is not None:
                     fitted -= self.targets[target][start:stop]
                 sums += sparse_rows.normal_product(
@@ -159,15 +144,15 @@ class Block:
                     values,
                     self.weights[start:stop],
                     fitted,
-                    vectors,
+                    operands,
                 )
                 if len(self.dense_slots):
                     self._project(columns, fitted, dense_sums)
-            return vectors, dense_sums[0, 1:], sums
+            return operands, dense_sums[0, 1:], sums
 
         out, sums = np.zeros(len(vector)), np.zeros(2)
-        for vectors, dense_sums, span_sums in threads.in_order(of_span, self._spans()):
-            sparse_rows.unload_vector(vectors, self.scales, out)
+        for operands, dense_sums, span_sums in threads.in_order(of_span, self._spans()):
+            sparse_rows.unload_vector(operands, self.scales, out)
             out[self.dense_slots] += dense_sums
             sums += span_sums
         out[self._late_slots] -= self._late_shifts * sums[0]
@@ -190,4 +175,12 @@ class Block:
         return Columns([None, None, *self.rows.dense], start, stop)
 
     def _project(self, columns: Columns, factors: np.ndarray, out: np.ndarray) -> None:
-        combine.project(columns.table, columns.count, *self._dense, factors, np.empty(SCRATCH), out)
+        terms = self._dense.scales, self._dense.shifts, factors
+        combine.project(columns.table, columns.count, *terms, np.empty(SCRATCH), out)
+
+
+def _combine(
+    columns: Columns, scaling: Scaling, coefficients: np.ndarray, constant: float, out: np.ndarray
+) -> None:
+    terms = scaling.scales, scaling.shifts, coefficients, constant
+    prediction.predict(columns.table, columns.count, *terms, 1.0, np.empty(SCRATCH), out)

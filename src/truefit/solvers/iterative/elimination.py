@@ -1,8 +1,8 @@
-"""Exact treatment of a few dense columns beside a large sparse block.
+"""Exact treatment of a few dense columns beside many sparse ones.
 
 Powers of a timestamp, or a number that hardly varies within a category's levels, make directions
 so flat that iterations cannot find them. So the dense columns are replaced by orthonormal
-combinations of all the columns, from which the sparse block's share has been removed. Each is
+combinations of all the columns, from which the sparse columns' share has been removed. Each is
 worked out from the rows in double-double, so the new problem has the old one's solution.
 """
 
@@ -15,6 +15,7 @@ import scipy.linalg
 
 from truefit.base.rows import Rows
 from truefit.model.combination import Combinations
+from truefit.moments.scaling import Scaling
 from truefit.solvers.iterative import curvature
 from truefit.solvers.iterative.block import Block
 from truefit.solvers.iterative.conjugate import Curvature, Goal, minimise
@@ -24,7 +25,7 @@ _MOST_COLUMNS, _MOST_COEFFICIENTS = 128, 1 << 24
 _FULL = 0.2  # a sparse column with entries in this share of the rows counts as dense
 _ROUNDS = 8  # each of which gains eight digits or more on a column that is nearly aliased
 _DOUBTFUL = 1e-8  # what is left of a column that shrank so much may be only the round's roundings
-_SHARE = 1e-4  # of a combination's squares, that may stay in the sparse block's span
+_SHARE = 1e-4  # of a combination's squares, that may stay in the sparse columns' span
 _MAGNIFICATION = 30  # of that, by which making the columns orthonormal does no harm
 _ROWS_AT_ONCE = 4096
 
@@ -37,11 +38,11 @@ class Relation(NamedTuple):
 
 @dataclass
 class Basis:
-    """What stands in for the dense columns."""
+    """The combinations that replace the dense columns."""
 
     slots: np.ndarray  # of the dense columns
     columns: np.ndarray  # those that are kept, among [1, predictors]
-    matrix: np.ndarray  # for each of those, its stand-in's coefficients on [1, predictors]
+    matrix: np.ndarray  # for each of those, its replacement's coefficients on [1, predictors]
     relations: list[Relation] = field(default_factory=list)
     curvature: Curvature = Curvature()  # of the new problem
 
@@ -49,7 +50,7 @@ class Basis:
         if not len(self.slots):
             return quadratic
         held = functools.partial(_replacing, self.slots, self.combinations(quadratic))
-        penalties = self.matrix[:, quadratic.frame.columns] ** 2 @ quadratic.penalties
+        penalties = self.matrix[:, quadratic.columns] ** 2 @ quadratic.penalties
         return quadratic.over(quadratic.blocks.prepared(held), self.slots, penalties)
 
     def combinations(self, quadratic: Quadratic) -> Combinations:
@@ -59,23 +60,23 @@ class Basis:
         """From the new problem's slopes to pairs of floats on [1, predictors]."""
         own = reduced.combination(slopes)
         multiples = np.append(1.0, slopes[self.slots[: len(self.matrix)]])
-        own[reduced.frame.columns[self.slots]] = 0.0
+        own[reduced.columns[self.slots]] = 0.0
         # The terms can cancel, so they are added in double-double, with a "row" for each column.
         matrix, count = np.zeros((2, 1, 1 + len(multiples))), len(multiples)
         matrix[0, 0, 1:] = multiples
-        total = Combinations(matrix, np.zeros(1 + count, np.int64), np.zeros(1 + count))
+        total = Combinations(matrix, Scaling.identity(1 + count))
         return total.pairs_of(Rows(len(own), [""] * count, [own, self.matrix.T]))[:, 0]
 
     def magnification(self, quadratic: Quadratic) -> float:
         """The most by which an error in the new problem's slopes grows in the old one's."""
-        stand_ins = self.matrix[:, quadratic.frame.columns] * quadratic.spreads
-        return 1 + float(np.linalg.norm(stand_ins))
+        standardised = self.matrix[:, quadratic.columns] * quadratic.spreads
+        return 1 + float(np.linalg.norm(standardised))
 
     def slopes_of(self, quadratic: Quadratic, slopes: np.ndarray) -> np.ndarray:
         """The new problem's slopes with the same fitted values as these."""
         if not slopes[self.slots].any():
             return slopes.copy()
-        columns, kept = quadratic.frame.columns, len(self.matrix)
+        columns, kept = quadratic.columns, len(self.matrix)
         matrix = np.vstack([self.matrix, *(each.coefficients for each in self.relations)])
         multiples = np.linalg.solve(matrix[:, columns[self.slots]].T, slopes[self.slots])
         new = slopes - multiples @ matrix[:, columns]
@@ -86,19 +87,19 @@ class Basis:
 
 def combinations_of(matrix: np.ndarray, quadratic: Quadratic) -> Combinations:
     pairs = np.stack([matrix, np.zeros(matrix.shape)])
-    return Combinations(pairs, quadratic.frame.exponents[:-1], quadratic.frame.shifts[:-1])
+    return Combinations(pairs, quadratic.scaling[:-1])
 
 
 def no_basis(quadratic: Quadratic, known: Curvature) -> Basis:
     none = np.zeros(0, np.int64)
-    return Basis(none, none, np.zeros((0, len(quadratic.frame.slots) - 1)), curvature=known)
+    return Basis(none, none, np.zeros((0, quadratic.scaling.width - 1)), curvature=known)
 
 
 def eliminate(quadratic: Quadratic, max_iterations: int) -> Basis:
     """A basis for the dense columns, if they are few, and what is known of the curvature left."""
     slots = _dense_slots(quadratic)
-    columns = quadratic.frame.columns[slots]
-    matrix = np.zeros((len(slots), len(quadratic.frame.slots) - 1))
+    columns = quadratic.columns[slots]
+    matrix = np.zeros((len(slots), quadratic.scaling.width - 1))
     matrix[np.arange(len(slots)), columns] = np.sqrt(quadratic.inverse_diagonal[slots])
     varies = matrix.any(axis=1)
     if not varies.any():
@@ -114,30 +115,30 @@ def eliminate(quadratic: Quadratic, max_iterations: int) -> Basis:
 
 
 def _dense_slots(quadratic: Quadratic) -> np.ndarray:
-    """Slots come fullest first. There are none here unless a sparse block is left beside them."""
+    """Slots come fullest first. There are none here unless sparse columns are left beside them."""
     counts = quadratic.counts
-    most = min(_MOST_COLUMNS, max(_MOST_COEFFICIENTS // len(quadratic.frame.slots), 8))
+    most = min(_MOST_COLUMNS, max(_MOST_COEFFICIENTS // quadratic.scaling.width, 8))
     is_dense = np.isinf(counts)
-    full = np.flatnonzero(~is_dense & (counts >= _FULL * quadratic.extent.rows))
+    full = np.flatnonzero(~is_dense & (counts >= _FULL * quadratic.descriptives.rows))
     if is_dense.all() or is_dense.sum() > most:
         return np.zeros(0, np.int64)
     slots = np.append(np.flatnonzero(is_dense), full)[:most]
     # Levels come first, so that a number that is constant within them is the one aliased.
-    return slots[np.lexsort((quadratic.frame.columns[slots], is_dense[slots]))]
+    return slots[np.lexsort((quadratic.columns[slots], is_dense[slots]))]
 
 
 def _with_ridge(basis: Basis, quadratic: Quadratic) -> None:
-    """The ridge bounds the curvature, so the sparse block's share can stay."""
+    """The ridge bounds the curvature, so the sparse columns' share can stay."""
     is_settled = any(_orthonormalise(basis, quadratic) for _ in range(_ROUNDS))
-    # Rotated so that each stand-in has a penalty of its own.
-    columns = quadratic.frame.columns[basis.slots]
+    # Rotated so that each combination has a penalty of its own.
+    columns = quadratic.columns[basis.slots]
     roots = basis.matrix[:, columns] * np.sqrt(quadratic.penalties[basis.slots])
     basis.matrix = np.linalg.svd(roots, full_matrices=False)[0].T @ basis.matrix
     shares = np.where(quadratic.inverse_diagonal > 0, quadratic.penalties, np.nan)
     shares[basis.slots] = np.nan
     least = float(np.nanmin(shares * quadratic.inverse_diagonal, initial=1))
-    # The sparse block's largest curvature is at most the entries in a row, over 1 - fullness.
-    largest = 2 * quadratic.extent.longest_row
+    # The sparse columns' largest curvature is at most the entries in a row, over 1 - fullness.
+    largest = 2 * quadratic.descriptives.longest_row
     basis.curvature = Curvature(is_settled * least / (2 + largest))
 
 
@@ -160,14 +161,14 @@ def _without_ridge(basis: Basis, quadratic: Quadratic, max_iterations: int) -> N
 
 
 def _orthonormalise(basis: Basis, quadratic: Quadratic) -> bool:
-    """Gram-Schmidt on the stand-ins, which finds the aliased ones. True if it changed little."""
+    """Gram-Schmidt on the combinations, which finds the aliased ones. True if it changed little."""
     if not len(matrix := basis.matrix):
         return True
     of_block = functools.partial(_triangle, basis.combinations(quadratic), quadratic.intercept)
     upper = quadratic.blocks.fold(of_block, _merged)
     if quadratic.intercept:
         matrix[:, 0] -= upper[0, 1:] / upper[0, 0]
-    columns, dense = quadratic.frame.columns, basis.slots
+    columns, dense = quadratic.columns, basis.slots
     roots = matrix[:, columns[dense]] * np.sqrt(quadratic.penalties[dense])
     vectors = np.hstack([upper[1:, 1:].T, roots])
     norms = np.linalg.norm(vectors, axis=1)

@@ -82,31 +82,33 @@ def _solve(
     quadratic: Quadratic, basis: Basis, start: np.ndarray, settings: Iterative, is_shortest: bool
 ) -> _Outcome:
     reduced, tol = basis.applied_to(quadratic), _TOL if settings.tol is None else settings.tol
-    first = reduced.size(reduced.measure(np.zeros(len(start)))[0])
+    first = reduced.squared_norm(reduced.measure(np.zeros(len(start)))[0])
     # If the response is orthogonal to every column, the first gradient is itself only rounding.
     noise = ROUNDING * reduced.total * len(start)
     start = start * (first > noise)
     if start.any():
-        check_start(quadratic.size(quadratic.measure(start)[0]))
+        check_start(quadratic.squared_norm(quadratic.measure(start)[0]))
     slopes, negligible = basis.slopes_of(quadratic, start), _NEGLIGIBLE * reduced.total
     goal = Goal(max(tol, _POLISHED), basis.curvature, negligible, max(tol**2 * first, noise))
     metric = _user_metric(quadratic) if is_shortest else None
     with progress("Iterating", 1.0) as show:
 
-        def watch(size: float) -> None:
-            whole = math.log(goal.size / first) if goal.size < first else -1.0
-            show(math.log(max(size, goal.size) / first) / whole if first else 1.0)
+        def callback(squared_norm: float) -> None:
+            whole = math.log(goal.squared_norm / first) if goal.squared_norm < first else -1.0
+            show(math.log(max(squared_norm, goal.squared_norm) / first) / whole if first else 1.0)
 
-        run = minimise(reduced, slopes, goal, settings.max_iterations, metric, watch)
+        run = minimise(reduced, slopes, goal, settings.max_iterations, metric, callback)
         if is_shortest and not run.converged:  # the least loss matters more than the length
             run = _after(run, minimise(reduced, slopes, goal, settings.max_iterations))
     passes = min(_spare_passes(reduced, run), settings.max_iterations - len(run.history))
     if run.converged and run.history and settings.tol is None and passes > 0:
-        closer = goal._replace(size=max(_POLISHED**2 * first, noise))
+        closer = goal._replace(squared_norm=max(_POLISHED**2 * first, noise))
         run = _after(run, minimise(reduced, slopes, closer, passes, metric))
     coefficients = basis.coefficients(reduced, slopes)
-    error = accuracy.gradient_error(reduced, slopes, run.size) * basis.magnification(quadratic)
-    own = accuracy.scale_of(quadratic, coefficients[0, quadratic.frame.columns])
+    error = accuracy.gradient_error(reduced, slopes, run.squared_norm) * basis.magnification(
+        quadratic
+    )
+    own = accuracy.scale_of(quadratic, coefficients[0, quadratic.columns])
     return _Outcome(coefficients, run, error * accuracy.scale_of(reduced, slopes) / (own or 1))
 
 
@@ -123,15 +125,15 @@ def _after(earlier: Run, later: Run) -> Run:
 
 def _user_metric(quadratic: Quadratic) -> np.ndarray:
     """The preconditioner under which steps from zero keep the slopes shortest in users' units."""
-    varies, exponents = quadratic.inverse_diagonal > 0, quadratic.frame.exponents
-    own = exponents[quadratic.frame.columns]
+    varies, exponents = quadratic.inverse_diagonal > 0, quadratic.scaling.exponents
+    own = exponents[quadratic.columns]
     return np.ldexp(1.0 * varies, 2 * (own - own[varies].max(initial=exponents.min())))
 
 
 def _line(quadratic: Quadratic, coefficients: np.ndarray) -> Line:
-    frame, whole = quadratic.frame, np.column_stack([coefficients, [-1.0, 0.0]])
-    terms = np.linalg.norm(quadratic.spreads * whole[0, frame.columns])
-    return Line(whole, frame.exponents, frame.shifts, bool(terms > 1000 * quadratic.total**0.5))
+    whole = np.column_stack([coefficients, [-1.0, 0.0]])
+    terms = np.linalg.norm(quadratic.spreads * whole[0, quadratic.columns])
+    return Line(whole, quadratic.scaling, bool(terms > 1000 * quadratic.total**0.5))
 
 
 def _losses(run: Run) -> np.ndarray:

@@ -14,36 +14,38 @@ from truefit.base.partitions import Local, Partitions
 from truefit.base.rows import Rows, joined
 from truefit.kernels.cholesky import column_tolerance
 from truefit.kernels.sparse_rows import finish_product, inner
-from truefit.kernels.survey import LEAST_EXPONENT
 from truefit.model.combination import Line
 from truefit.model.solution import Sums
 from truefit.model.source import Ability, Source
-from truefit.solvers.direct.penalised import least_exponent
-from truefit.solvers.iterative.block import Block, Frame, Product
-from truefit.solvers.iterative.extent import Extent, measure_extent
+from truefit.moments.scaling import Scaling
+from truefit.solvers.iterative.block import Block, Layout, Product
+from truefit.solvers.iterative.descriptives import Descriptives, describe
 
 
 class Quadratic:
-    """Slopes are in the frame's units and slots, as are the arrays here."""
+    """Slopes are on the scaled columns, and in the `Layout`'s slots, as are the arrays here."""
 
     def __init__(self, source: Source, which: int, ridge: float, as_given: bool = False) -> None:
         """`as_given` is for textbook descent: no column is shifted, left out or set aside."""
         self._as_given, self.ridge = as_given, ridge
         self.intercept, partitions = source.designs[0].intercept, _partitions(source)
-        self.extent = extent = partitions.fold(functools.partial(_extent, which), Extent.merge)
-        require_observations(extent.nobs)
-        self.frame = frame = _frame(extent, self.intercept and not as_given, as_given, ridge)
-        self.counts = extent.counts[frame.columns]
-        self.penalties = np.ldexp(
-            ridge, -2 * frame.exponents[frame.columns] - frame.weight_exponent
-        )
-        squares = self._take(partitions.prepared(functools.partial(_block, frame, which)))
-        self.decay = float(np.ldexp(ridge / self.weight, -frame.weight_exponent))  # ridge / Σ w
-        uncentred = np.sqrt(squares + frame.shifts[frame.columns] ** 2 * self.weight)
-        self.tolerances = column_tolerance(extent.roundings[frame.columns], uncentred, self.spreads)
+        found = partitions.fold(functools.partial(_describe, which), Descriptives.merge)
+        self.descriptives, self.weighting = found, found.weighting
+        require_observations(self.weighting.nobs)
+        weight_exponent = self.weighting.exponent
+        measured = found.scaling.with_zeros_unscaled().unshifted(as_given or not self.intercept)
+        self.scaling = measured.for_ridge(ridge, weight_exponent, slice(1, -1))
+        layout = _layout(found, self.scaling, keep_empty=as_given)
+        self.columns = columns = layout.columns  # of each slot, among [1, predictors, response]
+        by_slot, self.counts = self.scaling[columns], found.counts[columns]
+        self.penalties = by_slot.penalties(ridge, weight_exponent)
+        squares = self._take(partitions.prepared(functools.partial(_block, layout, which)))
+        self.decay = float(np.ldexp(ridge / self.weight, -weight_exponent))  # ridge / Σ w
+        uncentred = np.sqrt(squares + by_slot.shifts**2 * self.weight)
+        self.tolerances = column_tolerance(found.roundings[columns], uncentred, self.spreads)
         # A constant column is set aside by a zero here. Squares that underflow are not constant.
         varies = self.spreads > np.maximum(2 * self.tolerances, np.sqrt(1e-13 * squares))
-        self._scale(varies | (frame.exponents > extent.exponents)[frame.columns])
+        self._scale(varies | (by_slot.exponents > measured.exponents[columns]))
 
     def over(self, blocks: Partitions, slots: np.ndarray, penalties: np.ndarray) -> "Quadratic":
         """On blocks that hold other columns in these slots: one for each penalty, then zeros."""
@@ -67,7 +69,7 @@ class Quadratic:
         """Learn the blocks' means and spreads. Returns each slot's sum of squares."""
         self.blocks, width = blocks, len(self.counts)
         self.work = blocks.fold(operator.attrgetter("work"), operator.add)
-        sums, squares = blocks.fold(Block.column_sums, operator.add).T
+        sums, squares = blocks.fold(Block.column_sums, operator.add)
         self.weight = float(sums[width])
         means = sums / self.weight * self.intercept
         centred = np.maximum(squares - means * sums, 0)
@@ -90,16 +92,13 @@ class Quadratic:
         gradient, residual, penalty = self._product(
             slopes, self.constant(slopes) if constant is None else constant, self._target
         )
-        extent = self.extent
         sums = Sums(
             residual,
             self.total - residual,
             penalty,
             self.weight,
-            int(self.frame.exponents[-1]),
-            extent.weight_exponent,
-            extent.nobs,
-            extent.log_weights,
+            int(self.scaling.exponents[-1]),
+            *self.weighting,
         )
         return gradient, sums
 
@@ -110,23 +109,22 @@ class Quadratic:
         """Coefficients on [1, predictors]: these slopes, and the best intercept for them."""
         return self.line(slopes).coefficients[0, :-1]
 
-    def size(self, gradient: np.ndarray) -> float:
-        """A gradient's squared norm on standardised columns, which no change of units alters."""
+    def squared_norm(self, gradient: np.ndarray) -> float:
+        """Of a gradient, on standardised columns, which no change of units alters."""
         return inner(gradient * self.inverse_diagonal, gradient)
 
     def line(self, slopes: np.ndarray, constant: float | None = None) -> Line:
-        coefficients = np.zeros((2, len(self.frame.slots)))
-        coefficients[0, self.frame.columns] = slopes
+        coefficients = np.zeros((2, self.scaling.width))
+        coefficients[0, self.columns] = slopes
         coefficients[0, [0, -1]] = self.constant(slopes) if constant is None else constant, -1.0
-        return Line(coefficients, self.frame.exponents, self.frame.shifts)
+        return Line(coefficients, self.scaling)
 
     def slopes_of(self, params: np.ndarray) -> np.ndarray:
         """From parameters in the user's units."""
-        frame, slopes = self.frame, np.concatenate([[0.0] * (not self.intercept), params])
+        slopes = np.concatenate([[0.0] * (not self.intercept), params])
+        columns, exponents = self.columns, self.scaling.exponents
         with np.errstate(over="ignore"):
-            scaled = np.ldexp(
-                slopes[frame.columns], frame.exponents[frame.columns] - frame.exponents[-1]
-            )
+            scaled = np.ldexp(slopes[columns], exponents[columns] - exponents[-1])
         return scaled if self._as_given else scaled * (self.inverse_diagonal > 0)
 
     def _product(
@@ -149,30 +147,19 @@ def _one_response(which: int, rows: Rows) -> Rows:
     return rows.response(which) if len(rows.response_names) > 1 else rows
 
 
-def _extent(which: int, rows: Rows) -> Extent:
-    return measure_extent(_one_response(which, rows))
+def _describe(which: int, rows: Rows) -> Descriptives:
+    return describe(_one_response(which, rows))
 
 
-def _block(frame: Frame, which: int, rows: Rows) -> Block:
-    return Block(frame, _one_response(which, rows))
+def _block(layout: Layout, which: int, rows: Rows) -> Block:
+    return Block(layout, _one_response(which, rows))
 
 
-def _frame(extent: Extent, shift: bool, keep_empty: bool, ridge: float) -> Frame:
-    exponents, shifts = extent.exponents.copy(), extent.shifts * shift
-    is_empty = exponents == LEAST_EXPONENT
-    if ridge:
-        exponents[1:-1] = np.maximum(exponents[1:-1], least_exponent(ridge, extent.weight_exponent))
-    exponents[is_empty] = 0  # zeros have no scale, and this one cannot overflow
-    rarity = (65535 - np.minimum(extent.counts[1:-1], 65535)).astype(np.uint16)
+def _layout(found: Descriptives, scaling: Scaling, keep_empty: bool) -> Layout:
+    counts = found.counts[1:-1]
+    rarity = (65535 - np.minimum(counts, 65535)).astype(np.uint16)
     columns = 1 + np.argsort(rarity, kind="stable")
-    columns = columns if keep_empty else columns[: np.count_nonzero(extent.counts[1:-1])]
-    slots = np.zeros(len(exponents), np.int32)
+    columns = columns if keep_empty else columns[: np.count_nonzero(counts)]
+    slots = np.zeros(scaling.width, np.int32)
     slots[columns] = np.arange(len(columns))
-    extent.exponents[is_empty] = 0
-    return Frame(
-        exponents,
-        np.ldexp(shifts, extent.exponents - exponents),
-        slots,
-        columns,
-        extent.weight_exponent,
-    )
+    return Layout(scaling, found.weighting.exponent, slots, columns)

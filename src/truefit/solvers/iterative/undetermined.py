@@ -14,7 +14,7 @@ _MARGIN = 30  # by which a term or a row's value must exceed its error in order 
 
 def is_short(quadratic: Quadratic) -> bool:
     """Whether there are no more rows than columns, and no ridge to choose among the solutions."""
-    return not quadratic.ridge and quadratic.extent.rows <= len(quadratic.frame.slots) - 2
+    return not quadratic.ridge and quadratic.descriptives.rows <= quadratic.scaling.width - 2
 
 
 def report(
@@ -27,11 +27,11 @@ def report(
 ) -> None:
     """Give a solution its aliased columns, notes, warning and null space."""
     if is_short(quadratic):
-        if quadratic.extent.rows < (parameters := len(design.predictors) + design.intercept):
+        if quadratic.descriptives.rows < (parameters := len(design.predictors) + design.intercept):
             _note(solution, too_few_rows(solution.sums.nobs, None, parameters, is_shortest))
         return
     sentences, zeros = [], list(basis.relations)
-    varying = quadratic.frame.columns[quadratic.inverse_diagonal > 0]
+    varying = quadratic.columns[quadratic.inverse_diagonal > 0]
     constants = np.setdiff1d(np.arange(1, len(design.predictors) + 1), varying)
     constants = constants[:0] if quadratic.ridge else constants  # for which 0 is the solution
     causes = {each.column - 1: _others(each, quadratic, basis) for each in basis.relations}
@@ -71,7 +71,7 @@ def _centred(slopes: np.ndarray, quadratic: Quadratic) -> np.ndarray:
 
 def _others(relation: Relation, quadratic: Quadratic, basis: Basis) -> list[int]:
     """The positions of the predictors that take part in a relation, but for the aliased one."""
-    columns = quadratic.frame.columns
+    columns = quadratic.columns
     terms = np.abs(relation.coefficients[columns]) * quadratic.spreads
     error = _MARGIN * relation.norm / np.sqrt(basis.curvature.least or 1.0)
     is_involved = (terms >= min(error, terms.max() / 100)) & (columns != relation.column)
@@ -80,9 +80,9 @@ def _others(relation: Relation, quadratic: Quadratic, basis: Basis) -> list[int]
 
 def _of_constants(constants: np.ndarray, quadratic: Quadratic) -> Relation:
     """One relation for them all, with random multiples so that no row's departures cancel."""
-    frame, coefficients = quadratic.frame, np.zeros(len(quadratic.frame.slots) - 1)
+    coefficients = np.zeros(quadratic.scaling.width - 1)
     coefficients[constants] = np.random.default_rng(0).uniform(1, 2, len(constants))
-    slopes = coefficients[frame.columns]
+    slopes = coefficients[quadratic.columns]
     coefficients[0] = -float(slopes @ quadratic.means)
     return Relation(0, coefficients, float(slopes @ quadratic.tolerances))
 
@@ -91,7 +91,7 @@ def _null_space(zeros: list[Relation], quadratic: Quadratic) -> NullSpace:
     """A relation's norm is over all the rows, so it bounds its value on even the lightest one."""
     matrix = np.array([each.coefficients for each in zeros])
     norms = np.array([each.norm for each in zeros])
-    tolerances = _MARGIN * norms / np.sqrt(quadratic.extent.least_weight)
+    tolerances = _MARGIN * norms / np.sqrt(quadratic.descriptives.least_weight)
     return NullSpace(combinations_of(matrix, quadratic), tolerances)
 
 
@@ -99,7 +99,7 @@ def _move_nearest(
     solution: Solution, quadratic: Quadratic, relations: list[Relation], start: np.ndarray
 ) -> None:
     """Along the relations, to the slopes that are nearest the start on standardised columns."""
-    columns, coefficients = quadratic.frame.columns, solution.line.coefficients
+    columns, coefficients = quadratic.columns, solution.line.coefficients
     matrix = np.array([each.coefficients for each in relations])
     gaps = (start - coefficients[0, columns]) * quadratic.spreads
     multiples = np.linalg.lstsq((matrix[:, columns] * quadratic.spreads).T, gaps)[0]

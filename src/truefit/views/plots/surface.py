@@ -51,7 +51,8 @@ class Surface:
         factor = self._factor
         travel = np.ptp(np.concatenate([*paths, [self.best]]), axis=0)
         effects = (
-            np.ldexp(travel, factor.moments.exponents[factor.kept]) * factor.spreads[factor.kept]
+            np.ldexp(travel, factor.moments.scaling.exponents[factor.kept])
+            * factor.spreads[factor.kept]
         )
         effects[: self._intercept] = -1
         return sorted(np.argsort(-effects, kind="stable")[:2].tolist())
@@ -106,5 +107,5 @@ class Surface:
         triangle: Any = np.linalg.qr(parameter_coordinates(factor)[:, pair], mode="r")
         if abs(triangle[1, 1]) < 1e-13 * abs(triangle[0, 1]):
             raise DataError("The loss's valley is too thin to draw. Centre the columns.")
-        exponents = factor.moments.exponents[factor.kept[pair]]
+        exponents = factor.moments.scaling.exponents[factor.kept[pair]]
         return np.ldexp(triangle.T * np.sqrt(2 * self._sums.weight), -exponents[:, None])

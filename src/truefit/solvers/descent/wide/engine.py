@@ -46,7 +46,7 @@ def _start(quadratic: Quadratic, settings: GradientDescent, design: Design) -> n
             spreads = np.sqrt(quadratic.inverse_diagonal * quadratic.total / len(start))
             return np.append(start[: len(spreads)] * spreads, 0.0)
     params = starting_params(start, design)
-    constant = np.ldexp(params[0], -quadratic.frame.exponents[-1]) * design.intercept
+    constant = np.ldexp(params[0], -quadratic.scaling.exponents[-1]) * design.intercept
     return np.append(quadratic.slopes_of(params), constant)
 
 
@@ -70,6 +70,6 @@ def _solve(stepper: WideStepper, find_least: Callable[[], float | None]) -> Solu
         quadratic.line(slopes, stepper.position[-1]),
         stepper.sums,
         quadratic.ridge,
-        error=gradient_error(quadratic, slopes, stepper.size),
+        error=gradient_error(quadratic, slopes, stepper.squared_norm),
         **record,
     )

@@ -23,7 +23,7 @@ class WideStepper(Stepper):
         self, quadratic: Quadratic, settings: GradientDescent, position: np.ndarray
     ) -> None:
         super().__init__(settings)
-        self.quadratic, self.exponent = quadratic, int(quadratic.frame.exponents[-1])
+        self.quadratic, self.exponent = quadratic, int(quadratic.scaling.exponents[-1])
         self.null_loss = quadratic.total / (2 * quadratic.weight)
         # How far a unit of gradient moves each parameter: standardised, or in the user's units.
         if settings.is_automatic:
@@ -31,7 +31,7 @@ class WideStepper(Stepper):
                 quadratic.inverse_diagonal, quadratic.intercept / quadratic.weight
             )
         else:
-            units = np.ldexp(1.0, 2 * quadratic.frame.exponents[quadratic.frame.columns])
+            units = np.ldexp(1.0, 2 * quadratic.scaling.exponents[quadratic.columns])
             self.metric = np.append(units, quadratic.intercept) / quadratic.weight
         self.move_to(position)
 
@@ -51,7 +51,7 @@ class WideStepper(Stepper):
         self.position, (gradient, self.sums) = position, quadratic.measure(slopes, position[-1])
         total = quadratic.weight * (position[-1] - constant)
         self.gradient = np.append(gradient + quadratic.means * total, total)
-        self.size = quadratic.size(gradient) + total * total / quadratic.weight
+        self.squared_norm = quadratic.squared_norm(gradient) + total * total / quadratic.weight
         self.loss = (self.sums.residual + self.sums.penalty) / (2 * quadratic.weight)
 
     def params(self, positions: np.ndarray | None = None) -> np.ndarray:
@@ -59,11 +59,11 @@ class WideStepper(Stepper):
         if positions is None:
             return self.quadratic.line(self.position[:-1], self.position[-1]).params()[first:]
         rows = [self.quadratic.line(each[:-1], each[-1]).params() for each in positions]
-        return np.reshape(rows, (-1, len(self.quadratic.frame.slots) - 1))[:, first:]
+        return np.reshape(rows, (-1, self.quadratic.scaling.width - 1))[:, first:]
 
     def may_be_within(self, excess: float) -> bool:
-        """The gradient's size would be the excess if the standardised columns were orthogonal."""
-        return self.size / (2 * self.quadratic.weight) <= excess
+        """The squared gradient would be the excess if the standardised columns were orthogonal."""
+        return self.squared_norm / (2 * self.quadratic.weight) <= excess
 
     def curvature(self) -> float:
         return self._curvature

@@ -114,7 +114,7 @@ class DualStepper(_RowStepper):
         super().__init__(quadratic, settings, position)
         self.rate, self._duals = 1.0, np.zeros(len(self.rows.weights))
         self._moves: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_DIRECTIONS)
-        self._measured, proximity = (self.loss, self.size), self._proximity()
+        self._measured, proximity = (self.loss, self.squared_norm), self._proximity()
         metric, sizes = self.metric, self._row_sizes(self.metric)
         if np.minimum(sizes, _HEAVY).sum() < 0.8 * sizes.sum():
             metric, sizes = self._robust_metric(sizes)
@@ -137,7 +137,7 @@ class DualStepper(_RowStepper):
             direction -= inner(direction, product) / curvature * move
         product, curvature = quadratic.curvature(direction)
         # Once the gradient is only rounding, moves would chase it where there is no curvature.
-        if curvature == 0 or self.size <= ROUNDING * quadratic.total * len(direction):
+        if curvature == 0 or self.squared_norm <= ROUNDING * quadratic.total * len(direction):
             return
         self._moves.append((direction, product, curvature))
         length = -inner(direction, self.gradient[:-1]) / curvature
@@ -145,17 +145,17 @@ class DualStepper(_RowStepper):
         self.position = np.append(slopes, quadratic.constant(slopes))
         self.loss -= length * length * curvature / (2 * quadratic.weight)
         self.gradient[:-1] += length * product
-        self.size = quadratic.size(self.gradient[:-1])
+        self.squared_norm = quadratic.squared_norm(self.gradient[:-1])
         # Updates spare a pass over the rows, until they have lost some digits.
-        loss, size = self._measured
-        if self.loss > LEAST_SHARE * loss and self.size > LEAST_SHARE**2 * size:
+        loss, squared_norm = self._measured
+        if self.loss > LEAST_SHARE * loss and self.squared_norm > LEAST_SHARE**2 * squared_norm:
             penalty = inner(quadratic.penalties * slopes, slopes)
             residual = max(2 * quadratic.weight * self.loss - penalty, 0.0)
             explained = quadratic.total - residual
             self.sums = self.sums._replace(residual=residual, explained=explained, penalty=penalty)
         else:
             self.move_to(self.position)
-            self._measured = self.loss, self.size
+            self._measured = self.loss, self.squared_norm
 
     def _proximity(self) -> float:
         """The proximal term's weight. At a typical batch's curvature, one epoch settles most of

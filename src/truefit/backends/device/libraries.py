@@ -1,6 +1,5 @@
 """An array library and one of its devices: all that differs between CuPy, PyTorch and the rest."""
 
-import importlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,9 +17,9 @@ _HOST_MEMORY = 1, 3  # DLPack's codes for ordinary and pinned memory
 
 
 @dataclass(frozen=True)
-class Place:
+class Device:
     xp: Any
-    device: Any
+    handle: Any  # the library's own object for the device
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -28,15 +27,15 @@ class Place:
         the results, so libraries built on NumPy need not warn of it."""
         is_cupy = compat.is_cupy_namespace(self.xp)
         # A CuPy device remembers what it replaced, so threads must not share the object.
-        current = type(self.device)(self.device.id) if is_cupy else nullcontext()
+        current = type(self.handle)(self.handle.id) if is_cupy else nullcontext()
         with current, np.errstate(all="ignore"):
             yield
 
     @property
     def gpu_number(self) -> int | None:
         if compat.is_cupy_namespace(self.xp):
-            return self.device.id
-        return self.device.index if getattr(self.device, "type", None) == "cuda" else None
+            return self.handle.id
+        return self.handle.index if getattr(self.handle, "type", None) == "cuda" else None
 
     def put(self, array: np.ndarray) -> Array:
         """The result may share the host's memory, so it must not be written to."""
@@ -44,7 +43,7 @@ class Place:
         # PyTorch refuses negative strides, and warns of read-only memory.
         if not (flags.forc and flags.behaved and min(array.strides, default=0) >= 0):
             array = array.copy("K")
-        return self.xp.asarray(array, device=self.device)
+        return self.xp.asarray(array, device=self.handle)
 
     def fetch(self, array: Array) -> np.ndarray:
         """The only way to the host. It waits for the device, so no loop over blocks calls it."""
@@ -55,17 +54,17 @@ class Place:
         return np.array(np.from_dlpack(array))
 
     def empty(self, *shape: int) -> Array:
-        return self.xp.empty(shape, dtype=self.xp.float64, device=self.device)
+        return self.xp.empty(shape, dtype=self.xp.float64, device=self.handle)
 
     def full(self, value: float, *shape: int) -> Array:
-        return self.xp.full(shape, value, dtype=self.xp.float64, device=self.device)
+        return self.xp.full(shape, value, dtype=self.xp.float64, device=self.handle)
 
     def floats(self, array: Array) -> Array:
         """As float64, which TF32 and autocast never touch. It may be the array itself."""
         return self.xp.astype(array, self.xp.float64, copy=False)
 
     def subtract(self, values: Array, shifts: Array, out: Array, columns: slice) -> None:
-        """Convert, shift and place some columns, in one pass where the library can."""
+        """Convert, shift and store some columns, in one pass where the library can."""
         if compat.is_torch_namespace(self.xp) or compat.is_cupy_namespace(self.xp):
             self.xp.subtract(values, shifts, out=out[:, columns])
         else:
@@ -73,29 +72,29 @@ class Place:
             out[:, columns] -= shifts
 
 
-def place_of(array: Array) -> Place:
-    return Place(compat.array_namespace(array), compat.device(array))
+def device_of(array: Array) -> Device:
+    return Device(compat.array_namespace(array), compat.device(array))
 
 
-def workplace_of(array: Array) -> Place:
-    """The array's place, if truefit can compute there."""
-    place = place_of(array)
+def usable_device_of(array: Array) -> Device:
+    """The array's device, if truefit can compute there."""
+    device = device_of(array)
     if not compat.is_writeable_array(array):
         raise DataError(
             f"truefit cannot compute on a device with arrays of type {type(array).__name__}, which "
             "are immutable. Pass cupy.from_dlpack(X) or torch.from_dlpack(X), which copy nothing."
         )
     try:
-        with place.active():
-            has_float64 = place.empty(1).dtype == place.xp.float64
+        with device.active():
+            has_float64 = device.empty(1).dtype == device.xp.float64
     except (TypeError, ValueError):
         has_float64 = False
     if not has_float64:
         raise Error(
-            f"The device {place.device} has no float64, which truefit needs for its digits. "
+            f"The device {device.handle} has no float64, which truefit needs for its digits. "
             "Move the arrays to the CPU."
         )
-    return place
+    return device
 
 
 def detached(array: Array, label: str) -> Array:
@@ -117,38 +116,59 @@ def host_view(array: Array) -> np.ndarray | None:
         return None
 
 
-def gpu_number(device: Any) -> int | None:
+def gpu_number(name: Any) -> int | None:
     """The number in a name such as "cuda:1", or None for the current GPU."""
-    is_name = isinstance(device, str) or type(device).__module__ == "torch"
-    match = re.fullmatch(r"cuda(?::([0-9]+))?", str(device)) if is_name else None
+    is_name = isinstance(name, str) or type(name).__module__ == "torch"
+    match = re.fullmatch(r"cuda(?::([0-9]+))?", str(name)) if is_name else None
     if not match:
         raise Error(
-            f"device must be 'cuda', a numbered GPU such as 'cuda:1', or None, not {device!r}."
+            f"device must be 'cuda', a numbered GPU such as 'cuda:1', or None, not {name!r}."
         )
     return int(match[1]) if match[1] else None
 
 
-def open_gpu(device: Any) -> Place:
+def open_gpu(name: Any) -> Device:
     """A GPU by name, through CuPy or else PyTorch."""
-    number, findings = gpu_number(device), []
-    for name, library in ("cupy", "CuPy"), ("torch", "PyTorch"):
+    number, findings = gpu_number(name), []
+    for library, open_with in ("CuPy", _cupy_gpu), ("PyTorch", _torch_gpu):
         try:
-            module = importlib.import_module(name)
-            cuda = module.cuda
-            count = cuda.runtime.getDeviceCount() if name == "cupy" else cuda.device_count()
+            return open_with(number)
+        except _TooFewGpus as error:
+            findings.append(f"{library} {error}")
         except (ImportError, OSError, RuntimeError) as error:
-            is_absent = isinstance(error, ModuleNotFoundError) and error.name == name
+            is_absent = isinstance(error, ModuleNotFoundError) and error.name in ("cupy", "torch")
             reason = str(error).strip().partition("\n")[0]
             findings.append(f"{library} {'is not installed' if is_absent else f'fails ({reason})'}")
-            continue
-        if (number or 0) >= count:
-            findings.append(f"{library} finds {count} GPU{'s' * (count != 1)}")
-        elif name == "cupy":
-            return Place(importlib.import_module("array_api_compat.cupy"), cuda.Device(number))
-        else:
-            chosen = module.device("cuda", cuda.current_device() if number is None else number)
-            return Place(importlib.import_module("array_api_compat.torch"), chosen)
     raise Error(
-        f"There is no GPU for device={str(device)!r}: {', and '.join(findings)}. On a machine with "
+        f"There is no GPU for device={str(name)!r}: {', and '.join(findings)}. On a machine with "
         "one, install truefit[gpu]. To fit on the CPU, leave device out."
     )
+
+
+def _cupy_gpu(number: int | None) -> Device:
+    import cupy
+
+    _require_gpu(number, cupy.cuda.runtime.getDeviceCount())
+    from array_api_compat import cupy as xp
+
+    return Device(xp, cupy.cuda.Device(number))
+
+
+def _torch_gpu(number: int | None) -> Device:
+    import torch
+
+    _require_gpu(number, torch.cuda.device_count())
+    from array_api_compat import torch as xp
+
+    return Device(
+        xp, torch.device("cuda", torch.cuda.current_device() if number is None else number)
+    )
+
+
+class _TooFewGpus(Exception):
+    pass
+
+
+def _require_gpu(number: int | None, count: int) -> None:
+    if (number or 0) >= count:
+        raise _TooFewGpus(f"finds {count} GPU{'s' * (count != 1)}")
