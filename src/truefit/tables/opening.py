@@ -56,15 +56,14 @@ def open_table(data: Any, **overrides: Any) -> Table:
 
 def open_file(file: InputFile, options: ReadOptions, keeps_head: bool = False) -> Table:
     """The first bytes tell the format, since a stream has no extension and a name can be wrong."""
-    start = file.read(64)
-    if start.startswith(b"PAR1\x15"):
+    if file.start.startswith(b"PAR1\x15"):
         options.allow_only(*FOR_ANY_TABLE, "rows", data=f"the Parquet file {file.name}")
         return ParquetTable(file, options)
-    if form := format_of(start):
+    if form := format_of(file.start):
         usable = *FOR_ANY_TABLE, "rows", *["encoding"] * (form.function != "read_por")
         options.allow_only(*usable, data=f"the {form.program} file {file.name}")
         return ReadstatTable(file, form, options)
-    if start.startswith(_WORKBOOK_STARTS):
+    if file.start.startswith(_WORKBOOK_STARTS):
         from truefit.tables.sheets.table import SheetTable
 
         options.allow_only(*_FOR_CELLS, "sheet", data=f"the spreadsheet {file.name}")

@@ -14,6 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -50,6 +51,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
     b"PK\x03\x04": _open_archive,
 }
+_START_BYTES = 64
 DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, lzma.LZMAError, zipfile.BadZipFile
 
 
@@ -120,12 +122,16 @@ class InputFile:
         self._refuse_change()
 
     def _refuse_change(self) -> None:
-        with reading(self.name):
-            if self.path and not self.stamp.agrees_with(Stamp.of(self.path.stat())):
-                raise DataError(
-                    f"{self.name} changed while it was being read. "
-                    "Try again when it is complete, or read a copy."
-                )
+        if self.path:
+            with reading(self.name):
+                self._require_same(self.path.stat())
+
+    def _require_same(self, status: os.stat_result) -> None:
+        if not self.stamp.agrees_with(Stamp.of(status)):
+            raise DataError(
+                f"{self.name} changed while it was being read. "
+                "Try again when it is complete, or read a copy."
+            )
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
@@ -140,6 +146,20 @@ class InputFile:
             with opener(stored) if opener else stored as stream:
                 yield stream, raw.tell
 
+    @cached_property
+    def _first_look(self) -> tuple[bytes, bool]:
+        with self.open() as (stream, _):
+            return stream.read(_START_BYTES), not isinstance(stream, io.BufferedReader)
+
+    @property
+    def start(self) -> bytes:
+        """Enough of the content to tell its format."""
+        return self._first_look[0]
+
+    @property
+    def _is_packed(self) -> bool:
+        return self._first_look[1]
+
     @contextmanager
     def _raw(self) -> Iterator[io.RawIOBase]:
         if not self.path:
@@ -148,18 +168,18 @@ class InputFile:
         with io.FileIO(self.path) as file:
             yield _Cursor(file, threading.Lock(), *self._span) if self._span else file
 
-    def stored_bytes(self, size: int = -1) -> bytes:
+    def stored_bytes(self, start: int, stop: int) -> bytes:
         """Of a file in place, without unpacking it."""
         assert self.path
-        with reading(self.name), io.FileIO(self.path) as file:
-            content = file.read(size)
-        self._refuse_change()
+        with reading(self.name), self.path.open("rb") as file:
+            file.seek(start)
+            content = file.read(stop - start)
+            self._require_same(os.fstat(file.fileno()))
         return content
 
     def is_stored_plainly(self) -> bool:
         """Whether it is a file in place, and not compressed."""
-        with self.open() as (stream, _):
-            return bool(self.path) and isinstance(stream, io.BufferedReader)
+        return bool(self.path) and not self._is_packed
 
     def section(self, start: int, stop: int) -> "InputFile":
         """Some of the bytes of a file that is stored plainly."""
@@ -169,15 +189,17 @@ class InputFile:
 
     def decompressed(self) -> "InputFile":
         """The same content, stored so that a reader can jump about in it."""
-        with self.open() as (stream, _):
-            file = self if isinstance(stream, io.BufferedReader) else InputFile(stream)
+        file = self
+        if self._is_packed:
+            with self.open() as (stream, _):
+                file = InputFile(stream)
         if file.path is None:
             file.spool.seek(0)
         return file
 
-    def read(self, size: int = -1) -> bytes:
+    def read(self) -> bytes:
         with self.open() as (stream, _):
-            return stream.read(size)
+            return stream.read()
 
 
 class _Cursor(io.RawIOBase):

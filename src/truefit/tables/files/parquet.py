@@ -48,8 +48,8 @@ class _Run(StoredTable):
 def in_runs(files: Iterable[Other]) -> Iterator[Other | LazyTable]:
     """A query costs as much to start as ten thousand rows do to read."""
 
-    def shared_schema(file: Other) -> pl.Schema | None:
-        return file.schema if isinstance(file, ParquetTable) and file.path else None
+    def shared_schema(file: Other) -> str | None:  # as text, which compares far sooner
+        return repr(file.schema) if isinstance(file, ParquetTable) and file.path else None
 
     for schema, group in groupby(files, shared_schema):
         members: list[Any] = list(group)

@@ -23,9 +23,9 @@ class Workbook:
         self._name, self._decimal = f"{file.name} as a spreadsheet", decimal or "."
         self._content = file.read()
         with reading(self._name, CalamineError, *DAMAGE):
-            # Calamine stops short of each member's end, where its checksum would be compared.
-            if self._content.startswith(b"PK") and (damaged := self._archive().testzip()):
-                raise OSError(f"it is damaged, as the checksum of {damaged!r} fails")
+            # To load merged cells takes a second pass over a sheet.
+            is_archive = self._content.startswith(b"PK")
+            self._may_merge = not is_archive or sum(map(_may_merge, self._members())) > 0
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(self._content))
         self.names = self._book.sheet_names
 
@@ -33,8 +33,8 @@ class Workbook:
         """From the first column in use, but from row 1, so that rows keep their numbers."""
         with reading(self._name, CalamineError, ElementTree.ParseError):
             try:
-                sheet = self._book.get_sheet_by_name(name, load_merged_cells=True)
-                merged = sheet.merged_cell_ranges
+                sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._may_merge)
+                merged = sheet.merged_cell_ranges if self._may_merge else []
             except MergedCellsNotSupported:
                 sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
                 merged = list(_merged_in_ods(self._archive().read("content.xml"), name))
@@ -46,6 +46,16 @@ class Workbook:
     def _archive(self) -> zipfile.ZipFile:
         return zipfile.ZipFile(io.BytesIO(self._content))
 
+    def _members(self) -> Iterator[bytes]:
+        """Calamine stops short of each one's end, where its checksum is compared."""
+        archive = self._archive()
+        for member in archive.infolist():
+            try:
+                yield archive.read(member)
+            except zipfile.BadZipFile:
+                name = member.filename
+                raise OSError(f"it is damaged, as the checksum of {name!r} fails") from None
+
     def _as_text(self, cells: Sequence[Any]) -> pl.Series:
         types = set(map(type, cells))
         if types & {datetime, time, timedelta}:
@@ -53,8 +63,15 @@ class Workbook:
         text = pl.Series(cells, dtype=pl.String, strict=False)
         if float not in types:
             return text
-        numbers = text.str.strip_suffix(".0").str.replace(".", self._decimal, literal=True)
+        numbers = text.str.strip_suffix(".0")
+        if self._decimal != ".":
+            numbers = numbers.str.replace(".", self._decimal, literal=True)
         return numbers.zip_with(pl.Series([type(cell) is float for cell in cells]), text)
+
+
+def _may_merge(member: bytes) -> bool:
+    """An .xlsb does not say so in words, but names its binary workbook."""
+    return any(sign in member for sign in (b"mergeCell", b"-rows-spanned", b"workbook.bin"))
 
 
 def _as_moment(cell: Any) -> Any:
@@ -82,8 +99,6 @@ def _merged_in_ods(content: bytes, name: str) -> Iterator[_Corners]:
     def count(element: ElementTree.Element, of: str) -> int:
         return int(element.get(f"{_ODS}number-{of}", 1))
 
-    if b"number-rows-spanned" not in content:
-        return
     sheets = ElementTree.fromstring(content).iter(f"{_ODS}table")
     top = 0
     for row in next(x for x in sheets if x.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):

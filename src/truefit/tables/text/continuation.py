@@ -4,6 +4,7 @@ To work out how a file is written costs as much as to parse ten thousand rows. S
 serves as the model for the rest, and one that may mean something else is opened for itself.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -23,6 +24,7 @@ from truefit.tables.text.lines import Chunk, whole_lines
 from truefit.tables.text.table import CHUNK_BYTES, HEAD_BYTES, TextTable
 
 _SMALL_BYTES = CHUNK_BYTES // 2
+_ends_with_one_line_end = re.compile(rb"[^\r\n]\r?\n\Z").search
 Opener = Callable[[InputFile], Table]
 
 
@@ -56,7 +58,7 @@ def _heading(model: TextTable, file: InputFile, options: ReadOptions) -> bytes |
     )
     if not (shows_all and file.is_stored_plainly()):
         return None
-    lines = file.stored_bytes(HEAD_BYTES).splitlines(keepends=True)
+    lines = file.stored_bytes(0, HEAD_BYTES).splitlines(keepends=True)
     heading = b"".join(lines[: layout.first_line - 1])
     is_whole = len(lines) >= layout.first_line and heading.endswith(b"\n")
     return heading if is_whole and b"\0" not in heading else None
@@ -64,7 +66,7 @@ def _heading(model: TextTable, file: InputFile, options: ReadOptions) -> bytes |
 
 def _continues(file: InputFile, heading: bytes) -> bool:
     is_small = len(heading) < file.size <= _SMALL_BYTES
-    return bool(file.path) and is_small and file.stored_bytes(len(heading)) == heading
+    return bool(file.path) and is_small and file.stored_bytes(0, len(heading)) == heading
 
 
 class Continuation(Table):
@@ -93,7 +95,7 @@ class Continuation(Table):
 
     def sample(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
-        for part in self._parts(list(self.kinds), (), 4 * HEAD_BYTES):
+        for part in self._parts(list(self.kinds), (), 2 * HEAD_BYTES):
             frames.append(part.frame if isinstance(part, Batch) else part.sample())
             if sum(map(len, frames)) >= SAMPLE_ROWS:
                 break
@@ -157,15 +159,16 @@ class Continuation(Table):
                 yield Batch(frame[start:stop], locate)
 
     def _body(self, file: InputFile) -> Chunk | None:
-        """Its rows, unless there are none or they are in an encoding of their own."""
-        text, encoding = file.stored_bytes()[self._heading_size :], self._options.encoding
+        """Its rows, unless they are in an encoding of their own."""
+        text, encoding = file.stored_bytes(self._heading_size, file.size), self._options.encoding
         if encoding or not text.isascii():
             try:
                 text = text.decode(encoding or "utf-8").encode()
             except UnicodeError:
                 return None
-        text = text.rstrip(b"\r\n\x1a")
-        return whole_lines(text + b"\n", self._model.layout.first_line) if text else None
+        if not _ends_with_one_line_end(text[-3:]):
+            text = text.rstrip(b"\r\n\x1a") + b"\n"
+        return whole_lines(text, self._model.layout.first_line)
 
     def _table_of(self, file: InputFile) -> StackedTable:
         if file not in self._alone:

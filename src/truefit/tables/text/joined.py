@@ -139,13 +139,13 @@ class JoinedFiles:
 
     def _have_other_kind(self, labels: pl.Series, options: ReadOptions) -> np.ndarray:
         words = spellings(labels).drop_nulls().unique().to_list()
-        if labels.has_nulls() and all(map(is_two_capitals, words)):
-            return self._any(labels.is_null())
-        if not may_hold_values(words, Notation.of(options)):
-            return np.zeros(len(self.bounds) - 1, bool)
-        texts = labels.cast(pl.String)
-        found = self._any(texts.is_in(list(filter(is_value, words))))
-        for file in np.flatnonzero(found):
-            cells = {"": stripped(texts[slice(*self.bounds[file : file + 2].tolist())])}
-            found[file] = choose_readers(cells, options, self._model.separator)[""].kind != "text"
+        found = np.zeros(len(self.bounds) - 1, bool)
+        if may_hold_values(words, Notation.of(options)):
+            texts = labels.cast(pl.String)
+            for file in np.flatnonzero(self._any(texts.is_in(list(filter(is_value, words))))):
+                cells = {"": stripped(texts[slice(*self.bounds[file : file + 2].tolist())])}
+                found[file] = choose_readers(cells, options, None)[""].kind != "text"
+        if labels.has_nulls() and (codes := list(filter(is_two_capitals, words))):
+            has_words = self._any(~labels.cast(pl.String).is_in(codes))
+            found |= self._any(labels.is_null()) & ~has_words  # where NA may be a code too
         return found

@@ -7,6 +7,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from typing import IO, NamedTuple
 
 import chardetng_py
@@ -87,9 +89,12 @@ class Lines:
         self._first_line = first_line
         self._file, self.encoding, self._notes = file, encoding, notes
 
-    def chunks(self, size: int, update: Callable[[float], None] | None = None) -> Iterator[Chunk]:
+    def chunks(
+        self, size: int, update: Callable[[float], None] | None = None, heading: int = 0
+    ) -> Iterator[Chunk]:
+        """The first `heading` lines come apart, so that no large chunk is copied to drop them."""
         line, rest = self._first_line, bytearray()
-        pieces = self._decoded(size, update)
+        pieces = self._decoded(size, update, heading if line == 1 else 0)
         while True:
             try:
                 piece = next(pieces, None)
@@ -110,10 +115,14 @@ class Lines:
         if rest := rest.rstrip(b"\x1a"):  # DOS ends a file with this byte
             yield self._chunk(bytes(rest) + b"\n", line)
 
-    def _decoded(self, size: int, update: Callable[[float], None] | None) -> Iterator[bytes]:
+    def _decoded(
+        self, size: int, update: Callable[[float], None] | None, heading: int
+    ) -> Iterator[bytes]:
         decoder = None
         with self._file.open() as (stream, position):
-            while piece := stream.read(size + self._rest_of_line(stream, size)):
+            lines = islice(iter(partial(stream.readline, size), b""), heading)
+            others = iter(lambda: stream.read(size + self._rest_of_line(stream, size)), b"")
+            for piece in chain(lines, others):
                 if update:
                     update(position())
                 # ASCII says nothing of the encoding, and the first accent may come late.

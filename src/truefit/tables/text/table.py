@@ -141,9 +141,10 @@ class TextTable(CellTable):
         size: int,
         last_line: int | None,
         update: Callable[[float], None] | None = None,
+        heading: int = 0,
     ) -> Iterator[Chunk]:
         """Down to a line, with those that are skipped left blank."""
-        for chunk in lines.chunks(size, update):
+        for chunk in lines.chunks(size, update, heading):
             if last_line is not None and chunk.first_line + chunk.line_count > last_line:
                 yield chunk.before_line(last_line + 1).blanked(self._skipped)
                 return
@@ -209,7 +210,9 @@ class TextTable(CellTable):
         count = min(64 * self.layout.width**2 // CHUNK_CELLS, _MOST_JOINED_CHUNKS)
         lines, last = self._section or self._lines, self._last_line
         with progress(f"Reading {self.name}", self._file.size) as update:
-            body = self._body(self._chunks(lines, self._chunk_bytes, last, update), self._holds_end)
+            heading = min(self.layout.first_line - 1, HEAD_LINES)
+            text = self._chunks(lines, self._chunk_bytes, last, update, heading)
+            body = self._body(text, self._holds_end)
             body = self._watching_for_totals(body) if self._is_open else body
             with closing(
                 self._split_chunks(body, partial(self._splitter, positions), plain)
