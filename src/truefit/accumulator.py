@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from truefit.api.fitting import fit_source
+from truefit.api.keywords import explains_keywords
 from truefit.api.options import RidgeChoice, read_arrays, read_options
 from truefit.backends.selection import backend_for
 from truefit.base.arguments import check_flag
@@ -73,6 +74,7 @@ class Accumulator:
         """The observations so far: rows of weight above zero, counted by their frequencies."""
         return self._accumulated.moments.nobs if self._accumulated else 0
 
+    @explains_keywords
     def add(self, X: Any, y: Any, weights: Any = None, *, frequencies: Any = None) -> "Accumulator":
         """Take in a batch of rows.
 
@@ -121,6 +123,7 @@ class Accumulator:
             raise Error(f"An Accumulator merges with another, not with {type(other).__name__}.")
         return self._take_in(other._accumulated) if other._accumulated else self
 
+    @explains_keywords
     def fit(
         self,
         *,
@@ -156,6 +159,7 @@ class Accumulator:
         options = read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear)
         return self._fit(intercept, options)[0]
 
+    @explains_keywords
     def fit_many(
         self,
         *,

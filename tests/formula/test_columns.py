@@ -275,7 +275,7 @@ def test_text_is_compared_as_levels_are():
 def test_many_labels_with_a_late_spelling():
     labels = [f"é{k % 3000}" for k in range(9000)] + ["e\u03017"]
     fit = truefit.lm("y ~ 1", {"g": labels, "y": np.arange(9001.0)}, cluster="g")
-    assert fit.meat.clusters == (3000,)
+    assert fit.f.df2 == 2999
 
 
 def test_the_option_text_keeps_any_column_as_written(store):
@@ -495,7 +495,7 @@ def test_long_keys_keep_every_digit(first, tmp_path):
     frame.write_csv(text := tmp_path / "keys.csv")
     objects = [frame.to_dict(as_series=False), {"g": keys, "y": frame["y"]}]
     for data in frame, frame.to_arrow(), frame.to_pandas(), parquet, text, *objects:
-        assert truefit.lm("y ~ 1", data, cluster="g").meat.clusters == (40,)
+        assert truefit.lm("y ~ 1", data, cluster="g").f.df2 == 39
         assert_allclose(truefit.lm("y ~ 0 + factor(g)", data).params, range(40), atol=1e-9)
         if first < 2**64:
             assert_allclose(truefit.lm("y ~ g", data).slopes, [1])

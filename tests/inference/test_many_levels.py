@@ -11,7 +11,7 @@ from oracle import Exact, floats, matrix, root, to_float
 from scipy import stats
 
 import truefit
-from truefit.inference import clusters, meat, scores
+from truefit.inference import cluster_sums, meat, scores
 
 FORMULA = "y ~ x + factor(g)"
 
@@ -141,8 +141,8 @@ def test_lone_rows_under_hc3():
 
 @pytest.fixture
 def small_runs(monkeypatch):
-    monkeypatch.setattr(clusters, "_RUN_VALUES", 500)
-    monkeypatch.setattr(clusters, "_WORTH_SORTING", 100)
+    monkeypatch.setattr(cluster_sums, "_RUN_VALUES", 500)
+    monkeypatch.setattr(cluster_sums, "_WORTH_SORTING", 100)
     monkeypatch.setattr(scores, "_PART_ENTRIES", 3000)
 
 

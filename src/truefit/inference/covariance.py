@@ -21,6 +21,9 @@ from truefit.model.combination import Combinations, plain_product
 from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
 
+_RESIDUAL_ERROR = 1e-13  # of the residuals as summed, relative to the response's norm
+_SUBTRACTION_ERROR, _MAX_RESOLUTION = 1e-12, 1e-8  # relative to the classical variance
+
 
 class FTest(NamedTuple):
     value: float
@@ -50,6 +53,20 @@ class _Parameters(NamedTuple):
     units: np.ndarray  # as exponents
 
 
+class _Variances(NamedTuple):
+    values: np.ndarray
+    roundings: np.ndarray  # within which a value cannot be told from zero
+
+    @property
+    def is_zero(self) -> np.ndarray:
+        return np.abs(self.values) < self.roundings
+
+    @property
+    def positive(self) -> np.ndarray:
+        """With NaN for any that is zero or negative, which says nothing of an estimate's error."""
+        return np.where(self.values < self.roundings, np.nan, self.values)
+
+
 @dataclass(frozen=True)
 class Covariance:
     solution: Solution
@@ -59,9 +76,8 @@ class Covariance:
     @property
     def df(self) -> int:
         """The degrees of freedom of tests and intervals."""
-        if self.meat and self.meat.clusters:
-            return min(self.meat.clusters) - 1
-        return self.df_resid
+        own = self.meat.estimator.df if self.meat else None
+        return self.df_resid if own is None else own
 
     @property
     def df_resid(self) -> int:
@@ -103,15 +119,32 @@ class Covariance:
         coordinates: np.ndarray,
         dfbetas: np.ndarray | None,
         loadings: np.ndarray | None = None,
-    ) -> np.ndarray:
+    ) -> _Variances:
         """Of combinations, each given by a column of coordinates and one of any DFBETAs."""
+        lengths = np.einsum("ij,ij->j", coordinates, coordinates)
         if not self.meat or not self.df_resid:
-            return np.einsum("ij,ij->j", coordinates, coordinates) * self.variance
+            return _Variances(lengths * self.variance, np.zeros(len(lengths)))
         loadings = self._loadings(coordinates) if loadings is None else loadings
-        variances = self.meat.variances(loadings)
+        variances = self.meat.variances(loadings) * self._known(coordinates)
         if dfbetas is not None:
             variances += np.einsum("ij,ij->j", dfbetas, dfbetas)
-        return variances * self._known(coordinates)
+        roundings = self.meat.roundings(loadings) + self._resolution * lengths
+        if self.solution.sums.is_perfect:  # where zero is the right answer
+            variances[np.abs(variances) < roundings], roundings = 0.0, 0 * roundings
+        return _Variances(variances, roundings)
+
+    @cached_property
+    def _resolution(self) -> float:
+        """The least robust variance of a unit combination that is more than the scores' errors.
+
+        Where the scores cancel, as they do in a cluster with an intercept of its own, those errors
+        are all that is left.
+        """
+        assert self.meat
+        sums, error = self.solution.sums, self.solution.error + _RESIDUAL_ERROR
+        share = self.factor.error_bound**2 + _SUBTRACTION_ERROR * self.meat.estimator.subtracts
+        resolution = error**2 * (sums.explained + sums.residual) + share * self.variance
+        return min(resolution, _MAX_RESOLUTION * self.variance)
 
     def _loadings(self, coordinates: np.ndarray) -> np.ndarray:
         """The same combinations, as the meat takes them."""
@@ -127,9 +160,9 @@ class Covariance:
 
         def by_coordinates(part: Rows) -> np.ndarray:
             dfbetas = self.dfbetas.of(part) if self.dfbetas else None
-            return self._variances(self.leverage.whitening.of(part), dfbetas)
+            return self._variances(self.leverage.whitening.of(part), dfbetas).positive
 
-        basis, has_extremes = self._basis, self.dfbetas or len(self.meat.unknown)
+        basis, has_extremes = self._basis, self.dfbetas or self.meat.undetermined is not None
         # The whole covariance costs as much as so many rows do.
         if not basis or has_extremes or rows.sparse is None or rows.count < len(basis.shifts):
             return by_coordinates
@@ -137,6 +170,7 @@ class Covariance:
 
         def by_entries(part: Rows) -> np.ndarray:
             variances, is_unsure = form.of(basis.entries(part))
+            is_unsure |= variances < 100 * self._resolution
             if len(again := np.flatnonzero(is_unsure)):
                 variances[again] = by_coordinates(take_rows(part, again))
             return variances
@@ -152,9 +186,9 @@ class Covariance:
 
     def _known(self, coordinates: np.ndarray) -> np.ndarray:
         """1 for each combination, or NaN if it depends on a row whose variance cannot be told."""
-        if not self.meat or not len(self.meat.unknown):
+        if not self.meat or self.meat.undetermined is None:
             return np.ones(coordinates.shape[1])
-        reliance = np.linalg.norm(self.meat.unknown @ coordinates, axis=0)
+        reliance = np.linalg.norm(self.meat.undetermined @ coordinates, axis=0)
         return np.where(reliance > 1e-8 * np.linalg.norm(coordinates, axis=0), np.nan, 1.0)
 
     @cached_property
@@ -174,26 +208,46 @@ class Covariance:
     def _count(self) -> int:
         return self.factor.moments.predictors + self.factor.intercept
 
+    @cached_property
+    def _parameter_variances(self) -> _Variances:
+        _, coordinates, dfbetas, loadings, _ = self._parameters
+        return self._variances(coordinates, dfbetas, loadings)
+
     def standard_errors(self) -> np.ndarray:
-        positions, coordinates, dfbetas, loadings, units = self._parameters
-        out, variances = (
-            np.full(self._count, np.nan),
-            self._variances(coordinates, dfbetas, loadings),
-        )
+        out, roots = np.full(self._count, np.nan), np.sqrt(self._parameter_variances.positive)
         with np.errstate(over="ignore"):
-            out[positions] = np.ldexp(np.sqrt(variances), units)
+            out[self._parameters.positions] = np.ldexp(roots, self._parameters.units)
         return out
 
     def matrix(self) -> np.ndarray:
         positions, coordinates, dfbetas, loadings, units = self._parameters
-        out, scaled = (
-            np.full((self._count, self._count), np.nan),
-            self._among(coordinates, loadings),
-        )
+        out, scaled = np.full((self._count,) * 2, np.nan), self._among(coordinates, loadings)
         scaled = (scaled + scaled.T) / 2 + (0 if dfbetas is None else dfbetas.T @ dfbetas)
+        is_zero = self._parameter_variances.is_zero
+        scaled[is_zero], scaled[:, is_zero] = np.nan, np.nan
         with np.errstate(over="ignore"):
             out[np.ix_(positions, positions)] = np.ldexp(scaled, units + units[:, None])
         return out
+
+    def notes(self) -> list[str]:
+        """Why any robust standard errors are NaN."""
+        if not self.meat:
+            return []
+        found, variances = [], self._parameter_variances
+        if self.meat.undetermined is not None:
+            count = len(self.meat.undetermined)
+            found.append(
+                f"{self.meat.estimator.name} is undefined for an estimate that rests on a row of "
+                f"leverage 1 ({count:,} such row{'s' * (count != 1)} here), so its error is NaN."
+            )
+        if variances.is_zero.any():
+            found.append(
+                "Some standard errors are NaN because the scores behind them cancel or vanish, as "
+                "for a term that is fitted within each cluster, or a level with one row."
+            )
+        if (variances.values < -variances.roundings).any():
+            found.append("Some standard errors are NaN because their variances came out negative.")
+        return found
 
     def p_values(self, t: np.ndarray) -> np.ndarray:
         return 2 * scipy.special.stdtr(self.df or math.nan, -np.abs(t))
@@ -207,16 +261,18 @@ class Covariance:
         if not self.can_test(len(gaps)):
             return f_test(math.nan, len(gaps), self.df)
         with np.errstate(over="ignore"):  # a hypothesis may be wildly off
-            if not self.meat:
+            if not self.meat or not self.df_resid:
                 squares = ratio(gaps @ gaps, self.variance)
             else:
-                squares = _squared_distance(gaps, self._among(basis, shows_rank=True), dfbetas)
+                loadings = self._loadings(basis)
+                covariance = self._among(basis, loadings, shows_rank=True)
+                least = self.meat.roundings(loadings).max() + self._resolution
+                squares = _squared_distance(gaps, covariance, dfbetas, least)
         return f_test(squares / len(gaps), len(gaps), self.df)
 
     def can_test(self, restrictions: int) -> bool:
-        """The scores of G clusters sum to zero, so they span no more than G - 1 directions."""
-        clusters = self.meat.clusters if self.meat else ()
-        return len(clusters) != 1 or restrictions < clusters[0]
+        max_rank = self.meat.estimator.max_rank if self.meat else None
+        return max_rank is None or restrictions <= max_rank
 
     @cached_property
     def effects(self) -> np.ndarray:
@@ -251,18 +307,19 @@ class Covariance:
 
 
 def _squared_distance(
-    gaps: np.ndarray, covariance: np.ndarray, dfbetas: np.ndarray | None
+    gaps: np.ndarray, covariance: np.ndarray, dfbetas: np.ndarray | None, least: float
 ) -> float:
-    """gapsᵀ·(covariance + swingsᵀ·dfbetas)⁻¹·gaps. NaN if that is singular, as it is with fewer
-    clusters than restrictions."""
+    """gapsᵀ·(covariance + dfbetasᵀ·dfbetas)⁻¹·gaps. NaN if that is singular, as it is with fewer
+    clusters than restrictions, or has a variance below `least`."""
     if not np.isfinite(covariance).all():
         return math.nan
     from scipy.linalg import lapack, qr, solve_triangular
 
-    least = 1e-13 * covariance.diagonal().max()
+    least = max(least, 1e-13 * covariance.diagonal().max())
     if dfbetas is None:
         lower, order, rank, _ = lapack.dpstrf(covariance.T, least, lower=True, overwrite_a=True)
-        if rank < len(gaps):
+        # LAPACK does not hold the first pivot to the tolerance.
+        if rank < len(gaps) or not lower[0, 0] ** 2 > least:
             return math.nan
         return np.sum(solve_triangular(lower, gaps[order - 1], lower=True, check_finite=False) ** 2)
     variances, directions = np.linalg.eigh(covariance)

@@ -79,7 +79,7 @@ class FittedModel:
 
     @property
     def cov(self) -> str:
-        return "classical" if not self.meat else "cluster" if self.meat.clusters else self.meat.kind
+        return self.meat.estimator.name if self.meat else "classical"
 
     @cached_property
     def se(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -15,6 +15,16 @@ _MANY_COMBINATIONS = 64  # from which BLAS is worth its fewer digits
 _SPARSE_SHARE = 0.02  # of a matrix's entries, up to which skipping its zeros beats BLAS
 
 
+class Estimator(NamedTuple):
+    """What tests, views and the model file need to know of a kind of errors."""
+
+    name: str  # as `Fit.cov` gives it
+    description: str  # for the summary
+    df: int | None = None  # of tests and intervals, if not the residual degrees of freedom
+    max_rank: int | None = None  # of the covariance, if the estimator bounds it
+    subtracts: bool = False  # so that variances cancel, and may be negative
+
+
 @dataclass(frozen=True)
 class Meat:
     """The scores' summed outer products, in orthonormal coordinates unless it says otherwise.
@@ -22,25 +32,23 @@ class Meat:
     A combination is given to its methods as a column of loadings on the axes of `matrix`.
     """
 
-    kind: str  # "HC0" to "HC3"
+    estimator: Estimator
     matrix: np.ndarray
-    clusters: tuple[int, ...]  # how many, in each way of clustering
-    unknown: np.ndarray  # rows: directions that rest on one row of leverage 1
     axes: np.ndarray | None = None  # rows: those of `matrix`, if it has axes of its own
-    # Under HC2 and HC3, extreme rows would swamp `matrix`, so each has its term here: a row of
-    # changes to the coefficients on the unshifted columns, as pairs.
-    dfbetas: np.ndarray | None = None
     # If `matrix` is on the kept columns themselves, and as pairs, their shifts: see `SparseBasis`.
     shifts: np.ndarray | None = None
+    undetermined: np.ndarray | None = None  # rows: directions that rest on one row of leverage 1
+    # Extreme rows would dominate `matrix`, so each may have its term here: a row of changes to
+    # the coefficients on the unshifted columns, as pairs.
+    dfbetas: np.ndarray | None = None
 
     def variances(self, loadings: np.ndarray) -> np.ndarray:
-        """Two-way clustering subtracts, and NaN marks a variance that truly goes below zero."""
-        variances = _dots(loadings, self._times(loadings))
-        if not variances.min(initial=0) < 0:
-            return variances
-        precision = 1e-13 if self.shifts is None else 1e-21
-        rounding = precision * _dots(loadings, loadings) * np.abs(self.matrix).max()
-        return np.where(variances < -rounding, np.nan, np.maximum(variances, 0))
+        return _dots(loadings, self._times(loadings))
+
+    def roundings(self, loadings: np.ndarray) -> np.ndarray:
+        """What the matrix's own roundings may add to each variance."""
+        high, precision = (self.matrix, 1e-14) if self.shifts is None else (self.matrix[0], 1e-21)
+        return precision * np.einsum("i,ij,ij->j", np.abs(high.diagonal()), loadings, loadings)
 
     def covariance(self, loadings: np.ndarray, *, shows_rank: bool) -> np.ndarray:
         """If it `shows_rank`, the errors are small enough to tell whether it is singular."""

@@ -1,6 +1,7 @@
 """The two bases on which rows' scores are summed into the meat of a sandwich estimator."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -9,9 +10,10 @@ import scipy
 
 from truefit.base import threads
 from truefit.base.rows import Rows
-from truefit.inference.clusters import RunningSums, SparseSums
+from truefit.inference.cluster_sums import RunningSums, SparseSums
 from truefit.inference.coordinates import split_columns
 from truefit.inference.leverage import RowMetrics, in_parts, values_per_row
+from truefit.inference.meat import Estimator, Meat
 from truefit.kernels.sparse_forms import add_outer_products, add_pairs
 from truefit.model.combination import BLAS_ALONE, plain_product
 from truefit.moments.summing import sum_rows
@@ -24,37 +26,80 @@ _SCATTER_COST = 50  # of one product added in double-double, in those of BLAS on
 _FULL_ROWS = 1024  # that are filled in at once
 
 
-class OrthonormalScores:
+class Scores(ABC):
+    """A fit's scores on some basis: each row's vector there, times its weighted residual."""
+
+    metrics: RowMetrics
+
+    @abstractmethod
+    def width(self, rows: Rows) -> int:
+        """The values in a row's vector."""
+
+    @abstractmethod
+    def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
+        """Run a task on short runs of the rows, in threads. The results come in order."""
+
+    @abstractmethod
+    def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
+        """A dense or sparse matrix with a vector for each row, and the residuals."""
+
+    @abstractmethod
+    def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
+        """The rows' leverages, if their weights were 1."""
+
+    @abstractmethod
+    def cluster_sums(self, keys_are_few: bool) -> Any:
+        """Empty sums of scores by cluster."""
+
+    @abstractmethod
+    def blank(self) -> np.ndarray:
+        """A meat's matrix, of zeros."""
+
+    @abstractmethod
+    def term(self, vectors: Any, weights: Any) -> Any:
+        """Σ weight·v·vᵀ, for `add`. Unless all have one weight, none may be negative."""
+
+    @abstractmethod
+    def add(self, total: np.ndarray, term: Any) -> None:
+        """Add a term to a matrix, in place."""
+
+    @abstractmethod
+    def merged(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The sum of two matrices."""
+
+    @abstractmethod
+    def meat(self, estimator: Estimator, matrix: np.ndarray) -> Meat:
+        """With what it must know of this basis."""
+
+
+class OrthonormalScores(Scores):
     """On the orthonormal coordinates, or on other axes among them. Nothing cancels there."""
 
     def __init__(self, metrics: RowMetrics, axes: np.ndarray | None = None) -> None:
-        self._metrics, self.axes, self.shifts = metrics, axes, None
+        self.metrics, self._axes = metrics, axes
 
     def width(self, rows: Rows) -> int:
-        """The values in a row's score."""
-        return self._metrics.rank
+        return self.metrics.rank
 
     def parts(self, rows: Rows, task: Callable[[Rows, slice], Result]) -> Iterator[Result]:
-        return in_parts(rows, self._metrics.mapping, task, self._metrics.rank)
+        return in_parts(rows, self.metrics.mapping, task, self.metrics.rank)
 
     def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
-        """A row on this basis for each row, and the residuals."""
-        coordinates, residuals = self._metrics.coordinates(rows)
-        if self.axes is not None:
-            coordinates = plain_product(self.axes, coordinates)
+        coordinates, residuals = self.metrics.coordinates(rows)
+        if self._axes is not None:
+            coordinates = plain_product(self._axes, coordinates)
         return coordinates.T, residuals
 
     def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
         return np.einsum("ij,ij->i", vectors, vectors)
 
     def cluster_sums(self, keys_are_few: bool) -> Any:
-        return RunningSums(self._metrics.rank, keys_are_few)
+        return RunningSums(self.metrics.rank, keys_are_few)
 
     def blank(self) -> np.ndarray:
-        return np.zeros((self._metrics.rank, self._metrics.rank))
+        return np.zeros((self.metrics.rank, self.metrics.rank))
 
     def term(self, vectors: Any, weights: Any) -> Any:
-        """Σ weight·v·vᵀ, for `add`. Unless all have one weight, none may be negative."""
         if not np.ndim(weights):
             return _cross_products(vectors, None) * weights
         return _cross_products(vectors, weights)
@@ -65,15 +110,15 @@ class OrthonormalScores:
     def merged(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return first + second
 
+    def meat(self, estimator: Estimator, matrix: np.ndarray) -> Meat:
+        return Meat(estimator, matrix, axes=self._axes)
 
-class SparseScores:
-    """On the `SparseBasis`, and in double-double, since variances are differences there.
 
-    The methods are those of `OrthonormalScores`.
-    """
+class SparseScores(Scores):
+    """On the `SparseBasis`, and in double-double, since variances are differences there."""
 
     def __init__(self, metrics: RowMetrics) -> None:
-        self._metrics, self.axes, self.shifts = metrics, None, metrics.leverage.basis.shifts
+        self.metrics, self._basis = metrics, metrics.leverage.basis
 
     def width(self, rows: Rows) -> int:
         return values_per_row(rows)
@@ -84,18 +129,18 @@ class SparseScores:
         return threads.in_order(lambda *span: task(rows.part(*span), slice(*span)), spans)
 
     def vectors(self, rows: Rows) -> tuple[Any, np.ndarray]:
-        starts, columns, values = self._metrics.leverage.basis.entries(rows)
-        parts, shape = (values, columns, starts.astype(np.int32)), (rows.count, self._metrics.rank)
-        return scipy.sparse.csr_array(parts, shape), self._metrics.line.residual.of(rows)[0]
+        starts, columns, values = self._basis.entries(rows)
+        parts, shape = (values, columns, starts.astype(np.int32)), (rows.count, self.metrics.rank)
+        return scipy.sparse.csr_array(parts, shape), self.metrics.line.residual.of(rows)[0]
 
     def squared_lengths(self, rows: Rows, vectors: Any, weights: Any) -> np.ndarray:
-        return self._metrics.leverage.squared_lengths(rows, weights)
+        return self.metrics.leverage.squared_lengths(rows, weights)
 
     def cluster_sums(self, keys_are_few: bool) -> Any:
         return SparseSums()
 
     def blank(self) -> np.ndarray:
-        return np.zeros((2, self._metrics.rank, self._metrics.rank))
+        return np.zeros((2, self.metrics.rank, self.metrics.rank))
 
     def term(self, vectors: Any, weights: Any) -> Any:
         return vectors, weights
@@ -116,6 +161,9 @@ class SparseScores:
     def merged(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         add_pairs(total := first.copy(), second)
         return total
+
+    def meat(self, estimator: Estimator, matrix: np.ndarray) -> Meat:
+        return Meat(estimator, matrix, shifts=self._basis.shifts)
 
 
 def _split_cross_products(vectors: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ def upgrade_model(old: dict[str, Any]) -> dict[str, Any]:
         "design": upgrade_design(old["design"]),
         "line": _renamed(old["line"], cancels="fitted_values_cancel", is_close="residuals_cancel"),
         "moments": old["summary"] and _upgrade_moments(old["summary"]),
-        "meat": old["meat"] and _renamed(old["meat"], unknown="undetermined", swings="dfbetas"),
+        "meat": old["meat"] and _upgrade_meat(old["meat"]),
         "moments_suffice": True,
         "notes": [],
     }
@@ -63,6 +63,21 @@ def _upgrade_formula_design(old: dict[str, Any]) -> dict[str, Any]:
 
 def _upgrade_moments(old: dict[str, Any]) -> dict[str, Any]:
     return _renamed(old, gram="cross_products", noise="error_bounds", roundings="epsilons")
+
+
+def _upgrade_meat(old: dict[str, Any]) -> dict[str, Any]:
+    meat, kind, clusters = _renamed(old, swings="dfbetas"), old["kind"], old["clusters"]
+    meat["undetermined"] = None if 0 in old["unknown"]["shape"] else old["unknown"]
+    meat["subtracts"] = len(clusters) == 2
+    if not clusters:
+        return meat | {"name": kind, "description": f"robust to uneven variance ({kind})"}
+    groups = " and ".join(f"{count:,}" for count in clusters)
+    return meat | {
+        "name": "cluster",
+        "description": f"clustered in {groups} groups ({kind})",
+        "df": min(clusters) - 1,
+        "max_rank": None if meat["subtracts"] else clusters[0] - 1,
+    }
 
 
 def _renamed(record: Mapping[str, Any], **new_keys: str) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def _current_record(document: dict[str, Any]) -> Any:
             raise DamageError("its checksum does not match")
         for each in range(version, FORMAT):
             record = _UPGRADES[each](record)
-    except (KeyError, TypeError, AttributeError, RecursionError):
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise DamageError(f"it does not follow format {version}") from None
     return record
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.base.rows import Dropped
 from truefit.inference.fitted import FittedModel
-from truefit.inference.meat import Meat
+from truefit.inference.meat import Estimator, Meat
 from truefit.model.combination import Combinations, Line
 from truefit.model.design import Design
 from truefit.model.solution import NullSpace, Solution, Sums
@@ -190,12 +190,15 @@ def _read_null_space(fields: Fields, width: int) -> NullSpace:
 
 def _meat_record(meat: Meat) -> dict[str, Any]:
     return {
-        "kind": meat.kind,
-        "clusters": [int(count) for count in meat.clusters],
+        "name": meat.estimator.name,
+        "description": meat.estimator.description,
+        "df": meat.estimator.df,
+        "max_rank": meat.estimator.max_rank,
+        "subtracts": meat.estimator.subtracts,
         "matrix": meat.matrix,
         "axes": meat.axes,
         "shifts": meat.shifts,
-        "undetermined": meat.unknown,
+        "undetermined": meat.undetermined,
         "dfbetas": meat.dfbetas,
     }
 
@@ -203,12 +206,18 @@ def _meat_record(meat: Meat) -> dict[str, Any]:
 def _read_meat(fields: Fields, factor: Factor) -> Meat:
     rank = len(factor.kept)
     shape = (2, rank, rank) if fields.has("shifts") else (rank, rank)
+    estimator = Estimator(
+        name=fields.text("name"),
+        description=fields.text("description"),
+        df=fields.count("df") if fields.has("df") else None,
+        max_rank=fields.count("max_rank") if fields.has("max_rank") else None,
+        subtracts=fields.flag("subtracts"),
+    )
     return Meat(
-        kind=fields.text("kind"),
-        clusters=fields.sequence("clusters", int),
+        estimator=estimator,
         matrix=fields.floats("matrix", *shape),
         axes=fields.optional_floats("axes", rank, rank),
         shifts=fields.optional_floats("shifts", rank),
-        unknown=fields.floats("undetermined", -1, rank),
+        undetermined=fields.optional_floats("undetermined", -1, rank),
         dfbetas=fields.optional_floats("dfbetas", 2, -1, 1 + factor.moments.predictors),
     )

@@ -3,8 +3,6 @@
 import math
 import textwrap
 
-import numpy as np
-
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.result import Fit
 from truefit.views.folding import table_rows
@@ -72,9 +70,7 @@ def statistics(fit: Fit) -> dict[str, str]:
             f"{number(fit.loglik)}, AIC {number(fit.aic)}, BIC {number(fit.bic)}"
         )
         if fit.meat:
-            groups = " and ".join(f"{count:,}" for count in fit.meat.clusters)
-            kind = f"clustered in {groups} groups" if groups else "robust to uneven variance"
-            figures["Standard errors"] = f"{kind} ({fit.meat.kind})"
+            figures["Standard errors"] = fit.meat.estimator.description
     else:
         figures["Loss"] = number(fit.loss, 9)
     if fit.solution.factor:
@@ -122,18 +118,9 @@ def _inference_notes(fit: Fit) -> list[str]:
     found = []
     if fit.solution.sums.is_perfect:
         found.append("The fit is perfect to within rounding, so its tests mean little.")
-    if meat := fit.meat:
-        if len(meat.unknown):
-            found.append(
-                f"{meat.kind} is undefined for an estimate that rests on a row of leverage 1 "
-                f"({counted(len(meat.unknown), 'such row')} here), so its error is NaN."
-            )
-        elif fit.f.df1 and math.isnan(fit.f.value):
-            found.append(
-                "F is NaN because the covariance is singular: it has too few clusters or rows."
-            )
-        if len(meat.clusters) == 2 and (np.diag(fit.vcov) < 0).any():
-            found.append(
-                "Two-way clustering gave a negative variance, whose standard error is NaN."
-            )
+    found += fit.record.covariance.notes()
+    if fit.meat and fit.meat.undetermined is None and fit.f.df1 and math.isnan(fit.f.value):
+        found.append(
+            "F is NaN because the covariance is singular: it has too few clusters or rows."
+        )
     return found

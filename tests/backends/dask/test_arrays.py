@@ -86,7 +86,7 @@ def test_clusters_span_partitions(on_cluster):
     ]:
         fit = truefit.fit(spread(X), y, weights=w, frequencies=counts, cluster=cluster)
         expected = truefit.fit(X, y, weights=w, frequencies=counts, cluster=local)
-        assert fit.meat.clusters == expected.meat.clusters
+        assert fit.meat.estimator == expected.meat.estimator
         assert_allclose(fit.vcov, expected.vcov, rtol=1e-9)
 
 

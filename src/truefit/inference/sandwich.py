@@ -1,0 +1,162 @@
+"""What all sandwich estimators share: the pass over the rows' scores, and what a kind must say."""
+
+import itertools
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar
+
+import numpy as np
+
+from truefit.base.errors import DataError
+from truefit.base.rows import Rows
+from truefit.inference.leverage import RowMetrics
+from truefit.inference.meat import Meat
+from truefit.inference.scores import OrthonormalScores, Scores, SparseScores
+from truefit.model.solution import Solution
+from truefit.model.source import Ability, Source
+
+UNEVEN = 1e-5  # a variance this far below the meat's largest entry has lost digits
+_WIDE = 64  # columns, past which a pass to see if remote rows are sparse may repay
+
+
+class ScoreSums(Protocol):
+    """What some rows add to the meat."""
+
+    @property
+    def matrix(self) -> np.ndarray: ...
+
+
+Sums = TypeVar("Sums", bound=ScoreSums)
+
+
+class Sandwich(ABC, Generic[Sums]):
+    """A kind of errors, as a way to sum the rows' scores. It is named in `kinds`.
+
+    `sum`, `merge` and `close` may run in other processes.
+    """
+
+    @abstractmethod
+    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> Sums:
+        """Of neighbouring blocks, in order, which may be known to be all that there are."""
+
+    @abstractmethod
+    def merge(self, scores: Scores, first: Sums, second: Sums) -> Sums:
+        """Of two neighbouring runs of rows."""
+
+    def close(self, scores: Scores, sums: Sums) -> Sums:
+        """Complete the matrix, as soon as all the rows are in and wherever that is."""
+        return sums
+
+    @abstractmethod
+    def meat(self, scores: Scores, sums: Sums, source: Source, response: int | None) -> Meat:
+        """From the closed sums. `response` picks one of several in the source."""
+
+    def has_lost_digits(self, matrix: np.ndarray, metrics: RowMetrics) -> bool:
+        """Whether very uneven noise buries small variances in the large ones' roundings."""
+        return bool((np.linalg.eigvalsh(matrix) < UNEVEN * np.abs(matrix).max(initial=0)).any())
+
+    def meats(self, solutions: Sequence[Solution], source: Source) -> list[Meat]:
+        """One pass over the rows for each response, and one more for very uneven noise."""
+        meats = []
+        for which, solution in enumerate(solutions):
+            metrics, response = RowMetrics(solution), which if len(solutions) > 1 else None
+            is_sparse, blocks = _look_at(source, metrics)
+            scores: Scores = SparseScores(metrics) if is_sparse else OrthonormalScores(metrics)
+            sums = _Pass(self, scores, response).over(source, blocks)
+            if not is_sparse and self.has_lost_digits(sums.matrix, metrics):
+                # The meat's own axes keep the small variances apart from the large.
+                axes = np.ascontiguousarray(np.linalg.eigh(sums.matrix)[1].T)
+                scores = OrthonormalScores(metrics, axes)
+                blocks = source.blocks() if source.can(Ability.BLOCKS) else None
+                sums = _Pass(self, scores, response).over(source, blocks)
+            meats.append(self.meat(scores, sums, source, response))
+        return meats
+
+
+class _Counted(NamedTuple, Generic[Sums]):
+    nobs: int
+    sums: Sums
+    is_closed: bool
+
+
+@dataclass(frozen=True)
+class _Pass(Generic[Sums]):
+    kind: Sandwich[Sums]
+    scores: Scores
+    response: int | None
+
+    def over(self, source: Source, blocks: Iterable[Rows] | None) -> Sums:
+        """The closed sums of `blocks`, or failing those of the source's partitions."""
+        if blocks is None:
+            nobs, sums, is_closed = source.partitions().fold(self._of_block, self._merged)
+        else:
+            nobs, sums, is_closed = self._of_blocks(blocks, are_all=True)
+        fitted = self.scores.metrics.sums.nobs
+        # Frequencies add up in float64, which past 2^53 depends on the order.
+        if nobs != fitted and not (fitted > 2**53 and math.isclose(nobs, fitted, rel_tol=1e-12)):
+            refuse_change(f"it had {fitted:,} observations, and {nobs:,}")
+        return sums if is_closed else self.kind.close(self.scores, sums)
+
+    def _of_block(self, rows: Rows) -> _Counted[Sums]:
+        return self._of_blocks([rows], are_all=False)
+
+    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Counted[Sums]:
+        counts = []
+
+        def observed() -> Iterator[Rows]:
+            for rows in blocks:
+                if rows.count:
+                    counts.append(count_observations(rows))
+                    yield rows if self.response is None else rows.response(self.response)
+
+        sums = self.kind.sum(self.scores, observed(), are_all=are_all)
+        return self._counted(sum(counts), sums)
+
+    def _merged(self, first: _Counted[Sums], second: _Counted[Sums]) -> _Counted[Sums]:
+        nobs = first.nobs + second.nobs
+        for one, other in (first, second), (second, first):
+            if one.is_closed or not other.nobs:
+                return one._replace(nobs=nobs)
+        return self._counted(nobs, self.kind.merge(self.scores, first.sums, second.sums))
+
+    def _counted(self, nobs: int, sums: Sums) -> _Counted[Sums]:
+        if nobs == self.scores.metrics.sums.nobs:
+            return _Counted(nobs, self.kind.close(self.scores, sums), True)
+        return _Counted(nobs, sums, False)
+
+
+def _look_at(source: Source, metrics: RowMetrics) -> tuple[bool, Iterable[Rows] | None]:
+    """Whether the sparse basis suits the rows, and their blocks if they can be read here."""
+    suits = metrics.rank > 0 and metrics.factor.is_well_conditioned
+    if not source.can(Ability.BLOCKS):
+        is_wide = suits and metrics.rank > _WIDE
+        return is_wide and source.partitions().fold(_is_sparse, operator.and_), None
+    rest = iter(source.blocks())
+    first = list(itertools.islice(rest, 1))
+
+    def blocks() -> Iterator[Rows]:
+        while first:  # so that it is not held to the end
+            yield first.pop()
+        yield from rest
+
+    return suits and all(map(_is_sparse, first)), blocks()
+
+
+def _is_sparse(rows: Rows) -> bool:
+    return not rows.count or (rows.sparse is not None and 2 * rows.dense_count < len(rows.names))
+
+
+def count_observations(rows: Rows) -> int:
+    observed = True if rows.weights is None else np.asarray(rows.weights[:]) > 0
+    if rows.frequencies is None:
+        return rows.count if rows.weights is None else int(np.count_nonzero(observed))
+    return int(np.sum(np.asarray(rows.frequencies[:], float), where=observed))
+
+
+def refuse_change(how: str) -> NoReturn:
+    raise DataError(
+        f"The data changed during the fit: {how} when it was read again for the standard errors."
+    )
