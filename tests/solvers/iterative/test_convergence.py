@@ -70,13 +70,16 @@ def test_a_column_that_is_constant_within_levels(panel, formula, tmp_path):
             assert np.isnan(each.predict(panel.head(3).with_columns(pl.col("z") + 0.01))).all()
 
 
-def test_nested_categories_leave_slopes_and_new_pairs_undetermined(panel):
-    with pytest.warns(
-        CollinearityWarning, match=r"'factor\(g\)' and 99 columns of 'factor\(region"
-    ):
-        fit = truefit.lm("y ~ x + factor(g) + factor(region)", panel)
+@pytest.mark.parametrize("size", [50, 10])
+def test_nested_categories_leave_slopes_and_new_pairs_undetermined(panel, size):
+    panel = panel.with_columns(region=pl.col("g") // size)
+    with pytest.warns(CollinearityWarning, match=r"(?=.*'factor\(g\)')(?=.*'factor\(region\)')"):
+        fit = truefit.lm("y ~ x + factor(region) + factor(g)", panel)
+    regions = [name for name in fit.names if "region" in name]
+    assert set(regions) <= set(fit.aliased) and np.isnan(fit.slopes[1 : 1 + len(regions)]).all()
+    assert size == 10 or fit.aliased == regions  # few are left out, and the rest then determined
     x, y = (panel.select(pl.col(v) - pl.col(v).mean().over("g"))[v].to_numpy() for v in "xy")
-    assert fit.converged and np.isnan(fit.digits)
+    assert fit.converged and np.isnan(fit.digits) == (size == 10)
     assert fit.slopes[0] == pytest.approx(x @ y / (x @ x), rel=1e-9)
     assert np.isfinite(fit.predict(panel)).all()
     with pytest.warns(CollinearityWarning):
@@ -169,3 +172,44 @@ def test_settings_compare_by_value():
     assert (
         Iterative(start=[1, 2]) == Iterative(start=np.array([1.0, 2.0])) != Iterative(start=[1, 3])
     )
+
+
+def test_a_rare_flag_that_is_constant_within_levels(panel):
+    with pytest.warns(CollinearityWarning, match="is a linear combination of"):
+        fit = truefit.lm("y ~ rare + factor(g)", panel.with_columns(rare=pl.col("g") % 20 == 0))
+    assert fit.aliased == ["rare[True]"]
+
+
+@pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("column", "step"), [("single", 0.01), ("year", 1), ("stamp", 1), ("zero", 1e-3)]
+)
+def test_a_small_step_off_a_relation_has_no_prediction(panel, weights, column, step):
+    data = panel.with_columns(
+        single=(50 + 10 * pl.col("z")).cast(pl.Float32),
+        year=pl.lit(2020, pl.Float32),
+        stamp=1.7e9 + (1e7 * pl.col("z")).round(),
+        zero=0.0,
+        w=(2 * pl.col("x").reverse()).exp(),
+    )
+    fit = truefit.lm("y ~ x + single + year + stamp + zero + factor(g)", data, weights=weights)
+    assert np.isfinite(fit.predict(data.with_columns(pl.col("x") + 100))).all()
+    assert np.isnan(fit.predict(data.with_columns(pl.col(column) + step))).all()
+
+
+@pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
+def test_new_pairs_have_a_prediction_only_within_a_connected_set():
+    r = np.random.default_rng(3)
+    worker = np.arange(24_000) % 6000
+    firm = r.integers(0, 300, 24_000) + 300 * (worker % 2)
+    data = pl.DataFrame({"y": r.normal(size=24_000), "worker": worker, "firm": firm})
+    fit = truefit.lm("y ~ factor(worker) + factor(firm)", data)
+    assert np.isfinite(fit.predict({"worker": worker, "firm": np.roll(firm, 2)})).all()
+    assert np.isnan(fit.predict({"worker": worker, "firm": np.roll(firm, 1)})).all()
+
+
+def test_every_cell_beside_an_intercept_loses_only_the_last(panel):
+    with pytest.warns(CollinearityWarning):
+        fit = truefit.lm("y ~ factor(g):factor(k)", panel.with_columns(k=pl.col("g") % 2))
+    assert np.isfinite(fit.params).sum() == panel["g"].n_unique()

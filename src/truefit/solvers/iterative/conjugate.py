@@ -26,6 +26,7 @@ class Curvature(NamedTuple):
     null_vector: np.ndarray | None = None  # a random one, if some directions have only roundings'
     null_norm: float = 0.0  # within which the fitted values' change along it is zero
     null: float = 0.0  # the most curvature that such a direction may have
+    iterations: int = 0  # that it took to find one
 
 
 class Goal(NamedTuple):

@@ -40,7 +40,9 @@ def by_probe(quadratic: Quadratic, max_iterations: int) -> Curvature:
         gradient, squares = quadratic.curvature(slopes)
         if squares <= (null_squares := inner(slopes * flat, slopes)):
             null = null_squares / inner(slopes * diagonal, slopes)
-            return Curvature(1 / max(2 * ritz_trace, 1), slopes, math.sqrt(null_squares), null)
+            return Curvature(
+                1 / max(2 * ritz_trace, 1), slopes, math.sqrt(null_squares), null, iterations
+            )
         if iterations >= max_iterations or squares > previous / 2:
             return Curvature()
         previous, earlier = squares, ritz_trace

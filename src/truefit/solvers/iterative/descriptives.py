@@ -22,7 +22,6 @@ class Descriptives:
     counts: np.ndarray  # of a sparse column's entries, or infinity if it is dense in any block
     rows: int = 0  # that have any weight, however often each occurred
     longest_row: int = 0  # in sparse entries
-    least_weight: float = np.inf  # of those rows, scaled
 
     def merge(self, other: "Descriptives") -> "Descriptives":
         weighting = self.weighting.merge(other.weighting)
@@ -36,10 +35,6 @@ class Descriptives:
             self.counts + other.counts,
             self.rows + other.rows,
             max(self.longest_row, other.longest_row),
-            min(
-                np.ldexp(x.least_weight, x.weighting.exponent - weighting.exponent)
-                for x in (self, other)
-            ),
         )
 
 
@@ -79,5 +74,4 @@ def describe(rows: Rows) -> Descriptives:
         counts,
         int(np.count_nonzero(weights)),
         int(np.diff(rows.sparse.starts).max(initial=0)) if rows.sparse else 0,
-        weights.min(initial=np.inf, where=weights > 0),
     )

@@ -7,6 +7,7 @@ worked out from the rows in double-double, so the new problem has the old one's 
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from truefit.solvers.iterative.conjugate import Curvature, Goal, minimise
 from truefit.solvers.iterative.quadratic import Quadratic
 
 _MOST_COLUMNS, _MOST_COEFFICIENTS = 128, 1 << 24
+_WORK = 3e8  # entries to read for sparse columns that are suspected of aliasing
 _FULL = 0.2  # a sparse column with entries in this share of the rows counts as dense
 _ROUNDS = 8  # each of which gains eight digits or more on a column that is nearly aliased
 _DOUBTFUL = 1e-8  # what is left of a column that shrank so much may be only the round's roundings
@@ -95,9 +97,12 @@ def no_basis(quadratic: Quadratic, known: Curvature) -> Basis:
     return Basis(none, none, np.zeros((0, quadratic.scaling.width - 1)), curvature=known)
 
 
-def eliminate(quadratic: Quadratic, max_iterations: int) -> Basis:
-    """A basis for the dense columns, if they are few, and what is known of the curvature left."""
-    slots = _dense_slots(quadratic)
+def eliminate(quadratic: Quadratic, max_iterations: int, suspects: Sequence[int] = ()) -> Basis:
+    """A basis for the dense columns, if they are few, and what is known of the curvature left.
+
+    The sparse columns in the slots `suspects`, which may be aliased, count as dense.
+    """
+    slots = _dense_slots(quadratic, suspects)
     columns = quadratic.columns[slots]
     matrix = np.zeros((len(slots), quadratic.scaling.width - 1))
     matrix[np.arange(len(slots)), columns] = np.sqrt(quadratic.inverse_diagonal[slots])
@@ -114,15 +119,25 @@ def eliminate(quadratic: Quadratic, max_iterations: int) -> Basis:
     return basis
 
 
-def _dense_slots(quadratic: Quadratic) -> np.ndarray:
+def has_room(quadratic: Quadratic, basis: Basis, suspects: int) -> bool:
+    """Whether so many more columns can be eliminated, at a solve each."""
+    count = len(basis.slots) or np.count_nonzero(np.isinf(quadratic.counts))
+    work = suspects * quadratic.work * max(basis.curvature.iterations, 1)
+    return bool(count + suspects <= _most_columns(quadratic) and (suspects == 1 or work <= _WORK))
+
+
+def _most_columns(quadratic: Quadratic) -> int:
+    return min(_MOST_COLUMNS, max(_MOST_COEFFICIENTS // quadratic.scaling.width, 8))
+
+
+def _dense_slots(quadratic: Quadratic, suspects: Sequence[int]) -> np.ndarray:
     """Slots come fullest first. There are none here unless sparse columns are left beside them."""
-    counts = quadratic.counts
-    most = min(_MOST_COLUMNS, max(_MOST_COEFFICIENTS // quadratic.scaling.width, 8))
+    counts, most = quadratic.counts, _most_columns(quadratic)
     is_dense = np.isinf(counts)
     full = np.flatnonzero(~is_dense & (counts >= _FULL * quadratic.descriptives.rows))
     if is_dense.all() or is_dense.sum() > most:
         return np.zeros(0, np.int64)
-    slots = np.append(np.flatnonzero(is_dense), full)[:most]
+    slots = np.concatenate([np.flatnonzero(is_dense), full, np.array(suspects, np.int64)])[:most]
     # Levels come first, so that a number that is constant within them is the one aliased.
     return slots[np.lexsort((quadratic.columns[slots], is_dense[slots]))]
 

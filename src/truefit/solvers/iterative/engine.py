@@ -8,17 +8,19 @@ import numpy as np
 from truefit.base.errors import ConvergenceWarning
 from truefit.base.progress import progress
 from truefit.model.combination import Line
+from truefit.model.design import Design
 from truefit.model.iterative_settings import Iterative
 from truefit.model.solution import Solution
 from truefit.model.source import Source
 from truefit.model.start import check_start, starting_params
 from truefit.solvers.iterative import accuracy, undetermined
 from truefit.solvers.iterative.conjugate import ROUNDING, Curvature, Goal, Run, minimise
-from truefit.solvers.iterative.elimination import Basis, eliminate, no_basis
+from truefit.solvers.iterative.elimination import Basis, eliminate, has_room, no_basis
 from truefit.solvers.iterative.quadratic import Quadratic
 
 _TOL, _POLISHED = 1e-8, 1e-14
 _POLISHING_WORK, _POLISHING_PASSES = 50_000, 200  # entries in a pass
+_NAMING_ROUNDS = 2
 _NEGLIGIBLE = 1e-20  # of the response's sum of squares
 
 _WITHOUT_INFERENCE = (
@@ -39,7 +41,7 @@ def solve_iteratively(
     solutions, basis = [], None
     for which, design in enumerate(source.designs):
         quadratic = Quadratic(source, which, ridge)
-        basis = basis or _basis(quadratic, settings)  # which the responses share
+        basis = basis or _naming_basis(quadratic, settings, design)  # which the responses share
         start = np.zeros(len(quadratic.means))
         if settings.start is not None:
             start = quadratic.slopes_of(starting_params(settings.start, design))
@@ -76,6 +78,19 @@ def _basis(quadratic: Quadratic, settings: Iterative) -> Basis:
     if undetermined.is_short(quadratic):
         return no_basis(quadratic, Curvature())
     return eliminate(quadratic, settings.max_iterations)
+
+
+def _naming_basis(quadratic: Quadratic, settings: Iterative, design: Design) -> Basis:
+    """One that also finds which of a formula's levels to leave out, if those in doubt are few."""
+    basis, suspects = _basis(quadratic, settings), list[int]()
+    for _ in range(_NAMING_ROUNDS):
+        more = undetermined.suspects(design, quadratic, basis)
+        # If they are many, a few relations may still involve them all.
+        more = more if has_room(quadratic, basis, len(more)) else more[-1:]
+        if not more or not has_room(quadratic, basis, len(more)):
+            break
+        basis = eliminate(quadratic, settings.max_iterations, suspects := suspects + more)
+    return basis
 
 
 def _solve(

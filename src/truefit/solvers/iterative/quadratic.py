@@ -28,6 +28,7 @@ class Quadratic:
     def __init__(self, source: Source, which: int, ridge: float, as_given: bool = False) -> None:
         """`as_given` is for textbook descent: no column is shifted, left out or set aside."""
         self._as_given, self.ridge = as_given, ridge
+        self.has_formula = source.designs[0].formula is not None
         self.intercept, partitions = source.designs[0].intercept, _partitions(source)
         found = partitions.fold(functools.partial(_describe, which), Descriptives.merge)
         self.descriptives, self.weighting = found, found.weighting

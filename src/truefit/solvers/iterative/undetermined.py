@@ -1,20 +1,46 @@
 """What an iterative fit finds that the data do not determine, and how it says so."""
 
+from functools import partial
+
 import numpy as np
 
 from truefit.base.errors import CollinearityWarning
 from truefit.model.collinearity import describe_relations, name_columns, too_few_rows
+from truefit.model.combination import Combinations
 from truefit.model.design import Design
 from truefit.model.solution import NullSpace, Solution
+from truefit.solvers.iterative.block import Block
 from truefit.solvers.iterative.elimination import Basis, Relation, combinations_of
 from truefit.solvers.iterative.quadratic import Quadratic
 
-_MARGIN = 30  # by which a term or a row's value must exceed its error in order to count
+_MARGIN = 30  # by which a term must exceed its error in order to count
+_MOST_CONSTANTS = 128  # to test new rows against singly
+# Times a relation's largest value on the fit's rows, that a further row may have. A null vector is
+# found by iterating, and its errors add up along a chain of levels.
+_RELATION_MARGIN, _NULL_VECTOR_MARGIN = 4, 1000
+_ROWS_AT_ONCE = 1 << 16
+_NEGLIGIBLE = 1e-9  # of a relation's largest term
 
 
 def is_short(quadratic: Quadratic) -> bool:
     """Whether there are no more rows than columns, and no ridge to choose among the solutions."""
-    return not quadratic.ridge and quadratic.descriptives.rows <= quadratic.scaling.width - 2
+    # A formula's empty cells are aliased, and no reason to give up on its other columns.
+    width = len(quadratic.columns) if quadratic.has_formula else quadratic.scaling.width - 2
+    return not quadratic.ridge and quadratic.descriptives.rows <= width
+
+
+def suspects(design: Design, quadratic: Quadratic, basis: Basis) -> list[int]:
+    """The slots of a formula's columns in the null space, but for the term that has most there.
+
+    If that is the only term, its last column.
+    """
+    if not quadratic.has_formula or not (relation := _null_relation(quadratic, basis)):
+        return []
+    involved = set(_others(relation, quadratic, basis))
+    by_term = [involved.intersection(own) for own in design.terms.values()]
+    positions = sorted(involved - max(by_term, key=len)) or [max(involved)]
+    slots = np.flatnonzero(np.isin(quadratic.columns - 1, positions))
+    return slots[np.argsort(quadratic.columns[slots])].tolist()
 
 
 def report(
@@ -30,34 +56,30 @@ def report(
         if quadratic.descriptives.rows < (parameters := len(design.predictors) + design.intercept):
             _note(solution, too_few_rows(solution.sums.nobs, None, parameters, is_shortest))
         return
-    sentences, zeros = [], list(basis.relations)
     varying = quadratic.columns[quadratic.inverse_diagonal > 0]
     constants = np.setdiff1d(np.arange(1, len(design.predictors) + 1), varying)
     constants = constants[:0] if quadratic.ridge else constants  # for which 0 is the solution
     causes = {each.column - 1: _others(each, quadratic, basis) for each in basis.relations}
     causes |= dict.fromkeys((constants - 1).tolist(), [])
-    is_dropped = design.formula is not None
-    if causes:
-        solution.aliased = tuple(sorted(causes))
-        outcome = "An aliased column is left out, with NaN as its estimate."
-        if not is_dropped:
-            outcome = "With aliased columns, other slopes fit equally well."
-        sentences += [describe_relations(design, causes), outcome]
-    if (vector := basis.curvature.null_vector) is not None:
-        zeros.append(Relation(0, _centred(vector, quadratic), basis.curvature.null_norm))
-        terms = name_columns(design, _others(zeros[-1], quadratic, basis))
+    null = _null_relation(quadratic, basis)
+    involved = _others(null, quadratic, basis) if null else []
+    sentences = [describe_relations(design, causes)] if causes else []
+    if involved:
         sentences.append(
-            f"The data do not determine the slopes of {terms}, since some of these reproduce "
-            "others. Other slopes fit equally well."
+            f"The data do not determine the slopes of {name_columns(design, involved)}, since some "
+            "of these reproduce others."
         )
     if not sentences:
         return
-    _note(solution, " ".join(sentences))
-    if is_dropped:
-        solution.if_aliased = "drop"
-        zeros += [_of_constants(constants, quadratic)] * bool(len(constants))
-        solution.null_space = _null_space(zeros, quadratic)
-    elif basis.relations:
+    if quadratic.has_formula:
+        _note(solution, " ".join([*sentences, "Such a column has NaN as its estimate."]))
+        solution.aliased, solution.if_aliased = tuple(sorted({*causes, *involved})), "drop"
+        relations = [*basis.relations, *_of_constants(constants, quadratic)]
+        solution.null_space = _null_space(relations, null, quadratic)
+        return
+    _note(solution, " ".join([*sentences, "Other slopes fit equally well."]))
+    solution.aliased = tuple(sorted(causes))
+    if basis.relations:
         _move_nearest(solution, quadratic, basis.relations, start)
 
 
@@ -65,8 +87,10 @@ def _note(solution: Solution, note: str) -> None:
     solution.notes, solution.warnings = (note,), (CollinearityWarning(note),)
 
 
-def _centred(slopes: np.ndarray, quadratic: Quadratic) -> np.ndarray:
-    return quadratic.fitting(None).combination(slopes)
+def _null_relation(quadratic: Quadratic, basis: Basis) -> Relation | None:
+    if (vector := basis.curvature.null_vector) is None:
+        return None
+    return Relation(0, quadratic.fitting(None).combination(vector), basis.curvature.null_norm)
 
 
 def _others(relation: Relation, quadratic: Quadratic, basis: Basis) -> list[int]:
@@ -78,21 +102,38 @@ def _others(relation: Relation, quadratic: Quadratic, basis: Basis) -> list[int]
     return (np.sort(columns[is_involved]) - 1).tolist()
 
 
-def _of_constants(constants: np.ndarray, quadratic: Quadratic) -> Relation:
-    """One relation for them all, with random multiples so that no row's departures cancel."""
-    coefficients = np.zeros(quadratic.scaling.width - 1)
-    coefficients[constants] = np.random.default_rng(0).uniform(1, 2, len(constants))
-    slopes = coefficients[quadratic.columns]
-    coefficients[0] = -float(slopes @ quadratic.means)
-    return Relation(0, coefficients, float(slopes @ quadratic.tolerances))
+def _of_constants(constants: np.ndarray, quadratic: Quadratic) -> list[Relation]:
+    """The dense ones have a relation each. The rest share one, with random multiples so that no
+    row's departures cancel."""
+    is_dense = np.isinf(quadratic.descriptives.counts[constants])
+    is_dense &= np.cumsum(is_dense) <= _MOST_CONSTANTS
+    relations, random = [], np.random.default_rng(0)
+    for columns in filter(len, [*constants[is_dense, None], constants[~is_dense]]):
+        coefficients = np.zeros(quadratic.scaling.width - 1)
+        coefficients[columns] = random.uniform(1, 2, len(columns))
+        coefficients[0] = -float(coefficients[quadratic.columns] @ quadratic.means)
+        relations.append(Relation(0, coefficients, 0.0))
+    return relations
 
 
-def _null_space(zeros: list[Relation], quadratic: Quadratic) -> NullSpace:
-    """A relation's norm is over all the rows, so it bounds its value on even the lightest one."""
-    matrix = np.array([each.coefficients for each in zeros])
-    norms = np.array([each.norm for each in zeros])
-    tolerances = _MARGIN * norms / np.sqrt(quadratic.descriptives.least_weight)
-    return NullSpace(combinations_of(matrix, quadratic), tolerances)
+def _null_space(
+    relations: list[Relation], null: Relation | None, quadratic: Quadratic
+) -> NullSpace:
+    margins = [_RELATION_MARGIN] * len(relations) + [_NULL_VECTOR_MARGIN] * bool(null)
+    matrix = np.array([each.coefficients for each in (*relations, null) if each])
+    combinations = combinations_of(matrix, quadratic)
+    largest = quadratic.blocks.fold(partial(_largest_values, combinations), np.maximum)
+    terms = np.abs(matrix[:, quadratic.columns]) * quadratic.spreads / quadratic.weight**0.5
+    return NullSpace(combinations, margins * largest + _NEGLIGIBLE * terms.max(axis=1, initial=0))
+
+
+def _largest_values(combinations: Combinations, block: Block) -> np.ndarray:
+    largest = np.zeros(len(combinations.matrix[0]))
+    for start in range(0, block.rows.count, _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        values = np.abs(combinations.of(block.rows.part(part.start, part.stop)))
+        largest = np.maximum(largest, values.max(axis=1, initial=0, where=block.weights[part] > 0))
+    return largest
 
 
 def _move_nearest(
