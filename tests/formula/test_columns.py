@@ -141,7 +141,7 @@ def test_a_mark_far_down_a_column_of_whole_numbers_is_found(store):
 
 def test_a_file_without_the_others_symbol_is_refused_unless_it_is_empty(write):
     shares = write(on_a_line(["5%", "6%", "9%"], [0.05, 0.06, 0.09]))
-    with pytest.raises(DataError, match="'no symbol', '%'"):
+    with pytest.raises(DataError, match="no symbol.*'%'"):
         truefit.lm("y ~ x", [shares, write(on_a_line([5, 6, 9], [5, 6, 9]))])
     assert_allclose(
         truefit.lm("y ~ x", [write(on_a_line(["", ""], [0, 0])), shares]).params, [1, 2]

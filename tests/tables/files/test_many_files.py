@@ -57,11 +57,6 @@ def test_a_later_file_may_have_points_where_the_first_has_commas(read, files):
         read(files("g;x\nu;0,5\n", "g;x\nu;1,234\n"))
 
 
-def test_each_shows_for_itself_whether_the_day_comes_first(read, files):
-    with pytest.raises(DataError, match="ambiguous"):
-        read(files("t,x\n13/02/2024,1\n", "t,x\n01/02/2024,2\n"))
-
-
 def test_dates_count_in_the_finest_unit_of_any_file(files, tmp_path):
     paths = files(
         "t,y\n1970-01-01 00:00:00,0\n",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import filterfalse
+from typing import Literal
 
 import polars as pl
 
@@ -20,6 +21,7 @@ from truefit.tables.table import Kind
 BOOLEANS = {"true": True, "false": False}
 NA_NOTE = "'NA' in {} was read as missing. If it is a code, give missing=[]."
 ZEROS_NOTE = "Numbers in {} start with zeros. If they are codes, name them in text=."
+CODES_NOTE = "The formula computes with {}, so the codes were used in place of their labels."
 
 
 def strip(cell: str) -> str:
@@ -68,7 +70,7 @@ class CellReader:
     is_empty: bool = False
     is_guessed: bool = False  # the decimal mark, from values such as 1.234 alone
     is_plain: bool = False  # Polars' own parser of floats suits the values seen
-    may_reach_thousands: bool = False  # all are whole and short, so a later 1.060 is in doubt
+    may_reach_thousands: bool = False  # all are like 920 or like 1.060, so the other is in doubt
     marks_met: set[str] = field(default_factory=set)
     remarks: dict[str, None] = field(default_factory=dict)  # notes, with {} for the column
 
@@ -94,8 +96,10 @@ class CellReader:
             return self.stated
         is_usual = self.is_plain and self.decimal != ","
         decimal = self.stated.decimal or (None if is_usual or self.is_guessed else self.decimal)
+        sign: Literal["hundreds", "points"] = "points" if self.is_guessed else "hundreds"
         return self.stated._replace(
             decimal=decimal,
+            thousands_sign=sign if self.may_reach_thousands else None,
             doubts_points=not self.decimal and "." in self.doubtful_marks,
             symbols=(self.symbol,) if self.symbol else (),
             is_inferred=decimal != self.stated.decimal,
@@ -103,9 +107,10 @@ class CellReader:
         )
 
     def follow(self, learnt: Notation) -> None:
-        """Read as a fit did, wherever the user and these cells leave room."""
+        """Read as a fit or other files did, wherever the user and these cells leave room."""
         missing = learnt.missing if self.stated.missing is None else self.stated.missing
-        self.stated = learnt._replace(missing=missing)
+        decimal = self.stated.decimal or (None if learnt.is_inferred else learnt.decimal)
+        self.stated = learnt._replace(missing=missing, decimal=decimal)
         self.marks_met = {mark for mark in self.marks_met if is_missing(mark, missing)}
         if "NA" not in self.label_marks:
             self.remarks.pop(NA_NOTE, None)
@@ -116,11 +121,19 @@ class CellReader:
                 self._reset_decimal(learnt.decimal)
             elif learnt.decimal == ",":
                 self._reset_decimal(None)
-        if learnt.symbols and self.symbol:
-            self.symbol = learnt.symbols[0]
+        if self.may_reach_thousands and learnt.thousands_sign == "points":
+            self.decimal, self.is_guessed, self.is_plain = ".", True, False
+        elif self.may_reach_thousands and learnt.thousands_sign and self.is_guessed:
+            self._reset_decimal(None)
+        if self.kind == "number" and len(learnt.symbols) < 2:
+            self.symbol = "".join(learnt.symbols)
+            self.is_plain &= not self.symbol
         if self.dates:
-            given = None if learnt.is_inferred else learnt.date_format
-            self.dates = self.dates.following(given, learnt.years)
+            was_doubtful = self.dates.rivals
+            self.dates = self.dates.following(learnt.shown_format, learnt.years)
+            if was_doubtful and not self.dates.rivals and learnt.is_inferred:
+                note = f"Dates in {{}} were read as {self.dates.format!r}, as other files show."
+                self.remarks[note] = None
 
     def _reset_decimal(self, decimal: str | None) -> None:
         self.decimal, self.doubtful_marks = decimal, ".,"
@@ -149,7 +162,7 @@ class CellReader:
             self.remarks.pop(ZEROS_NOTE, None)  # labels keep their zeros
             return raw if self._is_tidy(raw) else self._labels(raw)
         if self.kind == "number" and (numbers := self._plain_numbers(raw)) is not None:
-            if self.is_guessed and not lenient:
+            if self.may_reach_thousands and self.is_guessed and not lenient:
                 numerals.refuse_late_wholes(raw)
             return self._checked(numbers, lenient)
         cells = raw.str.strip_chars(PADDING)
@@ -170,18 +183,21 @@ class CellReader:
         return values
 
     def _checked(self, numbers: pl.Series, lenient: bool) -> pl.Series:
-        if self.may_reach_thousands and not lenient:
+        if self.may_reach_thousands and not (self.is_guessed or lenient):
             numerals.refuse_late_points(numbers)
         return numbers
 
     def _numbers(self, cells: pl.Series, lenient: bool) -> pl.Series:
         bare = numerals.bare(cells, self.symbol)
         decimal = self._decimal_for(bare)
-        if decimal is None and not lenient:
-            numerals.refuse_ambiguous(bare, self.doubtful_marks)
+        if not lenient:
+            numerals.refuse_grades(cells)
+            if decimal is None:
+                numerals.refuse_ambiguous(bare, self.doubtful_marks)
         numbers = numerals.to_numbers(numerals.respell(bare, decimal or "."), self.symbol == "%")
-        if (cells.str.ends_with(")") & numbers.is_not_null()).any():
-            self.remarks[numerals.BRACKETS_NOTE] = None
+        for end, note in numerals.NEGATIVE_NOTES.items():
+            if (cells.str.ends_with(end) & numbers.is_not_null()).any():
+                self.remarks[note] = None
         return numbers
 
     def _decimal_for(self, cells: pl.Series) -> str | None:

@@ -27,6 +27,8 @@ _ROWS_FOR_ZEROS = 100
 _MAY_START_VALUE = re.compile(r"(?im)^\W*(?:\d|true|false|[a-z]{1,3}[^\w\s]\s*\d|[a-z]+ \d+,? \d)")
 is_two_capitals = re.compile("[A-Z]{2}").fullmatch  # as NA is, for Namibia or North America
 _CHOICES = re.compile("([1-9][0-9]?),([1-9][0-9]?)")
+# Codes, sections and days are written 10.11 too, but with no sign, lone 0 or further marks.
+_NO_CODE = re.compile(r"(?m)^[-+\u2212]|^0?\.|\.[0-9]{4}|[0-9][,'eE][-+0-9]|[$£%]")
 _MARK_NOTES = (
     (",", ",", "Commas in {} were read as decimal marks."),
     (",", ".", "Commas in {} were read as thousands marks."),
@@ -45,14 +47,17 @@ def choose_readers(
         for name, cells in columns.items()
     }
     # A spreadsheet's true numbers say nothing of how its text spells numbers, nor the reverse.
-    shown = {
-        reader.decimal
+    showing = {
+        name: reader.decimal
         for name, reader in readers.items()
         if separator and reader.decimal and not _are_choices(columns[name], reader, separator)
     }
+    shown = set(showing.values())
     # Semicolons separate fields mostly where a comma is the decimal mark.
     points_are_doubtful = separator == ";" or "," in shown
     shared = next(iter(shown)) if len(shown) == 1 else None
+    if shared == "." and all(_may_be_codes(columns[name], separator) for name in showing):
+        shared = None
     for name, reader in readers.items():
         if reader.kind == "number":
             cells = columns[name]
@@ -60,7 +65,7 @@ def choose_readers(
                 reader.decimal = "."  # it may be a true number, which must not become thousands
             if reader.decimal is None and shared and not _resists(cells, shared, separator):
                 reader.decimal = shared
-            _settle_decimal(reader, cells, points_are_doubtful)
+            _settle_decimal(reader, cells, points_are_doubtful, separator)
             if separator == ",":  # where points between thousands are too odd to watch for
                 reader.may_reach_thousands = False
             elif reader.is_guessed:
@@ -86,7 +91,7 @@ def choose_reader(cells: Sequence[str], stated: Notation, needs_numbers: bool) -
         if not needs_numbers and _are_categories(cells, reader):
             numbers = "Column {} holds numbers as text, so it counts as categories."
             return CellReader("text", stated, remarks={numbers: None})
-        _settle_decimal(reader, cells, points_are_doubtful=False)
+        _settle_decimal(reader, cells)
         reader.remarks["The text in {} was read as numbers. To keep it as text, give text=."] = None
     return reader if reader.kind != "text" else CellReader("text", stated)
 
@@ -106,11 +111,15 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
     distinct = set(cells) - {""}
     others = set(numerals.others_than(numerals.is_decimal_numeral, distinct))
     numbers, text = distinct - others, "\n".join(distinct)
+    if others and all(map(numerals.is_grade, distinct)):
+        return True
     if any(map(is_value, others)) or reader.stated.decimal == "," and "." in text:
         return False
     if numerals.has_leading_zero(text):
         return True
-    marks = set(filter(is_missing, others)) | distinct.intersection(reader.stated.missing or ())
+    # None may be the first step of a scale, since a frame has its own nulls.
+    marks = {cell for cell in others if is_missing(cell) and cell.lower() != "none"}
+    marks |= distinct.intersection(reader.stated.missing or ())
     if not all(map(has_letters, others - marks)) or marks and not others - marks:
         return False
     if not any("." in number for number in numbers):
@@ -134,7 +143,7 @@ def _is_scale(values: set[str], words: set[str]) -> bool:
 def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False) -> CellReader:
     kept = stated._replace(decimal=None, date_format=None)
     if stated.is_verbatim:
-        return CellReader("text", kept)
+        return _text_reader(set(cells), kept)
     unusual = set(numerals.others_than(numerals.is_plain_number, cells))
     marks = {cell for cell in unusual if is_missing(cell, stated.missing)}
     left_out = marks.union(stated.missing or ())
@@ -161,9 +170,15 @@ def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False)
         return reader
     if all(value.lower() in BOOLEANS for value in values):
         return CellReader("boolean", kept, marks_met=marks)
-    reader = CellReader("text", kept)
-    if "NA" in marks and stated.missing is None and all(map(is_two_capitals, words)):
-        reader.remarks[NA_NOTE] = None
+    return _text_reader(words | marks, kept)
+
+
+def _text_reader(words: set[str], stated: Notation) -> CellReader:
+    reader = CellReader("text", stated)
+    if "NA" in words and stated.missing is None:
+        others = set(filterfalse(is_missing, words))
+        if others and all(map(is_two_capitals, others)):
+            reader.remarks[NA_NOTE] = None
     return reader
 
 
@@ -199,15 +214,20 @@ def _number_reader(
     return reader
 
 
-def _settle_decimal(reader: CellReader, cells: Sequence[str], points_are_doubtful: bool) -> None:
+def _settle_decimal(
+    reader: CellReader,
+    cells: Sequence[str],
+    points_are_doubtful: bool = False,
+    separator: str | None = None,
+) -> None:
     if reader.decimal == "." and reader.is_plain:
         return
     text = "\n".join(cells)
     if reader.decimal is None:
-        if points_are_doubtful or numerals.points_may_group(text):
+        if points_are_doubtful or numerals.points_may_group(text, separator):
             reader.doubtful_marks = ".,"
         elif "." in text and not re.search(",[0-9]{3}", text):
-            reader.decimal, reader.is_guessed = ".", True
+            reader.decimal, reader.is_guessed, reader.may_reach_thousands = ".", True, True
         else:
             reader.may_reach_thousands = numerals.are_hundreds(text)
     for mark, decimal, note in _MARK_NOTES:
@@ -221,7 +241,14 @@ def _resists(cells: Sequence[str], shared: str, separator: str | None) -> bool:
         return False
     if shared == ",":
         return separator == ","
-    return numerals.points_may_group(text) and bool(re.search(r"\.[0-9]{2}0", text))
+    return numerals.points_may_group(text, separator) and bool(re.search(r"\.[0-9]{2}0", text))
+
+
+def _may_be_codes(cells: Sequence[str], separator: str | None) -> bool:
+    """Whether points may separate the parts of a code, as in 10.11, and so show nothing."""
+    if separator == ";":
+        return not _NO_CODE.search("\n".join(cells))
+    return bool(numerals.has_leading_zero("\n".join(cells[:_ROWS_FOR_ZEROS])))
 
 
 def _is_plain_fraction(cell: str) -> bool:

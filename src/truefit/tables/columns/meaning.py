@@ -19,6 +19,9 @@ def as_meant(values: Values, kind: Kind, notation: Notation, is_label: bool) -> 
             values = without_blanks(values)
         elif is_label:
             values = _without_words_for_missing(values.cast(pl.String), notation)
+        elif notation.codes:
+            codes = dict(notation.codes)
+            values = plain(values.cast(pl.String).replace_strict(codes, return_dtype=pl.Float64))
         else:
             values = plain(_parsed(values.cast(pl.String), kind, notation))
     return without_marks(values, notation.missing) if notation.missing else values

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from truefit.base.errors import DataError, listed
 from truefit.sources.objects import Kind
@@ -18,11 +18,15 @@ class Notation(NamedTuple):
     levels: tuple[str, ...] = ()  # usual marks, such as NA or None, that are levels here
     decimal: str | None = None
     doubts_points: bool = False  # as in 1.060 beside 920
+    # All like 920, or all like 1.060. Each is clear alone, and in doubt beside the other.
+    thousands_sign: Literal["hundreds", "points"] | None = None
     symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
     date_format: str | None = None
     rival_formats: tuple[str, ...] = ()  # that fit as well, in another order
-    is_inferred: bool = False  # the decimal mark or format, so another file must show its own
+    has_mixed_dates: bool = False  # parts show different formats, so they settle no other's
+    is_inferred: bool = False  # the decimal mark or format, so another file may show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
+    codes: tuple[tuple[str, float], ...] = ()  # the number behind each label of a statistical file
     is_empty: bool = False  # as far as was seen, so that it shows nothing
     is_verbatim: bool = False  # named by the option `text`
     is_index: bool = False  # a pandas index, stored as a column
@@ -40,16 +44,27 @@ class Notation(NamedTuple):
         years = self.years or later.years
         if self.years and later.years:
             years = max(self.years[0], later.years[0]), min(self.years[1], later.years[1])
+        dated = min(self, later, key=lambda part: (not part.date_format, bool(part.rival_formats)))
+        shown = {self.shown_format, later.shown_format} - {None}
         return self._replace(
             missing=later.missing if self.missing is None else self.missing,
             decimal="," if later.decimal == "," else self.decimal or later.decimal,
             symbols=tuple(sorted(symbols)) if any(symbols) else (),
             is_inferred=self.is_inferred or later.is_inferred,
-            date_format=self.date_format or later.date_format,
+            thousands_sign=self.thousands_sign or later.thousands_sign,
+            date_format=dated.date_format,
+            rival_formats=dated.rival_formats,
+            has_mixed_dates=len(shown) > 1 or self.has_mixed_dates or later.has_mixed_dates,
+            codes=self.codes if self.codes == later.codes else (),
             years=years,
             levels=tuple(sorted({*self.levels, *later.levels})),
             is_index=self.is_index or later.is_index,
         )
+
+    @property
+    def shown_format(self) -> str | None:
+        """The format of the dates, unless their order is in doubt."""
+        return None if self.rival_formats or self.has_mixed_dates else self.date_format
 
     def overridden(self, own: "Notation") -> "Notation":
         """A fit's notation, for new data that has its `own`."""
@@ -58,11 +73,12 @@ class Notation(NamedTuple):
             decimal=own.decimal or self.decimal,
             date_format=own.date_format or self.date_format,
             rival_formats=own.rival_formats if own.date_format else self.rival_formats,
+            codes=own.codes,
         )
 
 
 # What pandas calls an index that it has saved, when another program or call has read it back.
-_is_index_name = re.compile(r"Unnamed: 0|__index_level_\d+__").fullmatch
+_is_index_name = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__").fullmatch
 PLAIN = Notation()
 Notations = Mapping[str, Notation]  # by column. One that is absent is PLAIN.
 

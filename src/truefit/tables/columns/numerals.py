@@ -59,7 +59,11 @@ _AMOUNT = "|".join(
     ]
 )
 is_amount = re.compile(_AMOUNT).fullmatch
-BRACKETS_NOTE = "Numbers in brackets in {} were read as negative."
+is_grade = re.compile("[0-9][-+]?").fullmatch
+NEGATIVE_NOTES = {
+    ")": "Numbers in brackets in {} were read as negative.",
+    "-": "Numbers that end in a minus in {} were read as negative.",
+}
 _AMBIGUOUS = (
     "is ambiguous, as its mark may stand before decimals or between thousands. "
     f"Give {spelt('decimal', ',')} or {spelt('decimal', '.')}."
@@ -93,7 +97,9 @@ def notes_on_amounts(amounts: Collection[str], symbol: str) -> Iterator[str]:
     elif symbol:
         yield f"Amounts in {{}} were read without their {symbol!r}."
     if any("(" in in_ascii(amount) for amount in amounts):
-        yield BRACKETS_NOTE
+        yield NEGATIVE_NOTES[")"]
+    if any(re.search("[0-9]-", amount) for amount in amounts):
+        yield NEGATIVE_NOTES["-"]
 
 
 def bare(cells: pl.Series, symbol: str) -> pl.Series:
@@ -118,7 +124,7 @@ def has_thousands_commas(symbol: str, numbers: Collection[str]) -> bool:
     return symbol in ("$", "US$", "£", "¥", "₹") and "," in "".join(numbers)
 
 
-def points_may_group(text: str) -> bool:
+def points_may_group(text: str, separator: str | None) -> bool:
     """Of lines whose points all stand before three digits: whether others are like 920.
 
     Beside 1.060, whole numbers would be written 920.000 if the point were a decimal one.
@@ -126,8 +132,14 @@ def points_may_group(text: str) -> bool:
     if "." not in text or not re.search(r"[0-9]\.[0-9]{3}", text):
         return False
     wholes = re.findall(r"(?m)^[^0-9\n]*([1-9][0-9]*)[^0-9.,\n]*$", text)
-    digits = max(map(len, wholes), default=0)
-    return digits in (2, 3) or digits == 1 and bool(re.search(r"\.[0-9]{2}0", text))
+    if not wholes or max(map(len, wholes)) > 3:
+        return False
+    if re.search(r"\.[0-9]{2}0", text):
+        return True
+    if separator != ",":
+        return max(map(len, wholes)) > 1
+    # Beside commas as separators it takes more: whole numbers that would dwarf the rest.
+    return max(map(int, wholes)) > 50 * max(map(int, re.findall(r"([0-9]+)\.", text)))
 
 
 def are_hundreds(text: str) -> bool:
@@ -197,6 +209,15 @@ def respell(cells: pl.Series, decimal: str) -> pl.Series:
     respelt = cell.str.replace_many(marks)
     valid = cell.str.contains(f"^(?:{_PATTERNS[decimal]})$")
     return cells.to_frame().select(pl.when(valid).then(respelt)).to_series()
+
+
+def refuse_grades(cells: pl.Series) -> None:
+    """Stop at 2- among single digits, which is more often a school's grade than a debit."""
+    rows = cells.str.ends_with("-").arg_true()
+    if len(rows) and not cells.str.contains("[0-9].*[0-9]").any():
+        for row in rows.filter(cells.gather(rows).str.contains("^[0-9]-$")).head(1):
+            advice = "For grades, use factor(...). For negative numbers, put the minus first."
+            raise StrayValue(row, cells[row], f"may be a grade or a negative number. {advice}")
 
 
 def refuse_ambiguous(cells: pl.Series, marks: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from truefit.base.errors import DataError, listed
+from truefit.tables.columns.notation import PLAIN
 from truefit.tables.failures import reading
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.stored import StoredTable
@@ -65,7 +66,17 @@ class ReadstatTable(StoredTable):
         }
         self._levels = self._survey()
         dtypes = self._dtypes | {name: pl.Enum(x.values()) for name, x in self._levels.items()}
-        super().__init__(pl.LazyFrame(schema=dtypes), file.name, options)
+        # pandas writes its index first, as whole numbers with no label.
+        first_column = about.column_names[0], about.column_labels[0]
+        has_index = first_column == ("index", None) and self._dtypes["index"].is_integer()
+        index = ["index"] if has_index else []
+        super().__init__(pl.LazyFrame(schema=dtypes), file.name, options, index)
+        self.notations = {**self.notations} | {
+            name: self.notations.get(name, PLAIN)._replace(
+                codes=tuple((label, float(code)) for code, label in levels.items())
+            )
+            for name, levels in self._levels.items()
+        }
 
     def length(self) -> int:
         return min(self._length or 0, self._options.rows or self._length or 0)

@@ -26,6 +26,8 @@ class StackedTable(Table):
         self.kinds = self._schema.kinds
         self.notations = merged_notations(part.notations for part in parts)
         self.name, self.notes = parts[0].name if len(parts) == 1 else "the files", []
+        if len(parts) > 1:
+            self.follow(self.notations)
         self._gather_notes()
 
     def _gather_notes(self) -> None:
