@@ -92,9 +92,11 @@ def _notation_record(notation: Notation) -> dict[str, Any]:
         "levels": notation.levels,
         "decimal": notation.decimal,
         "has_ambiguous_points": notation.doubts_points,
+        "thousands_sign": notation.thousands_sign,
         "symbols": notation.symbols,
         "date_format": notation.date_format,
         "other_date_formats": notation.rival_formats,
+        "has_mixed_dates": notation.has_mixed_dates,
         "is_inferred": notation.is_inferred,
         "years": notation.years,
         "is_empty": notation.is_empty,
@@ -112,6 +114,9 @@ def _read_notation(fields: Fields) -> Notation:
     def flag(key: str) -> bool:
         return fields.has(key) and fields.flag(key)
 
+    def choice(key: str, *allowed: str) -> Any:
+        return fields.choice(key, allowed) if fields.has(key) else None
+
     years = None
     if fields.has("years"):
         years = tuple(fields.integers("years", 1, 9999).tolist())
@@ -119,11 +124,13 @@ def _read_notation(fields: Fields) -> Notation:
     return Notation(
         missing=labels("missing") if fields.has("missing") else None,
         levels=labels("levels"),
-        decimal=fields.choice("decimal", (".", ",")) if fields.has("decimal") else None,
+        decimal=choice("decimal", ".", ","),
         doubts_points=flag("has_ambiguous_points"),
+        thousands_sign=choice("thousands_sign", "hundreds", "points"),
         symbols=labels("symbols"),
         date_format=fields.value("date_format", str, None),
         rival_formats=labels("other_date_formats"),
+        has_mixed_dates=flag("has_mixed_dates"),
         is_inferred=flag("is_inferred"),
         years=years,
         is_empty=flag("is_empty"),

@@ -16,7 +16,7 @@ def as_meant(values: Values, kind: Kind, notation: Notation, is_label: bool) -> 
     if isinstance(values, pl.Series) and kind_of(values.dtype) == "text":
         values = values.alias("")  # Polars takes names such as "*" for patterns
         if kind not in ("number", "boolean", "date"):
-            values = without_blanks(values)
+            values = values if "" in notation.levels else without_blanks(values)
         elif is_label:
             values = _without_words_for_missing(values.cast(pl.String), notation)
         elif notation.codes:
