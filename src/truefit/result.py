@@ -1,39 +1,53 @@
-"""`Fit`: what every call returns."""
+"""`Fit`: what every call returns. It documents a `FittedModel`, and works nothing out itself."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from truefit.backends.selection import backend_for
+from truefit.base.errors import Error
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
-from truefit.inference.estimability import Estimability
+from truefit.inference import prediction
+from truefit.inference.f_tests import FTest
 from truefit.inference.fitted import FittedModel, read_only
-from truefit.inference.prediction import over_rows
+from truefit.inference.intervals import IntervalKind, intervals
 from truefit.model.design import Design
 from truefit.model.solution import Solution
+from truefit.views import slips
+from truefit.views.plot_kinds import PlotKind
+from truefit.views.text import Summary, counted
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-    from truefit.inference.covariance import FTest
     from truefit.inference.meat import Meat
-    from truefit.views.summary import Summary
 
 _reads_tables = fork_safe(lambda fit: fit.formula is not None)
 
 
 class Fit:
-    """A fitted linear model. It is immutable and holds no rows.
+    """A fitted linear model, from `fit`, `lm`, `load` and the like. It is immutable.
 
-    Methods on rows take `data` as it was given to the fit: a table for `lm`, or `X, y` for `fit`
-    (`X` alone to predict). Their keywords go to the reader: the file options of `lm`, or
-    `weights` and `frequencies` for arrays.
+    It holds no rows, so methods on rows take the data again: a table after `lm`, or `X, y` after
+    `fit` (`X` alone to predict). Named columns are matched by name. There is a result for every
+    row of the input, with NaN where a formula finds a value missing.
+
+    The statistics follow R's. What the data do not determine is NaN, and `summary` says why.
+
+    Examples:
+        >>> fit = truefit.lm("price ~ area + rooms", "examples/houses.csv")
+        >>> fit.names
+        ['Intercept', 'area', 'rooms']
+        >>> fit.params.round(2), round(fit.r2, 3)
+        (array([61.51,  2.83,  3.98]), 0.874)
     """
 
     record: FittedModel
+    """What truefit's own layers work with. It and its parts may change in any release."""
 
     def __init__(self, record: FittedModel) -> None:
         vars(self)["record"] = record
@@ -42,6 +56,13 @@ class Fit:
         raise AttributeError("A Fit cannot be changed.")
 
     __delattr__ = __setattr__
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or name in vars(Fit):  # a property's own error must stand
+                return object.__getattribute__(self, name)
+            raise slips.no_attribute(name, dir(Fit))
 
     def __getstate__(self) -> dict[str, Any]:
         from truefit.storage.pickles import fit_state
@@ -54,27 +75,10 @@ class Fit:
         vars(self)["record"] = restore_fit(state)
 
     def __repr__(self) -> str:
-        count = len(self.params)
         return (
-            f"<Fit of {self.design.response!r}: {count:,} parameter{'s' * (count != 1)}, "
-            f"{self.nobs:,} observations, r2 {self.r2:.4g}, solver {self.solver!r}>"
+            f"<Fit of {self.design.response!r}: {counted(len(self.params), 'parameter')}, "
+            f"{counted(self.nobs, 'observation')}, r2 {self.r2:.4g}, solver {self.solver!r}>"
         )
-
-    @property
-    def design(self) -> Design:
-        return self.record.design
-
-    @property
-    def solution(self) -> Solution:
-        return self.record.solution
-
-    @property
-    def meat(self) -> "Meat | None":
-        return self.record.meat
-
-    @property
-    def dropped(self) -> Dropped:
-        return self.record.dropped
 
     # Estimates
 
@@ -85,260 +89,540 @@ class Fit:
 
     @property
     def names(self) -> list[str]:
+        """The name of each of `params`, such as "Intercept", "area" or "district[hills]"."""
         return self.record.names
 
     @property
     def intercept(self) -> float:
-        """0 for a model without one."""
+        """The constant term, or 0 for a model without one."""
         return self.record.intercept
 
     @property
     def slopes(self) -> np.ndarray:
+        """`params` without the intercept: a coefficient for each predictor."""
         return self.record.slopes
 
-    @property
-    def formula(self) -> str | None:
-        return self.design.formula
-
-    # Inference, lined up with `params`
+    # Inference
 
     @property
     def has_inference(self) -> bool:
-        """False for ridge, positive and descent fits, which have no standard errors or tests."""
+        """Whether there are standard errors and tests.
+
+        Only the direct solver gives them, and not with `ridge` or `positive`. Asking any other
+        fit for them raises an `Error` that says why, and that is also an `AttributeError`.
+        """
         return self.record.has_inference
 
     @property
     def cov(self) -> str:
-        """The kind of standard errors: "classical", "HC0" to "HC3", or "cluster"."""
+        """The kind of standard errors: "classical", "HC0" to "HC3", or "cluster".
+
+        Tests and intervals follow it. For the covariance matrix, see `vcov`.
+        """
         return self.record.cov
 
     @property
     def se(self) -> np.ndarray:
+        """The standard error of each of `params`. Needs `has_inference`."""
         return self.record.se
 
     @property
     def t(self) -> np.ndarray:
+        """Each of `params` over its standard error. Needs `has_inference`."""
         return self.record.t
 
     @property
     def p(self) -> np.ndarray:
+        """For each of `params`, the two-sided p-value that it is zero. Needs `has_inference`."""
         return self.record.p
 
     @property
     def vcov(self) -> np.ndarray:
+        """The covariance matrix of `params`. Needs `has_inference`."""
         return self.record.vcov
 
+    @property
+    def f(self) -> FTest:
+        """The F test that every slope is zero. Needs `has_inference`."""
+        return self.record.f
+
     def conf_int(self, level: float = 0.95) -> np.ndarray:
-        """Lower and upper limits, one row for each parameter."""
+        """Confidence intervals for `params`, from the t distribution.
+
+        Args:
+            level: The confidence, from 0.5 up to 1. It is 1 - alpha.
+
+        Returns:
+            A row for each parameter, with its lower and upper limits.
+
+        Raises:
+            Error: For a level out of range, or without `has_inference`.
+
+        Examples:
+            >>> truefit.lm("price ~ area", "examples/houses.csv").conf_int(0.9).round(2)
+            array([[38.97, 80.01],
+                   [ 2.81,  3.16]])
+        """
         return self.record.conf_int(level)
 
     def table(self, level: float = 0.95) -> "pl.DataFrame":
-        """Columns `name`, `estimate`, `se`, `t`, `p`, `lower` and `upper`."""
+        """The coefficients and their tests, as a Polars frame.
+
+        Args:
+            level: The confidence of the intervals, as in `conf_int`.
+
+        Returns:
+            A row for each parameter, with `name`, `estimate`, `se`, `t`, `p`, `lower` and `upper`.
+
+        Raises:
+            Error: For a level out of range, or without `has_inference`.
+
+        Examples:
+            >>> table = truefit.lm("price ~ area + age", "examples/houses.csv").table()
+            >>> table.filter(table["estimate"] < 0)["name"].to_list()
+            ['age']
+        """
         import polars as pl
 
         lower, upper = self.conf_int(level).T
         columns = {"estimate": self.params, "se": self.se, "t": self.t, "p": self.p}
         return pl.DataFrame({"name": self.names, **columns, "lower": lower, "upper": upper})
 
-    def test(self, hypotheses: Any) -> "FTest":
-        """The F test of linear hypotheses: "a = b", "a + 2*b = 1, c = 0", or a list of such."""
+    def test(self, hypotheses: str | Sequence[str]) -> FTest:
+        """Test linear hypotheses on the parameters, jointly.
+
+        Args:
+            hypotheses: Such as "a = b" or "a + 2*b = 1, c = 0", or a list of such, in terms of
+                `names`. A bare name is tested against 0. Nothing in the text is run.
+
+        Returns:
+            The F test, whose value is NaN if the data do not determine it.
+
+        Raises:
+            FormulaError: For an unknown name, or a hypothesis that is not linear.
+            Error: If the hypotheses repeat or contradict one another, or without `has_inference`.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + rooms + age", "examples/houses.csv")
+            >>> result = fit.test("area = 3, rooms = 0")
+            >>> round(result.value, 2), result.df1
+            (0.48, 2)
+        """
         from truefit.inference.hypotheses import test_hypotheses
 
-        return test_hypotheses(self, hypotheses)
+        return test_hypotheses(self.record, hypotheses)
+
+    def f_test(self, smaller_fit: "Fit") -> FTest:
+        """Test this fit against one that is nested in it.
+
+        Args:
+            smaller_fit: A fit with fewer parameters, on the same rows and with the same weights.
+
+        Returns:
+            The F test that the extra parameters are zero. Under robust errors it is a Wald test.
+
+        Raises:
+            Error: If the fits are not nested or not on the same rows, or without `has_inference`.
+
+        Examples:
+            >>> larger = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> result = larger.f_test(truefit.lm("price ~ area", "examples/houses.csv"))
+            >>> round(result.value, 2), result.df1
+            (127.26, 2)
+        """
+        from truefit.inference.nested import compare_nested
+
+        if not isinstance(smaller_fit, Fit):
+            raise Error("f_test takes the smaller Fit. For a hypothesis such as 'a = b', use test.")
+        return compare_nested(self.record, smaller_fit.record)
+
+    def anova(self) -> "pl.DataFrame":
+        """The analysis of variance.
+
+        Under classical errors it is sequential (type I). Under robust or clustered errors each
+        term has a Wald test in the full model (type II), which a further column, `test`, says.
+
+        Returns:
+            A Polars frame with `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`. It has a row for
+            each term that is not wholly aliased, and one for the residuals.
+
+        Raises:
+            Error: Without `has_inference`.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> fit.anova().select("term", "df").rows()
+            [('area', 1), ('district', 2), ('Residuals', 116)]
+        """
+        from truefit.inference.anova import analysis_of_variance
+
+        return analysis_of_variance(self.record)
+
+    def vif(self) -> dict[str, float]:
+        """How much the other terms inflate each term's variance.
+
+        Returns:
+            Fox and Monette's generalised variance inflation factor, by term and about the means.
+            It is infinite for a term in an exact relation with others, and NaN for a constant.
+
+        Raises:
+            Error: Unless the fit is by the direct solver.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + rooms + age", "examples/houses.csv")
+            >>> {term: round(factor, 1) for term, factor in fit.vif().items()}
+            {'area': 6.3, 'rooms': 6.3, 'age': 1.0}
+        """
+        from truefit.inference.inflation import variance_inflation
+
+        return variance_inflation(self.record)
 
     # The whole model
 
     @property
     def nobs(self) -> int:
+        """The number of observations: complete rows with a weight, each times its frequency."""
         return self.record.nobs
 
     @property
     def rank(self) -> int | None:
-        """Parameters that the data determine. None for ridge and descent fits."""
+        """How many parameters the data determine. None under ridge, or after iteration."""
         return self.solution.rank
 
     @property
     def df_resid(self) -> Any:
-        """An int; under ridge a float, from the effective parameters; after descent, None."""
+        """The residual degrees of freedom, `nobs` - `rank`.
+
+        Under ridge it is a float, from the effective parameters. After iteration it is None, and
+        `sigma`, `adj_r2`, `aic` and `bic` are NaN.
+        """
         return self.record.df_resid
 
     @property
     def sigma(self) -> float:
+        """The residual standard error: the root of Σ w·residual² / `df_resid`."""
         return self.record.sigma
 
     @property
     def r2(self) -> float:
-        """About the weighted mean, or about zero in a model without an intercept."""
+        """R², about the weighted mean, or about zero in a model without an intercept."""
         return self.record.r2
 
     @property
     def adj_r2(self) -> float:
+        """R², adjusted for the number of parameters."""
         return self.record.adj_r2
 
     @property
-    def f(self) -> "FTest":
-        """The test that every slope is zero."""
-        return self.record.f
-
-    @property
     def loglik(self) -> float:
+        """The log-likelihood, under normal errors."""
         return self.record.loglik
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. As in R, `sigma` counts as a parameter."""
         return self.record.aic
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion. As in R, `sigma` counts as a parameter."""
         return self.record.bic
 
     @property
     def loss(self) -> float:
-        """(Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w)"""
+        """What the solver minimised: (Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w)."""
         return self.solution.sums.loss
-
-    def vif(self) -> dict[str, float]:
-        """Each term's generalised variance inflation factor."""
-        from truefit.inference.inflation import variance_inflation
-
-        return variance_inflation(self)
-
-    def anova(self) -> "pl.DataFrame":
-        """The analysis of variance, with columns `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`.
-
-        Under classical errors it is sequential (type I). Under robust or clustered errors each
-        term has a Wald test in the full model (type II), which a column `test` says.
-        """
-        from truefit.inference.anova import analysis_of_variance
-
-        return analysis_of_variance(self)
-
-    def f_test(self, smaller_fit: "Fit") -> "FTest":
-        """Test this fit against one nested in it, on the same rows."""
-        from truefit.inference.nested import compare_nested
-
-        return compare_nested(self, smaller_fit)
 
     # What happened
 
     @property
+    def formula(self) -> str | None:
+        """The formula, with any `.` written out. None for a fit on arrays."""
+        return self.design.formula
+
+    @property
     def solver(self) -> str:
+        """The solver that was used, such as "direct", "iterative" or "sgd". Never "auto"."""
         return self.solution.solver
 
     @property
     def ridge(self) -> float:
+        """The penalty on ‖slopes‖² that was given, or that `ridge="auto"` chose."""
         return self.solution.ridge
 
     @property
     def condition(self) -> float:
-        """Of the kept columns, after centring and scaling. NaN after descent."""
+        """The condition number of the kept columns, centred and scaled.
+
+        It is NaN unless the fit is by the direct solver.
+        """
         return self.record.condition
 
     @property
     def digits(self) -> float:
-        """A cautious estimate of the slopes' correct digits."""
+        """A cautious estimate of the slopes' correct digits, or NaN if there is none."""
         return self.record.digits
 
     @property
     def aliased(self) -> list[str]:
+        """The names of the predictors that other columns reproduce."""
         return self.record.aliased
 
     @property
     def n_dropped(self) -> int:
+        """How many rows `lm` left out for a missing value."""
         return self.dropped.total
 
     @property
     def converged(self) -> bool:
+        """False if descent or the iterative solver stopped short of its tolerance."""
         return self.solution.converged
 
     @property
     def history(self) -> np.ndarray:
-        """The loss on all rows after each epoch. Empty for a direct fit."""
+        """The loss on all rows after each epoch or iteration. Empty for a direct fit."""
         return read_only(self.solution.history)
 
     @property
     def path(self) -> np.ndarray | None:
-        """The parameters as descent moved them, if it was asked to keep them."""
+        """Rows of `params` as descent moved them, under `keep_path`. Otherwise None."""
         return None if self.solution.path is None else read_only(self.solution.path)
 
     @property
     def step_losses(self) -> np.ndarray | None:
-        """The loss after each step of descent, if it was asked to keep them."""
+        """The loss after each step of descent, under `keep_step_losses`. Otherwise None."""
         return None if self.solution.step_losses is None else read_only(self.solution.step_losses)
 
-    # On rows. Each gives a result for every row of the input, with NaN for an incomplete one.
+    # On rows
 
     @_reads_tables
     def predict(self, data: Any, **options: Any) -> Any:
-        """Fitted values, on the scale of the formula's left side.
+        """Predict the response, on the scale of the formula's left side.
 
-        Where aliased columns were dropped, a row that breaks their relation has no determined
-        prediction. It gets NaN, and the call gives one `CollinearityWarning`.
+        Args:
+            data: A table after `lm`, or `X` after `fit`. It need not have the response.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            A value for each row, as a NumPy array. Data on Dask or a GPU gives a result there.
+
+        Raises:
+            DataError: If a column is absent, or holds a level or a value that cannot be used.
+
+        Warns:
+            CollinearityWarning: If aliased columns were dropped and a row breaks their relation.
+                The data do not determine that row's prediction, so it is NaN.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> fit.predict({"area": [80, 120], "district": ["hills", "harbour"]}).round(1)
+            array([242.5, 430.7])
         """
+        slips.check_keywords("predict", options)
         return backend_for(data).predict(self.design, self.solution, data, options)
 
     @_reads_tables
     def predict_interval(
         self,
         data: Any,
-        kind: str = "prediction",
+        kind: IntervalKind = "prediction",
         level: float = 0.95,
         *,
         weights: Any = None,
         **options: Any,
     ) -> np.ndarray:
-        """Lower and upper limits for a new observation, or ("confidence") for its mean.
+        """Intervals for new observations, or for their means.
 
-        An observation of weight w has variance σ²/w. `weights` is a number, one for each row, or
-        a column's name. A weighted formula fit takes its own weights' column if `data` has it.
-        A weighted fit raises `DataError` for a prediction interval with no weights.
+        Args:
+            data: As in `predict`.
+            kind: "prediction" for a new observation, or "confidence" for its mean.
+            level: As in `conf_int`.
+            weights: A number, one for each row, or a column's name. An observation of weight w
+                has variance σ²/w. After a weighted `lm`, the default is the fit's own column.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            The lower and upper limits for each row.
+
+        Raises:
+            DataError: As in `predict`, or for a weighted fit's prediction interval with no weights.
+            Error: For an unknown kind, a level out of range, or without `has_inference`.
+
+        Warns:
+            CollinearityWarning: If the data do not determine a row's interval, which is then NaN.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area", "examples/houses.csv")
+            >>> fit.predict_interval({"area": [80]}).round(1)
+            array([[200.4, 396. ]])
+            >>> fit.predict_interval({"area": [80]}, "confidence").round(1)
+            array([[287.3, 309.1]])
         """
-        from truefit.inference.intervals import interval_function, read_new_rows
-
-        function = interval_function(self, kind, level)
-        blocks = read_new_rows(self.design, data, kind, weights, **options)
-        return over_rows(
-            blocks, function, Estimability.of_intervals(self.solution), "interval", (0, 2)
-        )
+        slips.check_keywords("predict_interval", options)
+        return intervals(self.record, data, kind, level, weights, options)
 
     @_reads_tables
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
-        """Observed minus fitted values."""
-        blocks = self.design.read(data, observed=True, **options)
-        check = Estimability.of_predictions(self.solution)
-        return over_rows(blocks, self.solution.line.residuals, check, "residual")
+        """Observed minus fitted values.
+
+        Args:
+            *data: A table after `lm`, or `X, y` after `fit`. Any rows will do.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            A residual for each row, not weighted.
+
+        Raises:
+            DataError: As in `predict`.
+            Error: Without the data.
+
+        Examples:
+            >>> x, y = [1, 2, 3, 4], [2, 5, 5, 8]
+            >>> truefit.fit(x, y).residuals(x, y).round(1)
+            array([-0.3,  0.9, -0.9,  0.3])
+        """
+        slips.check_keywords("residuals", options)
+        slips.check_data("residuals", self.design, data)
+        return prediction.residuals(self.record, data, options)
 
     @_reads_tables
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
-        """Columns `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and `rstudent`."""
+        """What each row does to the fit, by R's definitions.
+
+        Args:
+            *data: The fit's own rows: a table after `lm`, or `X, y` after `fit`.
+            **options: For the reader: the file options of `lm`, or the `weights` and
+                `frequencies` that arrays were fitted with.
+
+        Returns:
+            A Polars frame with `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and
+            `rstudent` for each row. Without `has_inference`, the last four are NaN.
+
+        Raises:
+            DataError: As in `predict`, or if a weighted fit's arrays come without their weights.
+            Error: Without the data.
+
+        Examples:
+            >>> x, y = [1, 2, 3, 4], [2, 5, 5, 8]
+            >>> truefit.fit(x, y).diagnostics(x, y)["leverage"].round(2).to_list()
+            [0.7, 0.3, 0.3, 0.7]
+        """
         from truefit.inference.influence import diagnostics
 
-        return diagnostics(self, data, options)
+        slips.check_keywords("diagnostics", options)
+        slips.check_data("diagnostics", self.design, data)
+        return diagnostics(self.record, data, options)
 
     # Output
 
-    def summary(self) -> "Summary":
-        """The coefficient table and statistics: text, which a notebook shows as a table."""
-        from truefit.views.summary import summarise_fit
+    def summary(self) -> Summary:
+        """The coefficient table, the model's statistics, and notes on what happened to the data.
 
-        return summarise_fit(self)
+        Returns:
+            Text to print, which a notebook shows as a table.
+
+        Examples:
+            >>> print(truefit.fit([1, 2, 3, 4, 5, 6], [2, 4, 7, 9, 10, 11]).summary())
+            Least squares: y on 1 predictor
+            ...
+            R-squared: 0.960591, adjusted 0.950739
+            ...
+        """
+        from truefit.views.summary import fit_summary
+
+        return fit_summary(self.record)
 
     @_reads_tables
-    def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
-        """A Matplotlib figure of the fit, its loss or its residuals."""
-        from truefit.views.plots import plot_fit
+    def plot(self, *data: Any, kind: PlotKind = "auto", **options: Any) -> "Figure":
+        """Draw the fit, its residuals or its descent.
 
-        return plot_fit(self, data, kind, **options)
+        Args:
+            *data: A table after `lm`, or `X, y` after `fit`. "coefficients" and "loss" need none.
+            kind: The fit with its data is "line", "plane", "rows" or "observed". Its estimates
+                are "coefficients". Its residuals are "residuals", "qq", "scale_location",
+                "leverage", or all four as "diagnostics". Descent is "loss", "path" or "rates".
+                "auto" picks one of the first three, or "loss" for a descent without data.
+            **options: For the reader, as in `diagnostics`.
+
+        Returns:
+            A Matplotlib figure, made without pyplot. A notebook shows it.
+
+        Raises:
+            DataError: If the data cannot be read as the fit's was, or have no complete row.
+            Error: For a kind that does not suit the fit, or without data that the kind needs.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area", "examples/houses.csv")
+            >>> fit.plot("examples/houses.csv", kind="qq").savefig("qq.png")
+        """
+        from truefit.views.plots.kinds import draw
+        from truefit.views.plots.subject import Subject
+
+        return draw(Subject.of(self.record, data, options), kind)
 
     @_reads_tables
     def report(self, *data: Any, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
-        """One self-contained HTML page on the fit, which is also written to `path` if given."""
+        """Make one self-contained HTML page, with the statistics, residual plots and checks.
+
+        Args:
+            *data: The fit's own rows: a table after `lm`, or `X, y` after `fit`.
+            path: A file to write the page to.
+            **options: For the reader, as in `diagnostics`.
+
+        Returns:
+            The page.
+
+        Raises:
+            DataError: As in `plot`.
+            Error: Without the data, or if `path` is the data's own file.
+            OSError: If the file cannot be written.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area", "examples/houses.csv")
+            >>> page = fit.report("examples/houses.csv", path="report.html")
+        """
         from truefit.views.report import write_report
 
-        return write_report(self, data, path, **options)
+        slips.check_keywords("report", options)
+        slips.check_data("report", self.design, data)
+        return write_report(self.record, data, path, options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `truefit.load`."""
+        """Write the model as JSON, for `truefit.load`.
+
+        Args:
+            path: The file. A failure leaves any older one as it was.
+
+        Raises:
+            OSError: If the file cannot be written.
+
+        Examples:
+            >>> truefit.lm("price ~ area", "examples/houses.csv").save("model.json")
+            >>> truefit.load("model.json").formula
+            'price ~ area'
+        """
         from truefit.storage.model_file import write_file
 
         write_file(self.record, path)
+
+    # The parts of `record`
+
+    @property
+    def design(self) -> Design:
+        """Internal: how data becomes the model's columns."""
+        return self.record.design
+
+    @property
+    def solution(self) -> Solution:
+        """Internal: what the solver found."""
+        return self.record.solution
+
+    @property
+    def meat(self) -> "Meat | None":
+        """Internal: the middle of the sandwich estimator, under robust errors."""
+        return self.record.meat
+
+    @property
+    def dropped(self) -> Dropped:
+        """Internal: the rows that were left out, counted by variable."""
+        return self.record.dropped

@@ -154,7 +154,7 @@ def test_the_ways_to_give_a_new_rows_weight(frame):
         assert fit.predict_interval(frame[:1], weights=0).tolist() == [[-np.inf, np.inf]]
         for weights, expected in ("pop", frame["pop"]), (4.0, 4.0):
             write_predictions(
-                fit, open_table(frame), out := io.BytesIO(), "prediction", 0.95, weights
+                fit.record, open_table(frame), out := io.BytesIO(), "prediction", 0.95, weights
             )
             check(pd.read_csv(io.BytesIO(out.getvalue())).to_numpy()[:, 1:], expected)
         for message, weights in [

@@ -153,7 +153,7 @@ def test_dask():
 def test_written_predictions(interval):
     fit, out = quietly(truefit.lm, "y ~ x + z", TABLE), io.BytesIO()
     with one_warning():
-        assert write_predictions(fit, open_table(NEW), out, interval, 0.95) == 0
+        assert write_predictions(fit.record, open_table(NEW), out, interval, 0.95) == 0
     close(pd.read_csv(io.BytesIO(out.getvalue())).mean(axis=1, skipna=False), EXPECTED)
 
 

@@ -13,7 +13,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import truefit
-from truefit.views.plots.kinds import subject_of
+from truefit.views.plots.subject import Subject
 from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 
@@ -45,7 +45,7 @@ class Page(HTMLParser):
 
 def found(x, y, **options):
     """Each finding's text, by its topic."""
-    survey = Survey(subject_of(truefit.fit(x, y, **options), (x, y), {}))
+    survey = Survey(Subject.of(truefit.fit(x, y, **options).record, (x, y), {}))
     return {each.topic: each.text for each in findings(survey)}
 
 
@@ -106,7 +106,7 @@ def test_a_row_of_leverage_one():
 
 
 def test_other_rows_than_the_fits_are_pointed_out():
-    survey = Survey(subject_of(truefit.fit(X, Y), (X[:50], Y[:50]), {}))
+    survey = Survey(Subject.of(truefit.fit(X, Y).record, (X[:50], Y[:50]), {}))
     assert "on 200 observations, but the plots and checks are on 50" in findings(survey)[0].text
 
 

@@ -1,17 +1,17 @@
 """Several solvers on one problem, side by side."""
 
 import importlib.util
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from numba.core import event
 
 from truefit.api.fitting import fit_source
+from truefit.api.keywords import explains_keywords
 from truefit.api.options import RidgeChoice, read_arrays, read_options, read_roles
 from truefit.base.arguments import check_choice
 from truefit.base.errors import DivergenceError, Error, listed
@@ -24,13 +24,16 @@ from truefit.solvers.descent.traces import Trace, trace_of_divergence
 from truefit.solvers.registry import BY_NAME, SolverChoice
 from truefit.sources.arrays import read_responses
 from truefit.sources.memory import array_source
+from truefit.views.comparison import ComparedModels, comparison_summary
+from truefit.views.plain import comparison_as_dict
+from truefit.views.plot_kinds import PlotKind
+from truefit.views.text import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from truefit.views.text import Summary
-
 Result = TypeVar("Result")
+Compared: TypeAlias = SolverChoice | Literal["scikit-learn"]
 
 _PEER = "scikit-learn"
 _QUICK_SECONDS = 1.0
@@ -38,76 +41,116 @@ _QUICK_SECONDS = 1.0
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """What each solver made of one problem. Every dict is by label, in the order run."""
+    """What each solver made of one problem, from `compare`. Dicts are by label, in the order run.
+
+    Attributes:
+        fits: The `Fit` of each solver that finished.
+        seconds: The time to read the rows and solve, without compiling.
+        failures: Why, for each solver that diverged or could not run.
+        exact: The direct solver's fit, whether or not it is among `fits`.
+        diverged: For each that diverged, its `times` in epochs, its `losses` from the start, and
+            its `path` if that was kept.
+    """
 
     fits: dict[str, Fit]
-    seconds: dict[str, float]  # summarising the rows and solving, without compiling
-    failures: dict[str, str]  # why a solver has no fit
-    exact: Fit  # the direct solution, whether or not it is among `fits`
-    diverged: dict[str, Trace]  # how far those among the failures got
+    seconds: dict[str, float]
+    failures: dict[str, str]
+    exact: Fit
+    diverged: dict[str, Trace]
 
     def __repr__(self) -> str:
         failed = f"; {listed(list(self.failures))} failed" if self.failures else ""
         return f"<Comparison of {listed(list(self.fits))}{failed}>"
 
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or name not in vars(Fit):
+                return object.__getattribute__(self, name)
+            raise AttributeError(
+                f"A Comparison has no attribute {name!r}. "
+                f"Each of its fits does: use .fits[label].{name} or .exact.{name}."
+            )
+
+    @property
+    def record(self) -> ComparedModels:
+        """What truefit's own layers work with. It may change in any release."""
+        models = {label: fit.record for label, fit in self.fits.items()}
+        return ComparedModels(models, self.seconds, self.failures, self.exact.record, self.diverged)
+
     @property
     def distances(self) -> dict[str, float]:
         """From the exact slopes, relative to them, with each weighted by its column's spread."""
-        exact = self.exact.solution
-        return {
-            label: 0.0 if fit.solver == "direct" else exact.distance_to(fit.solution.line)
-            for label, fit in self.fits.items()
-        }
+        record = self.record
+        return {label: record.distance(label) for label in self.fits}
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, with None for NaN."""
-        distances = self.distances
-        fits = {
-            label: {
-                "solver": fit.solver,
-                "params": [_plain(value) for value in fit.params],
-                "loss": _plain(fit.loss),
-                "distance": _plain(distances[label]),
-                "epochs": len(fit.history),
-                "converged": bool(fit.converged),
-                "seconds": self.seconds[label],
-            }
-            for label, fit in self.fits.items()
-        }
-        return {
-            "formula": self.exact.formula,
-            "names": self.exact.names,
-            "nobs": self.exact.nobs,
-            "n_dropped": self.exact.n_dropped,
-            "ridge": self.exact.ridge,
-            "least_loss": _plain(self.exact.loss),
-            "fits": fits,
-            "failures": dict(self.failures),
-        }
+        """The results as plain values for JSON, with None for NaN and infinity.
 
-    def summary(self) -> "Summary":
-        """A column for each solver: coefficients, loss, distance, epochs and time."""
-        from truefit.views.comparison import summarise_comparison
+        Returns:
+            `formula`, `names`, `nobs`, `n_dropped`, `ridge`, `least_loss`, `failures` and `fits`.
+            Each fit has `solver`, `params`, `loss`, `distance`, `epochs`, `converged` and
+            `seconds`.
 
-        return summarise_comparison(self)
+        Examples:
+            >>> runs = truefit.compare([1, 2, 3, 4], [2, 5, 5, 8], ["bgd"], epochs=3)
+            >>> runs.to_dict()["fits"]["bgd"]["epochs"]
+            3
+        """
+        return comparison_as_dict(self.record)
+
+    def summary(self) -> Summary:
+        """A column for each solver, with its coefficients, loss, distance, epochs and time.
+
+        Returns:
+            Text to print, which a notebook shows as a table.
+
+        Examples:
+            >>> print(truefit.compare([1, 2, 3, 4], [2, 5, 5, 8], ["direct", "bgd"]).summary())
+            Least squares: y on 1 predictor
+            4 observations
+            ...
+            Intercept  0.5  0.5
+            ...
+        """
+        return comparison_summary(self.record)
 
     @fork_safe(lambda comparison: comparison.exact.formula is not None)
-    def plot(self, *data: Any, kind: str = "auto", **options: Any) -> "Figure":
-        """A Matplotlib figure of the fits on the data, their loss curves or their paths."""
-        from truefit.views.plots import plot_comparison
+    def plot(self, *data: Any, kind: PlotKind = "auto", **options: Any) -> "Figure":
+        """Draw the fits together.
 
-        return plot_comparison(self, data, kind, **options)
+        Args:
+            *data: As given to `compare`: a table, or `X, y`. "coefficients" and "loss" need none.
+            kind: "auto", "line", "plane", "rows", "coefficients", "loss", "path" or "rates", as
+                in `Fit.plot`. "path" needs `keep_path`.
+            **options: For the reader, as in `Fit.plot`.
+
+        Returns:
+            A Matplotlib figure, made without pyplot. A notebook shows it.
+
+        Raises:
+            Error: For a picture of one fit, such as "qq", or as in `Fit.plot`.
+
+        Examples:
+            >>> runs = truefit.compare([1, 2, 3, 4], [2, 5, 5, 8], ["direct", "bgd", "sgd"])
+            >>> runs.plot(kind="loss").savefig("loss.png")
+        """
+        from truefit.views.plots.kinds import draw
+        from truefit.views.plots.subject import Subject
+
+        return draw(Subject.of(self.record, data, options), kind)
 
 
-@fork_safe(lambda X: isinstance(X, str))
+@fork_safe(lambda X: X is None or isinstance(X, str))
+@explains_keywords
 def compare(
     X: Any,
     y: Any,
-    solvers: Sequence[SolverChoice] | Mapping[str, SolverChoice] | None = None,
+    solvers: Sequence[Compared] | Mapping[str, Compared] | None = None,
     *,
-    learning_rate: Any = "auto",
+    learning_rate: float | Literal["auto"] = "auto",
     epochs: int | None = None,
-    keep_path: Any = False,
+    keep_path: bool | Literal["steps"] = False,
     intercept: bool = True,
     weights: Any = None,
     frequencies: Any = None,
@@ -126,13 +169,32 @@ def compare(
     """Run several solvers on `X, y` as in `fit`, or on a formula and data as in `lm`.
 
     Args:
+        X: The predictors, or a formula.
+        y: The response, or the formula's data.
         solvers: A list, or a dict by label, of what `fit` takes as `solver`, or "scikit-learn".
             By default: "direct", "bgd", "sgd", "minibatch", and "scikit-learn" if installed.
         learning_rate: A number makes "bgd", "sgd" and "minibatch" the textbook methods.
         epochs: Makes those three run exactly so many epochs.
         keep_path: Keep every descent's path, as in `GradientDescent`.
+        intercept, weights, frequencies, ridge: As in `fit`, or with a formula as in `lm`.
+        separator, decimal, encoding, header, sheet, date_format, missing, skip, rows, text: For
+            a file, as in `lm`.
 
-    A solver that diverges is listed in the result's `failures`, and the others still run.
+    Returns:
+        The fits, times and failures. A solver that diverges is listed in `failures`, and the
+        others still run.
+
+    Raises:
+        DataError: As in `fit` and `lm`.
+        Error: For an unknown solver, or an option that applies to none of the solvers.
+
+    Examples:
+        >>> x, y = [1, 2, 3, 4, 5, 6], [2, 4, 7, 9, 10, 11]
+        >>> runs = truefit.compare(x, y, ["direct", "bgd"], learning_rate=0.01, epochs=50)
+        >>> runs.exact.params.round(3), runs.fits["bgd"].params.round(3)
+        (array([0.667, 1.857]), array([0.465, 1.904]))
+        >>> truefit.compare(x, y, ["direct", "bgd"], learning_rate=1.0)
+        <Comparison of 'direct'; 'bgd' failed>
     """
     read_options(ridge=ridge)
     named = _labelled(solvers)
@@ -252,7 +314,3 @@ def _timed(call: Callable[[], Result]) -> tuple[Result, float]:
     with event.install_timer("numba:compiler_lock", compiling.append):
         result = call()
     return result, max(time.perf_counter() - started - sum(compiling), 0.0)
-
-
-def _plain(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

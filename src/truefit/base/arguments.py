@@ -19,11 +19,6 @@ def check_flag(name: str, value: Any) -> None:
         raise Error(f"{name} must be True or False, not {value!r}.")
 
 
-def check_level(level: Any) -> None:
-    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
-        raise Error(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-
-
 def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise Error(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -57,9 +57,9 @@ def _fit(asked: Namespace) -> None:
         note(f"Fitting {result.formula}")
     try:
         if asked.json:
-            from truefit.views.record import fit_record
+            from truefit.views.plain import fit_as_dict
 
-            show_json(fit_record(result))
+            show_json(fit_as_dict(result.record))
         else:
             show(result.summary())
     finally:  # a reader that stops early, such as head, must not cost the files
@@ -84,7 +84,7 @@ def _predict(asked: Namespace) -> None:
     level = 0.95 if asked.level is None else asked.level
     result, table = truefit.load(asked.model), _open(asked)
     with replacing(output) if output else binary_output() as out:
-        empty = write_predictions(result, table, out, asked.interval, level, asked.weights)
+        empty = write_predictions(result.record, table, out, asked.interval, level, asked.weights)
     for remark in table.notes:
         note(remark)
     note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")
@@ -93,8 +93,6 @@ def _predict(asked: Namespace) -> None:
 
 
 def _compare(asked: Namespace) -> None:
-    from truefit.views.record import plain
-
     check_outputs([asked.data], {"--plot": asked.plot})
     keep_path, table = _needs_path(asked), _open(asked)
     options = given(asked, "model") | given(asked, "descent")
@@ -102,7 +100,7 @@ def _compare(asked: Namespace) -> None:
     if asked.formula is None:
         note(f"Fitting {comparison.exact.formula}")
     try:
-        show_json(plain(comparison.to_dict())) if asked.json else show(comparison.summary())
+        show_json(comparison.to_dict()) if asked.json else show(comparison.summary())
     finally:
         _draw(comparison, table, asked)
 

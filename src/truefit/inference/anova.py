@@ -2,42 +2,40 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import special
 
 from truefit.inference.covariance import Covariance, ratio
+from truefit.inference.fitted import FittedModel
 from truefit.inference.restrictions import zero_parameters
 from truefit.model.design import Design
 from truefit.moments.precedence import in_model_order
 
-if TYPE_CHECKING:
-    from truefit.result import Fit
-
 Places = dict[str, list[int]]  # each term's, among the kept columns
 
 
-def analysis_of_variance(fit: "Fit") -> pl.DataFrame:
+def analysis_of_variance(model: FittedModel) -> pl.DataFrame:
     """Type I under classical errors, and type II under others. An aliased term has no row.
 
     A sequential test is of a slope in a smaller model, whose residuals hold all the later terms.
     The full model's scores say nothing of how that slope varies, so robust tests cannot be so.
     """
-    covariance, sums = fit.record.covariance, fit.solution.sums
+    covariance, sums = model.covariance, model.solution.sums
     factor = covariance.factor if covariance.meat else in_model_order(covariance.factor)
     place_of = {column - 1: place for place, column in enumerate(factor.kept.tolist())}
     places = {
         term: own
-        for term, positions in fit.design.terms.items()
+        for term, positions in model.design.terms.items()
         if (own := [place_of[position] for position in positions if position in place_of])
     }
     counts = np.array([len(own) for own in places.values()], int)
     if covariance.meat:
-        squares, totals = np.reshape(list(_type_two(covariance, fit.design, places)), (-1, 2)).T
+        squares, totals = np.reshape(list(_type_two(covariance, model.design, places)), (-1, 2)).T
     else:
-        effects = (factor.effects(fit.solution.target) ** 2).tolist()
+        effects = (factor.effects(model.solution.target) ** 2).tolist()
         squares = np.array([sum(effects[place] for place in own) for own in places.values()])
         totals = ratio(squares, covariance.variance)
     values = totals / counts
@@ -51,7 +49,7 @@ def analysis_of_variance(fit: "Fit") -> pl.DataFrame:
         "p": np.append(special.fdtrc(counts, covariance.df or math.nan, values), math.nan),
     }
     if covariance.meat:
-        columns["test"] = [f"type II Wald, {fit.cov}"] * len(places) + [""]
+        columns["test"] = [f"type II Wald, {model.cov}"] * len(places) + [""]
     return pl.DataFrame([pl.Series(*each) for each in columns.items()])
 
 

@@ -12,6 +12,7 @@ import scipy  # its submodules load when first used, which a mere prediction nev
 from truefit.base.rows import Rows
 from truefit.inference.aliasing import involvement
 from truefit.inference.coordinates import exact_product, parameter_coordinates
+from truefit.inference.f_tests import FTest, f_test
 from truefit.inference.leverage import Leverage
 from truefit.inference.meat import Meat
 from truefit.inference.selection import take_rows
@@ -23,18 +24,6 @@ from truefit.moments.factor import Factor
 
 _RESIDUAL_ERROR = 1e-13  # of the residuals as summed, relative to the response's norm
 _SUBTRACTION_ERROR, _MAX_RESOLUTION = 1e-12, 1e-8  # relative to the classical variance
-
-
-class FTest(NamedTuple):
-    value: float
-    df1: int
-    df2: int
-    p: float
-
-
-def f_test(value: float, df1: int, df2: int) -> FTest:
-    p = scipy.special.fdtrc(df1, df2, value) if df1 and df2 else math.nan
-    return FTest(float(value), int(df1), int(df2), float(p))
 
 
 def ratio(numerator: Any, denominator: Any) -> Any:

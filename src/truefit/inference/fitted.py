@@ -1,21 +1,22 @@
 """The record of a fitted model, which the layers below `Fit` take, and its statistics."""
 
 import math
+import numbers
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truefit.base.arguments import check_level
 from truefit.base.errors import Error
 from truefit.base.rows import Dropped
 from truefit.inference import statistics
+from truefit.inference.f_tests import FTest
 from truefit.model.design import Design
 from truefit.model.solution import Solution
 
 if TYPE_CHECKING:
-    from truefit.inference.covariance import Covariance, FTest
+    from truefit.inference.covariance import Covariance
     from truefit.inference.meat import Meat
 
 
@@ -99,7 +100,7 @@ class FittedModel:
         return read_only(self.covariance.matrix())
 
     @cached_property
-    def f(self) -> "FTest":
+    def f(self) -> FTest:
         return self.covariance.overall()
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
@@ -155,6 +156,15 @@ class FittedModel:
     @property
     def digits(self) -> float:
         return float(np.maximum(-np.log10(self.solution.error + 2.0**-52), 0))
+
+
+def check_level(level: Any) -> None:
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise Error(f"level must lie between 0.5 and 1, such as 0.95, not {level!r}.")
+    if (alpha := float(level)) < 0.5:
+        raise Error(
+            f"level is the confidence, not alpha: for alpha = {alpha:g}, give {1 - alpha:.15g}."
+        )
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -5,24 +5,22 @@ import difflib
 import itertools
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from truefit.base.errors import Error, FormulaError
-from truefit.inference.covariance import FTest
+from truefit.inference.f_tests import FTest
+from truefit.inference.fitted import FittedModel
 from truefit.inference.restrictions import test_restrictions
-
-if TYPE_CHECKING:
-    from truefit.result import Fit
 
 MAX_LENGTH = 200_000
 _MOST_SYMBOLS = 500  # on one side of one equation
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
-def test_hypotheses(fit: "Fit", hypotheses: Any) -> FTest:
-    covariance = fit.record.covariance
+def test_hypotheses(model: FittedModel, hypotheses: Any) -> FTest:
+    covariance = model.covariance
     texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if (
         not isinstance(texts, list | tuple)
@@ -34,8 +32,8 @@ def test_hypotheses(fit: "Fit", hypotheses: Any) -> FTest:
         raise FormulaError(
             f"The hypotheses are longer than the limit of {MAX_LENGTH:,} characters."
         )
-    rows = np.array([row for text in texts for row in _equations(text, fit.names)])
-    weights = np.pad(rows[:, :-1], ((0, 0), (int(not fit.design.intercept), 0)))
+    rows = np.array([row for text in texts for row in _equations(text, model.names)])
+    weights = np.pad(rows[:, :-1], ((0, 0), (int(not model.design.intercept), 0)))
     return test_restrictions(covariance, weights, -rows[:, -1])
 
 

@@ -1,28 +1,23 @@
 """Variance inflation for whole terms, which may span several columns."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from truefit.base.errors import Error
 from truefit.inference.aliasing import involvement
+from truefit.inference.fitted import FittedModel
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise, factorise_roughly
 
-if TYPE_CHECKING:
-    from truefit.result import Fit
 
-
-def variance_inflation(fit: "Fit") -> dict[str, float]:
+def variance_inflation(model: FittedModel) -> dict[str, float]:
     """Fox and Monette's GVIF, always about the means: infinite for a term that is part of an
     exact relation, and NaN for a constant one."""
-    factor = fit.solution.factor
+    factor = model.solution.factor
     if factor is None:
-        raise Error(
-            f"vif needs the direct solver's factorisation, and this fit is by {fit.solver}."
-        )
-    if not factor.intercept or fit.ridge:
+        raise Error(f"vif needs the direct solver, but this fit is by {model.solution.solver!r}.")
+    if not factor.intercept or model.solution.ridge:
         # The fit checked no such factor, so what its sums cannot tell from aliased must count so.
         moments = factor.moments.centred()
         rough = moments.is_coarse and factorise_roughly(moments, True, moments.predictors)
@@ -33,7 +28,7 @@ def variance_inflation(fit: "Fit") -> dict[str, float]:
     place_of = {column: place for place, column in enumerate(factor.kept.tolist())}
     singly = (factor.covariance.diagonal() * factor.spreads[factor.kept] ** 2).tolist()
     inflation = {}
-    for term, positions in fit.design.terms.items():
+    for term, positions in model.design.terms.items():
         columns = [position + 1 for position in positions if position + 1 in place_of]
         places = [place_of[column] for column in columns]
         if related and related.intersection(position + 1 for position in positions):

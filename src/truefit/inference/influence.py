@@ -12,6 +12,7 @@ from truefit.base.partitions import Local
 from truefit.base.rows import Rows
 from truefit.inference.deletion import Deletion, deletions
 from truefit.inference.estimability import Estimability, determined
+from truefit.inference.fitted import FittedModel
 from truefit.inference.leverage import RowMetrics, in_parts
 from truefit.inference.statistics import residual_variance
 from truefit.kernels.influence import COOKS, FITTED, LEVERAGE, RESIDUAL, RSTUDENT, standardise
@@ -21,7 +22,6 @@ from truefit.model.source import Blocks
 if TYPE_CHECKING:
     import polars as pl
 
-    from truefit.result import Fit
 
 Result = TypeVar("Result")
 Influence = Callable[[Rows], np.ndarray]
@@ -29,27 +29,27 @@ Influence = Callable[[Rows], np.ndarray]
 COLUMNS = ("fitted", "residual", "leverage", "cooks", "rstandard", "rstudent")
 
 
-def diagnostics(fit: "Fit", data: Sequence[Any], options: dict[str, Any]) -> "pl.DataFrame":
+def diagnostics(model: FittedModel, data: Sequence[Any], options: dict[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
-    if fit.formula and len(data) == 1:  # a stream cannot be opened twice
+    if model.design.formula and len(data) == 1:  # a stream cannot be opened twice
         from truefit.tables import open_table
 
         data, options = [open_table(data[0], **options)], {}
 
     def blocks() -> Iterator[Rows]:
-        for rows in fit.design.read(data, observed=True, **options):
-            require_weighting(fit.design, rows, ("weights",) * fit.has_inference)
+        for rows in model.design.read(data, observed=True, **options):
+            require_weighting(model.design, rows, ("weights",) * model.has_inference)
             yield rows
 
     def gather(influence: Influence) -> np.ndarray:
-        check = Estimability.of_predictions(fit.solution)
+        check = Estimability.of_predictions(model.solution)
         parts = [rows.aligned(determined(check, rows, influence(rows).T)).T for rows in blocks()]
         if check:
             check.report("fitted value")
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((len(COLUMNS), 0)), *parts])
 
-    return pl.DataFrame(list(map(pl.Series, COLUMNS, with_influence(fit, blocks, gather))))
+    return pl.DataFrame(list(map(pl.Series, COLUMNS, with_influence(model, blocks, gather))))
 
 
 def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:
@@ -59,15 +59,17 @@ def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:
             raise DataError(f"This fit has {name}, so give the rows' {name} too: {name}=...")
 
 
-def with_influence(fit: "Fit", blocks: Blocks, read: Callable[[Influence], Result]) -> Result:
+def with_influence(
+    model: FittedModel, blocks: Blocks, read: Callable[[Influence], Result]
+) -> Result:
     """Call `read` with a function from successive runs of the blocks' rows to their COLUMNS.
 
     If an extreme row turns up, `read` is called afresh once such rows have been refitted. That
     takes all of the fit's own rows, and among others its standardised figures are NaN.
     """
-    if not fit.has_inference:
-        return read(lambda rows: _residuals_alone(fit, rows))
-    metrics = RowMetrics(fit.solution, minds_squares=True)
+    if not model.has_inference:
+        return read(lambda rows: _residuals_alone(model, rows))
+    metrics = RowMetrics(model.solution, minds_squares=True)
     try:
         return read(_Influence(metrics, None))
     except _ExtremeRow:
@@ -75,8 +77,8 @@ def with_influence(fit: "Fit", blocks: Blocks, read: Callable[[Influence], Resul
     return read(_Influence(metrics, deletions(metrics, Local(blocks))))
 
 
-def _residuals_alone(fit: "Fit", rows: Rows) -> np.ndarray:
-    out, line = np.full((len(COLUMNS), rows.count), np.nan), fit.solution.line
+def _residuals_alone(model: FittedModel, rows: Rows) -> np.ndarray:
+    out, line = np.full((len(COLUMNS), rows.count), np.nan), model.solution.line
     out[FITTED], out[RESIDUAL] = line.predict(rows), line.residuals(rows)
     return out
 

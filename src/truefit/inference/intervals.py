@@ -2,31 +2,46 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from truefit.base.arguments import check_choice, check_level
+from truefit.base.arguments import check_choice
 from truefit.base.errors import DataError
 from truefit.base.rows import Rows
+from truefit.inference.estimability import Estimability
+from truefit.inference.fitted import FittedModel, check_level
 from truefit.inference.leverage import in_parts
-from truefit.inference.statistics import sigma
+from truefit.inference.prediction import over_rows
 from truefit.model.design import Design
 from truefit.moments.checks import refuse_weight
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import check_count, read_column, read_numbers
 
-if TYPE_CHECKING:
-    from truefit.result import Fit
+IntervalKind: TypeAlias = Literal["prediction", "confidence"]
 
 
-def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], np.ndarray]:
+def intervals(
+    model: FittedModel,
+    data: Any,
+    kind: IntervalKind,
+    level: float,
+    weights: Any,
+    options: dict[str, Any],
+) -> np.ndarray:
+    limits = interval_function(model, kind, level)
+    blocks = read_new_rows(model.design, data, kind, weights, **options)
+    return over_rows(blocks, limits, Estimability.of_intervals(model.solution), "interval", (0, 2))
+
+
+def interval_function(
+    model: FittedModel, kind: IntervalKind, level: float
+) -> Callable[[Rows], np.ndarray]:
     """A function from rows to their lower and upper limits, whether determined or not."""
-    check_choice("kind", kind, ("prediction", "confidence"))
+    check_choice("kind", kind, get_args(IntervalKind))
     check_level(level)
-    covariance, line = fit.record.covariance, fit.solution.line
-    quantile = covariance.quantile(level)
-    scatter = sigma(fit.solution.sums, covariance.df_resid) / line.unit
+    covariance, line = model.covariance, model.solution.line
+    quantile, sigma = covariance.quantile(level), model.sigma / line.unit
 
     def limits(rows: Rows) -> np.ndarray:
         out, variances_of = np.empty((rows.count, 2)), covariance.of_means(rows)
@@ -35,7 +50,7 @@ def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], n
             variances = variances_of(part)
             if kind == "prediction":
                 with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-                    variances += (scatter / np.sqrt(part.scaled_weights(0)[0])) ** 2
+                    variances += (sigma / np.sqrt(part.scaled_weights(0)[0])) ** 2
             half, middle = np.sqrt(variances) * (quantile * line.unit), line.predict(part)
             np.subtract(middle, half, out=out[span, 0])
             np.add(middle, half, out=out[span, 1])
@@ -48,7 +63,7 @@ def interval_function(fit: "Fit", kind: str, level: float) -> Callable[[Rows], n
 
 
 def read_new_rows(
-    design: Design, data: Any, kind: str | None, weights: Any, **options: Any
+    design: Design, data: Any, kind: IntervalKind | None, weights: Any, **options: Any
 ) -> Iterator[Rows]:
     """The rows for an interval of some kind, with the weights that their scatter depends on."""
     require_one_index([("the data", index_of(data)), ("weights", index_of(weights))])
@@ -67,7 +82,7 @@ def _weighted(design: Design, rows: Rows, weights: np.ndarray | None) -> Rows:
 
 
 def with_weights(
-    design: Design, blocks: Iterable[Rows], kind: str | None, weights: Any
+    design: Design, blocks: Iterable[Rows], kind: IntervalKind | None, weights: Any
 ) -> Iterator[Rows]:
     """The blocks with `weights`, which is None, a number, or one for each row of the input."""
     if weights is None:

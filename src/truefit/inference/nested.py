@@ -5,25 +5,22 @@ A fit holds no rows, so whether the two agree is judged by their moments.
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from truefit.base.errors import Error, listed
-from truefit.inference.covariance import FTest, f_test, ratio
+from truefit.inference.covariance import ratio
+from truefit.inference.f_tests import FTest, f_test
+from truefit.inference.fitted import FittedModel
 from truefit.inference.restrictions import test_restrictions, zero_parameters
-
-if TYPE_CHECKING:
-    from truefit.result import Fit
 
 _SUMS_ERROR = 1e-11  # the most by which two passes over the same rows may differ
 _SAME_COLUMN = 1e-6  # likewise for a column's figures, which allows for a copy in float32
 
 
-def compare_nested(larger: "Fit", smaller: Any) -> FTest:
-    if type(smaller) is not type(larger):
-        raise Error(f"f_test takes the smaller Fit, not a {type(smaller).__name__}.")
-    covariance, theirs = larger.record.covariance, smaller.record.covariance
+def compare_nested(larger: FittedModel, smaller: FittedModel) -> FTest:
+    covariance, theirs = larger.covariance, smaller.covariance
     _require_same_weights(larger, smaller)
     count = theirs.df_resid - covariance.df_resid
     fixed = _fixed_parameters(larger, smaller)
@@ -56,22 +53,22 @@ def compare_nested(larger: "Fit", smaller: Any) -> FTest:
     return covariance.wald(*found) if found else f_test(math.nan, count, covariance.df)
 
 
-def _require_same_weights(larger: "Fit", smaller: "Fit") -> None:
+def _require_same_weights(larger: FittedModel, smaller: FittedModel) -> None:
     if larger.nobs != smaller.nobs:
         raise Error(
             f"The fits must use the same rows, but they have {larger.nobs:,} and {smaller.nobs:,}. "
             "Drop rows with missing values before fitting both."
         )
-    both = [fit.solution.sums for fit in (larger, smaller)]
+    both = [model.solution.sums for model in (larger, smaller)]
     products = [each.log_weights / larger.nobs for each in both]
     totals = [math.log2(each.weight) + each.weight_exponent for each in both]
     if not np.allclose([products[0], totals[0]], [products[1], totals[1]], 0, 1e-9):
         raise Error("The fits must have the same weights.")
 
 
-def _fixed_parameters(larger: "Fit", smaller: "Fit") -> np.ndarray:
+def _fixed_parameters(larger: FittedModel, smaller: FittedModel) -> np.ndarray:
     """What the smaller's offset holds the larger's [intercept, slopes] at."""
-    if not any("offset(" in (fit.formula or "") for fit in (larger, smaller)):
+    if not any("offset(" in (model.design.formula or "") for model in (larger, smaller)):
         return np.zeros(1 + len(larger.slopes))
     from truefit.inference.nested_formulas import fixed_parameters  # which loads Polars
 
@@ -93,10 +90,10 @@ class _Profile(NamedTuple):
     correlation_error: float  # of its correlations
 
     @classmethod
-    def of(cls, fit: "Fit", fixed: np.ndarray | None) -> "_Profile":
+    def of(cls, model: FittedModel, fixed: np.ndarray | None) -> "_Profile":
         """With the `fixed` multiples of [1, predictors] taken off the response."""
-        factor, target = fit.record.covariance.factor, fit.solution.target
-        moments, columns = factor.moments.centred(), np.r_[: 1 + len(fit.slopes), target]
+        factor, target = model.covariance.factor, model.solution.target
+        moments, columns = factor.moments.centred(), np.r_[: 1 + len(model.slopes), target]
         exponents, weight = moments.scaling.exponents[columns], moments.gram[0, 0]
         products = moments.matrix(columns) / weight
         products -= np.outer(products[0], products[0])
@@ -131,17 +128,17 @@ class _Profile(NamedTuple):
         return max(map(abs, gaps)) <= self.error + other.error
 
 
-def _names(fit: "Fit") -> dict[str, int] | None:
+def _names(model: FittedModel) -> dict[str, int] | None:
     """Each predictor's column, if the names came with the data."""
-    if not fit.design.is_named:
+    if not model.design.is_named:
         return None
-    return {name: column for column, name in enumerate(fit.design.predictors, 1)}
+    return {name: column for column, name in enumerate(model.design.predictors, 1)}
 
 
 def _require_same_predictors(
-    larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile
+    larger: FittedModel, smaller: FittedModel, mine: _Profile, other: _Profile
 ) -> None:
-    inputs = [fit.design.variables for fit in (larger, smaller)]
+    inputs = [model.design.variables for model in (larger, smaller)]
     if (
         inputs[0]
         and inputs[1]
@@ -170,28 +167,30 @@ def _require_same_predictors(
         raise Error(f"The fits must use the same rows, but their values of {listed(names)} differ.")
 
 
-def _rivals(larger: "Fit", smaller: "Fit") -> Iterator[tuple[str, str]]:
+def _rivals(larger: FittedModel, smaller: FittedModel) -> Iterator[tuple[str, str]]:
     """Pairs such as x and log(x): a column that only the smaller has, and the larger's only
     column from the same variable. Then one must be the other in different units."""
-    if not (larger.formula and smaller.formula):
+    if not (larger.design.formula and smaller.design.formula):
         return
     from truefit.inference.nested_formulas import term_inputs  # which loads Polars
 
-    ours, theirs = (term_inputs(fit.formula or "") for fit in (larger, smaller))
+    ours, theirs = (term_inputs(model.design.formula or "") for model in (larger, smaller))
     for term in theirs.keys() - ours.keys():
         users = [other for other, inputs in ours.items() if inputs & theirs[term]]
         if len(users) == 1 and len(theirs[term] | ours[users[0]]) == 1:
             pair = [
-                [fit.design.predictors[position] for position in fit.design.terms.get(name, ())]
-                for fit, name in ((smaller, term), (larger, users[0]))
+                [model.design.predictors[position] for position in model.design.terms.get(name, ())]
+                for model, name in ((smaller, term), (larger, users[0]))
             ]
             if len(pair[1]) == 1:
                 yield from ((name, pair[1][0]) for name in pair[0])
 
 
-def _are_shared(larger: "Fit", smaller: "Fit", mine: _Profile, other: _Profile) -> np.ndarray:
+def _are_shared(
+    larger: FittedModel, smaller: FittedModel, mine: _Profile, other: _Profile
+) -> np.ndarray:
     """Whether each of the larger's kept columns is one of the smaller's."""
-    kept, others = larger.record.covariance.factor.kept, smaller.record.covariance.factor.kept
+    kept, others = larger.covariance.factor.kept, smaller.covariance.factor.kept
     if (ours := _names(larger)) is not None and (theirs := _names(smaller)) is not None:
         is_kept = set(others.tolist())
         columns = [ours[name] for name in ours if theirs.get(name) in is_kept]

@@ -8,7 +8,8 @@ import scipy.linalg
 
 from truefit.base.errors import Error
 from truefit.inference.coordinates import departures, exact_product, of_parameters
-from truefit.inference.covariance import Covariance, FTest, f_test
+from truefit.inference.covariance import Covariance
+from truefit.inference.f_tests import FTest, f_test
 from truefit.kernels.extended import two_sum
 
 

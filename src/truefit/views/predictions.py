@@ -13,22 +13,23 @@ from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
 from truefit.formula.gaps import complete_rows
 from truefit.inference.estimability import Estimability, determined
+from truefit.inference.fitted import FittedModel
 from truefit.inference.intervals import (
+    IntervalKind,
     checked_weights,
     interval_function,
     read_new_rows,
     with_weights,
 )
-from truefit.result import Fit
 from truefit.sources.arrays import ArrayDesign
 from truefit.tables.table import Table
 
 
 def write_predictions(
-    fit: Fit,
+    model: FittedModel,
     table: Table,
     out: BinaryIO,
-    interval: str | None,
+    interval: IntervalKind | None,
     level: float,
     weights: str | float | None = None,
 ) -> int:
@@ -36,9 +37,9 @@ def write_predictions(
 
     `weights` is a column's name or a number, for a prediction interval.
     """
-    limits = interval_function(fit, interval, level) if interval else None
+    limits = interval_function(model, interval, level) if interval else None
     names = ["prediction", "lower", "upper"] if limits else ["prediction"]
-    design, solution, empty = fit.design, fit.solution, 0
+    design, solution, empty = model.design, model.solution, 0
     if weights is not None and weights not in table.kinds:
         with contextlib.suppress(ValueError):
             weights = float(weights)

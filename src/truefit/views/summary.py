@@ -4,41 +4,40 @@ import math
 import textwrap
 
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
-from truefit.result import Fit
+from truefit.inference.fitted import FittedModel
 from truefit.views.folding import table_rows
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
-
-__all__ = ["Summary", "coefficient_cells", "notes", "statistics", "summarise_fit", "title"]
 
 _MOST_ROWS, _SAMPLE_ROWS = 200, 30
 
 
-def summarise_fit(fit: Fit) -> Summary:
-    figures = [f"{label}: {value}" for label, value in statistics(fit).items()]
-    return compose(title(fit), coefficient_cells(fit), [figures, notes(fit)])
+def fit_summary(model: FittedModel) -> Summary:
+    figures = [f"{label}: {value}" for label, value in statistics(model).items()]
+    return compose(title(model), coefficient_cells(model), [figures, notes(model)])
 
 
-def title(fit: Fit) -> list[str]:
-    method = "Least squares" if fit.solver == "direct" else f"Least squares ({fit.solver})"
-    if fit.ridge:
-        method += f" with ridge {number(fit.ridge)}"
-    model = fit.formula or f"{fit.design.response} on {counted(len(fit.slopes), 'predictor')}"
+def title(model: FittedModel) -> list[str]:
+    design, solution = model.design, model.solution
+    method = "Least squares" + f" ({solution.solver})" * (solution.solver != "direct")
+    if solution.ridge:
+        method += f" with ridge {number(solution.ridge)}"
+    what = design.formula or f"{design.response} on {counted(len(model.slopes), 'predictor')}"
     return textwrap.wrap(
-        f"{method}: {printable(model)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" ..."
+        f"{method}: {printable(what)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" ..."
     )
 
 
-def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
+def coefficient_cells(model: FittedModel, most: int = _MOST_ROWS) -> list[list[str]]:
     """The table's heading and rows, of which a large model has no more than `most`."""
-    layout = table_rows(fit.design, most, _SAMPLE_ROWS)
+    layout = table_rows(model.design, most, _SAMPLE_ROWS)
     shown = [position for position, _ in layout if position is not None]
-    columns = {"estimate": [number(value) for value in fit.params[shown]]}
-    if fit.has_inference:
-        lower, upper = fit.conf_int()[shown].T
+    columns = {"estimate": [number(value) for value in model.params[shown]]}
+    if model.has_inference:
+        lower, upper = model.conf_int()[shown].T
         columns |= {
-            "std. error": [number(value) for value in fit.se[shown]],
-            "t": [f"{t:.2f}" if abs(t) < 1e4 else number(t, 3) for t in fit.t[shown]],
-            "p": [p_value(value) for value in fit.p[shown]],
+            "std. error": [number(value) for value in model.se[shown]],
+            "t": [f"{t:.2f}" if abs(t) < 1e4 else number(t, 3) for t in model.t[shown]],
+            "p": [p_value(value) for value in model.p[shown]],
             "2.5%": [number(value, 4) for value in lower],
             "97.5%": [number(value, 4) for value in upper],
         }
@@ -47,79 +46,86 @@ def coefficient_cells(fit: Fit, most: int = _MOST_ROWS) -> list[list[str]]:
     return [["", *columns], *rows]
 
 
-def statistics(fit: Fit) -> dict[str, str]:
-    figures = {"Observations": f"{fit.nobs:,}"}
-    if fit.df_resid is not None:
-        df = (
-            f"{fit.df_resid:,}"
-            if isinstance(fit.df_resid, int)
-            else f"{fit.df_resid:,.1f} effective"
+def statistics(model: FittedModel) -> dict[str, str]:
+    """The figures below the table, by their labels."""
+    figures = {"Observations": f"{model.nobs:,}"}
+    if (df := model.df_resid) is not None:
+        degrees = f"{df:,}" if isinstance(df, int) else f"{df:,.1f} effective"
+        figures["Residual standard error"] = (
+            f"{number(model.sigma)} on {degrees} degrees of freedom"
         )
-        figures["Residual standard error"] = f"{number(fit.sigma)} on {df} degrees of freedom"
-    adjusted = "" if math.isnan(fit.adj_r2) else f", adjusted {number(fit.adj_r2)}"
-    figures["R-squared" if fit.design.intercept else "R-squared (uncentred)"] = (
-        number(fit.r2) + adjusted
-    )
-    if fit.has_inference:
-        if fit.f.df1:
-            value, df1, df2, p = fit.f
-            figures["F"] = (
-                f"{number(value)} on {df1:,} and {df2:,} degrees of freedom, p {p_value(p)}"
-            )
-        figures["Log-likelihood"] = (
-            f"{number(fit.loglik)}, AIC {number(fit.aic)}, BIC {number(fit.bic)}"
-        )
-        if fit.meat:
-            figures["Standard errors"] = fit.meat.estimator.description
+    label = "R-squared" if model.design.intercept else "R-squared (uncentred)"
+    adjusted = "" if math.isnan(model.adj_r2) else f", adjusted {number(model.adj_r2)}"
+    figures[label] = number(model.r2) + adjusted
+    if model.has_inference:
+        figures |= _inference_statistics(model)
     else:
-        figures["Loss"] = number(fit.loss, 9)
-    if fit.solution.factor:
-        figures["Condition"] = (
-            f"{number(fit.condition, 3)}, leaving {math.floor(fit.digits)} correct digits or more"
-        )
-    elif fit.solver != "dual":
-        figures["Iterations" if fit.solver == "iterative" else "Epochs"] = (
-            f"{len(fit.history):,}, {'converged' if fit.converged else 'not converged'}"
-        )
-    if fit.solver == "iterative":
-        is_known = not math.isnan(fit.digits)
-        figures["Correct digits"] = f"about {math.floor(fit.digits)}" if is_known else "not known"
+        figures["Loss"] = number(model.solution.sums.loss, 9)
+    return figures | _solver_statistics(model)
+
+
+def _inference_statistics(model: FittedModel) -> dict[str, str]:
+    figures = {}
+    if model.f.df1:
+        value, df1, df2, p = model.f
+        figures["F"] = f"{number(value)} on {df1:,} and {df2:,} degrees of freedom, p {p_value(p)}"
+    criteria = f"AIC {number(model.aic)}, BIC {number(model.bic)}"
+    figures["Log-likelihood"] = f"{number(model.loglik)}, {criteria}"
+    if model.meat:
+        figures["Standard errors"] = model.meat.estimator.description
     return figures
 
 
-def notes(fit: Fit) -> list[str]:
+def _solver_statistics(model: FittedModel) -> dict[str, str]:
+    solution = model.solution
+    if solution.factor:
+        digits = f"{math.floor(model.digits)} correct digits or more"
+        return {"Condition": f"{number(model.condition, 3)}, leaving {digits}"}
+    if solution.solver == "dual":
+        return {}
+    steps = f"{len(solution.history):,}, {'converged' if solution.converged else 'not converged'}"
+    if solution.solver != "iterative":
+        return {"Epochs": steps}
+    digits = "not known" if math.isnan(model.digits) else f"about {math.floor(model.digits)}"
+    return {"Iterations": steps, "Correct digits": digits}
+
+
+def notes(model: FittedModel) -> list[str]:
     """What was left out, and the reason for each NaN."""
     found = []
-    if fit.n_dropped:
-        causes = [f"{name} ({count:,})" for name, count in fit.dropped.by_variable.items() if count]
+    if model.dropped.total:
+        causes = [
+            f"{name} ({count:,})" for name, count in model.dropped.by_variable.items() if count
+        ]
         more = ", ..." * (len(causes) > 8)
-        rows, listing = counted(fit.n_dropped, "row"), ", ".join(causes[:8])
+        rows, listing = counted(model.dropped.total, "row"), ", ".join(causes[:8])
         found.append(f"Dropped {rows} with missing values in {listing}{more}.")
-    found += fit.design.notes
-    found += fit.solution.notes
-    if fit.aliased and fit.solution.factor:
-        found.append(f"{aliasing_cause(fit.design, fit.solution)} {aliasing_outcome(fit.solution)}")
-    if not fit.design.intercept:
+    found += model.design.notes
+    found += model.solution.notes
+    if model.aliased and model.solution.factor:
+        found.append(
+            f"{aliasing_cause(model.design, model.solution)} {aliasing_outcome(model.solution)}"
+        )
+    if not model.design.intercept:
         found.append(
             "With no intercept, R-squared measures variation about zero, not about the mean."
         )
-    if math.isnan(fit.r2):
+    if math.isnan(model.r2):
         found.append("The response does not vary, so R-squared is undefined.")
-    if fit.digits < 10 and fit.solution.factor:
+    if model.digits < 10 and model.solution.factor:
         found.append("The columns are so nearly collinear that fewer than ten digits are certain.")
-    return found + (
-        _inference_notes(fit) if fit.has_inference else [str(fit.solution.without_inference)]
-    )
+    why_not = model.solution.without_inference
+    return found + ([why_not] if why_not else _inference_notes(model))
 
 
-def _inference_notes(fit: Fit) -> list[str]:
-    if not fit.df_resid:
+def _inference_notes(model: FittedModel) -> list[str]:
+    if not model.df_resid:
         return ["The fit passes through every row, which leaves nothing to estimate errors from."]
     found = []
-    if fit.solution.sums.is_perfect:
+    if model.solution.sums.is_perfect:
         found.append("The fit is perfect to within rounding, so its tests mean little.")
-    found += fit.record.covariance.notes()
-    if fit.meat and fit.meat.undetermined is None and fit.f.df1 and math.isnan(fit.f.value):
+    found += model.covariance.notes()
+    if model.meat and model.meat.undetermined is None and model.f.df1 and math.isnan(model.f.value):
         found.append(
             "F is NaN because the covariance is singular: it has too few clusters or rows."
         )

@@ -5,13 +5,20 @@ import sys
 from collections.abc import Sequence
 from html import escape
 
-from rich.cells import cell_len
-
 Cells = Sequence[Sequence[str]]
 
 
 class Summary(str):
-    """Text that prints as it is in a terminal, and that a notebook shows as HTML."""
+    """The printed table of a fit or a comparison. It is a `str`, which a notebook shows as HTML.
+
+    Attributes:
+        html: The same as a fragment of HTML, with every name escaped.
+
+    Examples:
+        >>> summary = truefit.lm("price ~ area", "examples/houses.csv").summary()
+        >>> summary.splitlines()[0]
+        'Least squares: price ~ area'
+    """
 
     html = ""
 
@@ -45,6 +52,8 @@ def counted(count: int, noun: str) -> str:
 
 def text_table(rows: Cells) -> str:
     """The first column to the left and the others to the right."""
+    from rich.cells import cell_len  # which a plain fit never needs
+
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
@@ -75,8 +84,8 @@ def html_text(text: str) -> str:
 def compose(title: Sequence[str], table: Cells, paragraphs: Sequence[Sequence[str]]) -> Summary:
     """A heading, a table, and groups of lines below it."""
     groups = [group for group in paragraphs if group]
-    blocks = ["\n".join(map(printable, group)) for group in (title, *groups)]
-    summary = Summary("\n\n".join([blocks[0], text_table(table), *blocks[1:]]))
+    texts = ["\n".join(map(printable, group)) for group in (title, *groups)]
+    summary = Summary("\n\n".join([texts[0], text_table(table), *texts[1:]]))
     head, *rest = (f"<p>{'<br>'.join(map(html_text, group))}</p>" for group in (title, *groups))
     summary.html = f"<div>{head}{html_table(table)}{''.join(rest)}</div>"
     return summary

@@ -16,11 +16,11 @@ _MOST_JOINED = 200  # rows whose fitted values a line can join and stay readable
 
 
 def rows(subject: Subject) -> Picture:
-    observed, fitted = Cloud(), {label: Cloud() for label in subject.fits}
+    observed, fitted = Cloud(), {label: Cloud() for label in subject.models}
     for part in parts_of(subject.blocks()):
         observed.add(part.positions, part.observed(), counts=part.counts)
-        for label, fit in subject.fits.items():
-            values = subject.fitted(fit, part.rows)
+        for label, model in subject.models.items():
+            values = subject.fitted(model, part.rows)
             fitted[label].add(part.positions, values, counts=part.counts)
     picture = Picture()
     axes = picture.panel()
@@ -38,21 +38,21 @@ def rows(subject: Subject) -> Picture:
             (marks[label],) = axes.plot(*cloud.points, marker="+x1234"[position % 6], **style)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    describe(axes, title, "row", subject.fit.design.response)
+    describe(axes, title, "row", subject.model.design.response)
     subject.key(picture, marks)
     return picture
 
 
 def observed(subject: Subject) -> Picture:
-    fit, cloud = subject.fit, Cloud()
+    model, cloud = subject.model, Cloud()
     for part in parts_of(subject.blocks()):
-        cloud.add(subject.fitted(fit, part.rows), part.observed(), counts=part.counts)
+        cloud.add(subject.fitted(model, part.rows), part.observed(), counts=part.counts)
     picture = Picture()
     axes = picture.panel()
     ends = np.sort(cloud.points[0])[[0, -1]] if len(cloud.counts) else np.zeros(0)
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
     (marks["observed = fitted"],) = axes.plot(ends, ends, **line_style(0))
-    describe(axes, "Observed against fitted", "fitted value", fit.design.response)
+    describe(axes, "Observed against fitted", "fitted value", model.design.response)
     subject.key(picture, marks)
     return picture
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
 
-from truefit.result import Fit
+from truefit.inference.fitted import FittedModel
 from truefit.views.folding import long_terms
 from truefit.views.plots.canvas import (
     BLUE,
@@ -24,8 +24,8 @@ _WIDEST_LINEAR = 1000  # ratio of the largest estimate to the smallest
 
 
 def coefficients(subject: Subject, width: float = 7.2) -> Picture:
-    fit, count = subject.fit, len(subject.fits)
-    shown, folded, title = _choose(fit)
+    model, count = subject.model, len(subject.models)
+    shown, folded, title = _choose(model)
     height = len(shown) + len(folded)
     picture = Picture(width, 1.3 + 0.4 * (count > 1) + height * (0.19 + 0.07 * count))
     axes, rows = picture.panel(), np.arange(len(shown))
@@ -33,32 +33,32 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     across = "estimate"
     if subject.is_comparison:
         marks = {}
-        for position, (label, each) in enumerate(subject.fits.items()):
+        for position, (label, each) in enumerate(subject.models.items()):
             nudge, colour = _nudge(position, count), line_style(position)["color"]
             (marks[label],) = axes.plot(
                 each.params[shown], rows + nudge, "osD^v"[position % 5], color=colour, ms=5
             )
         subject.key(picture, marks)
     else:
-        axes.plot(fit.params[shown], rows, "o", color=BLUE, ms=5, gid="estimates")
-        if fit.has_inference and np.isfinite(limits := fit.conf_int()[shown]).any():
+        axes.plot(model.params[shown], rows, "o", color=BLUE, ms=5, gid="estimates")
+        if model.has_inference and np.isfinite(limits := model.conf_int()[shown]).any():
             axes.hlines(rows, *limits.T, color=BLUE, linewidth=2, gid="intervals")
             unsure = (limits[:, 0] <= 0) & (limits[:, 1] >= 0)
-            axes.plot(fit.params[shown][unsure], rows[unsure], "o", mec=BLUE, mfc="white", ms=5)
+            axes.plot(model.params[shown][unsure], rows[unsure], "o", mec=BLUE, mfc="white", ms=5)
             across = "estimate and 95% interval"
         values = axes.secondary_yaxis("right")
-        words = [_in_words(value) for value in fit.params[shown]]
+        words = [_in_words(value) for value in model.params[shown]]
         values.set_ticks(range(height), words + [f"{len(own):,} slopes" for own in folded.values()])
         values.tick_params(length=0, colors=MUTED, labelsize=9)
         values.spines[:].set_visible(False)
     for row, positions in enumerate(folded.values(), len(shown)):
         _draw_folded(axes, subject, row, positions)
-    ends = [np.fmax.reduce(np.abs(fit.slopes[positions])) for positions in folded.values()]
+    ends = [np.fmax.reduce(np.abs(model.slopes[positions])) for positions in folded.values()]
     # An estimate that is tiny by chance says nothing of its units, and its error does.
-    errors = fit.se[shown] if fit.has_inference else 0.0
-    if _spread_out(axes, np.r_[np.fmax(np.abs(fit.params[shown]), errors), ends]):
+    errors = model.se[shown] if model.has_inference else 0.0
+    if _spread_out(axes, np.r_[np.fmax(np.abs(model.params[shown]), errors), ends]):
         across += " (log scale)"
-    names = fit.names
+    names = model.names
     labels = [shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *folded]]
     axes.set_yticks(range(height), labels, color=INK)
     axes.set_ylim(height - 0.4, -0.6)
@@ -68,22 +68,22 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     return picture
 
 
-def _choose(fit: Fit) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
+def _choose(model: FittedModel) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
     """Positions in `params`, those in `slopes` of each term that is folded into one row, and the
     title. The intercept is left out, because it would dwarf the rest."""
-    if not len(fit.slopes):
+    if not len(model.slopes):
         return np.arange(1), {}, "Intercept"
-    folded = {term: np.array(own) for term, own in long_terms(fit.design, _MOST_SHOWN, 1).items()}
-    if len(folded) >= _MOST_SHOWN or [len(own) for own in folded.values()] == [len(fit.slopes)]:
+    folded = {term: np.array(own) for term, own in long_terms(model.design, _MOST_SHOWN, 1).items()}
+    if len(folded) >= _MOST_SHOWN or [len(own) for own in folded.values()] == [len(model.slopes)]:
         folded = {}  # which would leave no room, or no other term to make room for
-    is_shown = np.ones(len(fit.slopes), bool)
+    is_shown = np.ones(len(model.slopes), bool)
     for positions in folded.values():
         is_shown[positions] = False
-    slopes, most = np.flatnonzero(is_shown) + fit.design.intercept, _MOST_SHOWN - len(folded)
+    slopes, most = np.flatnonzero(is_shown) + model.design.intercept, _MOST_SHOWN - len(folded)
     if len(slopes) <= most:
         return slopes, folded, "Slopes"
-    has_t = fit.has_inference and np.isfinite(fit.t).any()
-    sizes = np.abs(fit.t if has_t else fit.params)[slopes]
+    has_t = model.has_inference and np.isfinite(model.t).any()
+    sizes = np.abs(model.t if has_t else model.params)[slopes]
     largest = np.sort(slopes[np.argsort(-sizes, kind="stable")[:most]])
     title = f"{most} of {len(slopes):,} slopes, largest by {'|t|' if has_t else 'size'}"
     return largest, folded, title
@@ -91,13 +91,13 @@ def _choose(fit: Fit) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
 
 def _draw_folded(axes: Axes, subject: Subject, row: int, positions: np.ndarray) -> None:
     """A tick for each slope, or for evenly spaced ranks of very many."""
-    for position, fit in enumerate(subject.fits.values()):
-        slopes = fit.slopes[positions]
+    for position, model in enumerate(subject.models.values()):
+        slopes = model.slopes[positions]
         slopes = np.sort(slopes[~np.isnan(slopes)])
         if len(slopes) > _MOST_TICKS:
             slopes = np.quantile(slopes, np.linspace(0, 1, _MOST_TICKS), method="nearest")
-        heights = np.full(len(slopes), row + _nudge(position, len(subject.fits)))
-        colour, size = line_style(position)["color"], 9 / len(subject.fits)
+        heights = np.full(len(slopes), row + _nudge(position, len(subject.models)))
+        colour, size = line_style(position)["color"], 9 / len(subject.models)
         axes.plot(slopes, heights, "|", color=colour, ms=size, alpha=0.45, gid="folded")
 
 

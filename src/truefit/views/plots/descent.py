@@ -24,7 +24,9 @@ PATH_GROWTH, LOSS_GROWTH = 6, 1e4
 
 
 def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
-    if not subject.failures and not any(len(fit.history) for fit in subject.fits.values()):
+    if not subject.failures and not any(
+        len(model.solution.history) for model in subject.models.values()
+    ):
         raise Error("Only gradient descent has a loss curve. Fit with solver='bgd' or 'sgd'.")
     picture = Picture(width, height)
     marks = _draw_losses(picture, picture.panel(), subject)
@@ -45,18 +47,24 @@ def add_losses(picture: Picture, subject: Subject) -> None:
 
 def _draw_losses(picture: Picture, axes: Axes, subject: Subject) -> dict[str, Artist]:
     marks: dict[str, Artist] = {}
-    for position, (label, fit) in enumerate(subject.fits.items()):
-        if len(epochs := np.arange(1, len(fit.history) + 1)):
-            points = np.c_[epochs, fit.history]
+    for position, (label, model) in enumerate(subject.models.items()):
+        if len(epochs := np.arange(1, len(model.solution.history) + 1)):
+            points = np.c_[epochs, model.solution.history]
             marks[label] = draw_track(picture, axes, epochs, points, line_style(position))
         else:
-            marks[label] = axes.axhline(fit.loss, **line_style(position, linewidth=1.2))
-    if not subject.is_comparison and (by_step := subject.fit.step_losses) is not None:
+            marks[label] = axes.axhline(
+                model.solution.sums.loss, **line_style(position, linewidth=1.2)
+            )
+    if not subject.is_comparison and (by_step := subject.model.solution.step_losses) is not None:
         cloud, count = Cloud(), len(by_step)
-        times = np.linspace(0, len(subject.fit.history), count + 1)[1:]
+        times = np.linspace(0, len(subject.model.solution.history), count + 1)[1:]
         cloud.add(times, by_step, counts=np.ones(count))
         marks = {"after each epoch": marks[label], "after each step": draw_cloud(axes, cloud)}
-    lengths: list[float] = [len(fit.history) for fit in subject.fits.values() if len(fit.history)]
+    lengths: list[float] = [
+        len(model.solution.history)
+        for model in subject.models.values()
+        if len(model.solution.history)
+    ]
     lengths += [_draw_runaway(picture, axes, *each) for each in subject.runaways()]
     scale_losses(axes)
     shortest, longest = min(lengths, default=1), max(lengths, default=1)
@@ -91,7 +99,11 @@ def _draw_end(axes: Axes, point: np.ndarray, style: dict[str, Any]) -> None:
 
 
 def path(subject: Subject) -> Picture:
-    paths = {label: fit.path for label, fit in subject.fits.items() if fit.path is not None}
+    paths = {
+        label: model.solution.path
+        for label, model in subject.models.items()
+        if model.solution.path is not None
+    }
     runaways = [
         (trace, trace.path[: trace.until(PATH_GROWTH * trace.losses[0])], style)
         for trace, style in subject.runaways()
@@ -108,12 +120,12 @@ def path(subject: Subject) -> Picture:
     axes, pair = picture.panel(), surface.liveliest(seen)
     surface.explain(picture, surface.draw(axes, pair, np.concatenate(seen)), axes)
     marks: dict[str, Artist] = {}
-    for position, (label, fit) in enumerate(subject.fits.items()):
+    for position, (label, model) in enumerate(subject.models.items()):
         if label in paths:
-            times = np.linspace(0, len(fit.history), len(paths[label]))
+            times = np.linspace(0, len(model.solution.history), len(paths[label]))
             style = line_style(position, linestyle="-", linewidth=1.3)
             # Earlier methods are the smoother ones, and would vanish under the noisier.
-            style["zorder"] = 3 - position / len(subject.fits)
+            style["zorder"] = 3 - position / len(subject.models)
             marks[label] = draw_track(picture, axes, times, paths[label][:, pair], style)
     for trace, steps, style in runaways:
         draw_track(

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from truefit.base.errors import DataError, Error
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
+from truefit.inference.fitted import FittedModel
 from truefit.inference.intervals import interval_function
-from truefit.result import Fit
 from truefit.views.plots.canvas import (
     BLUE,
     INK,
@@ -37,23 +37,23 @@ _POINTS = {"linestyle": "", "marker": "_", "ms": 16, "mew": 2}  # for fitted val
 
 def lone_variable(subject: Subject) -> str | None:
     """The column of numbers or dates that all of a formula's predictors are made from, if any."""
-    design = subject.fit.design
+    design = subject.model.design
     variables = design.variables
     if len(variables) != 1 or not design.predictors:
         return None
-    return None if subject.has_categories or subject.has_offset else variables[0]
+    return None if design.has_categories or design.has_offset else variables[0]
 
 
 def line(subject: Subject) -> Picture:
-    fit, picture = subject.fit, Picture()
+    model, picture = subject.model, Picture()
     axes = picture.panel()
     if name := lone_variable(subject):
         cloud, rows_at = _read_variable(subject, name, axes)
     else:
-        cloud, name = _read_predictors(subject, "line", 1), fit.design.predictors[0]
+        cloud, name = _read_predictors(subject, "line", 1), model.design.predictors[0]
 
         def rows_at(values: np.ndarray) -> Rows:
-            return Rows(len(values), fit.design.predictors, [values])
+            return Rows(len(values), model.design.predictors, [values])
 
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
     x = np.linspace(cloud.points[0].min(), cloud.points[0].max(), _CURVE_POINTS)
@@ -62,19 +62,19 @@ def line(subject: Subject) -> Picture:
     except DataError:  # a transform is undefined somewhere between the data's own values
         rows = rows_at(x := np.unique(cloud.points[0]))
     look: dict[str, Any] = {}
-    if np.isnan(subject.fitted(fit, rows)).any():  # too few distinct values to determine a curve
+    if np.isnan(subject.fitted(model, rows)).any():  # too few distinct values to determine a curve
         rows, look = rows_at(x := np.unique(cloud.points[0])), _POINTS
-    for position, (label, each) in enumerate(subject.fits.items()):
+    for position, (label, each) in enumerate(subject.models.items()):
         heights = subject.fitted(each, rows)
-        if subject.is_comparison and len(fit.slopes) == 1:  # the lines may all but coincide
+        if subject.is_comparison and len(model.slopes) == 1:  # the lines may all but coincide
             label = f"{label}: {_equation(each)}"
         edge = halo(3.4) if cloud.is_thinned and not position else []
         (marks[label],) = axes.plot(
             x, heights, gid="fitted", path_effects=edge, **line_style(position, **look)
         )
-    if not subject.is_comparison and fit.has_inference and fit.df_resid:
-        limits = interval_function(fit, "confidence", 0.95)(rows)
-        lower, upper = determined(Estimability.of_intervals(fit.solution), rows, limits).T
+    if not subject.is_comparison and model.has_inference and model.df_resid:
+        limits = interval_function(model, "confidence", 0.95)(rows)
+        lower, upper = determined(Estimability.of_intervals(model.solution), rows, limits).T
         style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "gid": "band"}
         if look:
             marks["95% interval for the mean"] = axes.vlines(x, lower, upper, linewidth=9, **style)
@@ -86,21 +86,21 @@ def line(subject: Subject) -> Picture:
 
 
 def plane(subject: Subject) -> Picture:
-    fit, cloud, picture = subject.fit, _read_predictors(subject, "plane", 2), Picture(6.8, 5.6)
+    model, cloud, picture = subject.model, _read_predictors(subject, "plane", 2), Picture(6.8, 5.6)
     # Matplotlib would put the whole plane before or behind all points. Three layers do better.
     axes: Any = picture.add_subplot(projection="3d", computed_zorder=False, facecolor="white")
-    names = fit.design.predictors
+    names = model.design.predictors
 
-    def heights(each: Fit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def heights(each: FittedModel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rows = Rows(x.size, names, [x.ravel(), y.ravel()])
         return subject.fitted(each, rows).reshape(x.shape)
 
-    is_above = cloud.points[2] > heights(fit, *cloud.points[:2])
+    is_above = cloud.points[2] > heights(model, *cloud.points[:2])
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud, ~is_above)}
     x, y = np.meshgrid(*(np.linspace(a.min(), a.max(), _MESH_LINES) for a in cloud.points[:2]))
-    z = heights(fit, x, y)
+    z = heights(model, x, y)
     is_plane = not np.isnan(z).any()
-    for position, (label, each) in enumerate(subject.fits.items()):
+    for position, (label, each) in enumerate(subject.models.items()):
         style = line_style(position, linewidth=0.9, zorder=4, gid="fitted")
         if is_plane:
             marks[label] = axes.plot_wireframe(x, y, heights(each, x, y), **style)
@@ -113,7 +113,7 @@ def plane(subject: Subject) -> Picture:
         marks[label] = Patch(facecolor=(BLUE, 0.2), edgecolor=BLUE)
     draw_cloud(axes, cloud, is_above, layer=3.5)
     if len(cloud.counts) <= 60:  # stalks tie each point to the plane, which shows its depth
-        for a, b, c, foot in zip(*cloud.points, heights(fit, *cloud.points[:2]), strict=True):
+        for a, b, c, foot in zip(*cloud.points, heights(model, *cloud.points[:2]), strict=True):
             axes.plot([a, a], [b, b], [c, foot], color=MUTED, linewidth=0.7, zorder=3.4)
     # Seen from its lowest corner, a plane faces the viewer, and is never edge on.
     rising = z[0, -1] >= z[0, 0], z[-1, 0] >= z[0, 0]
@@ -131,7 +131,7 @@ def plane(subject: Subject) -> Picture:
 
 
 def _read_predictors(subject: Subject, kind: str, count: int) -> Cloud:
-    if (found := len(subject.fit.slopes)) != count:
+    if (found := len(subject.model.slopes)) != count:
         raise Error(
             f"A {kind} needs {counted(count, 'predictor')}, but this fit has {found:,}. "
             "Use kind='rows' or 'observed'."
@@ -157,21 +157,22 @@ def _read_variable(
 
 
 def _title(subject: Subject) -> str:
-    model = subject.fit.formula or _equation(subject.fit)
+    model = subject.model
     if subject.is_comparison:
-        return subject.fit.formula or "Each method's fit"
-    r2 = subject.fit.r2
-    return model if np.isnan(r2) else f"{shortened(model, 56)}   (R² {signed(r2)})"
+        return model.design.formula or "Each method's fit"
+    title = model.design.formula or _equation(model)
+    return title if np.isnan(model.r2) else f"{shortened(title, 56)}   (R² {signed(model.r2)})"
 
 
-def _equation(fit: Fit) -> str:
-    terms = [signed(fit.intercept, 4)] * fit.design.intercept + [
+def _equation(model: FittedModel) -> str:
+    terms = [signed(model.intercept, 4)] * model.design.intercept + [
         f"{signed(slope, 4)} {shortened(name, 16)}"
-        for name, slope in zip(fit.design.predictors, np.nan_to_num(fit.slopes), strict=True)
+        for name, slope in zip(model.design.predictors, np.nan_to_num(model.slopes), strict=True)
     ]
     right = " + ".join(terms).replace("+ \N{MINUS SIGN}", "\N{MINUS SIGN} ")
-    return f"{shortened(fit.design.response, 16)} = {right}"
+    return f"{shortened(model.design.response, 16)} = {right}"
 
 
 def _response(subject: Subject) -> str:
-    return subject.fit.design.response + " less its offset" * subject.has_offset
+    design = subject.model.design
+    return design.response + " less its offset" * design.has_offset

@@ -44,24 +44,26 @@ def learning_rates(subject: Subject, rates: Any = None, epochs: Any = 50) -> Pic
     is_list = isinstance(rates, list | tuple | np.ndarray) and 1 <= len(rates) <= _MOST_RATES
     if rates is not None and not (is_list and not any(isinstance(rate, str) for rate in rates)):
         raise Error(f"rates must be a list of 1 to {_MOST_RATES} numbers, not {rates!r}.")
-    fit, surface = subject.fit, Surface(subject)
-    objective = Objective(surface.moments, fit.design.intercept, fit.ridge, standardise=False)
+    model, surface = subject.model, Surface(subject)
+    objective = Objective(
+        surface.moments, model.design.intercept, model.solution.ridge, standardise=False
+    )
     if not 0 < objective.curvature < np.inf:
         raise DataError("No learning rate suits columns in such extreme units. Rescale them.")
     limit, flattest = (
         2 / objective.curvature,
-        np.linalg.eigvalsh(objective.hessian)[-len(fit.params)],
+        np.linalg.eigvalsh(objective.hessian)[-len(model.params)],
     )
     # The best rate, 2/(L + μ), is often so near the limit that its zigzag hardly dies down.
     right = min(2 / (objective.curvature + flattest), 0.85 * limit)
     source, first_loss = (
-        MomentsSource([fit.design], surface.moments),
+        MomentsSource([model.design], surface.moments),
         objective.measure(np.zeros(objective.size))[0],
     )
 
     def run(rate: float) -> _Run:
         solver = GradientDescent(learning_rate=rate, epochs=epochs, tol=0, keep_path=True)
-        outcome = outcome_of(source, solver, fit.ridge)
+        outcome = outcome_of(source, solver, model.solution.ridge)
         verdict = (
             "Too large" if rate >= limit else "Too small" if rate < right / 4 else "About right"
         )

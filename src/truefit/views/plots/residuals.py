@@ -24,7 +24,7 @@ def picture_of(survey: Survey, kind: str, width: float = 7.2, height: float = 4.
 
 def one_plot(kind: str) -> Callable[[Subject], Picture]:
     def draw(subject: Subject) -> Picture:
-        if kind == "leverage" and not subject.fit.has_inference:
+        if kind == "leverage" and not subject.model.has_inference:
             raise Error("Ridge, positive and descent fits have no leverages. Use kind='residuals'.")
         return picture_of(Survey(subject, [kind]), kind)
 
@@ -40,7 +40,7 @@ def diagnostics(subject: Subject) -> Picture:
 
 def _draw(axes: Axes, survey: Survey, kind: str) -> None:
     # Without leverages, residuals can be scaled only by their overall spread.
-    scaled = "standardised residual" if survey.fit.has_inference else "scaled residual"
+    scaled = "standardised residual" if survey.model.has_inference else "scaled residual"
     residual = "residual × √weight" if survey.is_weighted else "residual"
     draw, *labels = {
         "residuals": (_residuals, "Residuals against fitted values", "fitted value", residual),
@@ -114,7 +114,7 @@ def _leverage(axes: Axes, survey: Survey, cloud: Cloud) -> None:
     leverage = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
     reach, is_in_view = max(np.abs(axes.get_ylim())), False
     for distance, dashes in (INFLUENTIAL, ":"), (1, "--"):
-        size = np.sqrt(distance * (survey.fit.rank or 0) * (1 - leverage) / leverage)
+        size = np.sqrt(distance * (survey.model.solution.rank or 0) * (1 - leverage) / leverage)
         axes.plot(leverage, np.c_[size, -size], dashes, color=RED, linewidth=1.2, gid="cooks")
         is_in_view |= size[-1] < reach
     if is_in_view:

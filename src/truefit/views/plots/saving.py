@@ -28,10 +28,24 @@ def image_format(path: str | os.PathLike[str]) -> str:
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a figure in the format of the name's suffix. A failure leaves any old file as it was.
+    """Write a figure as an image or an animation. A failure leaves any older file as it was.
 
-    A name that ends in .gif gives an animation of a "loss", "path" or "rates" figure.
+    Args:
+        figure: From `Fit.plot`, `Comparison.plot` or `plot_rates`.
+        path: The file, ending in .png, .svg, .pdf, .jpg or .webp. One that ends in .gif animates
+            a "loss", "path" or "rates" figure.
+
+    Raises:
+        Error: For another suffix, or a .gif of a figure that does not move.
+        OSError: If the file cannot be written.
+
+    Examples:
+        >>> from truefit.views.plots import save_figure
+        >>> fit = truefit.lm("price ~ area + age", "examples/houses.csv")
+        >>> save_figure(fit.plot(kind="coefficients"), "slopes.svg")
     """
+    if not isinstance(figure, Figure):
+        raise Error("save_figure takes a figure. For a Fit or a Comparison, use save_plot.")
     suffix = image_format(path)
     if suffix != "gif":
         with replacing(path) as file:

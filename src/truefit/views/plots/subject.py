@@ -9,13 +9,16 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from truefit.base.errors import DataError, Error, warn
+from truefit.base.errors import DataError, warn
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
+from truefit.inference.fitted import FittedModel
 from truefit.inference.influence import require_weighting
+from truefit.model.solution import Solution
 from truefit.moments.checks import refuse_non_finite, refuse_weight
-from truefit.result import Fit
 from truefit.solvers.descent.traces import Trace
+from truefit.views import slips
+from truefit.views.comparison import ComparedModels
 from truefit.views.plots.canvas import Picture, line_style
 
 if TYPE_CHECKING:
@@ -63,7 +66,7 @@ class Part(NamedTuple):
 
 @dataclass
 class Subject:
-    fits: Mapping[str, Fit]
+    models: Mapping[str, FittedModel]
     data: tuple[Any, ...]
     options: dict[str, Any]  # for the reader
     is_comparison: bool = False
@@ -71,54 +74,66 @@ class Subject:
     diverged: Mapping[str, Trace] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if len(self.data) == 1 and isinstance(self.data[0], tuple) and not self.fit.formula:
+        slips.check_keywords("plot", self.options)
+        if (
+            len(self.data) == 1
+            and isinstance(self.data[0], tuple)
+            and not self.model.design.formula
+        ):
             self.data = self.data[0]
 
+    @classmethod
+    def of(
+        cls, record: FittedModel | ComparedModels, data: tuple[Any, ...], options: dict[str, Any]
+    ) -> "Subject":
+        if isinstance(record, FittedModel):
+            label = record.solution.solver if len(record.solution.history) else "fitted"
+            return cls({label: record}, data, options)
+        models = record.models or {"exact": record.exact}
+        return cls(models, data, options, True, record.failures, record.diverged)
+
     @property
-    def fit(self) -> Fit:
+    def model(self) -> FittedModel:
         """The only fit, or the first."""
-        return next(iter(self.fits.values()))
+        return next(iter(self.models.values()))
 
     @cached_property
     def table(self) -> "Table":
         """Of a formula's data. It is opened once, because a stream cannot be opened again."""
         from truefit.tables import open_table
 
-        if len(self.data) != 1:
-            raise Error("A fit holds no rows, so this needs the data: give it one table.")
+        slips.check_data("plot", self.model.design, self.data)
         return open_table(self.data[0], **self.options)
 
     @property
-    def has_categories(self) -> bool:
-        return self.fit.design.has_categories
-
-    @property
-    def has_offset(self) -> bool:
-        return self.fit.design.has_offset
+    def has_path(self) -> bool:
+        runs: list[Solution | Trace] = [model.solution for model in self.models.values()]
+        return any(run.path is not None for run in [*runs, *self.diverged.values()])
 
     def blocks(self) -> Iterator[Rows]:
-        if self.fit.formula:
-            return self.fit.design.read((self.table,), observed=True)
-        if not self.data:
-            raise Error("A fit holds no rows, so this needs the data: give it X and y.")
-        return self.fit.design.read(self.data, observed=True, **self.options)
+        if self.model.design.formula:
+            return self.model.design.read((self.table,), observed=True)
+        slips.check_data("plot", self.model.design, self.data)
+        return self.model.design.read(self.data, observed=True, **self.options)
 
     def weighted_blocks(self) -> Iterator[Rows]:
         """For pictures that would be wrong without the fit's weights or frequencies."""
         for rows in self.blocks():
-            require_weighting(self.fit.design, rows, ("weights", "frequencies"))
+            require_weighting(self.model.design, rows, ("weights", "frequencies"))
             yield rows
 
-    def fitted(self, fit: Fit, rows: Rows) -> np.ndarray:
+    def fitted(self, model: FittedModel, rows: Rows) -> np.ndarray:
         """One of the fits' values, with NaN where the data do not determine them."""
-        return self.determined(fit, rows, fit.solution.line.predict(rows))
+        return self.determined(model, rows, model.solution.line.predict(rows))
 
-    def determined(self, fit: Fit, rows: Rows, values: np.ndarray) -> np.ndarray:
-        return determined(self._checks[fit], rows, values)
+    def determined(self, model: FittedModel, rows: Rows, values: np.ndarray) -> np.ndarray:
+        return determined(self._checks[model], rows, values)
 
     @cached_property
-    def _checks(self) -> dict[Fit, Estimability | None]:
-        return {fit: Estimability.of_predictions(fit.solution) for fit in self.fits.values()}
+    def _checks(self) -> dict[FittedModel, Estimability | None]:
+        return {
+            model: Estimability.of_predictions(model.solution) for model in self.models.values()
+        }
 
     @property
     def predicts_everywhere(self) -> bool:
@@ -132,7 +147,7 @@ class Subject:
 
     def runaways(self) -> Iterator[tuple[Trace, dict[str, Any]]]:
         """Each run that diverged, and its style, which no fit has."""
-        for position, trace in enumerate(self.diverged.values(), len(self.fits)):
+        for position, trace in enumerate(self.diverged.values(), len(self.models)):
             yield trace, line_style(position, linestyle="-", linewidth=1.3)
 
     def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:

@@ -24,8 +24,8 @@ _ANGLES = np.linspace(0, 2 * np.pi, 721)
 
 class Surface:
     def __init__(self, subject: Subject) -> None:
-        fit = subject.fit
-        self.names, self._intercept = fit.names, fit.design.intercept
+        model = subject.model
+        self.names, self._intercept = model.names, model.design.intercept
         if len(self.names) < 2:
             raise Error("Contours need two parameters, and this fit has one. Use kind='loss'.")
         blocks = (batch_moments(rows) for rows in subject.weighted_blocks() if rows.count)
@@ -35,7 +35,7 @@ class Surface:
             raise DataError(
                 "There is nothing to draw: the data have no complete row with a weight."
             )
-        (best,) = solve_moments(moments, self._intercept, False, Ridge(fit.ridge))
+        (best,) = solve_moments(moments, self._intercept, False, Ridge(model.solution.ridge))
         if best.aliased or best.factor is None:
             raise DataError(
                 "Some columns are collinear, so the loss has no single lowest point to draw "

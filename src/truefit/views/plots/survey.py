@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from truefit.accumulator import Accumulator
-from truefit.base.errors import DataError
+from truefit.base.rows import Rows
 from truefit.inference import statistics
+from truefit.inference.fitted import FittedModel
 from truefit.inference.influence import COLUMNS, Influence, with_influence
-from truefit.result import Fit
+from truefit.moments import Moments, batch_moments
+from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.views.plots.subject import Part, Subject, parts_of
 from truefit.views.plots.thinning import Cloud, Standouts
 
@@ -35,33 +36,34 @@ class Unevenness(NamedTuple):
 
 class Survey:
     def __init__(self, subject: Subject, kinds: Collection[str] = AXES) -> None:
-        self.fit = fit = subject.fit
+        self.model = model = subject.model
         self._subject = subject
-        self.is_perfect = is_perfect(fit)
-        self.outlier_limit = _outlier_limit(fit)
-        with_influence(fit, subject.weighted_blocks, partial(self._gather, subject, kinds))
+        self.is_perfect = model.df_resid == 0 or model.solution.sums.is_perfect
+        self.outlier_limit = _outlier_limit(model)
+        with_influence(model, subject.weighted_blocks, partial(self._gather, subject, kinds))
 
     def _gather(self, subject: Subject, kinds: Collection[str], influence: Influence) -> None:
         self.clouds = {kind: Cloud(len(AXES[kind])) for kind in kinds}
         self.outlying, self.influential = Standouts(3), Standouts(5)
         self.nobs = self.outliers = self.influencers = self.interpolated = 0
         self.undetermined, self.is_weighted = 0, False
-        self._variance, self._influence = Accumulator(), influence
+        self._influence = influence
+        self._variance: Moments | None = None  # of squared residuals against fitted values
         for part in parts_of(subject.weighted_blocks()):
             self._add(part)
 
     def unevenness(self) -> Unevenness | None:
         """None where the fitted values or the residuals do not vary."""
-        try:
-            trend = self._variance.fit(collinear="error")
-        except DataError:
+        if not self._variance or not self._variance.nobs:
             return None
-        if not trend.df_resid or not trend.r2 >= 0:
+        (trend,) = solve_moments(self._variance.centred(), intercept=True, drop=True)
+        sums = trend.sums
+        r2 = statistics.share_of_total(sums.explained, sums)
+        if trend.aliased or not statistics.residual_df(trend) or not r2 >= 0:
             return None
-        sums = trend.solution.sums
-        change = math.sqrt(sums.in_user_units(sums.explained) / trend.nobs)
-        p = float(special.chdtrc(1, trend.nobs * trend.r2))
-        return Unevenness(math.copysign(change, trend.slopes[0]), p)
+        change = math.sqrt(sums.in_user_units(sums.explained) / sums.nobs)
+        p = float(special.chdtrc(1, sums.nobs * r2))
+        return Unevenness(math.copysign(change, trend.line.coefficients[0, 1]), p)
 
     def _add(self, part: Part) -> None:
         columns, counts = self._columns(part), part.counts
@@ -79,36 +81,32 @@ class Survey:
         )
         self.is_weighted |= part.rows.weights is not None
         if "scale_location" in self.clouds and (known := np.isfinite(standardised)).any():
-            self._variance.add(
-                columns["fitted"][known], standardised[known] ** 2, frequencies=counts[known]
-            )
+            fitted, squares = columns["fitted"][known], standardised[known] ** 2
+            rows = Rows(len(fitted), ["fitted"], [fitted], [squares], frequencies=counts[known])
+            moments = batch_moments(rows)
+            self._variance = self._variance.merge(moments) if self._variance else moments
 
     def _columns(self, part: Part) -> dict[str, np.ndarray]:
-        fit, weights = self.fit, part.rows.weights
-        values = self._subject.determined(fit, part.rows, self._influence(part.rows).T).T
+        model, weights = self.model, part.rows.weights
+        values = self._subject.determined(model, part.rows, self._influence(part.rows).T).T
         columns = dict(zip(COLUMNS, values, strict=True))
         root_weights = 1.0 if weights is None else np.sqrt(np.asarray(weights, float))
         columns["weighted"] = columns["residual"] * root_weights
         if self.is_perfect:  # scaling would only blow rounding errors up
             unknown = np.full(part.rows.count, np.nan)
             columns |= {"standardised": unknown, "cooks": unknown, "rstudent": unknown}
-        elif fit.has_inference:
+        elif model.has_inference:
             columns["standardised"] = columns["rstandard"]
         else:
-            scale = statistics.sigma(fit.solution.sums, fit.df_resid or fit.nobs)
+            scale = statistics.sigma(model.solution.sums, model.df_resid or model.nobs)
             columns["standardised"] = np.where(part.counts, columns["weighted"] / scale, np.nan)
         columns["root"] = np.sqrt(np.abs(columns["standardised"]))
         columns["count"] = part.counts
         return columns
 
 
-def is_perfect(fit: Fit) -> bool:
-    sums = fit.solution.sums
-    return fit.df_resid == 0 or sums.is_perfect
-
-
-def _outlier_limit(fit: Fit) -> float:
+def _outlier_limit(model: FittedModel) -> float:
     """Bonferroni's: with normal errors, all studentised residuals are within it 19 times in 20."""
-    if not fit.has_inference or fit.df_resid < 2:
+    if not model.has_inference or model.df_resid < 2:
         return math.inf
-    return -float(special.stdtrit(fit.df_resid - 1, 0.025 / fit.nobs))
+    return -float(special.stdtrit(model.df_resid - 1, 0.025 / model.nobs))

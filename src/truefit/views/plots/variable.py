@@ -14,7 +14,7 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 class Variable:
     def __init__(self, subject: Subject, name: str) -> None:
-        self.name, self._design, self._table = name, subject.fit.design, subject.table
+        self.name, self._design, self._table = name, subject.model.design, subject.table
         self.is_date = name in self._design.date_columns
         self._column: Any = None  # in the block that is being read
 

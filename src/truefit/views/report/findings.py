@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from truefit.base.errors import listed
-from truefit.result import Fit
+from truefit.inference.fitted import FittedModel
+from truefit.inference.inflation import variance_inflation
 from truefit.views.plots.survey import INFLUENTIAL, Survey
 from truefit.views.text import counted, number, p_value
 
@@ -25,8 +26,8 @@ def findings(survey: Survey) -> list[Finding]:
     """Concerns, then the checks that passed. A check that does not apply is left out."""
     found = [
         *_other_rows(survey),
-        *_convergence(survey.fit),
-        *_inflation(survey.fit),
+        *_convergence(survey.model),
+        *_inflation(survey.model),
         *_influence(survey),
         *_outliers(survey),
         *_variance(survey),
@@ -35,31 +36,33 @@ def findings(survey: Survey) -> list[Finding]:
 
 
 def _other_rows(survey: Survey) -> Iterator[Finding]:
-    if survey.nobs != survey.fit.nobs:
+    if survey.nobs != survey.model.nobs:
         yield Finding(
             True,
             "Different data",
-            f"The fit is on {counted(survey.fit.nobs, 'observation')}, but the plots and checks "
+            f"The fit is on {counted(survey.model.nobs, 'observation')}, but the plots and checks "
             f"are on {survey.nobs:,}. Leverage and influence hold only for the fit's own rows.",
         )
 
 
-def _convergence(fit: Fit) -> Iterator[Finding]:
-    if not fit.converged:
+def _convergence(model: FittedModel) -> Iterator[Finding]:
+    if not model.solution.converged:
         solver, steps = ("Descent", "epochs")
-        if fit.solver == "iterative":
+        if model.solution.solver == "iterative":
             solver, steps = "The iterative solver", "iterations"
         advice = f"Allow more {steps}, or use the direct solver."
         yield Finding(True, "Not converged", f"{solver} stopped short of the least loss. {advice}")
 
 
-def _inflation(fit: Fit) -> Iterator[Finding]:
-    terms = fit.design.terms
-    if not fit.has_inference or len(terms) < 2:
+def _inflation(model: FittedModel) -> Iterator[Finding]:
+    terms = model.design.terms
+    if not model.has_inference or len(terms) < 2:
         return
     # The root puts a term of several columns on the scale of one. Aliasing has its own note.
     per_column = {
-        term: vif ** (1 / len(terms[term])) for term, vif in fit.vif().items() if math.isfinite(vif)
+        term: vif ** (1 / len(terms[term]))
+        for term, vif in variance_inflation(model).items()
+        if math.isfinite(vif)
     }
     ranked = sorted(per_column, key=lambda term: -per_column[term])
     if high := [term for term in ranked if per_column[term] > _HIGH_VIF]:
@@ -72,7 +75,7 @@ def _inflation(fit: Fit) -> Iterator[Finding]:
             "Other terms nearly reproduce such a term, so its own effect is hard to pin down, "
             "though predictions for similar data are unharmed.",
         )
-    elif ranked and not fit.aliased:
+    elif ranked and not model.aliased:
         largest = f"{number(per_column[ranked[0]], 3)}, for {listed(ranked[:1])}"
         yield Finding(False, "VIF", f"The largest variance inflation per column is {largest}.")
 
@@ -113,7 +116,7 @@ def _outliers(survey: Survey) -> Iterator[Finding]:
 
 
 def _variance(survey: Survey) -> Iterator[Finding]:
-    fit, unevenness = survey.fit, survey.unevenness()
+    model, unevenness = survey.model, survey.unevenness()
     if unevenness is None:
         return
     test = f"(Breusch–Pagan p {p_value(unevenness.p)})"
@@ -123,9 +126,9 @@ def _variance(survey: Survey) -> Iterator[Finding]:
         yield Finding(False, "Variance", text)
         return
     advice = "Weights or a transformed response may fit better."
-    if fit.meat:
+    if model.meat:
         advice = "The standard errors here already allow for that."
-    elif fit.has_inference:
+    elif model.has_inference:
         advice = "The standard errors and p-values may mislead: refit with cov='HC3'."
     trend = "grows" if unevenness.change > 0 else "shrinks"
     text = f"The residuals' spread {trend} with the fitted value {test}. {advice}"

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import jinja2
 
 from truefit.base.writing import refuse_overwriting, replacing
-from truefit.result import Fit
+from truefit.inference.fitted import FittedModel
 from truefit.views import summary
 from truefit.views.plots import descent, residuals
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
-from truefit.views.plots.kinds import subject_of
 from truefit.views.plots.saving import snapshot, with_palette
+from truefit.views.plots.subject import Subject
 from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 from truefit.views.text import number, printable
@@ -45,27 +45,32 @@ class _Plot(NamedTuple):
 
 
 def write_report(
-    fit: Fit, data: tuple[Any, ...], path: str | os.PathLike[str] | None = None, **options: Any
+    model: FittedModel,
+    data: tuple[Any, ...],
+    path: str | os.PathLike[str] | None,
+    options: dict[str, Any],
 ) -> str:
     """The page for a fit and its data, `(X, y)` or `(table,)`. `options` go to the reader."""
     if path is not None:
-        refuse_overwriting(path, data if fit.formula else ())
-    subject = subject_of(fit, data, options)
+        refuse_overwriting(path, data if model.design.formula else ())
+    subject = Subject.of(model, data, options)
     survey = Survey(subject)
-    estimates = "Estimates" + " and 95% intervals, hollow where these include 0" * fit.has_inference
+    estimates = (
+        "Estimates" + " and 95% intervals, hollow where these include 0" * model.has_inference
+    )
     plots = [
         _plot(residuals.picture_of(survey, kind, _WIDTH, _HEIGHT), caption)
         for kind, caption in _CAPTIONS.items()
         if len(survey.clouds[kind].counts)
     ]
-    if len(fit.history):
+    if len(model.solution.history):
         plots.append(_plot(descent.loss(subject, _WIDTH, _HEIGHT), "The loss after each epoch."))
     html = _template().render(
-        title=" ".join(line.strip() for line in summary.title(fit)),
+        title=" ".join(line.strip() for line in summary.title(model)),
         findings=findings(survey),
-        notes=summary.notes(fit),
-        statistics=summary.statistics(fit),
-        coefficients=summary.coefficient_cells(fit, _MOST_COEFFICIENTS),
+        notes=summary.notes(model),
+        statistics=summary.statistics(model),
+        coefficients=summary.coefficient_cells(model, _MOST_COEFFICIENTS),
         intervals=_plot(coefficients(subject, _WIDTH), f"{estimates}."),
         plots=plots,
         is_thinned=survey.clouds["residuals"].is_thinned,
