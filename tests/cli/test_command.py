@@ -132,7 +132,7 @@ def test_a_failed_prediction_keeps_the_old_output(run, tmp_path):
         ("fit line.csv y ~ x", "in quotes"),
         ("fit line.csv y ~ x - 1", "in quotes"),
         ("fit -- -h.csv y~x", "No file is named '-h.csv'"),
-        ("fit line.csv --epochs many", "--epochs: invalid int value: 'many'"),
+        ("fit line.csv --epochs many", "--epochs: 'many' is not a whole number"),
         ("compare line.csv --cov HC1", "no option '--cov'"),
         ("fit line.csv --json y~xx", "Did you mean 'x'"),
         ("fit", "required: DATA"),
@@ -206,8 +206,8 @@ def test_help_loads_no_numerics():
 @pytest.mark.parametrize("skip", ["2,3", "2-3", "3,2,"])
 def test_skip_and_rows_pick_out_a_table(run, tmp_path, skip):
     (tmp_path / "a.csv").write_text("x,y\nm,kg\nu,v\n1,3\n2,5\n4,9\nthe end\n")
-    assert "(--skip 2,3)" in run("fit", "a.csv", "--rows", 5, fails=True)[1]
-    assert "(--rows 3)" in run("fit", "a.csv", "--skip", skip, fails=True)[1]
+    assert "give --skip 2,3." in run("fit", "a.csv", "--rows", 5, fails=True)[1]
+    assert "give --rows 3." in run("fit", "a.csv", "--skip", skip, fails=True)[1]
     record = json.loads(run("fit", "a.csv", "--skip", skip, "--rows", 3, "--json")[0])
     assert record["params"] == pytest.approx([1, 2])
     assert "neither a count nor lines" in run("fit", "a.csv", "--skip", "two", fails=True)[1]

@@ -1,10 +1,14 @@
 """The commands' arguments and options, with their help."""
 
 import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Sequence
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
+
+from truefit import __version__
 
 
 class _Option(NamedTuple):
@@ -13,7 +17,16 @@ class _Option(NamedTuple):
     settings: dict[str, Any] = {}
 
 
-_PATH, _INTEGER, _NUMBER = {"type": Path}, {"type": int}, {"type": float}
+def _converted(convert: Callable[[str], float], wanted: str, text: str) -> float:
+    try:
+        return convert(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not {wanted}.") from None
+
+
+_PATH = {"type": Path}
+_INTEGER = {"type": partial(_converted, int, "a whole number")}
+_NUMBER = {"type": partial(_converted, float, "a number")}
 
 
 def _number_or_word(text: str) -> float | str:
@@ -28,9 +41,10 @@ def _count_or_lines(text: str) -> int | list[int]:
         return int(text)
     lines: list[int] = []
     for part in text.removesuffix(",").split(","):
-        if not (span := re.fullmatch(r" *(\d+)(?:-(\d+))? *", part)):
+        span = re.fullmatch(r" *(\d+)(?:-(\d+))? *", part)
+        if not (span and (numbers := range(int(span[1]), int(span[2] or span[1]) + 1))):
             raise ArgumentTypeError(f"{text!r} is neither a count nor lines such as 2,3 or 2-5.")
-        lines += range(int(span[1]), int(span[2] or span[1]) + 1)
+        lines += numbers
     return lines
 
 
@@ -55,7 +69,11 @@ GROUPS = {
         ),
         "report": _Option("PAGE", "Write a one-page HTML report.", _PATH),
         "output": _Option("FILE", "Write here, not to standard output.", _PATH),
-        "interval": _Option("KIND", "Add lower and upper: prediction or confidence."),
+        "interval": _Option(
+            "KIND",
+            "Add lower and upper: prediction or confidence.",
+            {"choices": ("prediction", "confidence")},
+        ),
         "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
     },
     "model": {
@@ -142,7 +160,9 @@ def parse(words: Sequence[str]) -> Namespace:
     """The arguments, with the name of the command in `command`. Help and mistakes exit."""
     about = "Fast least squares with ten correct digits and no tuning."
     root = _Parser("truefit", description=about, allow_abbrev=False)
-    root.add_argument("--version", action="store_true", default=SUPPRESS, help="Show the version.")
+    root.add_argument(
+        "--version", action="version", version=f"truefit {__version__}", help="Show the version."
+    )
     commands = root.add_subparsers(title="commands", metavar="COMMAND")
     for name, (about, positional, options) in _COMMANDS.items():
         parser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -155,9 +175,9 @@ def parse(words: Sequence[str]) -> Namespace:
             if others:
                 parser.error(_unexpected(others, flags))
             return found
-    if "version" not in root.parse_args(words):
-        root.exit(2, root.format_help())
-    return Namespace(command="version")
+    root.parse_args(words)
+    root.print_help(sys.stderr)
+    raise SystemExit(2)
 
 
 def given(arguments: Namespace, group: str) -> dict[str, Any]:

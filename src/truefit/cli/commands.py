@@ -10,6 +10,7 @@ import truefit
 from truefit.base.writing import replacing
 from truefit.cli.arguments import flag, given, parse
 from truefit.cli.console import binary_output, check_outputs, note, reporting, show, show_json
+from truefit.cli.wording import for_command
 from truefit.views.text import counted
 
 
@@ -19,15 +20,10 @@ def main() -> NoReturn:
     atexit.register(gc.freeze)
     with reporting():
         arguments = parse(sys.argv[1:])
-        if arguments.command == "version":
-            from importlib.metadata import version
+        from truefit.kernels.compiled import notice
 
-            show(f"truefit {version('truefit')}")
-        else:
-            from truefit.kernels.compiled import notice
-
-            notice.always = True
-            {"fit": _fit, "predict": _predict, "compare": _compare}[arguments.command](arguments)
+        notice.always = True
+        {"fit": _fit, "predict": _predict, "compare": _compare}[arguments.command](arguments)
     sys.exit(0)
 
 
@@ -86,7 +82,7 @@ def _predict(asked: Namespace) -> None:
     with replacing(output) if output else binary_output() as out:
         empty = write_predictions(result.record, table, out, asked.interval, level, asked.weights)
     for remark in table.notes:
-        note(remark)
+        note(for_command(remark))
     note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")
     if empty:
         note(f"Left {counted(empty, 'row')} empty, for a missing predictor.")

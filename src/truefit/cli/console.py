@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, NoReturn
 
 from truefit.base.errors import Error
 from truefit.base.writing import refuse_overwriting
+from truefit.cli.wording import for_command
 from truefit.views.text import printable
 
 
@@ -55,14 +56,14 @@ def _repeat_lost_interrupt(unraisable: Any) -> None:
 def reporting() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {for_command(str(message))}")
     sys.unraisablehook = _repeat_lost_interrupt
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt_once)
     try:
         yield
     except Error as error:
-        _fail(str(error))
+        _fail(for_command(str(error)))
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(130)
