@@ -14,8 +14,8 @@ class Rebatched(Table):
         self.kinds, self.notes = self._table.kinds, self._table.notes
         self.notations, self.follow = self._table.notations, self._table.follow
 
-    def sample(self):
-        return self._table.sample()
+    def heads(self, names):
+        return self._table.heads(names)
 
     def batches(self, columns, labels=()):
         self.passes += 1

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+import truefit
 from truefit import DataError
 from truefit.tables import open_table
 
@@ -201,3 +202,14 @@ def test_times_of_day_and_durations_in_a_sheet_are_no_categories(read):
         sheet.write_column(1, 1, [0.5, 2.25], book.add_format({"num_format": "[h]:mm"}))
     columns = read(io.BytesIO(content.getvalue())).values()
     assert [(later - first).total_seconds() / 3600 for first, later in columns] == [12, 42]
+
+
+def test_an_unknown_option_is_named_beside_the_known():
+    with pytest.raises(TypeError, match="no option 'wieghts'.* separator, decimal"):
+        open_table({"x": [1]}, wieghts=1)
+
+
+@pytest.mark.parametrize("load", [pl.read_csv, pl.scan_csv])
+def test_a_frames_first_column_with_no_name_is_an_index(save, load):
+    frame = load(save(",x,y\n0,1,3\n1,4,9\n2,2,6\n3,8,9\n"))
+    assert list(truefit.lm("y ~ .", frame).names) == ["Intercept", "x"]

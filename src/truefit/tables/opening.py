@@ -25,7 +25,7 @@ def open_table(data: Any, **overrides: Any) -> Table:
 
     `overrides` are the fields of `ReadOptions`. One that does not apply to the data is an error.
     """
-    options = ReadOptions(**overrides)
+    options = ReadOptions.of(overrides)
     if (frame := open_frame(data, options)) is not None:
         options.allow_only(*FOR_ANY_TABLE, data="data in memory")
         return frame

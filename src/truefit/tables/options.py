@@ -1,12 +1,12 @@
 """The reader's overrides."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, cast
 
-from truefit.base.errors import DataError
+from truefit.base.errors import DataError, KeywordError
 
 WHITESPACE = " "
 FOR_ANY_TABLE = "missing", "text", "decimal", "date_format"  # the options that need no file
@@ -27,6 +27,16 @@ class ReadOptions:
     skip: int | Sequence[int] | None = None
     rows: int | None = None
     text: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
+        """From the keywords that a call has left over."""
+        known = [field.name for field in fields(cls)] if given else []
+        if unknown := next((name for name in given if name not in known), None):
+            raise KeywordError(
+                f"There is no option {unknown!r}. Those for reading data are {', '.join(known)}."
+            )
+        return cls(**given)
 
     def __post_init__(self) -> None:
         if isinstance(self.separator, str):

@@ -28,8 +28,8 @@ class Table(ABC):
     empty_columns: Collection[str] = ()  # that showed no value, and so agree with any kind
 
     @abstractmethod
-    def sample(self) -> pl.DataFrame:
-        """Up to the first few thousand rows of every column, never failing on a stray value."""
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        """Up to the first few thousand rows of some columns, never failing on a stray value."""
 
     @abstractmethod
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
@@ -41,10 +41,9 @@ class Table(ABC):
         they hold, except that numbers are respelt with a decimal point and no thousands marks.
         """
 
-    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
-        """Some columns of the sample."""
-        sample = self.sample()
-        return {name: sample.get_column(name) for name in names}
+    def sample(self) -> pl.DataFrame:
+        """The heads of all the columns."""
+        return pl.DataFrame(self.heads(self.kinds))
 
     def slices(self, columns: Sequence[str], labels: Collection[str]) -> Iterator[Slice]:
         """As `batches`, with numbers in NumPy."""

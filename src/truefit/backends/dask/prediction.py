@@ -105,7 +105,7 @@ def _of_table(
     from truefit.tables.options import ReadOptions
 
     return _values(
-        design, predictor, partition_table(names, {}, number, frame, ReadOptions(**options))
+        design, predictor, partition_table(names, {}, number, frame, ReadOptions.of(options))
     )
 
 

@@ -27,6 +27,14 @@ def name_columns(headings: Iterable[object], notes: list[str]) -> list[str]:
     return list(names)
 
 
+def with_unnamed(
+    index: Iterable[str], headings: Iterable[object], names: Iterable[str]
+) -> list[str]:
+    """The columns of an index, and a first one with no heading, as pandas and R write theirs."""
+    first = next(iter(headings), None)
+    return [*index, next(iter(names))] if isinstance(first, str) and not first else [*index]
+
+
 def require_columns(wanted: Sequence[str], present: Mapping[str, object], data: str) -> None:
     if absent := [name for name in wanted if name not in present]:
         raise DataError(

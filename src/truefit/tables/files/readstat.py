@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -81,9 +81,10 @@ class ReadstatTable(StoredTable):
     def length(self) -> int:
         return min(self._length or 0, self._options.rows or self._length or 0)
 
-    def sample(self) -> pl.DataFrame:
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
         count = min(SAMPLE_ROWS, self._options.rows or SAMPLE_ROWS)
-        return self._converted(self._read(row_limit=count)[0])
+        sample = self._converted(self._read(row_limit=count)[0])
+        return {name: sample[name] for name in names}
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for name in columns:

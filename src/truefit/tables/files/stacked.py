@@ -1,6 +1,6 @@
 """Several files, read one after another as one table."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
 import polars as pl
@@ -37,22 +37,18 @@ class StackedTable(Table):
         for part in self._parts:
             part.follow(learnt)
 
-    def sample(self) -> pl.DataFrame:
-        frames: list[pl.DataFrame] = []
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        wanted, frames = list(names), list[pl.DataFrame]()
         for part in self._parts:
-            frame = part.sample()
+            own = [name for name in wanted if name in part.kinds]
+            frame = pl.DataFrame(part.heads(own or list(part.kinds)[:1]))
             alike = [column for column in frame if self._agrees(part, column.name)]
             frames.append(self._aligned(pl.DataFrame(alike or None, height=frame.height), part, ()))
             if sum(map(len, frames)) >= SAMPLE_ROWS:
                 break
         stacked = stack_samples(*frames)
         blank = pl.Series([None] * stacked.height)
-        return pl.DataFrame(
-            {
-                name: stacked.get_column(name, default=blank.cast(self._dtype(name)))
-                for name in self.kinds
-            }
-        )
+        return {x: stacked.get_column(x, default=blank.cast(self._dtype(x))) for x in wanted}
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for part in self._parts:

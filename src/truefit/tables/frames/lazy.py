@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from truefit.base.progress import progress
-from truefit.tables.columns.names import name_columns, require_columns
+from truefit.tables.columns.names import name_columns, require_columns, with_unnamed
 from truefit.tables.columns.notation import stated_notations
 from truefit.tables.columns.values import kind_of, with_usual_dtype
 from truefit.tables.failures import reading
@@ -36,7 +36,9 @@ class LazyTable(Table):
         self.kinds = dict(zip(self._positions, map(kind_of, schema.dtypes()), strict=True))
         dtypes = zip(self._positions, schema.dtypes(), strict=True)
         self.empty_columns = {name for name, dtype in dtypes if dtype == pl.Null}
-        self.notations = stated_notations(options, self.kinds, index)
+        self.notations = stated_notations(
+            options, self.kinds, with_unnamed(index, schema, self.kinds)
+        )
 
     def section(self, spans: Sequence[tuple[int, int]]) -> "LazyTable":
         """The same table, with batches from only some consecutive spans of its rows."""
@@ -64,9 +66,6 @@ class LazyTable(Table):
     def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
         with reading(self.name):
             return _with_usual_dtypes(self._select(names).head(SAMPLE_ROWS).collect()).to_dict()
-
-    def sample(self) -> pl.DataFrame:
-        return pl.DataFrame(self.heads(self.kinds))
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         require_columns(columns, self.kinds, self.name)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from truefit.base.errors import DataError
-from truefit.tables.columns.names import name_columns, require_columns
+from truefit.tables.columns.names import name_columns, require_columns, with_unnamed
 from truefit.tables.columns.notation import stated_notations
 from truefit.tables.columns.values import Slice, Values, as_series
 from truefit.tables.failures import FAILURES, reading, unreadable
@@ -37,7 +37,8 @@ class MemoryTable(Table):
         pairs = list(columns)
         self.name, self._suffix = part or "the data", f" of {part}" if part else ""
         self.notes: list[str] = []
-        names = name_columns((heading for heading, _ in pairs), self.notes)
+        headings = [heading for heading, _ in pairs]
+        names = name_columns(headings, self.notes)
         self._columns = {name: column_of(pair[1]) for name, pair in zip(names, pairs, strict=True)}
         self.height, self._first = height, 0
         for name, kind in kinds.items():
@@ -51,7 +52,7 @@ class MemoryTable(Table):
                 self._conform(name, kinds[name])
         except FAILURES as error:
             raise unreadable(self.name, error) from error
-        self.notations = stated_notations(options, self.kinds, index)
+        self.notations = stated_notations(options, self.kinds, with_unnamed(index, headings, names))
 
     def _conform(self, name: str, kind: Kind) -> None:
         if self.kinds[name] == kind:
@@ -78,9 +79,6 @@ class MemoryTable(Table):
 
     def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
         return {name: self.head(name) for name in names}
-
-    def sample(self) -> pl.DataFrame:
-        return pl.DataFrame(self.heads(self.kinds))
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for part in self.slices(columns, labels, batch_rows(len(columns))):

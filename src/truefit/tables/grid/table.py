@@ -1,7 +1,7 @@
 """What text files and spreadsheets share: a table made from records of untyped cells."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -79,14 +79,10 @@ class CellTable(Extent, Table):
         for name in learnt.keys() & self.readers.keys():
             self.readers[name].follow(learnt[name])
 
-    def sample(self) -> pl.DataFrame:
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
         fields = self._first_records().without(self._totals or ()).fields
-        return pl.DataFrame(
-            {
-                name: self.readers[name].read(fields[position].head(SAMPLE_ROWS), lenient=True)
-                for name, position in self.layout.positions.items()
-            }
-        )
+        cells = {name: fields[self.layout.positions[name]].head(SAMPLE_ROWS) for name in names}
+        return {name: self.readers[name].read(cells[name], lenient=True) for name in cells}
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         require_columns(columns, self.kinds, self.name)

@@ -6,7 +6,7 @@ serves as the model for the rest, and one that may mean something else is opened
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, groupby
 
@@ -93,13 +93,17 @@ class Continuation(Table):
         for table in self._model, *self._alone.values():
             table.follow(learnt)
 
-    def sample(self) -> pl.DataFrame:
-        frames: list[pl.DataFrame] = []
-        for part in self._parts(list(self.kinds), (), 2 * HEAD_BYTES):
-            frames.append(part.frame if isinstance(part, Batch) else part.sample())
+    def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
+        wanted, frames = list(names), list[pl.DataFrame]()
+        for part in self._parts(wanted, (), 2 * HEAD_BYTES):
+            frames.append(
+                part.frame if isinstance(part, Batch) else pl.DataFrame(part.heads(wanted))
+            )
             if sum(map(len, frames)) >= SAMPLE_ROWS:
                 break
-        return stack_samples(*(frame.cast({pl.Categorical: pl.String}) for frame in frames))
+        return stack_samples(
+            *(frame.cast({pl.Categorical: pl.String}) for frame in frames)
+        ).to_dict()
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
         for part in self._parts(columns, labels, CHUNK_BYTES):
