@@ -27,10 +27,9 @@ def test_a_model_fitted_on_decimal_commas_doubts_a_lone_point(write, tmp_path):
     assert fit.predict(write("x\tz\n2.000\t1\n0.5\t1\n")) == pytest.approx([4, 1])
 
 
-def test_dotted_dates_are_not_guessed_and_iso_text_is_a_date(write):
+def test_dotted_dates_follow_the_fit_and_iso_text_is_a_date(write):
     fit = truefit.lm("y ~ d", write("d,y\n03.01.2024,1\n03.15.2024,15\n03.28.2024,28\n"))
-    with pytest.raises(truefit.DataError, match="date_format"):
-        fit.predict(write("d,z\n03.05.2024,1\n"))
+    assert fit.predict(write("d,z\n03.05.2024,1\n")) == pytest.approx([5])
     assert fit.predict({"d": "2024-03-05"}) == pytest.approx([5])
 
 
