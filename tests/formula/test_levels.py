@@ -11,7 +11,7 @@ from formula.designs import Rebatched, assert_summarises, design_of, predictors
 import truefit
 from truefit import DataError, FormulaError
 from truefit.formula import learn
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.tables import open_table
 
 
@@ -206,10 +206,10 @@ def test_labels_that_first_appear_late_are_numbered(sizes, run, monkeypatch):
     keys = np.random.default_rng(6).integers(0, np.geomspace(3, 9000, 60_000).astype(int))
     keys = keys[::run].repeat(run)
     labels = pl.Series(keys).cast(pl.String) + " and a tail too long to be stored in line"
-    numbering, ends = Numbering("text"), np.cumsum([0, *sizes])
-    codes = [numbering.codes(labels[start:stop]) for start, stop in itertools.pairwise(ends)]
+    encoder, ends = LevelEncoder("text"), np.cumsum([0, *sizes])
+    codes = [encoder.codes(labels[start:stop]) for start, stop in itertools.pairwise(ends)]
     np.testing.assert_array_equal(np.concatenate(codes), pd.factorize(keys)[0])
-    assert numbering.labels() == labels.unique(maintain_order=True).to_list()
+    assert encoder.labels() == labels.unique(maintain_order=True).to_list()
 
 
 @pytest.mark.parametrize("count", [3, 40])

@@ -23,9 +23,9 @@ def customers(levels, repeats, is_sorted=False):
 def test_levels_that_repeat_are_fitted_only_when_named(is_sorted):
     data = customers(50_000, 2, is_sorted)
     for formula in "y ~ x + g", "y ~ . + g":
-        design, moments, _ = learn(formula, open_table(data))
+        design, moments, *_ = learn(formula, open_table(data))
         assert (len(design.predictors), moments, design.notes) == (50_000, None, ())
-    design, moments, _ = learn("y ~ .", open_table(data))
+    design, moments, *_ = learn("y ~ .", open_table(data))
     assert (design.formula, moments.nobs) == ("y ~ x", 100_000)
     assert design.notes[0].startswith("'.' leaves out 'g', for holding text with over 4,096")
 

@@ -3,7 +3,10 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
+
+from truefit.base import threads
 
 Result = TypeVar("Result")
 
@@ -25,12 +28,20 @@ class Local:
     """Blocks in this process, which `blocks()` gives afresh for each pass."""
 
     blocks: Callable[[], Iterable[Any]]
+    in_threads: bool = False  # whether to work on several at once, for which all are held
 
     def fold(
         self, function: Callable[[Any], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
-        return functools.reduce(combine, map(function, self.blocks()))
+        return functools.reduce(combine, self._map(function))
 
     def prepared(self, function: Callable[[Any], Any]) -> "Local":
-        held = [function(block) for block in self.blocks()]
-        return Local(lambda: held)
+        results = list(self._map(function))
+        return Local(lambda: results, self.in_threads)
+
+    def _map(self, function: Callable[[Any], Result]) -> Iterable[Result]:
+        if not self.in_threads:
+            return map(function, self.blocks())
+        blocks = list(self.blocks())
+        spans = list(pairwise(range(len(blocks) + 1)))
+        return threads.in_order(lambda k, _: function(blocks[k]), spans)

@@ -10,8 +10,6 @@ from truefit.formula.expressions import unknown_column
 from truefit.tables.columns.cells import CellReader, notes_on
 from truefit.tables.columns.kinds import are_measurements, choose_reader
 from truefit.tables.columns.notation import PLAIN
-from truefit.tables.frames.lazy import LazyTable
-from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _LEVELS_JUDGED = 1000  # at each end of their order, where marks sort
@@ -20,9 +18,8 @@ _LEVELS_JUDGED = 1000  # at each end of their order, where marks sort
 class Columns:
     """Text may hold numbers, dates or truth values. Only the columns asked about are read."""
 
-    def __init__(self, table: PartedTable, typed: MemoryTable | LazyTable | None) -> None:
-        """`typed` is the same table, if it can sample some columns without the rest."""
-        self._table, self._typed = table, typed
+    def __init__(self, table: PartedTable) -> None:
+        self._table = table
         self.kinds, self.notations = dict(table.kinds), dict(table.notations)
         self.glances: dict[str, probes.Glance] = {}
         self._readers: dict[str, CellReader] = {}
@@ -51,8 +48,8 @@ class Columns:
                     self.kinds[name], self.notations[name] = "number", reader.stated
             elif reader:
                 if not reader.is_settled and reader.dates:
-                    cells = self._table.fold(
-                        [name], partial(probes.spread_cells, name), operator.add
+                    cells = self._table.parts([name]).fold(
+                        partial(probes.spread_cells, name), operator.add
                     )
                     reader = choose_reader(cells, *questions[name])
                 self._adopt(name, reader)
@@ -77,9 +74,7 @@ class Columns:
     def _ask(self, questions: Mapping[str, probes.Question]) -> dict[str, probes.Glance]:
         if not questions:
             return {}
-        if self._typed:
-            return probes.glances(questions, self._typed.heads(questions))
-        return self._table.glance(partial(probes.glances, questions))
+        return self._table.on_sample(questions, partial(probes.glances, questions))
 
     def _require_dates(self) -> None:
         """A format that was given for a frame's text must suit some of it."""

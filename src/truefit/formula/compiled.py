@@ -12,7 +12,7 @@ from truefit.formula.arithmetic import as_float, subtract
 from truefit.formula.calls import arguments
 from truefit.formula.cases import Cases, Reading
 from truefit.formula.expressions import Compiler, check_name, unknown_column
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import code, expand
 from truefit.formula.transforms.protocol import States
@@ -118,15 +118,17 @@ class CompiledFormula:
         """Whether `.` stands for the category."""
         return category.node.form == "name" and category.node.value in self.dot
 
-    def numbering(
+    def encoder(
         self,
         kind: Kind,
         column: str | None,
         known: Sequence[str] = (),
         arriving: Kind | None = None,
-    ) -> Numbering:
+    ) -> LevelEncoder:
         """For the labels of a category or of clusters, which come from `column` unless computed."""
-        return Numbering(kind, known, arriving, self.notations.get(column or "", PLAIN).is_verbatim)
+        return LevelEncoder(
+            kind, known, arriving, self.notations.get(column or "", PLAIN).is_verbatim
+        )
 
     def check_removed(self, kinds: Mapping[str, Kind]) -> None:
         """A misspelt name after a minus sign would leave the unwanted term in."""

@@ -14,7 +14,7 @@ from truefit.formula.calls import suggestion
 from truefit.formula.cases import Cases, complete_cases
 from truefit.formula.expressions import unknown_column
 from truefit.formula.layout import Layout
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.precedence import precedence
 from truefit.formula.transforms.protocol import States
 from truefit.moments.precedence import Term
@@ -116,7 +116,7 @@ class FormulaDesign:
         self, data: Sequence[Any], *, observed: bool, clusters: bool = False, **options: Any
     ) -> Iterator[Rows]:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
-        groups = self.cluster_numberings() if observed and clusters else {}
+        groups = self.cluster_encoders() if observed and clusters else {}
         return self.read_table(self._open(data, options), observed=observed, groups=groups)
 
     def read_with(
@@ -148,17 +148,17 @@ class FormulaDesign:
             data = {self.variables[0]: data}
         return open_table(data, **options)
 
-    def number_clusters(self, table: Table) -> dict[str, Numbering]:
+    def encode_clusters(self, table: Table) -> dict[str, LevelEncoder]:
         """Every cluster label in a table, for `read_table`'s `groups`."""
         groups, reading = (
-            self.cluster_numberings(),
+            self.cluster_encoders(),
             self._layout.compiled.reading("days", {}, observed=True),
         )
         columns = {name: reading.columns[name] for name in groups}
         alone = reading._replace(columns=columns, made_columns=1, weights=None, frequencies=None)
         for cases in complete_cases(table, alone, allow_infinity=True):
-            for name, numbering in groups.items():
-                numbering.codes(cases.columns[name])
+            for name, encoder in groups.items():
+                encoder.codes(cases.columns[name])
         return groups
 
     @cached_property
@@ -176,12 +176,12 @@ class FormulaDesign:
             for name, own in table.notations.items()
         }
 
-    def cluster_numberings(self) -> dict[str, Numbering]:
+    def cluster_encoders(self) -> dict[str, LevelEncoder]:
         compiled = self._layout.compiled
-        return {name: compiled.numbering(compiled.kinds[name], name) for name in self.cluster}
+        return {name: compiled.encoder(compiled.kinds[name], name) for name in self.cluster}
 
     def read_table(
-        self, table: Table, *, observed: bool, groups: Mapping[str, Numbering] = {}
+        self, table: Table, *, observed: bool, groups: Mapping[str, LevelEncoder] = {}
     ) -> Iterator[Rows]:
         """As `read`. An observed pass leaves out rows of weight 0, as well as incomplete ones.
 
@@ -216,16 +216,14 @@ class FormulaDesign:
                 raise DataError(unknown_column(name, table.kinds))
         table.follow(self._notations)
         notations = self._notations_in(table)
-        numberings = {
-            v: compiled.numbering(
-                x.kind, x.column, layout.levels[v], table.kinds.get(x.column or "")
-            )
+        encoders = {
+            v: compiled.encoder(x.kind, x.column, layout.levels[v], table.kinds.get(x.column or ""))
             for v, x in compiled.categories.items()
         }
         made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
         reading = reading._replace(columns=columns, made_columns=made, notations=notations)
         for cases in complete_cases(table, reading):
-            codes = {v: self._codes(v, numbering, cases) for v, numbering in numberings.items()}
+            codes = {v: self._codes(v, encoder, cases) for v, encoder in encoders.items()}
             yield layout.rows(cases, codes, observed=observed), cases
 
     @property
@@ -239,12 +237,12 @@ class FormulaDesign:
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"
 
-    def _codes(self, variable: int, numbering: Numbering, cases: Cases) -> np.ndarray:
+    def _codes(self, variable: int, encoder: LevelEncoder, cases: Cases) -> np.ndarray:
         category, levels = self._layout.compiled.categories[variable], self._layout.levels[variable]
-        codes = numbering.codes(category.labels(cases))
-        if numbering.count > len(levels):
+        codes = encoder.codes(category.labels(cases))
+        if encoder.count > len(levels):
             row = int((codes >= len(levels)).argmax())
-            level = numbering.labels()[int(codes[row])]
+            level = encoder.labels()[int(codes[row])]
             hint = suggestion(level, levels) if category.kind == "text" else ""
             name = category.column or category.node.text
             raise DataError(

@@ -20,7 +20,7 @@ from truefit.formula.arithmetic import (
 )
 from truefit.formula.calls import arguments, function_of, nearest, suggestion
 from truefit.formula.cases import Cases
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.spelling import are_same_text, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import TRANSFORMS
@@ -235,7 +235,7 @@ def _level_test(value: float) -> Callable[[pl.Series], np.ndarray]:
     """Finds the text that spells a number or a truth value, in any of the ways that levels do."""
     kind: Kind = "boolean" if isinstance(value, bool) else "number"
     level = spell_constant(value, kind)
-    return lambda text: Numbering(kind, [level]).codes(text) == 0
+    return lambda text: LevelEncoder(kind, [level]).codes(text) == 0
 
 
 def _applied(

@@ -1,13 +1,14 @@
-"""Codes for keys and strings, by first appearance, in the way that suits their number."""
+"""Codes for a series of strings, by first appearance, in the way that suits their number."""
 
 from collections.abc import Sequence
-from itertools import count, filterfalse, groupby, islice
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
-from truefit.formula.sharing import in_pieces
-from truefit.sources.labels import PADDING, WHOLE_WITH_POINT, are_keys
+from truefit.base import threads
+from truefit.formula.sharing import pieces
+from truefit.sources.labels import PADDING, WHOLE_WITH_POINT, Encoder, are_keys, first_rows
 
 FEW = 1500  # strings that Python looks up sooner than Polars can start on them
 _WORTH_THREADS = 50_000
@@ -15,25 +16,25 @@ _MOST_GUESSED = 500  # different strings
 _SLOTS = 2**16  # mostly empty, since of two strings in one slot only one is ever guessed
 
 
-class Strings:
-    """Numbers strings from 0: in a dict until a long run of them comes, and then in Polars."""
+class StringEncoder:
+    """An `Encoder` of series, whose work passes to Polars once a long one comes."""
 
     def __init__(self, known: Sequence[str] = ()) -> None:
-        self._codes = dict(zip(known, count()))
+        self._few = Encoder(known)
         self._table: _Table | None = None
 
     def __len__(self) -> int:
-        return self._table.count if self._table else len(self._codes)
+        return self._table.count if self._table else len(self._few)
 
     def to_series(self) -> pl.Series:
         if self._table:
             return pl.concat(self._table.strings)
-        return pl.Series(list(self._codes), dtype=pl.String)
+        return pl.Series(self._few.labels(), dtype=pl.String)
 
     def to_list(self, start: int = 0) -> list[str]:
         if self._table:
             return self.to_series().slice(start).to_list()
-        return list(islice(self._codes, start, None))
+        return self._few.labels(start)
 
     def are_keys(self, start: int) -> bool:
         """Whether those from `start` on are their own keys as labels. It may wrongly say no."""
@@ -61,10 +62,7 @@ class Strings:
 
     def _look_up(self, text: pl.Series) -> np.ndarray:
         if self._table is None and len(text) <= FEW:
-            strings, codes = text.to_list(), self._codes
-            new = list(filterfalse(codes.__contains__, dict.fromkeys(strings)))
-            codes.update(zip(new, count(len(codes))))
-            return np.fromiter(map(codes.__getitem__, strings), np.int32, len(strings))
+            return self._few.encode(text.to_list())
         if self._table is None:
             known, self._table = self.to_series(), _Table()
             self._table.codes(known)
@@ -84,10 +82,10 @@ class _Table:
         # Threads fill slots in no fixed order, so new ones are renumbered by their first rows.
         if added := max(int(slots.max(initial=-1)) + 1 - self.count, 0):
             rows = np.flatnonzero(slots >= self.count)
-            first, _ = first_rows(slots[rows] - self.count)
-            codes = np.empty(added, dtype=np.int32)
-            codes[slots[rows[first]] - self.count] = self.count + np.arange(added)
-            self._code_of_slot = np.concatenate([self._code_of_slot, codes])
+            self._code_of_slot = np.pad(self._code_of_slot, (0, added))
+            new, codes = slots[rows], np.arange(self.count, self.count + added)
+            first = first_rows(new - self.count)[0]
+            self._code_of_slot[new[first]] = codes
             self.strings.append(text[pl.Series(rows[first].astype(np.uint32))])
             self.count += added
         return self._code_of_slot.take(slots)
@@ -117,22 +115,4 @@ def _guess(known: pl.Series, text: pl.Series) -> tuple[np.ndarray, pl.Series]:
 
     code_of_slot, codes = np.zeros(_SLOTS, np.int32), np.empty(len(text), np.int32)
     code_of_slot[slots(known)] = np.arange(len(known))
-    return codes, pl.concat(list(in_pieces(guess, len(text))))
-
-
-def first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in which a key first appears, and the position among them of each row's."""
-    if keys.dtype.kind in "iu" and keys.min() >= 0 and (top := int(keys.max())) <= 4 * len(keys):
-        index, size = keys.astype(np.intp, copy=False), top + 1
-    else:
-        distinct, index = np.unique(keys, return_inverse=True)
-        size = len(distinct)
-    first = np.full(size, len(keys))
-    for some in index[:4096], index:
-        np.minimum.at(first, some, np.arange(len(some)))
-        if len(some) == len(index) or first.max() < len(keys):
-            break
-    rows = np.sort(first[first < len(keys)])
-    position = np.empty(size, dtype=np.int32)
-    position[index[rows]] = np.arange(len(rows))
-    return rows, position.take(index)
+    return codes, pl.concat(list(threads.in_order(guess, pieces(len(text)))))

@@ -3,25 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from truefit.base.errors import DataError, FormulaError
+from truefit.base.partitions import Partitions
 from truefit.base.rows import Dropped, Rows
-from truefit.formula.compiled import CompiledFormula, Roles, display_name
+from truefit.formula.compiled import Roles, display_name
 from truefit.formula.design import FormulaDesign
-from truefit.formula.layout import Layout, layout_of
+from truefit.formula.layout import Layout
 from truefit.formula.limits import refuse_too_wide
 from truefit.formula.passes import Pass, RowsSeen, Transforms, merged
 from truefit.formula.screening import Screening
-from truefit.formula.sharing import PIECE_ROWS, Pieces, suits_pieces
+from truefit.formula.sharing import PIECE_ROWS, in_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
-from truefit.formula.transforms.protocol import Learner, State
+from truefit.formula.transforms.protocol import Learner
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.tables.columns.dates import century_advice
-from truefit.tables.frames.lazy import LazyTable
 from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import OnePart, PartedTable
 from truefit.tables.table import Table
@@ -31,6 +31,7 @@ class Learnt(NamedTuple):
     design: FormulaDesign
     moments: Moments | Rows | None  # None if the design is too wide for them
     dropped: Dropped
+    reader_notes: Sequence[str]  # from the parts of the table
 
 
 def learn(
@@ -46,11 +47,8 @@ def learn(
 
     A caller that `takes_rows` gets them in place of their moments, if they take little room.
     """
-    # Checking against a protocol would take a noticeable share of a small fit.
-    parts = cast(PartedTable, table) if hasattr(table, "fold") else OnePart(table)
-    memory = table if isinstance(table, MemoryTable) else None
-    typed = table if isinstance(table, MemoryTable | LazyTable) else None
-    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parts, typed)
+    parted = table if isinstance(table, PartedTable) else OnePart(table)
+    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parted)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
@@ -60,18 +58,14 @@ def learn(
             compiled, notes = screening.compile(formula, roles)
         except FormulaError as error:
             raise FormulaError(f"{error}{_backtick_hint(formula, table.kinds)}") from None
-        shared = parts
+        pieces = None
         # Categories are summed sooner once all their levels are known.
-        if (
-            memory
-            and not compiled.categories
-            and suits_pieces(memory, compiled.columns, compiled.made_columns)
-        ):
-            shared = Pieces(memory)
+        if isinstance(table, MemoryTable) and not compiled.categories:
+            pieces = in_pieces(table, compiled.columns, compiled.made_columns)
+        step = Pass(compiled, date_unit, {}, isinstance(parted, OnePart) and not pieces)
+        learning = _Learning(step, pieces or parted.parts(compiled.columns), screening)
         try:
-            return _Learning(compiled, shared, date_unit, screening).learn(
-                [*notes, *compiled.notes], takes_rows
-            )
+            return learning.learn([*notes, *compiled.notes], table.kinds, takes_rows)
         except _StartAgain as found:  # nearly always in the first block
             date_unit = found.seen.date_unit
             screening.leave_out(found.seen.too_many_levels, found.empty)
@@ -83,40 +77,30 @@ class _StartAgain(Exception):
 
 
 class _Learning:
-    def __init__(
-        self, compiled: CompiledFormula, table: PartedTable, date_unit: str, screening: Screening
-    ) -> None:
-        self.compiled, self.table, self.date_unit, self.screening = (
-            compiled,
-            table,
-            date_unit,
-            screening,
-        )
-        self.states: dict[str, State] = {}
-        self.step = Pass(compiled, date_unit, self.states, isinstance(table, OnePart))
+    def __init__(self, step: Pass, parts: Partitions, screening: Screening) -> None:
+        self.step, self.parts, self.screening = step, parts, screening
+        self.compiled, self.date_unit, self.states = step.compiled, step.date_unit, step.states
 
-    def learn(self, notes: list[str], takes_rows: bool) -> Learnt:
+    def learn(self, notes: list[str], columns: Iterable[str], takes_rows: bool) -> Learnt:
         compiled, step = self.compiled, self.step
-        refuse_too_wide(layout_of(compiled, dict.fromkeys(compiled.categories, ())))
+        refuse_too_wide(Layout(compiled, dict.fromkeys(compiled.categories, ())))
         for stage in sorted({x.operand.stage for x in compiled.transforms.values()}):
             self._learn_transforms(stage)
-        seen, numberings, moments, _, whole = self.table.fold(
-            compiled.columns, step.levels, step.merge_levels
-        )
+        seen, encoders, moments, _, whole = self.parts.fold(step.levels, step.merge_levels)
         self._check(seen)
-        orders = {v: x.order(numberings[v]) for v, x in compiled.categories.items()}
+        orders = {v: x.order(encoders[v]) for v, x in compiled.categories.items()}
         levels = {
-            v: tuple(map(numberings[v].levels().__getitem__, order)) for v, order in orders.items()
+            v: tuple(map(encoders[v].levels().__getitem__, order)) for v, order in orders.items()
         }
         if self.screening.reconsider(compiled, levels):
             raise _StartAgain(seen)
-        layout = layout_of(compiled, levels)
+        layout = Layout(compiled, levels)
         notes = [*notes, *self._notes(layout), *self._notes_on_times(seen)]
         design = FormulaDesign(layout, self.states, self.date_unit, tuple(notes))
         found: Moments | Rows | None = moments
         if moments and orders:
             places = {v: np.array(order) for v, order in orders.items()}
-            found = moments.take(layout.positions_in(step.layout(numberings), places))
+            found = moments.take(layout.positions_in(step.layout(encoders), places))
         elif whole and layout.width <= MAX_COLUMNS:
             cases, codes = whole
             ranks = {v: np.argsort(order).astype(np.int32) for v, order in orders.items()}
@@ -127,9 +111,9 @@ class _Learning:
             else:
                 found = step.moments(layout, cases, codes)
         elif not moments and layout.width <= MAX_COLUMNS:
-            found = self.table.fold(compiled.columns, partial(_moments, design), merged)
-        missing = {name: seen.missing[name] for name in self.table.kinds if name in seen.missing}
-        return Learnt(design, found, Dropped(seen.incomplete, missing))
+            found = self.parts.fold(partial(_moments, design), merged)
+        missing = {name: seen.missing[name] for name in columns if name in seen.missing}
+        return Learnt(design, found, Dropped(seen.incomplete, missing), seen.notes)
 
     def _check(self, seen: RowsSeen) -> None:
         if seen.date_unit != self.date_unit or seen.too_many_levels:
@@ -154,8 +138,8 @@ class _Learning:
         }
         learners = {text: transform.learner() for text, transform in due.items()}
         while learners:
-            seen, filled = self.table.fold(
-                self.compiled.columns, partial(self.step.transforms, learners), Transforms.merge
+            seen, filled = self.parts.fold(
+                partial(self.step.transforms, learners), Transforms.merge
             )
             self._check(seen)
             found = {text: due[text].finish(learner) for text, learner in filled.items()}

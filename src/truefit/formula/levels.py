@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.formula.hashing import FEW, Strings, first_rows
+from truefit.formula.hashing import FEW, StringEncoder
 from truefit.formula.spelling import as_numbers_or_codes, spell
-from truefit.sources.labels import WHOLE_WITH_POINT, key_of, tidy
+from truefit.sources.labels import WHOLE_WITH_POINT, first_rows, key_of, tidy
 from truefit.tables.columns.numerals import all_in_ascii, has_leading_zero
 from truefit.tables.columns.values import Values, as_series, kind_of
 from truefit.tables.table import Kind
 
 
-class Numbering:
+class LevelEncoder:
     """Numbers labels from 0 by first appearance, across any number of blocks.
 
     Rows are only hashed. Which spellings are one label is asked once of each spelling.
@@ -33,7 +33,7 @@ class Numbering:
         """`known` labels came from a column of `kind`, which may now be `arriving` as another."""
         self.kind, self._known, self._arriving = kind, known, arriving or kind
         self._is_verbatim, self._key = is_verbatim, tidy if is_verbatim else key_of
-        self._spellings = Strings(known)
+        self._spellings = StringEncoder(known)
         self._own_orders: list[list[str]] = []  # of the labels that came in an Enum
         self._has_text = False
         # These stay empty for as long as each spelling is a label of its own.
@@ -43,11 +43,11 @@ class Numbering:
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = self.labels(), list(self._own_orders), self._has_text
-        return Numbering, (self.kind, (), None, self._is_verbatim), state
+        return LevelEncoder, (self.kind, (), None, self._is_verbatim), state
 
     def __setstate__(self, state: tuple[list[str], list[list[str]], bool]) -> None:
         labels, self._own_orders, self._has_text = state
-        self._spellings = Strings(labels)
+        self._spellings = StringEncoder(labels)
         self._admit(0, None)
 
     @property
@@ -58,7 +58,7 @@ class Numbering:
         return list(self._labels) or self._spellings.to_list()
 
     def label_keys(self) -> list[str]:
-        """Equal for the same label, in any numbering."""
+        """Equal for the same label, in any encoder."""
         return list(map(self._key, self._labels)) or self._spellings.to_list()
 
     def levels(self) -> list[str]:
@@ -66,8 +66,8 @@ class Numbering:
         is_written = self.kind == "number" and self._has_text
         return as_numbers_or_codes(self.labels()) if is_written else self.labels()
 
-    def joined(self, later: "Numbering") -> tuple["Numbering", np.ndarray]:
-        """A numbering of both sets of labels that keeps these codes, and the later's in it."""
+    def merge(self, later: "LevelEncoder") -> tuple["LevelEncoder", np.ndarray]:
+        """An encoder of both sets of labels that keeps these codes, and the later's in it."""
         both = copy.copy(self)
         both._own_orders += [own for own in later._own_orders if own not in self._own_orders]
         both._has_text |= later._has_text
@@ -76,7 +76,6 @@ class Numbering:
     def codes(self, values: Values) -> np.ndarray:
         if not len(values):
             return np.empty(0, dtype=np.int32)
-        own_kind = "number" if isinstance(values, np.ndarray) else kind_of(values.dtype)
         if not isinstance(values, np.ndarray):
             dtype = values.dtype
             if (
@@ -84,18 +83,23 @@ class Numbering:
                 and (own := dtype.categories.to_list()) not in self._own_orders
             ):
                 self._own_orders.append(own)
-            if self.kind == own_kind == "text" and (len(values) <= FEW or dtype == pl.String):
+            if self.kind == kind_of(dtype) == "text" and (len(values) <= FEW or dtype == pl.String):
                 return self._codes_of(values, self._meaning_of_text())
-        distinct, index = _distinct(values)
+        distinct, own, slots = _distinct(values)
+        codes = np.empty(own.max() + 1, np.int32)
+        codes[own] = self._codes_of_distinct(distinct)
+        return codes.take(slots)
+
+    def _codes_of_distinct(self, distinct: pl.Series) -> np.ndarray:
         if (own_kind := kind_of(distinct.dtype)) != "text":
-            return self._codes_of(spell(distinct, own_kind), own_kind).take(index)
+            return self._codes_of(spell(distinct, own_kind), own_kind)
         self._has_text = True
         if self.kind == "number":
             text = all_in_ascii(distinct.alias("").cast(pl.String))
             text = text.str.replace(WHOLE_WITH_POINT, "${1}${2}")
         else:
             text = spell(distinct, self.kind)
-        return self._codes_of(text, self._meaning_of_text()).take(index)
+        return self._codes_of(text, self._meaning_of_text())
 
     def order(self) -> list[int]:
         """The codes, in the order of the levels."""
@@ -167,18 +171,18 @@ def _common_order(orders: list[list[str]]) -> list[str]:
     return levels
 
 
-def _distinct(values: Values) -> tuple[pl.Series, np.ndarray]:
-    """The distinct values, and each row's position among them: spelling every row would be slow."""
+def _distinct(values: Values) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """The distinct values, the slot of each, and each row's. Spelling every row would be slow."""
     if isinstance(values, np.ndarray):
-        rows, index = first_rows(values.view(np.uint8) if values.dtype.kind == "b" else values)
-        return as_series(values.take(rows)), index
+        rows, slots = first_rows(values)
+        return as_series(values.take(rows)), slots[rows], slots
     if isinstance(values.dtype, pl.String):
-        strings = Strings()
-        index = strings.codes(values)
-        return strings.to_series(), index
+        strings = StringEncoder()
+        slots = strings.codes(values)
+        return strings.to_series(), np.arange(len(strings)), slots
     stored = values.alias("").to_physical()
     if kind_of(values.dtype) == "other":  # durations, bytes or lists, as labels of clusters
         is_number = stored.dtype.is_numeric()
         return _distinct(stored.to_numpy() if is_number else pl.Series(map(repr, stored.to_list())))
-    rows, index = first_rows(stored.to_numpy())
-    return values[pl.Series(rows.astype(np.uint32))], index
+    rows, slots = first_rows(stored.to_numpy())
+    return values[pl.Series(rows.astype(np.uint32))], slots[rows], slots

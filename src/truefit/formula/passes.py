@@ -2,22 +2,22 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from truefit.base.partitions import Local
 from truefit.formula import dates
 from truefit.formula.cases import Cases, complete_cases
 from truefit.formula.compiled import CompiledFormula
-from truefit.formula.layout import Layout, layout_of
-from truefit.formula.levels import Numbering
+from truefit.formula.layout import Layout
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
-from truefit.formula.sharing import NARROW, in_pieces
-from truefit.formula.transforms.protocol import Learner, States
+from truefit.formula.sharing import NARROW, pieces
+from truefit.formula.transforms.protocol import Learner, State
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
@@ -31,12 +31,13 @@ class RowsSeen:
     """The rows that a pass met, and anything that stopped it because learning must start again."""
 
     date_unit: str  # the longest in which the dates are whole numbers
-    too_many_levels: frozenset[str] = frozenset()  # columns with too many levels for `.`
+    too_many_levels: frozenset[str] = frozenset()  # columns that `.` must give up
     rows: int = 0
     used: int = 0
     incomplete: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     spans: dict[str, Span] = field(default_factory=dict)  # of dates with two-digit years
+    notes: Sequence[str] = ()  # the reader's, of which some arise only during a pass
 
     def merge(self, other: "RowsSeen") -> "RowsSeen":
         return RowsSeen(
@@ -47,6 +48,7 @@ class RowsSeen:
             self.incomplete + other.incomplete,
             self.missing + other.missing,
             _widest(self.spans, other.spans),
+            list(dict.fromkeys([*self.notes, *other.notes])),
         )
 
 
@@ -61,7 +63,7 @@ class Transforms(NamedTuple):
 
 class Levels(NamedTuple):
     seen: RowsSeen
-    numberings: dict[int, Numbering]
+    encoders: dict[int, LevelEncoder]
     moments: Moments | None  # with a column for every level; None if there are no rows
     is_summed: bool  # False once the moments have been given up
     whole: tuple[Cases, dict[int, np.ndarray]] | None = None  # the only block, and its codes
@@ -72,7 +74,7 @@ class Pass(NamedTuple):
 
     compiled: CompiledFormula
     date_unit: str
-    states: States
+    states: dict[str, State]
     is_only_part: bool
 
     def transforms(self, empty: dict[str, Learner], table: Table) -> Transforms:
@@ -87,70 +89,71 @@ class Pass(NamedTuple):
     def levels(self, table: Table) -> Levels:
         """Sums the moments in the same pass, for as long as that looks worth doing."""
         categories, seen = self.compiled.categories, RowsSeen(self.date_unit)
-        numberings = {v: self.compiled.numbering(x.kind, x.column) for v, x in categories.items()}
-        moments, full = None, self.layout(numberings)
+        encoders = {v: self.compiled.encoder(x.kind, x.column) for v, x in categories.items()}
+        moments, full = None, self.layout(encoders)
         is_summed = full.width <= MAX_COLUMNS
         for cases in self._blocks(table, seen):
             codes = {
-                v: numberings[v].codes(category.labels(cases)) for v, category in categories.items()
+                v: encoders[v].codes(category.labels(cases)) for v, category in categories.items()
             }
             if cases.is_whole and self.is_only_part:
                 # All the levels are known, so the moments can wait for their order.
                 if categories:
-                    self._admits(numberings, seen)
-                return Levels(seen, numberings, None, False, (cases, codes))
-            if any(x.count > len(full.levels[v]) for v, x in numberings.items()):
-                if not self._admits(numberings, seen):
-                    return Levels(seen, numberings, None, False)
-                earlier, full = full, self.layout(numberings)
+                    self._admits(encoders, seen)
+                return Levels(seen, encoders, None, False, (cases, codes))
+            if any(x.count > len(full.levels[v]) for v, x in encoders.items()):
+                if not self._admits(encoders, seen):
+                    return Levels(seen, encoders, None, False)
+                earlier, full = full, self.layout(encoders)
                 is_summed = is_summed and not self._outgrows_moments(earlier, full, codes)
                 moments = _widened(moments, earlier, full) if is_summed else None
             if is_summed:
                 moments = merged(moments, self.moments(full, cases, codes))
-        return Levels(seen, numberings, moments, is_summed)
+        return Levels(seen, encoders, moments, is_summed)
 
     def moments(self, layout: Layout, cases: Cases, codes: Mapping[int, np.ndarray]) -> Moments:
-        def moments_of(start: int, stop: int) -> Moments:
+        def moments_of(span: tuple[int, int]) -> Moments:
+            start, stop = span
             part, own = cases.part(start, stop), {v: x[start:stop] for v, x in codes.items()}
             return batch_moments(layout.rows(part, own, observed=True))
 
         # Dummies take little room, and a piece of sorted rows may make them collinear.
         if not self.compiled.makes_numbers or layout.width > NARROW:
-            return moments_of(0, cases.count)  # which has threads of its own
-        return reduce(Moments.merge, in_pieces(moments_of, cases.count))
+            return moments_of((0, cases.count))  # which has threads of its own
+        return Local(lambda: pieces(cases.count), in_threads=True).fold(moments_of, Moments.merge)
 
     def merge_levels(self, first: Levels, second: Levels) -> Levels:
         seen = first.seen.merge(second.seen)
-        numberings, codes = {}, {}
-        for v, numbering in first.numberings.items():
-            numberings[v], codes[v] = numbering.joined(second.numberings[v])
-        full = self.layout(numberings)
+        encoders, codes = {}, {}
+        for v, encoder in first.encoders.items():
+            encoders[v], codes[v] = encoder.merge(second.encoders[v])
+        full = self.layout(encoders)
         is_summed = first.is_summed and second.is_summed and full.width <= MAX_COLUMNS
-        if not (self._admits(numberings, seen) and is_summed):
-            return Levels(seen, numberings, None, False)
+        if not (self._admits(encoders, seen) and is_summed):
+            return Levels(seen, encoders, None, False)
         moments = merged(
-            _widened(first.moments, self.layout(first.numberings), full),
-            _widened(second.moments, self.layout(second.numberings), full, codes),
+            _widened(first.moments, self.layout(first.encoders), full),
+            _widened(second.moments, self.layout(second.encoders), full, codes),
         )
-        return Levels(seen, numberings, moments, True)
+        return Levels(seen, encoders, moments, True)
 
-    def layout(self, numberings: Mapping[int, Numbering], *, every_level: bool = True) -> Layout:
-        return self._sized({v: x.count for v, x in numberings.items()}, every_level)
+    def layout(self, encoders: Mapping[int, LevelEncoder], *, every_level: bool = True) -> Layout:
+        return self._sized({v: x.count for v, x in encoders.items()}, every_level)
 
     def _sized(self, counts: Mapping[int, int], every_level: bool) -> Layout:
         # Only the number of levels matters until they are all known and sorted.
         levels = {v: range(count) for v, count in counts.items()}
-        return layout_of(self.compiled, levels, every_level=every_level)
+        return Layout(self.compiled, levels, every_level=every_level)
 
-    def _admits(self, numberings: Mapping[int, Numbering], seen: RowsSeen) -> bool:
+    def _admits(self, encoders: Mapping[int, LevelEncoder], seen: RowsSeen) -> bool:
         """False if `.` must give up a column. A design that is too wide anyway is an error."""
         seen.too_many_levels |= {
             category.node.value
             for v, category in self.compiled.categories.items()
-            if numberings[v].count > MAX_DOT_LEVELS and self.compiled.is_dotted(category)
+            if encoders[v].count > MAX_DOT_LEVELS and self.compiled.is_dotted(category)
         }
         if not seen.too_many_levels:
-            refuse_too_wide(self.layout(numberings, every_level=False))
+            refuse_too_wide(self.layout(encoders, every_level=False))
         return not seen.too_many_levels
 
     def _outgrows_moments(
@@ -185,6 +188,7 @@ class Pass(NamedTuple):
                 if seen.date_unit != self.date_unit:
                     return
                 yield cases
+        seen.notes = table.notes
 
 
 def _widest(first: Mapping[str, Span], second: Mapping[str, Span]) -> dict[str, Span]:

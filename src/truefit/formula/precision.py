@@ -8,7 +8,6 @@ x, x² and x³ are as independent in float32 as in float64.
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -64,7 +63,6 @@ def _rounded_copies(columns: Mapping[int, np.ndarray], candidates: set[int]) -> 
     return candidates - exact
 
 
-@lru_cache(maxsize=32)
 def _sources(compiled: CompiledFormula) -> dict[int, set[str]]:
     """The data's columns that each numeric variable is made from."""
     return {
@@ -74,7 +72,6 @@ def _sources(compiled: CompiledFormula) -> dict[int, set[str]]:
     }
 
 
-@lru_cache(maxsize=32)
 def _reused(compiled: CompiledFormula) -> set[int]:
     """The variables that have powers, are multiplied by others, or share a column with others."""
     sources = _sources(compiled)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truefit.formula.cases import Cases, Reading, complete_cases
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.tables.columns.cells import CellReader, spread, stripped
 from truefit.tables.columns.kinds import choose_reader, may_hold_values
 from truefit.tables.columns.notation import Notation
@@ -30,7 +30,7 @@ class Glance(NamedTuple):
 
 
 def glances(
-    questions: Mapping[str, Question], sample: pl.DataFrame | Mapping[str, pl.Series]
+    questions: Mapping[str, Question], sample: Mapping[str, pl.Series]
 ) -> dict[str, Glance]:
     return {name: _glance(sample[name], each) for name, each in questions.items()}
 
@@ -55,28 +55,28 @@ def spread_cells(name: str, table: Table) -> list[str]:
 class Tally(NamedTuple):
     """How often each value occurs."""
 
-    numbering: Numbering
+    encoder: LevelEncoder
     counts: np.ndarray
 
 
 def tally(name: str, most: int, table: Table) -> Tally | None:
     """None as soon as there are over `most` values."""
-    numbering, counts = Numbering("text"), np.zeros(most, np.int64)
+    encoder, counts = LevelEncoder("text"), np.zeros(most, np.int64)
     for cases in _blocks(name, table):
-        codes = numbering.codes(cases.columns[name])
-        if numbering.count > most:
+        codes = encoder.codes(cases.columns[name])
+        if encoder.count > most:
             return None
         np.add.at(counts, codes, 1)
-    return Tally(numbering, counts[: numbering.count].copy())
+    return Tally(encoder, counts[: encoder.count].copy())
 
 
 def merge_tallies(most: int, first: Tally | None, second: Tally | None) -> Tally | None:
     if first is None or second is None:
         return None
-    numbering, codes = first.numbering.joined(second.numbering)
-    counts = np.pad(first.counts, (0, numbering.count - len(first.counts)))
+    encoder, codes = first.encoder.merge(second.encoder)
+    counts = np.pad(first.counts, (0, encoder.count - len(first.counts)))
     counts[codes] += second.counts
-    return Tally(numbering, counts) if numbering.count <= most else None
+    return Tally(encoder, counts) if encoder.count <= most else None
 
 
 def mostly_unique(counts: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Which columns can serve as predictors: what `.` stands for, and which text is an identifier."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from truefit.base.errors import DataError, FormulaError, listed
@@ -12,8 +12,6 @@ from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, ha
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.columns.notation import PLAIN
-from truefit.tables.frames.lazy import LazyTable
-from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
@@ -25,8 +23,8 @@ _TOO_MANY_LEVELS = (
 class Screening:
     """The sample only raises a suspicion. The whole column decides, so row order does not."""
 
-    def __init__(self, table: PartedTable, typed: MemoryTable | LazyTable | None) -> None:
-        self._table, self._columns = table, Columns(table, typed)
+    def __init__(self, table: PartedTable) -> None:
+        self._table, self._columns = table, Columns(table)
         self._kinds = self._columns.kinds
         self._found_unfit: dict[str, str] = {}
 
@@ -133,8 +131,8 @@ class Screening:
     def _unfit_text(self, name: str, most: int) -> str | None:
         if not self._columns.glances[name].may_be_identifier:
             return None
-        tally = self._table.fold(
-            [name], partial(probes.tally, name, most), partial(probes.merge_tallies, most)
+        tally = self._table.parts([name]).fold(
+            partial(probes.tally, name, most), partial(probes.merge_tallies, most)
         )
         if tally is None and most == MAX_DOT_LEVELS:
             return _TOO_MANY_LEVELS
@@ -154,7 +152,6 @@ class _Mentions(NamedTuple):
     has_dot: bool
 
 
-@lru_cache(maxsize=32)
 def _mentions(formula: str) -> _Mentions:
     left, right = parse(formula)
     nodes = [*left.walk(), *right.walk()]

@@ -16,7 +16,7 @@ class TableSource(Source):
     """Making one learns the design, and sums the rows unless they are few or too wide."""
 
     def __init__(self, formula: str | None, table: Table, roles: Roles) -> None:
-        design, found, self.dropped = learn(formula, table, **roles._asdict(), takes_rows=True)
+        design, found, self.dropped, _ = learn(formula, table, **roles._asdict(), takes_rows=True)
         # Some of the reader's notes arise only during the pass.
         self._design = replace(design, notes=(*table.notes, *design.notes))
         self.designs, self._table, self._roles = [self._design], table, roles

@@ -50,12 +50,18 @@ def are_same_text(first: pl.Series | str, second: pl.Series | str) -> np.ndarray
         return np.asarray(_tidied(first) == _tidied(second))
     text, wanted = first.alias(""), tidy(second)
     same = text == wanted
-    # Other spellings of ASCII start with all of it, or with padding.
-    is_alone = wanted.isascii() and text.str.starts_with(wanted).sum() == same.sum()
-    if is_alone and not ((text < "!").any() or (text >= "\u00a0").any()):
+    if wanted.isascii() and not _may_respell(text, wanted, same):
         return np.asarray(same)
     distinct = text.unique()
     return np.asarray(text.is_in(distinct.filter(_tidied(distinct) == wanted).implode()))
+
+
+def _may_respell(text: pl.Series, wanted: str, same: pl.Series) -> bool:
+    """Other spellings of ASCII are longer, and start with all of it or with padding."""
+    if not (text.str.len_bytes() > len(wanted)).any():
+        return False
+    is_odd = (text < "!").any() or (text >= "\u00a0").any()
+    return is_odd or text.str.starts_with(wanted).sum() > same.sum()
 
 
 def _tidied(text: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from truefit.base.errors import listed
 from truefit.formula.calls import arguments, function_of, suggestion
 from truefit.formula.cases import Cases
 from truefit.formula.expressions import Compiler
-from truefit.formula.levels import Numbering
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.literals import literal
 from truefit.formula.syntax import Node
 from truefit.formula.transforms import TRANSFORMS
@@ -36,13 +36,13 @@ class Category(NamedTuple):
         with np.errstate(all="ignore"):
             return self.evaluate(cases)
 
-    def order(self, numbering: Numbering) -> list[int]:
+    def order(self, encoder: LevelEncoder) -> list[int]:
         """The codes in the order of the levels, of which the first is the baseline."""
-        order = numbering.order()
+        order = encoder.order()
         if self.baseline is None and self.listing is None:
             return order
-        labels = numbering.levels()
-        finder = Numbering(self.kind, labels)
+        labels = encoder.levels()
+        finder = LevelEncoder(self.kind, labels)
         codes = {labels[code]: code for code in order}
         if self.listing is not None:
             wanted = dict.fromkeys(self._level(part, finder) for part in self.listing.parts)
@@ -57,7 +57,7 @@ class Category(NamedTuple):
             codes = {level: codes[level]} | codes
         return list(codes.values())
 
-    def _level(self, node: Node, finder: Numbering) -> str:
+    def _level(self, node: Node, finder: LevelEncoder) -> str:
         """The level that a written value names, or that value's own spelling if there is none."""
         value = _literal(node)
         written = pl.Series([value if self.kind in ("number", "text") else str(value)])

@@ -6,9 +6,9 @@ import numpy as np
 
 from truefit.base.errors import DataError
 from truefit.sources.frames import decoded, frame_columns, index_of, require_one_index
-from truefit.sources.labels import encode
+from truefit.sources.labels import Encoder, are_keys, key_of
 from truefit.sources.numbers import check_count
-from truefit.sources.objects import is_from
+from truefit.sources.objects import is_from, is_missing
 
 
 def read_clusters(cluster: Any, count: int, index: Any = None) -> list[np.ndarray]:
@@ -61,4 +61,37 @@ def _codes(labels: np.ndarray) -> np.ndarray:
     count = len(labels)
     if labels.dtype.kind in "iu" and count and int(labels.max()) - int(labels.min()) <= count:
         return np.subtract(labels, labels.min(), dtype=np.int64, casting="unsafe")
-    return encode(labels)[1]
+    return distinct_labels(labels)[1]
+
+
+def distinct_labels(labels: np.ndarray) -> tuple[np.ndarray | list[Any], np.ndarray]:
+    """The keys of a column of labels, and each row's position among them."""
+    keys: Any
+    if labels.dtype.kind in "OUST":
+        spellings = Encoder()
+        try:
+            codes = spellings.encode(labels.tolist())
+        except TypeError:
+            raise DataError(
+                "Cluster labels must be single values, such as numbers or text."
+            ) from None
+        if (keys := _keys(distinct := spellings.labels())) is not distinct:
+            merged = Encoder()
+            codes, keys = merged.encode(keys).take(codes), merged.labels()
+        is_lacking = codes == (keys.index("") if "" in keys else -1)
+    else:
+        keys, codes = np.unique(labels, return_inverse=True)
+        is_lacking = labels != labels
+    if is_lacking.any():
+        raise DataError(f"The cluster label at row {is_lacking.argmax()} is missing.")
+    return keys, codes.astype(np.int64, copy=False)
+
+
+def _keys(labels: list[Any]) -> list[Any]:
+    """A missing label has the empty key."""
+    types = set(map(type, labels))
+    if not any(issubclass(each, str) for each in types):
+        return ["" if is_missing(label) else label for label in labels]
+    if types == {str} and are_keys(labels):
+        return labels
+    return ["" if is_missing(label) else key_of(str(label)) for label in labels]

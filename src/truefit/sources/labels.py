@@ -1,15 +1,13 @@
-"""What counts as the same label, for levels and for clusters, however they are stored."""
+"""Labels of levels and clusters: which count as the same, and their codes."""
 
-import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
-
-from truefit.base.errors import DataError
-from truefit.sources.objects import is_missing
 
 PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 # 6.0 is 6, but other zeros may tell codes apart: 011 from 11, or 1.10 from 1.1.
@@ -38,38 +36,46 @@ def are_keys(texts: Sequence[str]) -> bool:
     return unicodedata.is_normalized("NFC", lines) and not _whole_with_point_in(lines)
 
 
-def encode(labels: np.ndarray) -> tuple[Sequence[Any], np.ndarray]:
-    """The keys of a column of labels, and each row's position among them."""
-    keys: Any
-    if labels.dtype.kind in "OUST":
+class Encoder:
+    """Codes from 0 for distinct values, by first appearance across any number of blocks."""
+
+    def __init__(self, known: Iterable[Hashable] = ()) -> None:
+        self._codes: defaultdict[Any, int] = defaultdict(None, zip(dict.fromkeys(known), count()))
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def labels(self, start: int = 0) -> list[Any]:
+        """In the order of their codes."""
+        return list(islice(self._codes, start, None))
+
+    def encode(self, values: Sequence[Hashable]) -> np.ndarray:
+        """A new value gets the next code."""
+        self._codes.default_factory = self._codes.__len__
         try:
-            distinct, codes = _by_first_appearance(labels.tolist())
-        except TypeError:
-            raise DataError(
-                "Cluster labels must be single values, such as numbers or text."
-            ) from None
-        if (keys := _keys(distinct)) is not distinct:
-            keys, merged = _by_first_appearance(keys)
-            codes = merged[codes]
-        is_lacking = codes == (keys.index("") if "" in keys else -1)
+            return self.look_up(values)
+        finally:
+            self._codes.default_factory = None
+
+    def look_up(self, values: Sequence[Hashable]) -> np.ndarray:
+        """A new value raises KeyError."""
+        return np.fromiter(map(self._codes.__getitem__, values), np.int32, len(values))
+
+    def merge(self, later: "Encoder") -> "Encoder":
+        return Encoder(chain(self._codes, later._codes))
+
+
+def first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in which a number first appears, and for every row a small integer in its place."""
+    keys = keys.view(np.uint8) if keys.dtype.kind == "b" else keys
+    if keys.dtype.kind in "iu" and keys.min() >= 0 and (top := int(keys.max())) <= 4 * len(keys):
+        slots, size = keys.astype(np.intp, copy=False), top + 1
     else:
-        keys, codes = np.unique(labels, return_inverse=True)
-        is_lacking = labels != labels
-    if is_lacking.any():
-        raise DataError(f"The cluster label at row {is_lacking.argmax()} is missing.")
-    return keys, codes
-
-
-def _keys(labels: list[Any]) -> list[Any]:
-    """A missing label has the empty key."""
-    types = set(map(type, labels))
-    if not any(issubclass(each, str) for each in types):
-        return ["" if is_missing(label) else label for label in labels]
-    if types == {str} and are_keys(labels):
-        return labels
-    return ["" if is_missing(label) else key_of(str(label)) for label in labels]
-
-
-def _by_first_appearance(values: list[Any]) -> tuple[list[Any], np.ndarray]:
-    seen = dict(zip(dict.fromkeys(values), itertools.count()))
-    return list(seen), np.fromiter(map(seen.__getitem__, values), np.int64, len(values))
+        distinct, slots = np.unique(keys, return_inverse=True)
+        size = len(distinct)
+    first = np.full(size, len(keys))
+    for some in slots[:4096], slots:
+        np.minimum.at(first, some, np.arange(len(some)))
+        if len(some) == len(slots) or first.max() < len(keys):
+            break
+    return np.sort(first[first < len(keys)]), slots

@@ -1,49 +1,42 @@
 """A table in parts, each of which is read where it lives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import TypeVar
 
 import polars as pl
 
+from truefit.base.partitions import Local, Partitions
 from truefit.tables.columns.notation import Notations
+from truefit.tables.frames.lazy import LazyTable
+from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.table import Kind, Table
 
 Result = TypeVar("Result")
+Sample = Mapping[str, pl.Series]
 
 
-@runtime_checkable
-class PartedTable(Protocol):
-    """The functions given may run in other processes, and must not change their arguments."""
+class PartedTable(ABC):
+    kinds: Mapping[str, Kind]
+    notations: Notations
 
-    @property
-    def kinds(self) -> Mapping[str, Kind]: ...
+    @abstractmethod
+    def parts(self, columns: Collection[str]) -> Partitions:
+        """Partitions whose blocks are tables, with at least these columns."""
 
-    @property
-    def notations(self) -> Notations: ...
-
-    def fold(
-        self,
-        columns: Collection[str],
-        function: Callable[[Table], Result],
-        combine: Callable[[Result, Result], Result],
-    ) -> Result:
-        """Apply a function that reads `columns` to every part, and combine neighbours' results."""
-
-    def glance(self, function: Callable[[pl.DataFrame], Result]) -> Result:
-        """Apply a function to the sample of the whole table."""
+    @abstractmethod
+    def on_sample(self, columns: Collection[str], function: Callable[[Sample], Result]) -> Result:
+        """Apply a function to some columns of the whole table's sample, wherever that is."""
 
 
-class OnePart:
+class OnePart(PartedTable):
     def __init__(self, table: Table) -> None:
         self._table, self.kinds, self.notations = table, table.kinds, table.notations
 
-    def fold(
-        self,
-        columns: Collection[str],
-        function: Callable[[Table], Result],
-        combine: Callable[[Result, Result], Result],
-    ) -> Result:
-        return function(self._table)
+    def parts(self, columns: Collection[str]) -> Partitions:
+        return Local(lambda: [self._table])
 
-    def glance(self, function: Callable[[pl.DataFrame], Result]) -> Result:
-        return function(self._table.sample())
+    def on_sample(self, columns: Collection[str], function: Callable[[Sample], Result]) -> Result:
+        if isinstance(self._table, MemoryTable | LazyTable):
+            return function(self._table.heads(columns))
+        return function(self._table.sample().to_dict())

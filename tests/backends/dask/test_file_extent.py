@@ -41,4 +41,4 @@ def test_a_file_rewritten_after_the_first_pass_is_refused(client, tmp_path):
     table = files.FilesTable([str(path)], ReadOptions(), client)
     path.write_text(f"g,y,x\n{ROWS}")
     with pytest.raises(DataError, match="changed while it was being read"):
-        table.fold([], repr, max)
+        table.parts([]).fold(repr, max)

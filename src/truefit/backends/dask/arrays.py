@@ -25,6 +25,7 @@ from truefit.sources.arrays import (
 )
 from truefit.sources.memory import Arrays
 from truefit.sources.numbers import Numbers, check_count, read_column
+from truefit.sources.placement import is_on_dask
 
 
 def array_sources(arrays: Arrays, many: bool) -> Iterator[DaskSource]:
@@ -78,7 +79,7 @@ class _Data:
         self._arguments: list[Argument] = [self._response(y, width)]
         self._arguments += [self._column(weights, "weights")]
         self._arguments += [self._column(frequencies, "frequencies")]
-        self._levels: Sequence[labels.Codes] = ()
+        self._levels: labels.Encoders = ()
 
     def add_clusters(self, cluster: Any) -> None:
         columns = labels.arguments(cluster, self._x)
@@ -97,7 +98,7 @@ class _Data:
         return design, names, replace(aligned(self._x, self._arguments), read=reader)
 
     def _response(self, y: Any, width: int | None) -> Argument:
-        if labels.is_lazy(y):
+        if is_on_dask(y):
             lazy, self.responses = Lazy(y, "y"), read_responses(without_rows(y), width)
             return lazy
         whole = self.responses = read_responses(y, width)
@@ -107,7 +108,7 @@ class _Data:
         )
 
     def _column(self, values: Any, label: str) -> Argument:
-        if labels.is_lazy(values):
+        if is_on_dask(values):
             lazy = Lazy(values, label)
             read_column(without_rows(values), label, 0)
             return lazy
@@ -118,7 +119,7 @@ class _Data:
 class _Reader:
     design: ArrayDesign
     group: int | None
-    levels: Sequence[labels.Codes]  # of each way of clustering
+    levels: labels.Encoders  # of each way of clustering
     starts: Sequence[int] | None
 
     def __call__(

@@ -64,11 +64,12 @@ class FilesTable(DaskTable):
         size = total // (threads * _SECTIONS_A_THREAD)
         size = min(max(size, LEAST_SECTION_BYTES), MOST_SECTION_BYTES)
         files = DaskPartitions.of(paths, client)
-        schema, plans, self.notes, self.notations = files.fold(
+        schema, plans, notes, self.notations = files.fold(
             partial(_survey, options, size), _Survey.merge
         )
         self.kinds, self._open = schema.kinds, partial(_open, options, schema)
         self._files = [_Piece(plan.path, plan.stamp) for plan in plans]
+        self.notes = list(notes)
         self._pieces = self._cut(plans)
 
     def parts(self, columns: Collection[str]) -> DaskPartitions:
@@ -85,7 +86,7 @@ class FilesTable(DaskTable):
             own = list(islice(scans, len(spans)))
             cut: Sequence[Any] = row_sections or sections.text_sections(spans, own, notes)
             pieces += [_Piece(path, stamp, section) for section in cut or [None]]
-        self.notes |= dict.fromkeys(notes)
+        self.notes = [*self.notes, *notes]
         return pieces
 
 

@@ -1,6 +1,6 @@
 """`lm` on a Dask frame, or on files that a client's workers read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from truefit.base.rows import Rows
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.compiled import Roles
 from truefit.moments import Moments
+from truefit.sources.labels import Encoder
 from truefit.tables.files.stacked import few_notes
 from truefit.tables.options import FOR_ANY_TABLE, ReadOptions
 from truefit.tables.table import Table
@@ -29,11 +30,10 @@ def table_source(
     formula: str | None, data: Any, roles: Roles, client: Any, reading: Mapping[str, Any]
 ) -> DaskSource:
     table, clusters = _open(data, client, ReadOptions(**reading)), roles.cluster
-    design, moments, dropped = learn(formula, table, **roles._asdict())
-    found = table.fold(clusters, partial(_labels, design), labels.union) if clusters else None
-    read = partial(_rows, design, labels.numbered(found))
-    notes = *few_notes(table.notes), *design.notes
-    design = replace(design, notes=notes)
+    design, moments, dropped, notes = learn(formula, table, **roles._asdict())
+    found = table.parts(clusters).fold(partial(_labels, design), labels.union) if clusters else ()
+    read = partial(_rows, design, found)
+    design = replace(design, notes=(*few_notes([*table.notes, *notes]), *design.notes))
     known = moments if isinstance(moments, Moments) else None
     partitions = table.parts(design.columns).expanded(read)
     return DaskSource([design], partitions, dropped=dropped, known=known)
@@ -55,14 +55,14 @@ def _open(data: Any, client: Any, options: ReadOptions) -> DaskTable:
     )
 
 
-def _labels(design: FormulaDesign, table: Table) -> labels.Found:
-    groups = design.number_clusters(table)
-    return [dict.fromkeys(groups[name].label_keys()) for name in design.cluster]
+def _labels(design: FormulaDesign, table: Table) -> labels.Encoders:
+    groups = design.encode_clusters(table)
+    return [Encoder(groups[name].label_keys()) for name in design.cluster]
 
 
-def _rows(design: FormulaDesign, known: Sequence[labels.Codes], table: Table) -> Iterator[Rows]:
+def _rows(design: FormulaDesign, known: labels.Encoders, table: Table) -> Iterator[Rows]:
     """The table numbers its own labels, and each is looked up once."""
-    groups = design.cluster_numberings()
+    groups = design.cluster_encoders()
     codes = [np.zeros(0, np.int64) for _ in known]
     for rows in design.read_table(table, observed=True, groups=groups):
         for way, name in enumerate(design.cluster):

@@ -22,7 +22,7 @@ class FrameTable(DaskTable):
     def __init__(self, frame: Any, client: Any, options: ReadOptions) -> None:
         self._frame, self._client = frame, client
         blank = MemoryTable(frame._meta.items(), 0)
-        self.kinds, self.notes = blank.kinds, dict.fromkeys(blank.notes)
+        self.kinds, self.notes = blank.kinds, blank.notes
         columns = zip(blank.kinds, frame._meta.items(), strict=True)
         untyped = [name for name, (_, c) in columns if isinstance(column_of(c), ObjectColumn)]
         self.kinds = blank.kinds | self._kinds_of_objects(untyped)
@@ -48,13 +48,12 @@ class FrameTable(DaskTable):
         if not columns:
             return {}
         names, partitions = self._partitions(columns)
-        partitions, count = replace(partitions, read=_object_columns), 1
-        while True:
-            counts = partitions.first(count).fold(_count_kinds, _add_kinds)
-            if count >= len(partitions.inputs) or all(c.total() >= SAMPLE_ROWS for c in counts):
-                found = dict(zip(names, map(commonest_kind, counts), strict=True))
-                return {name: found[name] for name in columns}
-            count *= 16
+        for first in replace(partitions, read=_object_columns).prefixes():
+            counts = first.fold(_count_kinds, _add_kinds)
+            if all(each.total() >= SAMPLE_ROWS for each in counts):
+                break
+        found = dict(zip(names, map(commonest_kind, counts), strict=True))
+        return {name: found[name] for name in columns}
 
 
 def selected(frame: Any, names: Sequence[str], wanted: Collection[str]) -> tuple[list[str], Any]:

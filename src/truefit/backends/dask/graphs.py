@@ -3,7 +3,7 @@
 import functools
 import operator
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,8 +46,13 @@ class DaskPartitions:
         """With any number of blocks in place of each of these, made afresh in every pass."""
         return replace(self, read=functools.partial(_expand, self.read, function))
 
-    def first(self, count: int) -> "DaskPartitions":
-        return replace(self, inputs=self.inputs[:count])
+    def prefixes(self) -> Iterator["DaskPartitions"]:
+        """The first partition, then ever more, and lastly all."""
+        count = 1
+        while count < len(self.inputs):
+            yield replace(self, inputs=self.inputs[:count])
+            count *= 16
+        yield self
 
     def fold(
         self,
@@ -73,11 +78,11 @@ class DaskPartitions:
     def prepared(self, function: Callable[[Any], Any]) -> "DaskPartitions":
         tasks: dict[Any, Any] = {}
         keys = self._add_tasks(
-            tasks, "hold", functools.partial(_hold, self.read, function), self.inputs
+            tasks, "persist", functools.partial(_persist, self.read, function), self.inputs
         )
         client, read = active_client(self.client), operator.attrgetter("blocks")
         if client is None:
-            return DaskPartitions([(held,) for held in self._run(tasks, keys)], read=read)
+            return DaskPartitions([(own,) for own in self._run(tasks, keys)], read=read)
         futures = self._run(tasks, keys, sync=False)
         return DaskPartitions([(future,) for future in futures], client=client, read=read)
 
@@ -148,7 +153,7 @@ def _expand(
     return (made for block in read(*inputs) for made in function(block))
 
 
-def _hold(
+def _persist(
     read: Callable[..., Iterable[Any]], function: Callable[[Any], Any], *inputs: Any
 ) -> PersistedBlocks:
     return PersistedBlocks(map(function, read(*inputs)))

@@ -3,9 +3,8 @@
 There may be nearly as many labels as rows, so a partition only ever looks up its own.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,58 +14,50 @@ from truefit.backends.dask.alignment import Argument, Lazy
 from truefit.backends.dask.graphs import DaskPartitions
 from truefit.backends.dask.places import within_partition
 from truefit.base.errors import DataError
-from truefit.sources.clusters import label_columns, read_clusters
-from truefit.sources.labels import encode
+from truefit.sources.clusters import distinct_labels, label_columns, read_clusters
+from truefit.sources.labels import Encoder
+from truefit.sources.placement import is_on_dask
 
-Found = Sequence[dict[Any, None]]  # the labels of each way of clustering, in order of appearance
-Codes = Mapping[Any, int]
-
-
-def union(first: Found, second: Found) -> Found:
-    return [mine | theirs for mine, theirs in zip(first, second, strict=True)]
+Encoders = Sequence[Encoder]  # one for each way of clustering
 
 
-def numbered(found: Found | None) -> list[Codes]:
-    return [dict(zip(labels, count())) for labels in found or ()]
+def union(first: Encoders, second: Encoders) -> Encoders:
+    return [mine.merge(theirs) for mine, theirs in zip(first, second, strict=True)]
 
 
-def look_up(known: Codes, labels: Iterable[Any]) -> np.ndarray:
+def look_up(known: Encoder, labels: Sequence[Any]) -> np.ndarray:
     try:
-        return np.fromiter(map(known.__getitem__, labels), np.int64)
+        return known.look_up(labels).astype(np.int64)
     except KeyError:
         raise DataError("The cluster labels changed between two readings.") from None
 
 
-def is_lazy(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
-
-
 def arguments(cluster: Any, x: Lazy) -> list[Argument]:
-    if is_lazy(cluster):
+    if is_on_dask(cluster):
         return [Lazy(cluster, "cluster")]
-    if isinstance(cluster, list | tuple) and any(map(is_lazy, cluster[:3])):
+    if isinstance(cluster, list | tuple) and any(map(is_on_dask, cluster[:3])):
         return [argument for column in cluster for argument in arguments(column, x)]
     return [column.__getitem__ for column in read_clusters(cluster, x.edges[-1])]
 
 
-def levels(partitions: DaskPartitions) -> list[Codes]:
+def levels(partitions: DaskPartitions) -> Encoders:
     """Of each column. X, the second of the inputs, is not computed."""
     inputs = [(number, *clusters) for number, _, *clusters in partitions.inputs]
-    return numbered(replace(partitions, inputs=inputs, read=_found).fold(list, union))
+    return replace(partitions, inputs=inputs, read=_found).fold(list, union) or ()
 
 
-def codes(blocks: Sequence[Any], known: Sequence[Codes], length: int) -> list[np.ndarray]:
+def codes(blocks: Sequence[Any], known: Encoders, length: int) -> list[np.ndarray]:
     if not blocks or not (length or any(map(len, blocks))):
         return []
     ways = _distinct(blocks, length)
     return [look_up(own, labels)[which] for own, (labels, which) in zip(known, ways, strict=False)]
 
 
-def _found(number: int, *blocks: Any) -> list[Found]:
+def _found(number: int, *blocks: Any) -> list[Encoders]:
     if not (length := len(blocks[0])):
         return []
     with within_partition(number):
-        return [[dict.fromkeys(labels) for labels, _ in _distinct(blocks, length)]]
+        return [[Encoder(labels) for labels, _ in _distinct(blocks, length)]]
 
 
 def _distinct(blocks: Sequence[Any], length: int) -> list[tuple[list[Any], np.ndarray]]:
@@ -76,11 +67,11 @@ def _distinct(blocks: Sequence[Any], length: int) -> list[tuple[list[Any], np.nd
 
 
 def _encoded(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    keys, which = encode(labels)
+    keys, which = distinct_labels(labels)
     # pandas' times are equal whatever their unit, which may differ between partitions.
     if labels.dtype.kind in "mM":
         return pd.Index(keys).tolist(), which
-    return keys.tolist() if isinstance(keys, np.ndarray) else list(keys), which
+    return keys.tolist() if isinstance(keys, np.ndarray) else keys, which
 
 
 def _columns(block: Any) -> list[Any]:
