@@ -35,7 +35,7 @@ class Knots(NamedTuple):
     high: float
 
     def to_json(self):
-        return list(self)
+        return self._asdict()
 
 
 class Unit(Transform):
@@ -51,7 +51,7 @@ class Unit(Transform):
         return (x - state.low) / (state.high - state.low)
 
     def restore(self, record):
-        return Knots(*record)
+        return Knots(**record)
 
 
 class Hinges(Unit):

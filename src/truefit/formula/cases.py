@@ -13,7 +13,6 @@ from truefit.tables.columns.meaning import as_meant
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.values import Slice, Values, kind_of, plain
 from truefit.tables.failures import StrayValue
-from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.table import Kind, Table
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
@@ -44,6 +43,15 @@ class Cases:
     kept: np.ndarray | None = None  # a mask over the table's rows, if any were left out
     incomplete: int = 0
     missing: Mapping[str, int] | None = None  # rows, by the column that they lack
+
+    @property
+    def height(self) -> int:
+        """The number of the table's rows that it stands for."""
+        return self.count if self.kept is None else len(self.kept)
+
+    def positions(self) -> np.ndarray:
+        """Of its rows, among those."""
+        return np.arange(self.count) if self.kept is None else np.flatnonzero(self.kept)
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -112,16 +120,19 @@ def complete_cases(
             yield cases
 
 
+def weightless_rows(table: Table, name: str, notations: Notations) -> np.ndarray:
+    """The positions of the table's rows in which a column of weights or frequencies is 0."""
+    reading = Reading({name: True}, {name: "number"}, "days", 1, notations=notations)
+    found, start = [np.empty(0, np.intp)], 0
+    for cases in complete_cases(table, reading, allow_infinity=True):
+        found.append(start + cases.positions()[cases.numbers(name) == 0])
+        start += cases.height
+    return np.concatenate(found)
+
+
 def _slices(table: Table, reading: Reading) -> Iterator[Slice]:
-    # Even a model with no columns needs to know how many rows there are.
-    names = list(reading.columns) or list(table.kinds)[:1]
-    labels = {name for name in names if _reads_as_text(name, table, reading)}
-    if isinstance(table, MemoryTable):
-        yield from table.slices(list(reading.columns), labels)
-        return
-    for frame, locate in table.batches(names, labels):
-        columns = {name: plain(frame.get_column(name)) for name in reading.columns}
-        yield Slice(columns, frame.height, locate)
+    labels = {name for name in reading.columns if _reads_as_text(name, table, reading)}
+    return table.slices(list(reading.columns), labels)
 
 
 def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from truefit.base.errors import DataError, FormulaError
 from truefit.formula import probes
 from truefit.formula.expressions import unknown_column
-from truefit.tables.columns.cells import CellReader, notes_on
+from truefit.tables.columns.cells import CODES_NOTE, CellReader, notes_on
 from truefit.tables.columns.kinds import are_measurements, choose_reader
 from truefit.tables.columns.notation import PLAIN
 from truefit.tables.parted import PartedTable
@@ -42,7 +42,10 @@ class Columns:
         found = self._ask(questions)
         self.glances |= found
         for name, (reader, _) in found.items():
-            if name in declared:
+            if name in computed and self.notations.get(name, PLAIN).codes:
+                codes = CellReader("number", self.notations[name], remarks={CODES_NOTE: None})
+                self._adopt(name, codes)
+            elif name in declared:
                 # Only the marks among plain numbers matter. Any other text serves as it stands.
                 if reader and reader.kind == "number" and reader.notation.decimal is None:
                     self.kinds[name], self.notations[name] = "number", reader.stated

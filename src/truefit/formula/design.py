@@ -11,7 +11,7 @@ import polars as pl
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
 from truefit.formula.calls import suggestion
-from truefit.formula.cases import Cases, complete_cases
+from truefit.formula.cases import Cases, Reading, complete_cases, weightless_rows
 from truefit.formula.expressions import unknown_column
 from truefit.formula.layout import Layout
 from truefit.formula.levels import LevelEncoder
@@ -22,7 +22,7 @@ from truefit.sources.frames import index_of
 from truefit.sources.objects import is_from, kind_of_value
 from truefit.tables import open_table
 from truefit.tables.columns.marks import is_missing
-from truefit.tables.columns.notation import PLAIN, Notations
+from truefit.tables.columns.notation import PLAIN, Notation
 from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
 
@@ -78,6 +78,10 @@ class FormulaDesign:
     @property
     def weights_column(self) -> str | None:
         return self._layout.compiled.roles.weights
+
+    @property
+    def weighting_columns(self) -> list[str]:
+        return self._layout.compiled.roles.counts
 
     def precedence(self) -> list[Term]:
         """The terms in the order of their claim to stay when they are collinear."""
@@ -148,37 +152,29 @@ class FormulaDesign:
             data = {self.variables[0]: data}
         return open_table(data, **options)
 
+    def cluster_encoders(self) -> dict[str, LevelEncoder]:
+        compiled = self._layout.compiled
+        return {name: compiled.encoder(compiled.kinds[name], name) for name in self.cluster}
+
     def encode_clusters(self, table: Table) -> dict[str, LevelEncoder]:
-        """Every cluster label in a table, for `read_table`'s `groups`."""
-        groups, reading = (
-            self.cluster_encoders(),
-            self._layout.compiled.reading("days", {}, observed=True),
-        )
-        columns = {name: reading.columns[name] for name in groups}
-        alone = reading._replace(columns=columns, made_columns=1, weights=None, frequencies=None)
-        for cases in complete_cases(table, alone, allow_infinity=True):
+        """Every cluster label in a table."""
+        compiled, groups = self._layout.compiled, self.cluster_encoders()
+        columns = {name: compiled.columns[name] for name in groups}
+        reading = Reading(columns, compiled.kinds, "days", 1, notations=compiled.notations)
+        table.follow(compiled.notations)
+        for cases in complete_cases(table, reading, allow_infinity=True):
             for name, encoder in groups.items():
                 encoder.codes(cases.columns[name])
         return groups
 
     @cached_property
-    def _notations(self) -> Notations:
+    def _notations(self) -> dict[str, Notation]:
         """The fit's, with any levels such as NA or None that a file could take for marks."""
         notations = dict(self._layout.compiled.notations)
         for v, x in self._layout.compiled.categories.items():
             if x.column and (marks := tuple(filter(is_missing, self._layout.levels[v]))):
                 notations[x.column] = notations.get(x.column, PLAIN)._replace(levels=marks)
         return notations
-
-    def _notations_in(self, table: Table) -> Notations:
-        return {**self._notations} | {
-            name: self._notations.get(name, PLAIN).overridden(own)
-            for name, own in table.notations.items()
-        }
-
-    def cluster_encoders(self) -> dict[str, LevelEncoder]:
-        compiled = self._layout.compiled
-        return {name: compiled.encoder(compiled.kinds[name], name) for name in self.cluster}
 
     def read_table(
         self, table: Table, *, observed: bool, groups: Mapping[str, LevelEncoder] = {}
@@ -197,34 +193,72 @@ class FormulaDesign:
     ) -> Iterator[tuple[Rows, Cases]]:
         """Rows, and the block that they were made from, which has `extra` columns of numbers."""
         layout, compiled = self._layout, self._layout.compiled
-        reading = compiled.reading(self._date_unit, self._states, observed=observed)
-        reading = reading._replace(
-            columns={**reading.columns, **dict.fromkeys(extra, True)},
-            kinds={
-                **reading.kinds,
-                **{n: "number" for n in extra if n not in compiled.time_columns},
-            },
-        )
-        # Cluster columns are read if they are there, so that the fit's own rows are dropped.
-        absent = {
-            n for n in compiled.cluster_only_columns if n not in table.kinds and n not in required
-        }
-        absent.difference_update(extra)
-        columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
-        for name in columns:
-            if name not in table.kinds:
-                raise DataError(unknown_column(name, table.kinds))
-        table.follow(self._notations)
-        notations = self._notations_in(table)
+        reading = self._reading(table, observed, extra, required)
         encoders = {
             v: compiled.encoder(x.kind, x.column, layout.levels[v], table.kinds.get(x.column or ""))
             for v, x in compiled.categories.items()
         }
-        made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
-        reading = reading._replace(columns=columns, made_columns=made, notations=notations)
+        start, weightless = 0, None
         for cases in complete_cases(table, reading):
-            codes = {v: self._codes(v, encoder, cases) for v, encoder in encoders.items()}
+            codes = {v: encoders[v].codes(x.labels(cases)) for v, x in compiled.categories.items()}
+            if any(x.count > len(layout.levels[v]) for v, x in encoders.items()):
+                # A row of weight 0 was no part of the fit, so its level may not have been either.
+                if weightless is None:
+                    weightless = self._weightless(table, reading)
+                is_excused = np.isin(start + cases.positions(), weightless)
+                is_known = np.ones(cases.count, bool)
+                for v, own in codes.items():
+                    is_known &= own < len(layout.levels[v])
+                    if (is_wrong := ~is_known & ~is_excused).any():
+                        row = int(is_wrong.argmax())
+                        raise self._unseen(v, encoders[v].labels()[own[row]], cases.locate(row))
+                cases.keep(is_known)
+                codes = {v: own[is_known] for v, own in codes.items()}
+            start += cases.height
             yield layout.rows(cases, codes, observed=observed), cases
+
+    def _reading(
+        self, table: Table, observed: bool, extra: Sequence[str], required: Container[str]
+    ) -> Reading:
+        """The fit's way of reading, for a table that is told to follow it."""
+        layout, compiled = self._layout, self._layout.compiled
+        reading = compiled.reading(self._date_unit, self._states, observed=observed)
+        # Cluster columns are read if they are there, so that the fit's own rows are dropped.
+        columns = {
+            name: numeric
+            for name, numeric in reading.columns.items()
+            if name not in compiled.cluster_only_columns or name in table.kinds or name in required
+        } | dict.fromkeys(extra, True)
+        for name in columns:
+            if name not in table.kinds:
+                raise DataError(unknown_column(name, table.kinds))
+        table.follow(dict.fromkeys(compiled.columns, PLAIN) | self._notations)
+        notations = self._notations | {
+            name: self._notations.get(name, PLAIN).overridden(own)
+            for name, own in table.notations.items()
+        }
+        kinds = compiled.kinds | {n: "number" for n in extra if n not in compiled.time_columns}
+        made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
+        return reading._replace(
+            columns=columns, kinds=kinds, made_columns=made, notations=notations
+        )
+
+    def _weightless(self, table: Table, reading: Reading) -> np.ndarray:
+        """The rows whose weight or frequency is 0, if the table has those columns."""
+        found = [
+            weightless_rows(table, name, reading.notations)
+            for name in self.weighting_columns
+            if name in table.kinds
+        ]
+        return np.concatenate([np.empty(0, np.intp), *found])
+
+    def _unseen(self, variable: int, level: str, place: str) -> DataError:
+        category, levels = self._layout.compiled.categories[variable], self._layout.levels[variable]
+        hint = suggestion(level, levels) if category.kind == "text" else ""
+        return DataError(
+            f"{category.column or category.node.text!r} has the level {level!r} in {place}, "
+            f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
+        )
 
     @property
     def parts(self) -> tuple[Layout, States, str, tuple[str, ...]]:
@@ -236,20 +270,6 @@ class FormulaDesign:
 
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"
-
-    def _codes(self, variable: int, encoder: LevelEncoder, cases: Cases) -> np.ndarray:
-        category, levels = self._layout.compiled.categories[variable], self._layout.levels[variable]
-        codes = encoder.codes(category.labels(cases))
-        if encoder.count > len(levels):
-            row = int((codes >= len(levels)).argmax())
-            level = encoder.labels()[int(codes[row])]
-            hint = suggestion(level, levels) if category.kind == "text" else ""
-            name = category.column or category.node.text
-            raise DataError(
-                f"{name!r} has the level {level!r} in {cases.locate(row)}, "
-                f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
-            )
-        return codes
 
 
 def _are_bare_values(data: Any) -> bool:

@@ -171,10 +171,11 @@ class Pass(NamedTuple):
     def _blocks(self, table: Table, seen: RowsSeen) -> Iterator[Cases]:
         """The blocks that hold any rows, up to the first whose dates need a shorter unit."""
         notations = self.compiled.notations
+        table.follow(notations)  # so that each file is read with what the others showed
         for cases in complete_cases(
             table, self.compiled.reading(self.date_unit, self.states, observed=True)
         ):
-            seen.rows += cases.count if cases.kept is None else len(cases.kept)
+            seen.rows += cases.height
             seen.used += cases.count
             seen.incomplete += cases.incomplete
             seen.missing.update(cases.missing)

@@ -11,7 +11,7 @@ from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.syntax import Node, parse, quoted
-from truefit.tables.columns.notation import PLAIN
+from truefit.tables.columns.notation import PLAIN, require_one_symbol
 from truefit.tables.parted import PartedTable
 
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
@@ -65,11 +65,8 @@ class Screening:
             formula, tuple(dot), tuple(self._kinds.items()), roles, notations
         )
         for name, notation in compiled.notations.items():
-            if len(notation.symbols) > 1 and compiled.columns[name]:
-                symbols = listed([symbol or "no symbol" for symbol in notation.symbols])
-                raise DataError(
-                    f"The files give {name!r} with {symbols}. Convert them to one unit."
-                )
+            if compiled.columns[name]:
+                require_one_symbol(name, notation)
         named = [
             category.node
             for category in compiled.categories.values()

@@ -57,6 +57,10 @@ class Design(Protocol):
         """The column from which a formula reads the weights."""
 
     @property
+    def weighting_columns(self) -> Sequence[str]:
+        """That column and the one of frequencies, so far as there are any."""
+
+    @property
     def needs(self) -> Sequence[str]:
         """Which of "weights" and "frequencies" must be given to `read` with the fit's rows."""
 

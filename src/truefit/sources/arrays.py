@@ -29,7 +29,7 @@ class ArrayDesign(OnceNamedInPickles):
 
     # What only a formula has.
     formula = weights_column = None
-    variables = date_columns = ()
+    variables = date_columns = weighting_columns = ()
     has_categories = has_offset = False
 
     @property

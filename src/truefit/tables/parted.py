@@ -8,8 +8,6 @@ import polars as pl
 
 from truefit.base.partitions import Local, Partitions
 from truefit.tables.columns.notation import Notations
-from truefit.tables.frames.lazy import LazyTable
-from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.table import Kind, Table
 
 Result = TypeVar("Result")
@@ -37,6 +35,4 @@ class OnePart(PartedTable):
         return Local(lambda: [self._table])
 
     def on_sample(self, columns: Collection[str], function: Callable[[Sample], Result]) -> Result:
-        if isinstance(self._table, MemoryTable | LazyTable):
-            return function(self._table.heads(columns))
-        return function(self._table.sample().to_dict())
+        return function(self._table.heads(columns))

@@ -53,7 +53,8 @@ def predict_lazily(design: Design, solution: Solution, data: Any, **options: Any
     from truefit.backends.dask.frames import selected
     from truefit.tables.columns.names import name_columns
 
-    names, data = selected(data, name_columns(data.columns, []), design.variables)
+    wanted = {*design.variables, *design.weighting_columns}
+    names, data = selected(data, name_columns(data.columns, []), wanted)
     return _over_frame(run_with_polars, partial(_of_table, design, predictor, names, options), data)
 
 

@@ -31,7 +31,7 @@ class _FromRecurrence(Transform[RecurrenceLearner, Recurrence]):
             )
         return learner.recurrence
 
-    def restore(self, record: Any) -> Recurrence:
+    def restore(self, record: Mapping[str, Any]) -> Recurrence:
         recurrence = Recurrence.from_json(record)
         if not recurrence.reaches(self.degree):
             raise ValueError(f"It does not reach degree {self.degree}.")

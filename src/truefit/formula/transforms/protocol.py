@@ -25,7 +25,7 @@ class Learner(ABC):
 class State(Protocol):
     """What a transform has learnt, which the model keeps for prediction."""
 
-    def to_json(self) -> Any: ...
+    def to_json(self) -> dict[str, Any]: ...
 
 
 States = Mapping[str, State]  # by the text of each call
@@ -57,5 +57,5 @@ class Transform(ABC, Generic[OwnLearner, OwnState]):
         """A column, or a list with one for each suffix. A category is a Polars Enum series."""
 
     @abstractmethod
-    def restore(self, record: Any) -> OwnState:
+    def restore(self, record: Mapping[str, Any]) -> OwnState:
         """The state whose `to_json` gave the record. A damaged one raises ValueError."""

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Recurrence(NamedTuple):
         return {"origin": self.origin, "nobs": self.nobs, "centres": centres, "spreads": spreads}
 
     @classmethod
-    def from_json(cls, record: Any) -> "Recurrence":
+    def from_json(cls, record: Mapping[str, Any]) -> "Recurrence":
         match record:
             case {"origin": origin, "nobs": nobs, "centres": [*centres], "spreads": [*spreads]}:
                 if all(map(_is_number, (origin, nobs, *centres, *spreads))):
