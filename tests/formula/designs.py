@@ -62,7 +62,7 @@ def weighted_rows(design, data):
 
 def cross_products(moments):
     scales = np.ldexp(1.0, moments.scaling.exponents)
-    about_zero = moments.about(np.zeros(moments.width)).matrix()
+    about_zero = moments.about_zero().matrix()
     return about_zero * np.outer(scales, scales) * 2.0**moments.weight_exponent
 
 
