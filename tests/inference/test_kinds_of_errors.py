@@ -108,3 +108,12 @@ def test_a_perfect_fit_has_tiny_errors(settings):
     x = np.arange(60.0)
     for y in 2 * x + 1, 0.1 * x + 0.3:
         assert (truefit.fit(x, y, **settings).se < 1e-14).all()
+
+
+@pytest.mark.parametrize("settings", [{"cov": "HC0"}, {"cov": "HC0", "cluster": "row"}])
+def test_a_quiet_group_keeps_its_small_error(settings):
+    noise = np.random.default_rng(0).normal(size=(2, 500)) * [[1], [1e-9]]
+    data = {"g": ["a"] * 500 + ["b"] * 500, "y": noise.ravel(), "row": np.arange(1000)}
+    scale = 1000 / 999 if "cluster" in settings else 1
+    expected = np.sqrt(scale * noise.var(axis=1) / 500)
+    np.testing.assert_allclose(truefit.lm("y ~ 0 + g", data, **settings).se, expected, rtol=1e-6)

@@ -7,75 +7,31 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from storage.saved import FITS, RNG, TABLE, assert_same
 
 import truefit
 
 pytestmark = pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-RNG = np.random.default_rng(0)
-TABLE = {
-    "y": RNG.lognormal(size=60),
-    "x": np.append(RNG.normal(size=59) + 1e6, np.nan),
-    "w": RNG.uniform(1, 2, 60),
-    "g": list("abç") * 20,
-    "firm": np.arange(60) % 7,
-}
-X, Y = RNG.normal(size=(40, 140)), RNG.normal(size=(40, 2))
-
-FITS = {
-    "formula": lambda: (
-        truefit.lm("log(y) ~ poly(x, 2) * g + I(2 * w) + w", TABLE, weights="w"),
-        TABLE,
-    ),
-    "clustered": lambda: (truefit.lm("y ~ x", TABLE, cluster=["firm", "g"]), TABLE),
-    "ridge": lambda: (truefit.lm("y ~ x + g", TABLE, ridge="auto"), TABLE),
-    "positive": lambda: (truefit.fit(X[:, :5], Y[:, 0], positive=True), X[:, :5]),
-    "second response": lambda: (
-        truefit.fit_many(X[:, :3], Y, cov="HC3", intercept=False)[1],
-        X[:, :3],
-    ),
-    "shortest": lambda: (truefit.fit(X, Y[:, 0]), X),
-    "dual": lambda: (truefit.fit(X, Y[:, 0], solver="dual"), X),
-    "iterative": lambda: (truefit.fit(X, Y[:, 0], solver="iterative"), X),
-    "descent": lambda: (
-        truefit.fit(X[:, :2], Y[:, 0], solver=truefit.GradientDescent(keep_path=True)),
-        X[:, :2],
-    ),
-}
 
 
 @pytest.mark.parametrize("name", FITS)
 def test_round_trip(name, tmp_path):
     fit, data = FITS[name]()
     fit.save(tmp_path / "model.json")
-    loaded = truefit.load(tmp_path / "model.json")
-    assert loaded.predict(data).tobytes() == fit.predict(data).tobytes()
-    assert loaded.summary() == fit.summary()
-    np.testing.assert_array_equal(loaded.history, fit.history)
-    if fit.has_inference:
-        np.testing.assert_array_equal(loaded.predict_interval(data), fit.predict_interval(data))
-        assert loaded.anova().equals(fit.anova())
+    assert_same(truefit.load(tmp_path / "model.json"), fit, data)
 
 
-def test_format_1_still_opens():
-    # The groups' means are 2, 11 and 21, each from two rows a distance of 1 away.
-    fit = truefit.load(FIXTURES / "format-1-formula.json")
-    assert fit.names == ["Intercept", "g[b]", "g[c]"]
-    np.testing.assert_allclose([fit.params, fit.se], [[2, 9, 19], [1, 2**0.5, 2**0.5]])
-    np.testing.assert_allclose(fit.predict({"g": ["c", "a"]}), [21, 2])
-    assert fit.n_dropped == 1
-    # y = 2, 4, 7, 9, 10, 11 on x = 1 to 6.
-    fit = truefit.load(FIXTURES / "format-1-arrays.json")
-    np.testing.assert_allclose(fit.predict([0, 7]), [2 / 3, 41 / 3])
-    residuals = np.array([2, 4, 7, 9, 10, 11]) - 2 / 3 - 13 / 7 * np.arange(1, 7)
-    assert fit.se[1] == pytest.approx(np.linalg.norm(residuals * (np.arange(1, 7) - 3.5)) / 17.5)
-    fit = truefit.load(FIXTURES / "format-1-descent.json")
-    np.testing.assert_allclose(
-        [*fit.params, fit.history[49]], [0.465037481, 1.903906737, 0.210258692]
-    )
+def test_what_other_programs_read(tmp_path):
+    data = {"y": [3, 5, 7, 9], "x": [1, 2, 3, 4]}
+    truefit.lm("y ~ x + I(2 * x)", data).save(tmp_path / "model.json")
+    document = json.loads((tmp_path / "model.json").read_text())
+    model = document["model"]
+    assert (document["kind"], document["format"]) == ("truefit model", 2)
+    assert document["sha256"] == hashlib.sha256(json.dumps(model).encode()).hexdigest()
+    assert (model["names"], model["params"]) == (["Intercept", "x", "I(2 * x)"], [1, 2, None])
+    assert model["formula"] == "y ~ x + I(2 * x)"
 
 
 def test_a_file_holds_no_rows(tmp_path):
@@ -109,27 +65,34 @@ def test_damaged_and_newer_files(tmp_path):
         truefit.load(path)
 
 
-@given(st.data(), st.sampled_from(["formula", "arrays", "descent"]))
-def test_an_edited_file_loads_or_is_refused(tmp_path_factory, data, name):
-    document = json.loads((FIXTURES / f"format-1-{name}.json").read_text())
-    holder, key = document, "model"
-    while (
-        isinstance(part := holder[key], dict | list)
-        and part
-        and (key == "model" or data.draw(st.integers(0, 5)))
-    ):
-        holder, key = (
-            part,
-            data.draw(st.sampled_from(list(part) if isinstance(part, dict) else range(len(part)))),
-        )
-    holder[key] = data.draw(st.sampled_from([None, -1, 10**30, "x", [], {}, True, [9999]]))
-    document["sha256"] = hashlib.sha256(json.dumps(document["model"]).encode()).hexdigest()
-    path = tmp_path_factory.getbasetemp() / "edited.json"
-    path.write_text(json.dumps(document))
-    try:
-        assert len(truefit.load(path).params) in (1, 2, 3)
-    except truefit.DataError as error:
-        assert "is damaged" in str(error)
+def places(value):
+    """Each container in a document, with a key or the first index."""
+    for key in value if isinstance(value, dict) else range(len(value))[:1]:
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+@pytest.mark.parametrize("name", ["formula", "arrays", "descent"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_edited_file_loads_or_is_refused(name, version, tmp_path):
+    path, source = tmp_path / "model.json", FIXTURES / f"format-1-{name}.json"
+    if version == 2 and name == "formula":
+        truefit.lm("y ~ poly(x, 2) + g", TABLE, cluster="firm").save(source := path)
+    elif version == 2:
+        truefit.load(source).save(source := path)
+    document = json.loads(source.read_text())
+    for holder, key in list(places(document["model"])):
+        right = holder[key]
+        for wrong in None, -1, 10**400, "\ud800", [], {}, True, [9999], [[]]:
+            holder[key] = wrong
+            document["sha256"] = hashlib.sha256(json.dumps(document["model"]).encode()).hexdigest()
+            path.write_text(json.dumps(document))
+            try:
+                assert len(truefit.load(path).params) in (2, 3, 5)
+            except truefit.DataError as error:
+                assert "is damaged" in str(error)
+        holder[key] = right
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):

@@ -16,6 +16,5 @@ class OnceNamedInPickles:
         """Through the constructor, so that only old pickles reach `__setstate__`."""
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
-    def __setstate__(self, state: Any) -> None:
-        has_slots = isinstance(state, tuple)
-        object.__setattr__(self, "pickled_fields", state[1] if has_slots else state)
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        self.pickled_fields = state[1]

@@ -184,7 +184,7 @@ def _with_entries(rows: Rows, entries: Sparse) -> Rows:
 
 
 @dataclass(frozen=True)
-class NumberedNames(OnceNamedInPickles, Sequence[str]):
+class NumberedNames(Sequence[str]):
     """x0, x1, ..., made only as they are asked for, since there may be millions."""
 
     prefix: str

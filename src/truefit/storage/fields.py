@@ -80,7 +80,7 @@ class Fields:
         if not isinstance(values, np.ndarray):
             values = np.array(self.sequence(key, int), object)
         self.require(key, not len(values) or least <= values.min() <= values.max() <= most)
-        return np.asarray(values, np.int64)
+        return _for_kernels(values, np.int64)
 
     def exponents(self, key: str, width: int) -> np.ndarray:
         values = self.integers(key, -_MAX_EXPONENT, _MAX_EXPONENT)
@@ -94,7 +94,7 @@ class Fields:
             array = self.part(key)._decoded()
         self.require(key, array.ndim == len(shape))
         self.require(key, all(b in (a, -1) for a, b in zip(array.shape, shape, strict=True)))
-        return np.asarray(array)
+        return _for_kernels(array, np.float64)
 
     def optional_floats(self, key: str, *shape: int) -> np.ndarray | None:
         return self.floats(key, *shape) if self.has(key) else None
@@ -105,6 +105,11 @@ class Fields:
             return np.frombuffer(content, "<f8").astype(float).reshape(self.sequence("shape", int))
         except (ValueError, TypeError):
             raise DamageError(f"its {self._name!r} is not an array") from None
+
+
+def _for_kernels(array: np.ndarray, dtype: type) -> np.ndarray:
+    """They would compile afresh for an array that is read-only, as one mapped from disk is."""
+    return np.array(array, dtype, copy=None if array.flags.writeable else True)
 
 
 def as_json(value: Any) -> Any:

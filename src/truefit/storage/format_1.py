@@ -29,22 +29,14 @@ def upgrade_accumulator(old: dict[str, Any]) -> dict[str, Any]:
     # They were written from whatever the kernels returned, which may be NumPy's scalars.
     for key, kind in ("weight_exponent", int), ("nobs", int), ("is_exact", bool):
         moments[key] = kind(moments[key])
-    design["predictors"] = _names(design["predictors"])
     renamed = {"residuals with an intercept": "centred_residuals"}
     accumulated = {
         "design": _upgrade_array_design(design),
-        "responses": _names(old["_responses"]),
+        "responses": old["_responses"],
         "moments": _upgrade_moments(moments),
         "unverified": [renamed.get(each, each) for each in old["_doubts"]],
     }
     return {"accumulated": accumulated}
-
-
-def _names(old: Any) -> tuple[str, ...]:
-    if isinstance(old, tuple | list):
-        return tuple(old)
-    numbered = old.pickled_fields
-    return tuple(f"{numbered['prefix']}{j}" for j in range(numbered["length"]))
 
 
 def _upgrade_array_design(old: dict[str, Any]) -> dict[str, Any]:

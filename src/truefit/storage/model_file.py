@@ -83,7 +83,8 @@ def _read_json(path: str | os.PathLike[str]) -> Any:
 
 
 def _current_record(document: dict[str, Any]) -> Any:
-    record, version = document.get("model"), document.get("format")
+    record: Any = document.get("model")
+    version = document.get("format")
     if type(version) is not int or version < 1:
         raise DamageError("its format is unknown")
     try:
@@ -104,7 +105,7 @@ def _read_model(fields: Fields) -> FittedModel:
     model = read_model(fields, read_factor)
     # The names are worked out again, so they show that each coefficient has found its column.
     fields.require("names", model.names == list(fields.texts("names")))
-    fields.require("line", len(model.params))
+    fields.require("line", len(model.params))  # which raises if one is out of range
     return model
 
 
