@@ -83,9 +83,16 @@ class Factor:
     def _magnification(self) -> float:
         return math.sqrt(self.covariance.diagonal() @ self.moments.squares[self.kept])
 
-    def effective_rank(self) -> float:
-        """The trace of the hat matrix."""
+    @property
+    def df_model(self) -> float:
+        """The trace of the hat matrix: without a penalty, the rank as an int."""
+        if not np.count_nonzero(self.penalties):
+            return len(self.kept)
         return len(self.kept) - float(self.covariance.diagonal() @ self.penalties[self.kept])
+
+    @property
+    def df_resid(self) -> float:
+        return max(self.moments.nobs - self.df_model, 0)
 
     def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         """Half the penalised gradient for every column, and the residual sum of squares."""

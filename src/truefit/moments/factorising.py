@@ -8,7 +8,7 @@ import numpy as np
 from truefit.kernels import cholesky
 from truefit.kernels.cholesky import ColumnNorms
 from truefit.kernels.triangle import SLACK, unpack
-from truefit.moments import choosing
+from truefit.moments import pivoting
 from truefit.moments.factor import Factor
 from truefit.moments.float_factor import Cholesky
 from truefit.moments.state import Moments
@@ -38,10 +38,10 @@ def factorise(
     ):
         return factor
     factor = _by_pairs(moments, intercept, norms, columns)
-    if not (is_whole and choosing.loses_signal(factor)):
+    if not (is_whole and pivoting.loses_signal(factor)):
         return factor
     norms.tolerances[0] = 0.0  # or the shifts would count, and they vary with the units
-    aliased = _by_pairs(moments, intercept, norms, choosing.strongest_first(factor)).aliased
+    aliased = _by_pairs(moments, intercept, norms, pivoting.pivoted_order(factor)).aliased
     return factorise_without(moments, intercept, aliased, penalties)
 
 

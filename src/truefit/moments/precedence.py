@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.moments.choosing import loses_signal
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import factorise
+from truefit.moments.pivoting import loses_signal
 
 _NEGLIGIBLE = 1e-9  # of an aliased column's spread, for a term of its relation
 

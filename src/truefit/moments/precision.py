@@ -26,6 +26,8 @@ _EXACT_SQUARES_ERROR = 1e-30  # of the explained sum; the exact tier would do no
 _SOUND_ERROR = 1e-6  # of a sum of squares, within which the error bounds can be trusted
 _DESCENT_ERROR = 1e-8  # of the slopes and the least loss by which a descent is judged
 _LOSS_ERROR = 1e-12  # of a loss that is itself the answer
+# Of a block's noise in orthonormal coordinates: on its predictors, and on all its columns.
+_SLOPES_NOISE, _EVERY_NOISE = 1e-13, 5e-12
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 
 
@@ -121,7 +123,7 @@ def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) 
     every = factor.covariance * noise * noise[:, None]
     # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
     alone = every - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= 1e-13 and np.linalg.norm(every) <= 5e-12)
+    return bool(np.linalg.norm(alone) <= _SLOPES_NOISE and np.linalg.norm(every) <= _EVERY_NOISE)
 
 
 def _knows_residuals(regression: Regression, error: float) -> bool:

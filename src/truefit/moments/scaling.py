@@ -61,7 +61,7 @@ class Scaling:
 
     def with_exponents(self, exponents: np.ndarray) -> "Scaling":
         """About the same points in the user's units. It is this very object if nothing changes."""
-        if (exponents == self.exponents).all():
+        if not np.count_nonzero(exponents - self.exponents):
             return self
         return Scaling(exponents, np.ldexp(self.shifts, self.exponents - exponents))
 

@@ -1,5 +1,6 @@
 """The moments themselves, and the ways to combine and rearrange them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -38,12 +39,12 @@ class Moments(OnceNamedInPickles):
 
     @property
     def width(self) -> int:
-        return self.scaling.width
+        return len(self.scaling.shifts)
 
     @property
     def squares(self) -> np.ndarray:
         """The diagonal of `gram`."""
-        return self.gram[0].take(triangle.row_start(np.arange(1, self.width + 1)) - 1)
+        return self.gram[0].take(_row_ends(self.width))
 
     @property
     def sums(self) -> np.ndarray:
@@ -155,6 +156,11 @@ class Moments(OnceNamedInPickles):
         shifts = self.scaling.shifts, scaling.shifts
         triangle.add_rescaled(gram, self.gram, weight_scale, scales, *shifts, *work)
         return self.noise * scales * scales * weight_scale
+
+
+@functools.lru_cache(maxsize=8)
+def _row_ends(width: int) -> np.ndarray:
+    return triangle.row_start(np.arange(1, width + 1)) - 1
 
 
 def check_width(predictors: int) -> None:

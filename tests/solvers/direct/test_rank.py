@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from oracle import Exact, conditioned, shortest_slopes
 
 import truefit
-from truefit.moments import choosing
+from truefit.moments import pivoting
 
 pytestmark = pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
 
@@ -137,7 +137,7 @@ def test_a_model_opens_with_the_columns_that_another_machine_kept(monkeypatch, t
     fit = truefit.fit(X, y, collinear="drop")
     fit.save(tmp_path / "model.json")
     order = np.append(0, np.random.default_rng(0).permutation(X.shape[1]) + 1)
-    monkeypatch.setattr(choosing, "strongest_first", lambda factor: order)
+    monkeypatch.setattr(pivoting, "pivoted_order", lambda factor: order)
     assert truefit.fit(X, y, collinear="drop").aliased != fit.aliased
     loaded = truefit.load(tmp_path / "model.json")
     assert loaded.summary() == fit.summary()

@@ -31,8 +31,8 @@ def _blank_undetermined(check: Estimability, rows: DeviceRows, out: Array) -> No
     matrix = device.put(np.ascontiguousarray((relations.matrix[0] * scaling.pending).T))
     tolerances = device.put(check.tolerances)
     blocks = list(rows.blocks(2 * rows.width + 2 * len(check.tolerances)))
-    doubts = [xp.any(xp.abs(block.scaled(scaling) @ matrix) > tolerances) for _, block in blocks]
-    for which in np.flatnonzero(device.fetch(xp.stack(doubts))) if blocks else ():
+    suspects = [xp.any(xp.abs(block.scaled(scaling) @ matrix) > tolerances) for _, block in blocks]
+    for which in np.flatnonzero(device.fetch(xp.stack(suspects))) if blocks else ():
         start, block = blocks[which]
         blanks = np.where(check.undetermined(_on_host(block, start)), np.nan, 0.0)
         out[start : start + block.count] += device.put(blanks)

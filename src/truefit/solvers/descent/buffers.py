@@ -78,16 +78,16 @@ class Records(NamedTuple):
         entries = np.arange(len(moves)) + moves
         return Records(dense, lengths, self.columns[entries], self.values[entries])
 
-    def buffer(self, like: Rows, objective: Objective) -> "Buffer":
-        """`like` is any of the blocks that these came from."""
-        dense, extra = self.dense, len(like.weighting)
+    def buffer(self, template: Rows, objective: Objective) -> "Buffer":
+        """`template` is any of the blocks that these came from."""
+        dense, extra = self.dense, len(template.weighting)
         rows = replace(
-            like,
+            template,
             count=len(dense),
             dense=[dense[:, extra:-1]],
             responses=[dense[:, -1]],
-            weights=None if like.weights is None else dense[:, 0],
-            frequencies=None if like.frequencies is None else dense[:, extra - 1],
+            weights=None if template.weights is None else dense[:, 0],
+            frequencies=None if template.frequencies is None else dense[:, extra - 1],
             sparse=Sparse(self.starts, self.columns, self.values) if len(self.lengths) else None,
         )
         return Buffer(rows, objective, is_scaled=True)

@@ -76,7 +76,7 @@ class RowSampler(Sampler):
             if settings.shuffle and not settings.replace and 2 * self.visits > parts.rows.count:
                 self._run = shuffling.run_length(*self._held)
             return
-        has_repeats = self._like.frequencies is not None
+        has_repeats = self._template.frequencies is not None
         rows = _count_rows(blocks()) if has_repeats else objective.moments.nobs
         self.max_curvature = curvature_limit(objective, settings, rows)
         try:
@@ -87,7 +87,7 @@ class RowSampler(Sampler):
                 random if settings.shuffle else None,
             )
             for part in _grouped(parts):
-                self._shards.add(part, self._order(part.buffer(self._like, objective), True))
+                self._shards.add(part, self._order(part.buffer(self._template, objective), True))
         except OSError as error:
             raise Error(
                 f"Stochastic descent could not shuffle the rows in a temporary file: {error}. "
@@ -124,7 +124,7 @@ class RowSampler(Sampler):
     def _open(self) -> Buffer | Iterator[Records]:
         blocks = (rows for rows in self._blocks() if rows.count)
         first = list(itertools.islice(blocks, 2))
-        rows, self._like = first[0], _emptied(first[0])
+        rows, self._template = first[0], _emptied(first[0])
         arrays = [rows.weights, rows.frequencies, *rows.dense, *rows.responses]
         if len(first) == 1 and not rows.sparse and all(a is None or is_native(a) for a in arrays):
             buffer = Buffer(rows, self._objective)
@@ -135,7 +135,7 @@ class RowSampler(Sampler):
             held.append(part)
             if (size := size + part.nbytes) > HELD_BYTES:
                 return itertools.chain(held, parts)
-        return Records.joined(held).buffer(self._like, self._objective)
+        return Records.joined(held).buffer(self._template, self._objective)
 
     def _records(self, blocks: Iterable[Rows]) -> Iterator[Records]:
         for rows in blocks:
@@ -172,7 +172,7 @@ class RowSampler(Sampler):
             yield self._held
             return
         for records in self._shards:
-            yield records.buffer(self._like, self._objective), numbered(0, len(records.dense))
+            yield records.buffer(self._template, self._objective), numbered(0, len(records.dense))
 
 
 def _grouped(parts: Iterable[Records]) -> Iterator[Records]:

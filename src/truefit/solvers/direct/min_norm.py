@@ -144,7 +144,7 @@ class _Sharing:
             # An infinite move times a multiple of zero is none.
             rounding = 2.0**-51 * np.nansum(moves * np.abs(multiples[:, self.is_slope]))
             gains = np.nansum(moves * sensitivities[:, self.is_slope], axis=1)
-        if (spare := factor.moments.nobs - len(factor.kept)) <= 0:
+        if factor.df_resid < 1:
             return float(rounding)
         # Past the precision of the factor, only a closer look tells roundings from none.
         unseen = 2.0**-52 * np.abs(multiples) @ factor.spreads[factor.kept]
@@ -156,7 +156,7 @@ class _Sharing:
             if abs(factor.measure(column, relation)[1]) <= (1e-5 * unseen[row]) ** 2:
                 errors[row] = 0.0
         # What the kept columns took up of the roundings may exceed the little that is left.
-        return float(rounding + math.hypot(*errors) * (1 + 30 / spare))
+        return float(rounding + math.hypot(*errors) * (1 + 30 / factor.df_resid))
 
     @cached_property
     def _upper(self) -> np.ndarray:

@@ -145,7 +145,7 @@ class _Request(NamedTuple):
         if self.is_checked and not keeps_promises(free, regression):
             raise _TooCoarse
         solution = self._solution(whole, target, regression, ridge)
-        solution.df_model = free.effective_rank() if ridge else len(free.kept)
+        solution.df_model = free.df_model
         solution.if_aliased, solution.without_inference = "any", _BOUNDED
         return solution
 
@@ -159,7 +159,7 @@ class _Request(NamedTuple):
             factor=factor,
             target=target,
             rank=None if ridge else len(factor.kept),
-            df_model=factor.effective_rank() if ridge else len(factor.kept),
+            df_model=factor.df_model,
             aliased=tuple([column - 1 for column in factor.aliased.tolist()]),
             if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
             error=found.error,

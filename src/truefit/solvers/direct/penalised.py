@@ -54,15 +54,15 @@ def cross_validated_ridge(factor: Factor, target: int) -> float:
     first = int(factor.intercept)
     if len(factor.kept) == first:
         return 0.0
-    spectrum, spare = Spectrum.of(factor), factor.moments.nobs - len(factor.kept)
+    spectrum, df_resid = Spectrum.of(factor), factor.df_resid
     effects = factor.effects(target)[first:] @ spectrum.directions
-    least = factor.solve(target).residual if spare > 0 else 0.0
+    least = factor.solve(target).residual if df_resid else 0.0
     low, high = np.log10(spectrum.variances[[-1, 0]]) + [-12, 8]
     # The score can have several dips, so a fine grid comes before each narrowing.
     for points in int(10 * (high - low)), 41, 41, 41, 41:
         grid = np.linspace(low, high, points)
         shrinkage = spectrum.shrinkage(10**grid)
-        squares, df = least + effects**2 @ shrinkage**2, max(spare, 0) + shrinkage.sum(axis=0)
+        squares, df = least + effects**2 @ shrinkage**2, df_resid + shrinkage.sum(axis=0)
         best = int(np.argmin(squares / df**2))
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
     ridge = times_power_of_two(10 ** float(grid[best]), spectrum.exponent)

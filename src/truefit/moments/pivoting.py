@@ -30,7 +30,7 @@ def loses_signal(factor: Factor) -> bool:
     return bool((is_lost & (huge > 0) & factor.is_varying(factor.aliased)).any())
 
 
-def strongest_first(factor: Factor) -> np.ndarray:
+def pivoted_order(factor: Factor) -> np.ndarray:
     """The factor's columns, each time taking the one that adds most to those before it."""
     columns = np.union1d(factor.kept, factor.aliased)
     count = taken = len(columns)
