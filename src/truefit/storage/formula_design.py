@@ -99,6 +99,8 @@ def _notation_record(notation: Notation) -> dict[str, Any]:
         "has_mixed_dates": notation.has_mixed_dates,
         "is_inferred": notation.is_inferred,
         "years": notation.years,
+        "labels": tuple(label for label, _ in notation.codes),
+        "codes": tuple(code for _, code in notation.codes),
         "is_empty": notation.is_empty,
         "is_verbatim": notation.is_verbatim,
         "is_index": notation.is_index,
@@ -121,6 +123,7 @@ def _read_notation(fields: Fields) -> Notation:
     if fields.has("years"):
         years = tuple(fields.integers("years", 1, 9999).tolist())
         fields.require("years", len(years) == 2)
+    fields.require("codes", len(labels("codes")) == len(labels("labels")))
     return Notation(
         missing=labels("missing") if fields.has("missing") else None,
         levels=labels("levels"),
@@ -133,6 +136,7 @@ def _read_notation(fields: Fields) -> Notation:
         has_mixed_dates=flag("has_mixed_dates"),
         is_inferred=flag("is_inferred"),
         years=years,
+        codes=tuple(zip(labels("labels"), labels("codes"), strict=True)),
         is_empty=flag("is_empty"),
         is_verbatim=flag("is_verbatim"),
         is_index=flag("is_index"),

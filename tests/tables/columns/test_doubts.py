@@ -91,7 +91,9 @@ def test_files_that_disagree_settle_no_order(write):
         truefit.lm("y ~ x", paths)
 
 
-@pytest.mark.parametrize(("fitted", "new"), [("{}%", "7"), ("{}%", "$7"), ("${}", "€7")])
+@pytest.mark.parametrize(
+    ("fitted", "new"), [("{}%", "7"), ("{}", "7%"), ("{}%", "$7"), ("${}", "€7")]
+)
 def test_a_file_to_predict_must_have_the_symbol_of_the_fit(write, tmp_path, fitted, new):
     fit = truefit.lm("y ~ x", write(x=[fitted.format(k) for k in (5, 6, 8)], y=[5, 6, 8]))
     fit.save(tmp_path / "model.json")

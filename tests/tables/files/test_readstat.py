@@ -59,6 +59,20 @@ def test_a_fully_labelled_column_is_a_category_in_the_order_of_its_codes(labelle
     assert fit.predict({"size": ["large"]}) == pytest.approx([10])
 
 
+def test_a_labelled_column_is_its_codes_where_the_formula_computes_with_it(labelled, tmp_path):
+    path, known = labelled(), SURVEY.dropna()
+    line = np.polyfit(known["size"], known["y"], 1)
+    truefit.lm("y ~ as.numeric(size)", path).save(tmp_path / "model.json")
+    fit = truefit.load(tmp_path / "model.json")
+    assert "codes were used" in fit.summary()
+    np.testing.assert_allclose(fit.predict(path), np.polyval(line, SURVEY["size"]))
+    for new in ["huge", "small"], [40, 1]:
+        np.testing.assert_allclose(fit.predict({"size": new}), np.polyval(line, [40, 1]))
+    with pytest.raises(DataError, match="'vast' at row 0"):
+        fit.predict({"size": ["vast"]})
+    assert truefit.lm("size ~ y", path, missing=["large"]).nobs == 5
+
+
 def test_files_that_use_different_codes_share_their_order(labelled, save):
     first = save(labelled(SURVEY[SURVEY["size"] > 1]).read_bytes())
     fit = truefit.lm("y ~ size", [first, labelled(SURVEY[SURVEY["size"] == 1])])

@@ -19,15 +19,15 @@ def as_meant(values: Values, kind: Kind, notation: Notation, is_label: bool) -> 
             values = values if "" in notation.levels else without_blanks(values)
         elif is_label:
             values = _without_words_for_missing(values.cast(pl.String), notation)
-        elif notation.codes:
-            codes = dict(notation.codes)
-            values = plain(values.cast(pl.String).replace_strict(codes, return_dtype=pl.Float64))
         else:
             values = plain(_parsed(values.cast(pl.String), kind, notation))
     return without_marks(values, notation.missing) if notation.missing else values
 
 
 def _parsed(text: pl.Series, kind: Kind, notation: Notation) -> pl.Series:
+    if notation.codes:
+        marks = dict.fromkeys(notation.missing or ())
+        text, notation = text.replace(dict(notation.codes) | marks), Notation(decimal=".")
     first = strip(str(text.first(ignore_nulls=True)))
     if is_iso_date(first) and not (notation.date_format or "").startswith("%Y-"):
         notation = Notation(notation.missing)  # new data need not be written as the fit's

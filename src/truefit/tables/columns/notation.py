@@ -26,7 +26,7 @@ class Notation(NamedTuple):
     has_mixed_dates: bool = False  # parts show different formats, so they settle no other's
     is_inferred: bool = False  # the decimal mark or format, so another file may show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
-    codes: tuple[tuple[str, float], ...] = ()  # the number behind each label of a statistical file
+    codes: tuple[tuple[str, str], ...] = ()  # the number behind each label of a statistical file
     is_empty: bool = False  # as far as was seen, so that it shows nothing
     is_verbatim: bool = False  # named by the option `text`
     is_index: bool = False  # a pandas index, stored as a column
@@ -73,7 +73,7 @@ class Notation(NamedTuple):
             decimal=own.decimal or self.decimal,
             date_format=own.date_format or self.date_format,
             rival_formats=own.rival_formats if own.date_format else self.rival_formats,
-            codes=own.codes,
+            codes=own.codes or self.codes,
         )
 
 

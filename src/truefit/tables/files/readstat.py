@@ -73,7 +73,7 @@ class ReadstatTable(StoredTable):
         super().__init__(pl.LazyFrame(schema=dtypes), file.name, options, index)
         self.notations = {**self.notations} | {
             name: self.notations.get(name, PLAIN)._replace(
-                codes=tuple((label, float(code)) for code, label in levels.items())
+                codes=tuple((label, str(code)) for code, label in levels.items())
             )
             for name, levels in self._levels.items()
         }
