@@ -100,7 +100,7 @@ def test_fits_that_cannot_be_compared(frame):
         ("offsets must be", fit, truefit.lm("y ~ x + offset(u)", frame)),
         ("offsets must be", truefit.lm("y ~ x + z + offset(u)", frame), truefit.lm("y ~ x", frame)),
         (
-            "not a multiple of",
+            "does not reproduce 'pop'",
             truefit.lm("y ~ x + z + log(pop)", frame),
             truefit.lm("y ~ pop", frame),
         ),

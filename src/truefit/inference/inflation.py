@@ -18,10 +18,7 @@ def variance_inflation(model: FittedModel) -> dict[str, float]:
     if factor is None:
         raise Error(f"vif needs the direct solver, but this fit is by {model.solution.solver!r}.")
     if not factor.intercept or model.solution.ridge:
-        # The fit checked no such factor, so what its sums cannot tell from aliased must count so.
-        moments = factor.moments.centred()
-        rough = moments.is_coarse and factorise_roughly(moments, True, moments.predictors)
-        factor = rough or factorise(moments, True)
+        factor = about_the_means(factor)
     related = {*factor.aliased[factor.is_varying(factor.aliased)]} if len(factor.aliased) else set()
     if related:
         related.update(factor.kept[involvement(factor).any(axis=0)])
@@ -38,6 +35,14 @@ def variance_inflation(model: FittedModel) -> dict[str, float]:
         else:
             inflation[term] = _generalised_inflation(factor, np.array(places))
     return inflation
+
+
+def about_the_means(factor: Factor) -> Factor:
+    """The factor of the same columns with an intercept, and with no ridge."""
+    # The fit checked no such factor, so what its sums cannot tell from aliased must count so.
+    moments = factor.moments.centred()
+    rough = moments.is_coarse and factorise_roughly(moments, True, moments.predictors)
+    return rough or factorise(moments, True)
 
 
 def _generalised_inflation(factor: Factor, places: np.ndarray) -> float:

@@ -1,10 +1,9 @@
 """The F test between two fits on the same rows, one a restriction of the other.
 
-A fit holds no rows, so whether the two agree is judged by their moments.
+A fit holds no rows, so whether the two agree is judged by their moments and their formulas.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from truefit.base.errors import Error, listed
 from truefit.inference.covariance import ratio
 from truefit.inference.f_tests import FTest, f_test
 from truefit.inference.fitted import FittedModel
+from truefit.inference.inflation import about_the_means
 from truefit.inference.restrictions import test_restrictions, zero_parameters
 
 _SUMS_ERROR = 1e-11  # the most by which two passes over the same rows may differ
@@ -30,6 +30,7 @@ def compare_nested(larger: FittedModel, smaller: FittedModel) -> FTest:
     if count <= 0:
         raise Error("Call f_test on the fit with more parameters, and give it the one with fewer.")
     _require_same_predictors(larger, smaller, mine, other)
+    _require_spanned(larger, smaller, mine, other)
     big, small = larger.solution.sums, smaller.solution.sums
     scale = 2.0 ** (
         2 * (small.exponent - big.exponent) + small.weight_exponent - big.weight_exponent
@@ -44,7 +45,7 @@ def compare_nested(larger: FittedModel, smaller: FittedModel) -> FTest:
     places = np.flatnonzero(~_are_shared(larger, smaller, mine, other))
     if len(places) != count or fixed[covariance.factor.aliased].any():
         raise Error(
-            "With robust errors, the smaller fit's columns must be among the larger's. "
+            "With robust errors, the smaller fit must be the larger less some of its columns. "
             "State the restriction with test() instead."
         )
     if fixed[kept[places]].any():
@@ -138,22 +139,8 @@ def _names(model: FittedModel) -> dict[str, int] | None:
 def _require_same_predictors(
     larger: FittedModel, smaller: FittedModel, mine: _Profile, other: _Profile
 ) -> None:
-    inputs = [model.design.variables for model in (larger, smaller)]
-    if (
-        inputs[0]
-        and inputs[1]
-        and (outside := [name for name in inputs[1] if name not in inputs[0]])
-    ):
-        raise Error(
-            f"The fits are not nested: only the smaller uses {listed(outside)}. If the larger's "
-            "terms reproduce that, as states do regions, add it to the larger too."
-        )
     ours, theirs = _names(larger) or {}, _names(smaller) or {}
     tolerance = _SAME_COLUMN + mine.correlation_error + other.correlation_error
-    for name, rival in _rivals(larger, smaller):
-        own, others = mine.correlations[ours[rival], -1], other.correlations[theirs[name], -1]
-        if others and abs(abs(own) - abs(others)) > tolerance:
-            raise Error(f"The fits are not nested: {name!r} is not a multiple of {rival!r}.")
     shared = [name for name in theirs if name in ours]
     # A change of units leaves a model as it was, and these figures too.
     first, second = (
@@ -167,30 +154,64 @@ def _require_same_predictors(
         raise Error(f"The fits must use the same rows, but their values of {listed(names)} differ.")
 
 
-def _rivals(larger: FittedModel, smaller: FittedModel) -> Iterator[tuple[str, str]]:
-    """Pairs such as x and log(x): a column that only the smaller has, and the larger's only
-    column from the same variable. Then one must be the other in different units."""
+def _require_spanned(
+    larger: FittedModel, smaller: FittedModel, mine: _Profile, other: _Profile
+) -> None:
+    if _has_constant(smaller) and not _has_constant(larger):
+        raise Error("The fits are not nested: only the smaller has an intercept.")
     if not (larger.design.formula and smaller.design.formula):
-        return
-    from truefit.inference.nested_formulas import term_inputs  # which loads Polars
+        return  # nothing tells how one array's columns were made from another's
+    if outside := _not_spanned(larger, smaller, mine, other):
+        terms = [
+            term
+            for term, positions in smaller.design.terms.items()
+            if any(position + 1 in outside for position in positions)
+        ]
+        raise Error(
+            f"The fits are not nested: the larger's formula does not reproduce {listed(terms)}. "
+            "If its terms do so in these data, as states do regions, add that to the larger too."
+        )
 
-    ours, theirs = (term_inputs(model.design.formula or "") for model in (larger, smaller))
-    for term in theirs.keys() - ours.keys():
-        users = [other for other, inputs in ours.items() if inputs & theirs[term]]
-        if len(users) == 1 and len(theirs[term] | ours[users[0]]) == 1:
-            pair = [
-                [model.design.predictors[position] for position in model.design.terms.get(name, ())]
-                for model, name in ((smaller, term), (larger, users[0]))
-            ]
-            if len(pair[1]) == 1:
-                yield from ((name, pair[1][0]) for name in pair[0])
+
+def _has_constant(model: FittedModel) -> bool:
+    """Whether its columns span a constant, as all the levels of a category do."""
+    factor = model.covariance.factor
+    return factor.intercept or len(about_the_means(factor).kept) <= len(factor.kept)
+
+
+def _not_spanned(
+    model: FittedModel, other: FittedModel, mine: _Profile, theirs: _Profile
+) -> set[int]:
+    """The other's kept columns that this model's formula is not known to reproduce."""
+    from truefit.inference.nested_formulas import inputs, spanned  # which loads Polars
+
+    names, has_constant = set(model.design.predictors), _has_constant(model)
+    kept = other.covariance.factor.kept.tolist()
+    outside = {
+        column for column in kept if column and other.design.predictors[column - 1] not in names
+    }
+    if outside:
+        outside -= spanned(model.design, has_constant, other.design, outside)
+    if outside and has_constant:
+        # A column from the same inputs, as closely tied to the response, is one in other units.
+        own, others = inputs(model.design), inputs(other.design)
+        tolerance = _SAME_COLUMN + mine.correlation_error + theirs.correlation_error
+        for column in list(outside):
+            rivals = [each for each in own if own[each] == others[column]]
+            size = abs(theirs.correlations[column, -1])
+            gaps = np.abs(np.abs(mine.correlations[rivals, -1]) - size)
+            if size > tolerance and (gaps <= tolerance).any():
+                outside.remove(column)
+    return outside | ({0} if 0 in kept and not has_constant else set())
 
 
 def _are_shared(
     larger: FittedModel, smaller: FittedModel, mine: _Profile, other: _Profile
 ) -> np.ndarray:
-    """Whether each of the larger's kept columns is one of the smaller's."""
+    """Whether the smaller has each of the larger's kept columns."""
     kept, others = larger.covariance.factor.kept, smaller.covariance.factor.kept
+    if larger.design.formula and smaller.design.formula:
+        return ~np.isin(kept, list(_not_spanned(smaller, larger, other, mine)))
     if (ours := _names(larger)) is not None and (theirs := _names(smaller)) is not None:
         is_kept = set(others.tolist())
         columns = [ours[name] for name in ours if theirs.get(name) in is_kept]

@@ -1,116 +1,153 @@
 """What two formulas show of whether one model is nested in the other."""
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Collection, Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
-from truefit.formula.calls import arguments
-from truefit.formula.compiled import display_name
+from truefit.formula import FormulaDesign
+from truefit.formula.calls import arguments, flag, function_of
+from truefit.formula.layout import Layout
 from truefit.formula.syntax import Node, parse
-from truefit.formula.terms import Expansion, expand
+from truefit.formula.terms import Part, expand
+from truefit.formula.variables import Numeric
+from truefit.inference.algebra import ONE, Span, Sum, add, arbitrary, as_sum, multiply, symbol
 from truefit.model.design import Design
 
-# A sum of multiples of products. A product is the sorted texts of its factors, and () is 1.
-Sum = dict[tuple[str, ...], float]
+
+class _Columns(NamedTuple):
+    """Those of a term that are one sum, in each cell of the term's categories."""
+
+    positions: list[int]  # among [1, predictors]
+    value: Sum
+    categories: list[Node]  # what each is made from
+    inputs: frozenset[str]  # the data's columns
+    spans_cells: bool  # whether the model has the sum in every cell, the baselines' included
 
 
 def fixed_parameters(larger: Design, smaller: Design) -> np.ndarray | None:
     """The multiples of [1, the larger's predictors] by which the smaller's offset exceeds the
     larger's. None if the formulas do not show that there are any."""
-    gap = _added([(1.0, _offset(smaller)), (-1.0, _offset(larger))])
-    multiples = np.zeros(1 + len(larger.predictors))
-    if not gap:
-        return multiples
-    columns = _columns(larger)
-    products = sorted({product for each in (gap, *columns.values()) for product in each})
-    known = np.array(
-        [[each.get(key, 0.0) for each in (gap, *columns.values())] for key in products]
-    )
-    if not np.isfinite(known).all():
+    columns = {0: ONE} if larger.intercept else {}
+    if isinstance(larger, FormulaDesign):
+        numeric = (each for each in _columns(larger, is_exact=True) if not each.categories)
+        columns |= {each.positions[0]: each.value for each in numeric}
+    else:  # which an offset may name
+        parts = (part for node in _offsets(smaller) for part in node.walk())
+        named = {part.value: part for part in parts if part.form == "name"}
+        places = enumerate(larger.predictors, 1)
+        columns |= {k: as_sum(named[name], is_exact=True) for k, name in places if name in named}
+    signed = [(1, each) for each in _offsets(smaller)] + [(-1, each) for each in _offsets(larger)]
+    gap = add((sign, as_sum(node, is_exact=True)) for sign, node in signed)
+    if (multiples := Span(columns.values()).multiples(gap)) is None:
         return None
-    found = np.linalg.lstsq(known[:, 1:], known[:, 0])[0]
-    found[np.abs(found) < 1e-14 * np.abs(found).max(initial=0)] = 0.0
-    multiples[list(columns)] = found
-    atol = 1e-13 * np.abs(known[:, 0]).max()
-    return multiples if np.allclose(known[:, 1:] @ found, known[:, 0], 0, atol) else None
+    fixed = np.zeros(1 + len(larger.predictors))
+    fixed[list(columns)] = [multiples.get(k, 0) for k in range(len(columns))]
+    return fixed
 
 
-def term_inputs(formula: str) -> dict[str, set[str]]:
-    """The data's columns that each term is made from."""
-    return {
-        name: {part.value for node in nodes for part in node.walk() if part.form == "name"}
-        for name, nodes in _terms(formula).items()
-    }
+def _offsets(design: Design) -> list[Node]:
+    calls = expand(*parse(design.formula), ()).offsets if design.formula else []
+    return [arguments(call, "x")["x"] for call in calls]
 
 
-def _terms(formula: str) -> dict[str, list[Node]]:
-    expansion = _expansion(formula)
-    terms = ([expansion.variables[variable] for variable in term] for term in expansion.terms)
-    return {":".join(map(display_name, nodes)): nodes for nodes in terms}
+def spanned(design: Design, has_constant: bool, other: Design, wanted: Collection[int]) -> set[int]:
+    """Those `wanted` of the other's columns that the design's reproduce, whatever the data."""
+    targets = [
+        (each.positions, multiply([each.value, *map(_category, each.categories)]) or {})
+        for each in _columns(other)
+        if any(position in wanted for position in each.positions)
+    ]
+    products = {product for _, target in targets for product in target}
+    sums = [ONE] * has_constant
+    for columns in _columns(design):
+        if not columns.spans_cells:
+            continue
+        # A column for each cell gives the sum times any function of the categories.
+        texts = {node.text for node in columns.categories}
+        functions = {tuple(x for x in each if _is_function(x.node, texts)) for each in products}
+        sums += [multiply([columns.value, {each: Fraction(1)}]) or {} for each in {(), *functions}]
+    span = Span(sums)
+    found = (own for own, target in targets if target and span.multiples(target) is not None)
+    return {position for positions in found for position in positions if position in wanted}
 
 
-def _expansion(formula: str) -> Expansion:
-    return expand(*parse(formula), ())
+def inputs(design: Design) -> dict[int, frozenset[str]]:
+    """For each predictor's position among [1, predictors], the data's columns that make it."""
+    return {position: each.inputs for each in _columns(design) for position in each.positions}
 
 
-def _offset(design: Design) -> Sum:
-    calls = _expansion(design.formula).offsets if design.formula else []
-    return _added((1.0, _as_sum(arguments(call, "x")["x"])) for call in calls)
+def _columns(design: Design, *, is_exact: bool = False) -> Iterator[_Columns]:
+    assert isinstance(design, FormulaDesign)
+    layout = design.parts[0]
+    for term, start in zip(layout.terms, layout.starts, strict=False):
+        variables = [layout.compiled.variables[part.variable] for part in term]
+        parts = (part for variable in variables for part in variable.node.walk())
+        names = frozenset(part.value for part in parts if part.form == "name")
+        categories = [_labels(x.node) for x in variables if not isinstance(x, Numeric)]
+        widths = [
+            len(x.suffixes) if isinstance(x, Numeric) else len(layout.levels[v]) - contrasts
+            for x, (v, contrasts) in zip(variables, term, strict=True)
+        ]
+        positions = 1 + start + np.arange(math.prod(widths)).reshape(widths, order="F")
+        choices = [
+            [*enumerate(_sums(x, is_exact))] if isinstance(x, Numeric) else [(slice(None), ONE)]
+            for x in variables
+        ]
+        for choice in itertools.product(*choices):
+            index, factors = zip(*choice, strict=True)
+            own = positions[index].ravel().tolist()
+            value = multiply(factors) or symbol(f"{layout.names[start]} {index}", variables[0].node)
+            yield _Columns(own, value, categories, names, _spans_cells(layout, term))
 
 
-def _columns(design: Design) -> dict[int, Sum]:
-    """Those of [1, predictors] that are products of numeric variables."""
-    found: dict[int, Sum] = {0: {(): 1.0}} if design.intercept else {}
-    places = {name: place for place, name in enumerate(design.predictors, 1)}
-    if not design.formula:
-        return found | {place: {(name,): 1.0} for name, place in places.items()}
-    for name, nodes in _terms(design.formula).items():
-        if name in places:
-            found[places[name]] = _product(map(_as_sum, nodes)) or {(name,): 1.0}
-    return found
+def _sums(variable: Numeric, is_exact: bool) -> list[Sum]:
+    """One for each of its columns."""
+    node = variable.node
+    if variable.suffixes == ("",):
+        return [as_sum(node, is_exact=is_exact)]
+    sums = [symbol(node.text + suffix, node) for suffix in variable.suffixes]
+    if function_of(node) != "poly":
+        return sums
+    given = arguments(node, "x degree? raw?")
+    is_raw, x = flag(given.get("raw"), False), as_sum(given["x"], is_exact=is_exact)
+    if is_exact and not is_raw:
+        return sums
+    # Any polynomial of each degree in turn spans the same as the orthogonal ones.
+    first = x if is_raw else add([(1, x), (-arbitrary(f"mean {given['x'].text}"), ONE)])
+    return [multiply([first] * degree) or own for degree, own in enumerate(sums, 1)]
 
 
-def _as_sum(node: Node) -> Sum:
-    """Whatever is not a sum or a product counts as a single factor."""
-    node, found = node.ungrouped(), None
-    if node.form == "constant" and not isinstance(node.value, str):
-        return {(): float(node.value)}
-    if node.form == "call" and node.value == "I":
-        return _as_sum(arguments(node, "x")["x"])
-    if node.form in ("unary", "chain") and set(node.value) <= {"+", "-"}:
-        signs = [*node.value] if node.form == "unary" else ["+", *node.value]
-        pairs = zip(signs, node.parts, strict=True)
-        return _added((-1.0 if sign == "-" else 1.0, _as_sum(part)) for sign, part in pairs)
-    if node.form == "chain" and set(node.value) <= {"*", "/"}:
-        pairs = zip(["*", *node.value], node.parts, strict=True)
-        found = _product(_as_sum(part) if how == "*" else _inverse(part) for how, part in pairs)
-    return found or {(display_name(node),): 1.0}
+def _spans_cells(layout: Layout, term: Sequence[Part]) -> bool:
+    """By R's rule, `a:x` leaves out a baseline after `x:z`, although that does not span x."""
+    own = {part.variable for part in term}
+
+    def is_spanned(margin: set[int]) -> bool:
+        earlier = layout.terms[: layout.terms.index(tuple(term))]
+        others = ({part.variable for part in other} for other in earlier)
+        return any(each >= margin and each - margin <= layout.levels.keys() for each in others)
+
+    return len(own) == 1 or all(is_spanned(own - {v}) for v, contrasts in term if contrasts)
 
 
-def _inverse(node: Node) -> Sum:
-    if (own := _as_sum(node)).keys() == {()}:
-        return {(): 1 / own[()] if own[()] else math.inf}
-    return {(f"1/({node.ungrouped().text})",): 1.0}
+def _labels(node: Node) -> Node:
+    """The expression whose values are a category's levels."""
+    node = node.ungrouped()
+    if function_of(node) in ("factor", "relevel", "I"):
+        return _labels(arguments(node, "x ref? levels?")["x"])
+    return node
 
 
-def _added(terms: Iterable[tuple[float, Sum]]) -> Sum:
-    total = defaultdict[tuple[str, ...], float](float)
-    for sign, each in terms:
-        for product, multiple in each.items():
-            total[product] += sign * multiple
-    return {product: multiple for product, multiple in total.items() if multiple}
+def _category(labels: Node) -> Sum:
+    """An arbitrary function of the labels, which stands for any one level's column."""
+    return symbol(f"factor({labels.text})", labels)
 
 
-def _product(factors: Iterable[Sum]) -> Sum | None:
-    """None if several are sums, which could multiply out to any length."""
-    factors = list(factors)
-    if sum(len(each) > 1 for each in factors) > 1:
-        return None
-
-    def times(left: Sum, right: Sum) -> Sum:
-        return {tuple(sorted(a + b)): x * y for a, x in left.items() for b, y in right.items()}
-
-    return reduce(times, factors)
+def _is_function(node: Node, given: Collection[str]) -> bool:
+    """Whether the values of the `given` expressions determine the node's."""
+    if node.text in given:
+        return True
+    return node.form != "name" and all(_is_function(part, given) for part in node.parts)
