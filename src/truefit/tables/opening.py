@@ -40,7 +40,7 @@ def open_table(data: Any, **overrides: Any) -> Table:
             return open_alone(inputs[0])
         if options.rows:
             return StackedTable(list(map(open_alone, inputs)))
-        return StackedTable(list(in_runs(with_continuations(inputs, open_alone, options))))
+        return StackedTable(list(in_runs(with_continuations(inputs, open_alone))))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError(
             "The data is on Dask's workers, where only fits and predict work, and this call needs "

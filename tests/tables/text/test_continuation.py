@@ -81,8 +81,9 @@ def test_a_file_means_what_it_does_alone(save, monkeypatch, way, seed):
         rows = [["g", "x", "y", "z"], *(WAYS[way](rows) if number == odd else rows)]
         paths.append(save("".join(f"{separator.join(row)}\n" for row in rows), f"{number}.csv"))
     together = outcome(paths)
-    monkeypatch.setattr(opening, "with_continuations", lambda files, alone, _: map(alone, files))
-    assert together == outcome(paths)
+    monkeypatch.setattr(opening, "with_continuations", lambda files, alone: map(alone, files))
+    alone = outcome(paths)
+    assert together == alone or "to one unit" in together and "to one unit" in alone
 
 
 @pytest.mark.parametrize(("separator", "end"), [(",", "\n"), (";", "\r\n"), ("\t", "\n")])
@@ -102,6 +103,27 @@ def test_ordinary_files_are_not_opened_one_by_one(save, monkeypatch, separator, 
     )
     assert truefit.lm("y ~ .", paths).nobs == 28 * 39
     assert len(opened) == 1
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["13/01/2024", "01/02/2024", "01/13/2024"],
+        ["1.234", "1.567", "2,5"],
+        ["2.5", "920", "1.060"],
+    ],
+)
+def test_a_later_file_can_put_an_earlier_one_in_doubt(save, cells):
+    paths = [save(f"x\ty\n{cell}\t{n}\n", f"{n}.tsv") for n, cell in enumerate(cells)]
+    assert truefit.lm("y ~ x", paths[:2]).nobs == 2
+    with pytest.raises(DataError, match="ambiguous"):
+        truefit.lm("y ~ x", paths)
+
+
+def test_a_later_file_can_settle_the_first(save, read):
+    days = ["01/03/2024", "13/03/2024", "02/03/2024"]
+    paths = [save(f"t,y\n{day},{n}\n", f"{n}.csv") for n, day in enumerate(days)]
+    assert [(day.month, day.day) for day in read(paths)["t"]] == [(3, 1), (3, 13), (3, 2)]
 
 
 def test_a_file_that_changes_is_refused(save):

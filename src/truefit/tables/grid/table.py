@@ -28,7 +28,7 @@ LOOKAHEAD_CHUNKS = 16
 class CellTable(Extent, Table):
     """A subclass finds the layout and supplies records, and this class gives them meaning."""
 
-    _file: InputFile
+    file: InputFile
 
     @abstractmethod
     def _first_records(self) -> Records:
@@ -88,7 +88,7 @@ class CellTable(Extent, Table):
         require_columns(columns, self.kinds, self.name)
         positions = {name: self.layout.positions[name] for name in columns}
         plain = self._plain(columns, labels)
-        with self._file.unchanged(), closing(self._observations(positions, plain)) as chunks:
+        with self.file.unchanged(), closing(self._observations(positions, plain)) as chunks:
             for fields, lines, _ in chunks:
                 locate = partial(self._locate, lines)
                 values, strays = {}, []

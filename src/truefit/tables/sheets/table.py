@@ -24,7 +24,7 @@ class SheetTable(CellTable):
     unit = "row"
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
-        self.notes, self._file, self._options = [], file, options
+        self.notes, self.file, self._options = [], file, options
         book = Workbook(file, options.decimal)
         sheet, self._cells = _choose_sheet(book, options.sheet, file.name)
         self.name = f"sheet {sheet!r} of {file.name}"

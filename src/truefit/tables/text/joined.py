@@ -1,151 +1,104 @@
-"""The rows of several files as one chunk, and which files may mean something else alone."""
+"""The rows of several files as one chunk, split and read by the rules of a model file."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from truefit.tables.columns.cells import ZEROS_NOTE, CellReader, is_value, stripped
-from truefit.tables.columns.kinds import choose_readers, is_two_capitals, may_hold_values
-from truefit.tables.columns.notation import Notation
 from truefit.tables.failures import StrayValue
-from truefit.tables.options import ReadOptions
-from truefit.tables.text.lines import Chunk
-from truefit.tables.text.records import Records, spellings
+from truefit.tables.files.input_file import InputFile
+from truefit.tables.table import Batch
+from truefit.tables.text.lines import Chunk, whole_lines
+from truefit.tables.text.records import Records
 from truefit.tables.text.table import TextTable
-from truefit.tables.totals.excerpt import Excerpt
-from truefit.tables.totals.screening import may_hold_totals
-from truefit.tables.totals.search import find_totals
 
-_EDGE_ROWS = 8
-_DOUBTFUL = r"^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+_has_one_line_end = re.compile(rb"[^\r\n]\r?\n\Z").search
 
 
-class JoinedFiles:
-    """Read by the rules of a `model` file. Each test gives a truth value for each file."""
+class JoinedFiles(NamedTuple):
+    model: TextTable
+    files: Sequence[InputFile]
+    bodies: Sequence[Chunk]  # each file's lines of data
+    chunk: Chunk  # all of those, numbered from 0
+    records: Records
+    bounds: np.ndarray  # file i has the records from bounds[i] to bounds[i + 1], and at least one
+    values: dict[str, pl.Series]
 
-    def __init__(
-        self, model: TextTable, chunk: Chunk, records: Records, bounds: np.ndarray
-    ) -> None:
-        """File i has the records from bounds[i] to bounds[i + 1], and at least one."""
-        self._model, self._chunk, self.records, self.bounds = model, chunk, records, bounds
-        self._values: dict[str, pl.Series] = {}
+    def field(self, name: str) -> pl.Series:
+        return self.records.fields[self.model.layout.positions[name]]
 
-    @classmethod
-    def of(
-        cls,
-        model: TextTable,
-        bodies: Sequence[Chunk],
-        columns: Sequence[str],
-        labels: Collection[str],
-    ) -> "JoinedFiles | None":
-        """None unless every line is a sound row, and each file starts a record."""
+    def rows_of(self, file: int) -> slice:
+        return slice(*self.bounds[file : file + 2].tolist())
+
+    def any(self, by_row: pl.Series | np.ndarray) -> np.ndarray:
+        """By file, whether it holds of some row."""
+        truths = by_row.fill_null(False).to_numpy() if isinstance(by_row, pl.Series) else by_row
+        return np.logical_or.reduceat(truths, self.bounds[:-1])
+
+    def batch(self, files: Sequence[int], columns: Sequence[str], labels: Collection[str]) -> Batch:
+        """The rows of some consecutive files."""
+        start, stop = self.bounds[[files[0], files[-1] + 1]].tolist()
+        values = {
+            name: self.model.readers[name].read(self.field(name)[start:stop], label=True)
+            if name in labels and self.model.kinds[name] != "text"
+            else self.values[name][start:stop]
+            for name in columns
+        }
+        first_line, lines = self.model.layout.first_line, self.records.lines
+        locate = partial(_locate, self.files, self.bounds, first_line, lines, start)
+        return Batch(pl.DataFrame(values or None, height=stop - start), locate)
+
+
+def join(
+    model: TextTable,
+    files: Sequence[InputFile],
+    heading_size: int,
+    columns: Sequence[str],
+    labels: Collection[str],
+) -> JoinedFiles | None:
+    """None unless every line is a sound row, and every value is of its column's kind."""
+    with suppress(UnicodeError, StrayValue):
+        bodies = [_body(file, heading_size, model) for file in files]
         starts = np.cumsum([0, *(body.line_count for body in bodies)])
         chunk = Chunk(b"".join(body.text for body in bodies), 0, int(starts[-1]))
         records = model.split(chunk, columns, labels)
-        if records is None or records.unfinished:
-            return None
-        bounds = starts
-        if len(records.lines) < chunk.line_count:
-            lines = np.append(records.lines, chunk.line_count)
-            if (lines[bounds := np.searchsorted(lines, starts)] != starts).any():
-                return None
-        joined = cls(model, chunk, records, bounds)
-        with suppress(StrayValue):
-            joined._values = {x: model.readers[x].read(joined._field(x)) for x in columns}
-            return joined
-        return None
+        if records and not records.unfinished and (bounds := _bounds(records, starts)) is not None:
+            fields, positions = records.fields, model.layout.positions
+            values = {name: model.readers[name].read(fields[positions[name]]) for name in columns}
+            return JoinedFiles(model, files, bodies, chunk, records, bounds, values)
+    return None
 
-    def frame(self, columns: Sequence[str], labels: Collection[str]) -> pl.DataFrame:
-        values = {name: self._values[name] for name in columns}
-        for name in values.keys() & labels:
-            values[name] = self._model.readers[name].read(self._field(name), label=True)
-        return pl.DataFrame(values or None, height=self.bounds[-1])
 
-    def _field(self, name: str) -> pl.Series:
-        return self.records.fields[self._model.layout.positions[name]]
+def _body(file: InputFile, heading_size: int, model: TextTable) -> Chunk:
+    text, encoding = file.stored_bytes(heading_size, file.size), model.options.encoding
+    if encoding or not text.isascii():
+        text = text.decode(encoding or "utf-8").encode()
+    if not _has_one_line_end(text[-3:]):
+        text = text.rstrip(b"\r\n\x1a") + b"\n"
+    return whole_lines(text, model.layout.first_line)
 
-    def _any(self, by_row: pl.Series) -> np.ndarray:
-        return np.logical_or.reduceat(by_row.fill_null(False).to_numpy(), self.bounds[:-1])
 
-    def _first_rows(self) -> np.ndarray:
-        """By file. A short one's last row is repeated."""
-        return np.minimum(self.bounds[:-1, None] + np.arange(_EDGE_ROWS), self.bounds[1:, None] - 1)
+def _bounds(records: Records, starts: np.ndarray) -> np.ndarray | None:
+    """None if a file's first line starts no record, as when a quote runs on from the one before."""
+    if len(records.lines) == starts[-1]:
+        return starts
+    lines = np.append(records.lines, starts[-1])
+    bounds = np.searchsorted(lines, starts)
+    return bounds if (lines[bounds] == starts).all() else None
 
-    def have_other_rows(self, summed: Sequence[str]) -> np.ndarray:
-        """Whether there may be rows that are no observations: totals, headers or blanks."""
-        numbers = np.array([self._values[name].to_numpy() for name in summed], float)
-        starts, stops = self.bounds[:-1], self.bounds[1:]
-        found = np.isnan(numbers[:, [starts, stops - 1]]).all(axis=0).any(axis=0)
-        if len(summed) < list(self._model.kinds.values()).count("number"):
-            # Totals that leave these columns blank may fill others.
-            edges = [starts, *(np.maximum(stops - 1 - up, starts) for up in range(_EDGE_ROWS))]
-            found |= (np.isnan(numbers[:, edges]).mean(axis=0) > 0.5).any(axis=0)
-        top, places = numbers[:, starts].T, [self._model.layout.positions[x] + 1 for x in summed]
-        are_years = (top >= 1900) & (top < 2100) & (top % 1 == 0) | np.isnan(top)
-        found |= (are_years.all(axis=1) | (top == places).all(axis=1)) & (len(summed) > 1)
-        for file in np.flatnonzero(may_hold_totals(numbers, self.bounds) & ~found):
-            start, stop = self.bounds[file : file + 2].tolist()
-            labels = [self.records.fields[i][start:stop] for i in self._model.label_positions]
-            texts = [label.cast(pl.String) for label in labels]
-            excerpt = Excerpt.of(np.arange(start, stop), numbers[:, start:stop], texts)
-            found[file] = bool(find_totals(excerpt))
-        return found
 
-    def are_written_otherwise(self, columns: Collection[str], options: ReadOptions) -> np.ndarray:
-        """Whether a column's own values may show another kind or notation, or leave it in doubt."""
-        found, unclear = np.zeros(len(self.bounds) - 1, bool), []
-        for name, values in self._values.items():
-            reader, field = self._model.readers[name], self._field(name)
-            if reader.kind == "number" and not field.dtype.is_float():
-                found |= self._have_other_numerals(field, reader)
-            elif name not in columns:
-                continue
-            elif reader.kind == "number" and not self._show_decimal_mark(values).all():
-                unclear.append(name)
-            elif reader.kind == "text" and not reader.stated.is_verbatim:
-                found |= self._have_other_kind(values, options)
-            elif reader.dates and reader.dates.needs_showing:
-                found |= ~self._any(values.dt.day() > 12)
-        if unclear and (records := self._model.split(self._chunk, unclear, unclear)) is None:
-            return np.ones_like(found)
-        for name in unclear:
-            field = records.fields[self._model.layout.positions[name]]
-            found |= self._have_other_numerals(field, self._model.readers[name])
-        return found
-
-    def _show_decimal_mark(self, floats: pl.Series) -> np.ndarray:
-        """Whether one of the first numbers has a fraction that cannot be thousands."""
-        sizes = np.abs(np.nan_to_num(floats.to_numpy()[self._first_rows()], posinf=0, neginf=0))
-        is_plain = (sizes < 1) | (sizes >= 1000) | (sizes.round(3) != sizes)
-        return (is_plain & (sizes % 1 > 0)).any(axis=1)
-
-    def _have_other_numerals(self, cells: pl.Series, reader: CellReader) -> np.ndarray:
-        """With another mark, as 1.060 where nothing shows the decimal one, or as codes."""
-        decimal = reader.decimal or "."
-        odd = [] if ZEROS_NOTE in reader.remarks else [r"^\s*0[0-9]"]
-        if not reader.stated.decimal:
-            odd.append(f"[0-9][{'.,'.replace(decimal, '')}]")
-        found = self._any(cells.str.contains("|".join(odd) or "a^"))
-        has_mark = cells.str.contains(decimal, literal=True)
-        if reader.stated.decimal or not has_mark.any():
-            return found
-        is_doubtful = cells.str.contains(_DOUBTFUL)
-        in_doubt = self._any(is_doubtful) & ~self._any(has_mark & ~is_doubtful)
-        if reader.is_guessed:  # as it would be again, but for whole numbers among them
-            in_doubt &= self._any(~has_mark)
-        return found | in_doubt
-
-    def _have_other_kind(self, labels: pl.Series, options: ReadOptions) -> np.ndarray:
-        words = spellings(labels).drop_nulls().unique().to_list()
-        found = np.zeros(len(self.bounds) - 1, bool)
-        if may_hold_values(words, Notation.of(options)):
-            texts = labels.cast(pl.String)
-            for file in np.flatnonzero(self._any(texts.is_in(list(filter(is_value, words))))):
-                cells = {"": stripped(texts[slice(*self.bounds[file : file + 2].tolist())])}
-                found[file] = choose_readers(cells, options, None)[""].kind != "text"
-        if labels.has_nulls() and (codes := list(filter(is_two_capitals, words))):
-            has_words = self._any(~labels.cast(pl.String).is_in(codes))
-            found |= self._any(labels.is_null()) & ~has_words  # where NA may be a code too
-        return found
+def _locate(
+    files: Sequence[InputFile],
+    bounds: np.ndarray,
+    first_line: int,
+    lines: Sequence[int],
+    start: int,
+    row: int,
+) -> str:
+    file = bisect_right(bounds, start + row) - 1
+    return f"line {first_line + lines[start + row] - lines[bounds[file]]} of {files[file].name}"

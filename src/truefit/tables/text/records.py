@@ -252,7 +252,7 @@ def _points_in(fields: Iterable[pl.Series]) -> int:
     return sum(int(x.cast(pl.String).str.count_matches(".", literal=True).sum()) for x in fields)
 
 
-def joined(chunks: Iterable[Records], count: int) -> Iterator[Records]:
+def in_groups(chunks: Iterable[Records], count: int) -> Iterator[Records]:
     """`count` chunks' records at a time, or fewer where a field changes between floats and text."""
 
     def group(numbered: tuple[int, Records]) -> tuple[int, list[bool]]:

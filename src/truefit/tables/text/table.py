@@ -29,7 +29,7 @@ from truefit.tables.text.records import (
     Records,
     RecordSplitter,
     RowSplitter,
-    joined,
+    in_groups,
     spellings,
     unclosed_quote,
 )
@@ -50,7 +50,7 @@ _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to n
 class TextTable(CellTable):
     def __init__(self, file: InputFile, options: ReadOptions, keeps_head: bool = False) -> None:
         """A table that `keeps_head` parses it once. One of thousands has no room for that."""
-        self.name, self.notes, self._file = file.name, [], file
+        self.name, self.notes, self.file = file.name, [], file
         self._lines = Lines(file, "utf_8" if file.was_text else options.encoding, self.notes)
         self._options, self._skipped = options, options.skipped
         self._section: Lines | None = None
@@ -111,13 +111,17 @@ class TextTable(CellTable):
         return head, []
 
     @property
+    def options(self) -> ReadOptions:
+        return self._options
+
+    @property
     def encoding(self) -> str | None:
         """None while the text has all been ASCII."""
         return self._lines.encoding
 
     def section(self, section: TextSection) -> "TextTable":
         """The same table, with batches from only some of its lines."""
-        part, text = copy.copy(self), self._file.section(*section.span)
+        part, text = copy.copy(self), self.file.section(*section.span)
         part._section = Lines(text, section.encoding, self.notes, section.first_line)
         part._holds_start, part._holds_end = section.span[0] == 0, section.span[1] == text.size
         part._kept = None
@@ -209,7 +213,7 @@ class TextTable(CellTable):
         # Each batch's summary is checked, at a cost that only many rows to a column can repay.
         count = min(64 * self.layout.width**2 // CHUNK_CELLS, _MOST_JOINED_CHUNKS)
         lines, last = self._section or self._lines, self._last_line
-        with progress(f"Reading {self.name}", self._file.size) as update:
+        with progress(f"Reading {self.name}", self.file.size) as update:
             heading = min(self.layout.first_line - 1, HEAD_LINES)
             text = self._chunks(lines, self._chunk_bytes, last, update, heading)
             body = self._body(text, self._holds_end)
@@ -217,7 +221,7 @@ class TextTable(CellTable):
             with closing(
                 self._split_chunks(body, partial(self._splitter, positions), plain)
             ) as chunks:
-                yield from joined(chunks, count) if count > 1 else chunks
+                yield from in_groups(chunks, count) if count > 1 else chunks
 
     def _scan(
         self, positions: Sequence[int], last_line: int | None
