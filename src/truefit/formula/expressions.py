@@ -125,7 +125,7 @@ class Compiler:
             return _constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
-            return Expression(kind, lambda cases: as_series(cases.columns[name]).cast(pl.String))
+            return Expression(kind, lambda cases: _as_text(as_series(cases.columns[name])))
         self.columns[name] = True
         return Expression(kind, lambda cases: cases.numbers(name))
 
@@ -211,6 +211,10 @@ def _numeric(node: Node, expression: Expression) -> Expression:
     if expression.kind == "text":
         raise node.error(f"{node.text!r} is text, but a number is needed here.")
     return expression
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    return values if isinstance(values.dtype, pl.Categorical | pl.Enum) else values.cast(pl.String)
 
 
 def _constant(node: Node, value: Any) -> Expression:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -184,6 +184,23 @@ class Layout:
         if isinstance(variable, Numeric):
             return len(variable.suffixes)
         return max(len(self.levels[part.variable]) - part.contrasts, 0)
+
+
+def layout_of(
+    compiled: CompiledFormula,
+    levels: Mapping[int, tuple[str, ...] | range],
+    *,
+    every_level: bool = False,
+) -> Layout:
+    """Cached if its levels are few, since a fit on many terms spends milliseconds making them."""
+    if sum(map(len, levels.values())) > 100:
+        return Layout(compiled, levels, every_level=every_level)
+    return _cached_layout(compiled, tuple(levels.items()), every_level)
+
+
+@lru_cache(maxsize=64)
+def _cached_layout(compiled: CompiledFormula, levels: tuple[Any, ...], every_level: bool) -> Layout:
+    return Layout(compiled, dict(levels), every_level=every_level)
 
 
 def _compressed(entries: list[tuple[np.ndarray, Any, Any]], count: int) -> Sparse:

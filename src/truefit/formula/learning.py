@@ -12,7 +12,7 @@ from truefit.base.partitions import Partitions
 from truefit.base.rows import Dropped, Rows
 from truefit.formula.compiled import Roles, display_name
 from truefit.formula.design import FormulaDesign
-from truefit.formula.layout import Layout
+from truefit.formula.layout import Layout, layout_of
 from truefit.formula.limits import refuse_too_wide
 from truefit.formula.passes import Pass, RowsSeen, Transforms, merged
 from truefit.formula.screening import Screening
@@ -83,7 +83,7 @@ class _Learning:
 
     def learn(self, notes: list[str], columns: Iterable[str], takes_rows: bool) -> Learnt:
         compiled, step = self.compiled, self.step
-        refuse_too_wide(Layout(compiled, dict.fromkeys(compiled.categories, ())))
+        refuse_too_wide(layout_of(compiled, dict.fromkeys(compiled.categories, ())))
         for stage in sorted({x.operand.stage for x in compiled.transforms.values()}):
             self._learn_transforms(stage)
         seen, encoders, moments, _, whole = self.parts.fold(step.levels, step.merge_levels)
@@ -94,7 +94,7 @@ class _Learning:
         }
         if self.screening.reconsider(compiled, levels):
             raise _StartAgain(seen)
-        layout = Layout(compiled, levels)
+        layout = layout_of(compiled, levels)
         notes = [*notes, *self._notes(layout), *self._notes_on_times(seen)]
         design = FormulaDesign(layout, self.states, self.date_unit, tuple(notes))
         found: Moments | Rows | None = moments

@@ -13,7 +13,7 @@ from truefit.base.partitions import Local
 from truefit.formula import dates
 from truefit.formula.cases import Cases, complete_cases
 from truefit.formula.compiled import CompiledFormula
-from truefit.formula.layout import Layout
+from truefit.formula.layout import Layout, layout_of
 from truefit.formula.levels import LevelEncoder
 from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
 from truefit.formula.sharing import NARROW, pieces
@@ -143,7 +143,7 @@ class Pass(NamedTuple):
     def _sized(self, counts: Mapping[int, int], every_level: bool) -> Layout:
         # Only the number of levels matters until they are all known and sorted.
         levels = {v: range(count) for v, count in counts.items()}
-        return Layout(self.compiled, levels, every_level=every_level)
+        return layout_of(self.compiled, levels, every_level=every_level)
 
     def _admits(self, encoders: Mapping[int, LevelEncoder], seen: RowsSeen) -> bool:
         """False if `.` must give up a column. A design that is too wide anyway is an error."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from truefit.formula.cases import Cases, Reading, complete_cases
 from truefit.formula.levels import LevelEncoder
-from truefit.tables.columns.cells import CellReader, spread, stripped
+from truefit.tables.columns.cells import CellReader, is_value, spread, stripped
 from truefit.tables.columns.kinds import choose_reader, may_hold_values
 from truefit.tables.columns.notation import Notation
 from truefit.tables.columns.values import as_series
@@ -44,6 +44,8 @@ def _glance(head: pl.Series, question: Question) -> Glance:
         return Glance(None, is_unique)
     if not may_hold_values(seen, question.stated):
         return Glance(CellReader("text", question.stated), is_unique)
+    if 10 * len(seen) < len(head) and not any(map(is_value, stripped(values))):
+        head = values  # how often each occurs matters only in weighing values against words
     return Glance(choose_reader(stripped(head), *question), is_unique)
 
 

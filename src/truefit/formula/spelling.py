@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truefit.base.errors import listed
-from truefit.sources.labels import PADDING, tidy
+from truefit.sources.labels import PADDING, first_rows, tidy
 from truefit.tables.columns.numerals import has_leading_zero
 from truefit.tables.table import Kind
 
@@ -49,6 +49,13 @@ def are_same_text(first: pl.Series | str, second: pl.Series | str) -> np.ndarray
     if not isinstance(second, str):
         return np.asarray(_tidied(first) == _tidied(second))
     text, wanted = first.alias(""), tidy(second)
+    if not len(text):
+        return np.zeros(0, bool)
+    if text.dtype != pl.String:  # categories, of which each is tidied once
+        rows, slots = first_rows(text.to_physical().to_numpy())
+        is_same = np.zeros(slots[rows].max() + 1, bool)
+        is_same[slots[rows]] = _tidied(text.gather(rows)) == wanted
+        return is_same.take(slots)
     same = text == wanted
     if wanted.isascii() and not _may_respell(text, wanted, same):
         return np.asarray(same)
@@ -65,7 +72,7 @@ def _may_respell(text: pl.Series, wanted: str, same: pl.Series) -> bool:
 
 
 def _tidied(text: pl.Series) -> pl.Series:
-    return text.alias("").str.strip_chars(PADDING).str.normalize("NFC")
+    return text.alias("").cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
 
 
 def as_numbers_or_codes(labels: list[str]) -> list[str]:

@@ -92,7 +92,7 @@ def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
 
     def evaluate(cases: Cases) -> Values:
         labels = expression.evaluate(cases)
-        return labels.astype(bool) if expression.kind == "boolean" else labels
+        return labels.astype(bool, copy=False) if expression.kind == "boolean" else labels
 
     return Category(
         node, evaluate, "number" if expression.kind in ("date", "duration") else expression.kind
