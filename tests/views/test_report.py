@@ -13,8 +13,8 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import truefit
+from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.subject import Subject
-from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 
 _random = np.random.default_rng(5)
@@ -45,8 +45,8 @@ class Page(HTMLParser):
 
 def found(x, y, **options):
     """Each finding's text, by its topic."""
-    survey = Survey(Subject.of(truefit.fit(x, y, **options).record, (x, y), {}))
-    return {each.topic: each.text for each in findings(survey)}
+    analysis = ResidualAnalysis(Subject.of(truefit.fit(x, y, **options).record, (x, y), {}))
+    return {each.topic: each.text for each in findings(analysis)}
 
 
 def test_a_report_on_real_data(reference, tmp_path):
@@ -106,8 +106,8 @@ def test_a_row_of_leverage_one():
 
 
 def test_other_rows_than_the_fits_are_pointed_out():
-    survey = Survey(Subject.of(truefit.fit(X, Y).record, (X[:50], Y[:50]), {}))
-    assert "on 200 observations, but the plots and checks are on 50" in findings(survey)[0].text
+    analysis = ResidualAnalysis(Subject.of(truefit.fit(X, Y).record, (X[:50], Y[:50]), {}))
+    assert "on 200 observations, but the plots and checks are on 50" in findings(analysis)[0].text
 
 
 def test_many_rows_give_a_small_page_and_no_alarm_over_a_trifle():

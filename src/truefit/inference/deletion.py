@@ -15,7 +15,7 @@ from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows, joined
 from truefit.inference.coordinates import exact_product, scaled_pairs, whitening
 from truefit.inference.leverage import RowMetrics, in_parts
-from truefit.inference.selection import take_rows, without_rows
+from truefit.inference.selection import dense_columns, take_rows, without_rows
 from truefit.kernels.combine import absorb_shifts
 from truefit.model.solution import line_of
 from truefit.moments import Moments, batch_moments
@@ -101,13 +101,7 @@ def _stacked(blocks: list[Rows]) -> Rows:
 
 def _by_columns(rows: Rows) -> Rows:
     """With an array for each column."""
-    columns = [column for array in rows.dense for column in np.atleast_2d(array.T)]
-    if rows.sparse is not None:
-        starts, places, values = rows.sparse
-        filled = np.zeros((len(rows.names), rows.count), values.dtype)
-        filled[places, np.repeat(np.arange(rows.count), np.diff(starts))] = values
-        dense = dict(zip(() if rows.positions is None else rows.positions, columns, strict=True))
-        columns = [dense.get(j, column) for j, column in enumerate(filled)]
+    columns = dense_columns(rows)
     response = [rows.responses[0].ravel()]
     return Rows(rows.count, rows.names, columns, response, rows.response_names, rows.weights)
 

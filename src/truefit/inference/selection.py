@@ -1,4 +1,4 @@
-"""Chosen rows, for the few that need more care than the rest, or another order."""
+"""Chosen rows and columns, for the few that need more care than the rest."""
 
 from dataclasses import replace
 from typing import Any
@@ -37,6 +37,21 @@ def without_rows(rows: Rows, positions: np.ndarray) -> Rows:
     weights = np.ones(rows.count) if rows.weights is None else np.array(rows.weights[:])
     weights[positions] = 0
     return replace(rows, weights=weights)
+
+
+def dense_columns(rows: Rows) -> list[np.ndarray]:
+    """An array for each predictor, where the rows or the predictors are few."""
+    columns = [column for array in rows.dense for column in np.atleast_2d(array.T)]
+    if rows.sparse is None:
+        return columns
+    starts, places, values = rows.sparse
+    own, filled = (
+        slice(starts[0], starts[-1]),
+        np.zeros((len(rows.names), rows.count), values.dtype),
+    )
+    np.add.at(filled, (places[own], np.repeat(np.arange(rows.count), np.diff(starts))), values[own])
+    dense = dict(zip(() if rows.positions is None else rows.positions, columns, strict=True))
+    return [dense.get(j, column) for j, column in enumerate(filled)]
 
 
 def _take_entries(entries: Sparse, positions: np.ndarray) -> Sparse:

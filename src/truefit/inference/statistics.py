@@ -13,8 +13,8 @@ _FEW_COLUMNS = 400  # past this, Lanczos steps find one eigenvalue far sooner th
 
 def residual_df(solution: Solution) -> Any:
     """An int; under ridge a float, from the effective parameters; None if they are not known."""
-    spent = solution.df_model
-    return None if spent is None else max(solution.sums.nobs - spent, 0)
+    count = solution.df_model
+    return None if count is None else max(solution.sums.nobs - count, 0)
 
 
 def residual_variance(sums: Sums, df_resid: float | None) -> float:

@@ -39,7 +39,7 @@ def rows(subject: Subject) -> Picture:
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     describe(axes, title, "row", subject.model.design.response)
-    subject.key(picture, marks)
+    subject.add_legend(picture, marks)
     return picture
 
 
@@ -53,18 +53,18 @@ def observed(subject: Subject) -> Picture:
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
     (marks["observed = fitted"],) = axes.plot(ends, ends, **line_style(0))
     describe(axes, "Observed against fitted", "fitted value", model.design.response)
-    subject.key(picture, marks)
+    subject.add_legend(picture, marks)
     return picture
 
 
 def _draw_band(axes: Axes, cloud: Cloud, style: dict[str, Any], is_first: bool) -> Artist:
     """Among thousands of rows single fitted values would only hide the observed ones."""
-    strips, summaries = cloud.cells(0) // 4, []
+    strips, bands = cloud.cells(0) // 4, []
     for strip in np.unique(strips):
         (x, y), counts = cloud.points[:, strips == strip], cloud.counts[strips == strip]
         limits = np.quantile(y, [0.05, 0.95], weights=counts, method="inverted_cdf")
-        summaries.append([*np.average([x, y], axis=1, weights=counts), *limits])
-    x, mean, lower, upper = np.transpose(summaries)
+        bands.append([*np.average([x, y], axis=1, weights=counts), *limits])
+    x, mean, lower, upper = np.transpose(bands)
     if is_first:  # the others' white edges would hide it
         style["path_effects"] = halo(3.4)
     for limit in axes.plot(x, lower, x, upper, **style):

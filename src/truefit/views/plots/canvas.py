@@ -48,7 +48,7 @@ class Picture(Figure):
         axes.grid(color=FAINT, linewidth=0.7)
         return axes
 
-    def key(self, entries: Mapping[str, Artist], columns: int = 3) -> None:
+    def add_legend(self, entries: Mapping[str, Artist], columns: int = 3) -> None:
         """A legend below the panels, where it can hide no data."""
         legend = self.legend(
             list(entries.values()),

@@ -34,11 +34,11 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     if subject.is_comparison:
         marks = {}
         for position, (label, each) in enumerate(subject.models.items()):
-            nudge, colour = _nudge(position, count), line_style(position)["color"]
+            dodge, colour = _dodge(position, count), line_style(position)["color"]
             (marks[label],) = axes.plot(
-                each.params[shown], rows + nudge, "osD^v"[position % 5], color=colour, ms=5
+                each.params[shown], rows + dodge, "osD^v"[position % 5], color=colour, ms=5
             )
-        subject.key(picture, marks)
+        subject.add_legend(picture, marks)
     else:
         axes.plot(model.params[shown], rows, "o", color=BLUE, ms=5, gid="estimates")
         if model.has_inference and np.isfinite(limits := model.conf_int()[shown]).any():
@@ -96,12 +96,12 @@ def _draw_folded(axes: Axes, subject: Subject, row: int, positions: np.ndarray) 
         slopes = np.sort(slopes[~np.isnan(slopes)])
         if len(slopes) > _MOST_TICKS:
             slopes = np.quantile(slopes, np.linspace(0, 1, _MOST_TICKS), method="nearest")
-        heights = np.full(len(slopes), row + _nudge(position, len(subject.models)))
+        heights = np.full(len(slopes), row + _dodge(position, len(subject.models)))
         colour, size = line_style(position)["color"], 9 / len(subject.models)
         axes.plot(slopes, heights, "|", color=colour, ms=size, alpha=0.45, gid="folded")
 
 
-def _nudge(position: int, count: int) -> float:
+def _dodge(position: int, count: int) -> float:
     return 0.7 * ((position + 0.5) / count - 0.5)
 
 

@@ -31,7 +31,7 @@ def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
     picture = Picture(width, height)
     marks = _draw_losses(picture, picture.panel(), subject)
     if len(marks) > 1 or subject.failures:
-        subject.key(picture, marks)
+        subject.add_legend(picture, marks)
     return picture
 
 
@@ -65,7 +65,7 @@ def _draw_losses(picture: Picture, axes: Axes, subject: Subject) -> dict[str, Ar
         for model in subject.models.values()
         if len(model.solution.history)
     ]
-    lengths += [_draw_runaway(picture, axes, *each) for each in subject.runaways()]
+    lengths += [_draw_diverged(picture, axes, *each) for each in subject.diverged_runs()]
     scale_losses(axes)
     shortest, longest = min(lengths, default=1), max(lengths, default=1)
     if longest <= 300 and longest <= 20 * shortest:
@@ -84,7 +84,7 @@ def _draw_losses(picture: Picture, axes: Axes, subject: Subject) -> dict[str, Ar
     return marks
 
 
-def _draw_runaway(picture: Picture, axes: Axes, trace: Trace, style: dict[str, Any]) -> float:
+def _draw_diverged(picture: Picture, axes: Axes, trace: Trace, style: dict[str, Any]) -> float:
     """Up to a cross, held low enough to leave the other curves readable. Returns its epoch."""
     top = LOSS_GROWTH * trace.losses[0] or np.inf
     count = 1 + np.append(trace.losses > top, True).argmax()
@@ -104,20 +104,20 @@ def path(subject: Subject) -> Picture:
         for label, model in subject.models.items()
         if model.solution.path is not None
     }
-    runaways = [
+    diverged = [
         (trace, trace.path[: trace.until(PATH_GROWTH * trace.losses[0])], style)
-        for trace, style in subject.runaways()
+        for trace, style in subject.diverged_runs()
         if trace.path is not None
     ]
-    if not paths and not runaways:
+    if not paths and not diverged:
         raise Error("There is no path to draw. Fit with solver=GradientDescent(keep_path=True).")
     # A wild first step may leave the view, or it would shrink the other paths to dots.
     seen = [*paths.values()] + [
         steps[trace.losses[: len(steps)] <= PATH_GROWTH * trace.losses[0]]
-        for trace, steps, _ in runaways
+        for trace, steps, _ in diverged
     ]
     surface, picture = Surface(subject), Picture(7.2, 5.2)
-    axes, pair = picture.panel(), surface.liveliest(seen)
+    axes, pair = picture.panel(), surface.most_travelled(seen)
     surface.explain(picture, surface.draw(axes, pair, np.concatenate(seen)), axes)
     marks: dict[str, Artist] = {}
     for position, (label, model) in enumerate(subject.models.items()):
@@ -127,7 +127,7 @@ def path(subject: Subject) -> Picture:
             # Earlier methods are the smoother ones, and would vanish under the noisier.
             style["zorder"] = 3 - position / len(subject.models)
             marks[label] = draw_track(picture, axes, times, paths[label][:, pair], style)
-    for trace, steps, style in runaways:
+    for trace, steps, style in diverged:
         draw_track(
             picture, axes, trace.times[: len(steps)], steps[:, pair], style | {"zorder": 1.95}
         )
@@ -135,7 +135,7 @@ def path(subject: Subject) -> Picture:
     starts = [draw_start(axes, steps[0, pair]) for steps in seen]
     least = Line2D([], [], marker="*", linestyle="", color=INK, ms=9)
     axes.set_title("The path of descent", loc="left", fontsize=11, color=INK)
-    subject.key(picture, marks | {"start": starts[0], "least loss": least})
+    subject.add_legend(picture, marks | {"start": starts[0], "least loss": least})
     return picture
 
 

@@ -13,8 +13,8 @@ from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
 from truefit.views.plots.line import line, lone_variable, plane
 from truefit.views.plots.rates import learning_rates
+from truefit.views.plots.residual_analysis import AXES
 from truefit.views.plots.subject import Subject
-from truefit.views.plots.survey import AXES
 
 _MOVING: dict[str, Callable[..., Picture]] = {
     "loss": descent.loss,

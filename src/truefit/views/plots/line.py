@@ -81,7 +81,7 @@ def line(subject: Subject) -> Picture:
         else:
             marks["95% band for the mean"] = axes.fill_between(x, lower, upper, lw=0, **style)
     describe(axes, _title(subject), name, _response(subject))
-    subject.key(picture, marks)
+    subject.add_legend(picture, marks)
     return picture
 
 
@@ -126,7 +126,7 @@ def plane(subject: Subject) -> Picture:
         axis.set_major_locator(MaxNLocator(5))
         axis.set_pane_color("#f8f9fb")
     axes.tick_params(colors=MUTED, labelsize=9)
-    subject.key(picture, marks)
+    subject.add_legend(picture, marks)
     return picture
 
 

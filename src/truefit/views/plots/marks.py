@@ -11,7 +11,7 @@ from matplotlib.patheffects import AbstractPathEffect, withStroke
 from matplotlib.transforms import Bbox
 
 from truefit.views.plots.canvas import INK, MUTED, RED
-from truefit.views.plots.thinning import Cloud, Standout
+from truefit.views.plots.thinning import Cloud, MarkedRow
 
 _SHADES = LinearSegmentedColormap.from_list("crowding", ["#9facb9", "#4d5966"])
 _LEVELS = 10
@@ -72,7 +72,7 @@ def draw_trend(axes: Axes, cloud: Cloud) -> None:
     axes.plot(x[chosen], heights, color=RED, linewidth=1.8, gid="trend", path_effects=halo(2.8))
 
 
-def name_rows(axes: Axes, rows: Sequence[Standout], spots: Sequence[tuple[float, float]]) -> None:
+def name_rows(axes: Axes, rows: Sequence[MarkedRow], spots: Sequence[tuple[float, float]]) -> None:
     """Ring each row and say where it is, on whichever side has room for the words."""
     if not rows:
         return

@@ -86,7 +86,7 @@ def _draw_paths(picture: Picture, panels: list[Axes], surface: Surface, runs: li
         path[run.trace.losses[: len(path)] <= PATH_GROWTH * run.trace.losses[0]]
         for run, path in zip(runs, paths, strict=True)
     ]
-    pair = surface.liveliest(seen)
+    pair = surface.most_travelled(seen)
     for axes, run, path in zip(panels, runs, paths, strict=True):
         colour = _COLOURS[run.verdict]
         contours = surface.draw(axes, pair, np.concatenate(seen))

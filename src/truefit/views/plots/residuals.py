@@ -9,16 +9,18 @@ from scipy import special
 from truefit.base.errors import Error
 from truefit.views.plots.canvas import MUTED, RED, Picture, describe, say
 from truefit.views.plots.marks import draw_cloud, draw_trend, name_rows
+from truefit.views.plots.residual_analysis import AXES, INFLUENTIAL, ResidualAnalysis
 from truefit.views.plots.subject import Subject
-from truefit.views.plots.survey import AXES, INFLUENTIAL, Survey
-from truefit.views.plots.thinning import Cloud, Standout
+from truefit.views.plots.thinning import Cloud, MarkedRow
 
 _QUANTILES = 600
 
 
-def picture_of(survey: Survey, kind: str, width: float = 7.2, height: float = 4.6) -> Picture:
+def picture_of(
+    analysis: ResidualAnalysis, kind: str, width: float = 7.2, height: float = 4.6
+) -> Picture:
     picture = Picture(width, height)
-    _draw(picture.panel(), survey, kind)
+    _draw(picture.panel(), analysis, kind)
     return picture
 
 
@@ -26,22 +28,22 @@ def one_plot(kind: str) -> Callable[[Subject], Picture]:
     def draw(subject: Subject) -> Picture:
         if kind == "leverage" and not subject.model.has_inference:
             raise Error("Ridge, positive and descent fits have no leverages. Use kind='residuals'.")
-        return picture_of(Survey(subject, [kind]), kind)
+        return picture_of(ResidualAnalysis(subject, [kind]), kind)
 
     return draw
 
 
 def diagnostics(subject: Subject) -> Picture:
-    survey, picture = Survey(subject), Picture(9.6, 7.2)
+    analysis, picture = ResidualAnalysis(subject), Picture(9.6, 7.2)
     for place, kind in enumerate(AXES, 1):
-        _draw(picture.panel(2, 2, place), survey, kind)
+        _draw(picture.panel(2, 2, place), analysis, kind)
     return picture
 
 
-def _draw(axes: Axes, survey: Survey, kind: str) -> None:
+def _draw(axes: Axes, analysis: ResidualAnalysis, kind: str) -> None:
     # Without leverages, residuals can be scaled only by their overall spread.
-    scaled = "standardised residual" if survey.model.has_inference else "scaled residual"
-    residual = "residual × √weight" if survey.is_weighted else "residual"
+    scaled = "standardised residual" if analysis.model.has_inference else "scaled residual"
+    residual = "residual × √weight" if analysis.is_weighted else "residual"
     draw, *labels = {
         "residuals": (_residuals, "Residuals against fitted values", "fitted value", residual),
         "qq": (_qq, "Normal Q-Q", "normal quantile", scaled),
@@ -49,32 +51,32 @@ def _draw(axes: Axes, survey: Survey, kind: str) -> None:
         "leverage": (_leverage, "Residuals against leverage", "leverage", scaled),
     }[kind]
     describe(axes, *labels)
-    if len(survey.clouds[kind].counts):
-        draw(axes, survey, survey.clouds[kind])
-    elif survey.undetermined == survey.nobs:
+    if len(analysis.clouds[kind].counts):
+        draw(axes, analysis, analysis.clouds[kind])
+    elif analysis.n_undetermined == analysis.nobs:
         say(axes, "The data do not determine these rows' fitted values.")
-    elif survey.is_perfect:
+    elif analysis.is_perfect:
         say(axes, "The fit is perfect, so there is no scatter to show.")
     else:
         say(axes, "This fit has no leverages.")
 
 
-def _residuals(axes: Axes, survey: Survey, cloud: Cloud) -> None:
+def _residuals(axes: Axes, analysis: ResidualAnalysis, cloud: Cloud) -> None:
     axes.axhline(0, color=MUTED, linewidth=1)
     draw_cloud(axes, cloud)
-    if not survey.is_perfect:
+    if not analysis.is_perfect:
         draw_trend(axes, cloud)
-    _name(axes, survey.outlying.rows, "residuals")
+    _name(axes, analysis.outlying.rows, "residuals")
 
 
-def _scale_location(axes: Axes, survey: Survey, cloud: Cloud) -> None:
+def _scale_location(axes: Axes, analysis: ResidualAnalysis, cloud: Cloud) -> None:
     draw_cloud(axes, cloud)
     draw_trend(axes, cloud)
     axes.set_ylim(bottom=0)
-    _name(axes, survey.outlying.rows, "scale_location")
+    _name(axes, analysis.outlying.rows, "scale_location")
 
 
-def _qq(axes: Axes, survey: Survey, cloud: Cloud) -> None:
+def _qq(axes: Axes, analysis: ResidualAnalysis, cloud: Cloud) -> None:
     order = np.argsort(cloud.points[0])
     values, ends = cloud.points[0, order], np.cumsum(cloud.counts[order])
     total = ends[-1]
@@ -96,15 +98,15 @@ def _qq(axes: Axes, survey: Survey, cloud: Cloud) -> None:
     axes.plot(x, through_quartiles, color=RED, linewidth=1.4, gid="quartiles")
 
     spots, beyond = [], {True: 0, False: 0}  # the rows further out, on each side
-    for row in survey.outlying.rows:
+    for row in analysis.outlying.rows:
         value = row.values["standardised"]
         rank = total - beyond[True] if value > 0 else 1 + beyond[False]
         spots.append((float(normal(np.array(rank))), value))
         beyond[value > 0] += int(row.values["count"])
-    name_rows(axes, survey.outlying.rows, spots)
+    name_rows(axes, analysis.outlying.rows, spots)
 
 
-def _leverage(axes: Axes, survey: Survey, cloud: Cloud) -> None:
+def _leverage(axes: Axes, analysis: ResidualAnalysis, cloud: Cloud) -> None:
     axes.axhline(0, color=MUTED, linewidth=1)
     draw_cloud(axes, cloud)
     axes.set_xlim(0, min(1.06 * cloud.points[0].max(), 1.02) or 1)
@@ -114,14 +116,14 @@ def _leverage(axes: Axes, survey: Survey, cloud: Cloud) -> None:
     leverage = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
     reach, is_in_view = max(np.abs(axes.get_ylim())), False
     for distance, dashes in (INFLUENTIAL, ":"), (1, "--"):
-        size = np.sqrt(distance * (survey.model.solution.rank or 0) * (1 - leverage) / leverage)
+        size = np.sqrt(distance * (analysis.model.solution.rank or 0) * (1 - leverage) / leverage)
         axes.plot(leverage, np.c_[size, -size], dashes, color=RED, linewidth=1.2, gid="cooks")
         is_in_view |= size[-1] < reach
     if is_in_view:
         axes.set_xlabel("leverage (red: Cook's distance 0.5 and 1)")
-    _name(axes, survey.influential.rows[:3], "leverage")
+    _name(axes, analysis.influential.rows[:3], "leverage")
 
 
-def _name(axes: Axes, rows: Sequence[Standout], kind: str) -> None:
+def _name(axes: Axes, rows: Sequence[MarkedRow], kind: str) -> None:
     across, up = AXES[kind]
     name_rows(axes, rows, [(row.values[across], row.values[up]) for row in rows])

@@ -14,8 +14,8 @@ from truefit.base.writing import replacing
 from truefit.views.plots.canvas import Picture
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "gif")
-_MOST_FRAMES = 50
-_FRAME_MS, _PAUSE_MS = 100, 2000
+_MOST_IMAGES = 50
+_IMAGE_MS, _PAUSE_MS = 100, 2000
 
 
 def image_format(path: str | os.PathLike[str]) -> str:
@@ -53,11 +53,11 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         return
     if not isinstance(figure, Picture) or not figure.tracks:
         raise Error("Only the 'loss', 'path' and 'rates' pictures move. Save this one as .png.")
-    frames = list(_frames(figure))
+    images = list(_animation(figure))
     # One palette for all keeps the still parts identical, so that only the changes are stored.
-    palette = with_palette(frames[-1])
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    durations = [_FRAME_MS] * len(rest) + [_PAUSE_MS]
+    palette = with_palette(images[-1])
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+    durations = [_IMAGE_MS] * len(rest) + [_PAUSE_MS]
     with replacing(path) as file:
         first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
@@ -76,22 +76,22 @@ def with_palette(image: Image.Image) -> Image.Image:
     return image
 
 
-def _frames(picture: Picture) -> Iterator[Image.Image]:
+def _animation(picture: Picture) -> Iterator[Image.Image]:
     """The still parts are drawn once, and the moving lines over a copy of them."""
     canvas: Any = picture.canvas
     tracks = picture.tracks
     wholes = [np.array(track.line.get_xydata()) for track in tracks]
     first = min(track.times[0] for track in tracks)
     last = max(track.times[-1] for track in tracks)
-    count = min(max(len(track.times) for track in tracks), _MOST_FRAMES)
-    # Descent moves most at first, so a long run gives its early steps more of the frames.
-    pace = np.linspace(0, 1, max(count, 2)) ** (1 if last - first <= 2 * _MOST_FRAMES else 3)
+    count = min(max(len(track.times) for track in tracks), _MOST_IMAGES)
+    # Descent moves most at first, so a long run gives its early steps more of the images.
+    progress = np.linspace(0, 1, max(count, 2)) ** (1 if last - first <= 2 * _MOST_IMAGES else 3)
     try:
         for track in tracks:
             track.line.set_animated(True)
         canvas.draw()
         still = canvas.copy_from_bbox(picture.bbox)
-        for now in last - (last - first) * (1 - pace):
+        for now in last - (last - first) * (1 - progress):
             canvas.restore_region(still)
             for (line, times), whole in zip(tracks, wholes, strict=True):
                 line.set_data(*whole[: np.searchsorted(times, now + 1e-9)].T)

@@ -14,6 +14,7 @@ from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
 from truefit.inference.influence import require_weighting
+from truefit.inference.selection import dense_columns
 from truefit.model.solution import Solution
 from truefit.moments.checks import refuse_non_finite, refuse_weight
 from truefit.solvers.descent.traces import Trace
@@ -35,26 +36,7 @@ class Part(NamedTuple):
     counts: np.ndarray  # the observations that each row stands for: 0 if it has no weight
 
     def predictor(self, position: int) -> np.ndarray:
-        return require_finite(self.rows, self._predictor(position))
-
-    def _predictor(self, position: int) -> np.ndarray:
-        rows = self.rows
-        dense = [
-            column for array in rows.dense for column in (array.T if array.ndim == 2 else [array])
-        ]
-        if rows.sparse is None:
-            return np.asarray(dense[position], float)
-        from scipy.sparse import csr_array
-
-        if rows.positions is not None and position in rows.positions:
-            return np.asarray(dense[rows.positions.tolist().index(position)], float)
-        starts, columns, values = rows.sparse
-        own = slice(starts[0], starts[-1])
-        parts, shape = (
-            (values[own], columns[own], starts - starts[0]),
-            (rows.count, len(rows.names)),
-        )
-        return csr_array(parts, shape)[:, [position]].toarray()[:, 0]
+        return require_finite(self.rows, np.asarray(dense_columns(self.rows)[position], float))
 
     def response(self) -> np.ndarray:
         """Less any offset."""
@@ -145,16 +127,16 @@ class Subject:
             failed = next(check for check in self._checks.values() if check and check.count)
             warn(failed.warning("fitted value", counts_rows=False))
 
-    def runaways(self) -> Iterator[tuple[Trace, dict[str, Any]]]:
+    def diverged_runs(self) -> Iterator[tuple[Trace, dict[str, Any]]]:
         """Each run that diverged, and its style, which no fit has."""
         for position, trace in enumerate(self.diverged.values(), len(self.models)):
             yield trace, line_style(position, linestyle="-", linewidth=1.3)
 
-    def key(self, picture: Picture, marks: Mapping[str, Artist]) -> None:
+    def add_legend(self, picture: Picture, marks: Mapping[str, Artist]) -> None:
         """A legend, with the runs that gave no fit last."""
         failed = {
             f"{label} (diverged)": Line2D([], [], marker="X", ms=7, **style)
-            for label, (_, style) in zip(self.diverged, self.runaways(), strict=True)
+            for label, (_, style) in zip(self.diverged, self.diverged_runs(), strict=True)
         }
         for label in self.failures:
             if label not in self.diverged:
@@ -162,7 +144,7 @@ class Subject:
                     [], [], marker="x", linestyle="", color="black"
                 )
         entries = {**marks, **failed}
-        picture.key(
+        picture.add_legend(
             entries, min(len(entries), 3 if sum(sorted(map(len, entries))[-3:]) < 72 else 2)
         )
 

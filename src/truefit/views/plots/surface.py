@@ -44,7 +44,7 @@ class Surface:
         self.moments, self._factor, self._sums = moments, best.factor, best.sums
         self.best, self.least = best.line.params()[1 - self._intercept :], best.sums.loss
 
-    def liveliest(self, paths: list[np.ndarray]) -> list[int]:
+    def most_travelled(self, paths: list[np.ndarray]) -> list[int]:
         """The two parameters whose travel moves the fitted values most."""
         if len(self.names) == 2:
             return [0, 1]

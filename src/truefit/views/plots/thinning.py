@@ -1,4 +1,4 @@
-"""Bounded summaries of any number of points, built a block at a time."""
+"""A bounded choice among any number of points, made a block at a time."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -55,18 +55,18 @@ class Cloud:
         self.is_thinned = True
 
 
-class Standout(NamedTuple):
+class MarkedRow(NamedTuple):
     size: float
     place: str  # in the user's data
     values: dict[str, float]
 
 
-class Standouts:
+class LargestRows:
     """The few rows on which some measure is largest, largest first."""
 
     def __init__(self, most: int) -> None:
         self.most = most
-        self.rows: list[Standout] = []
+        self.rows: list[MarkedRow] = []
 
     def add(
         self, sizes: np.ndarray, locate: Callable[[int], str], columns: dict[str, np.ndarray]
@@ -78,5 +78,5 @@ class Standouts:
             candidates = np.sort(candidates[largest])
         for row in candidates.tolist():
             values = {name: float(column[row]) for name, column in columns.items()}
-            self.rows.append(Standout(float(sizes[row]), locate(row), values))
+            self.rows.append(MarkedRow(float(sizes[row]), locate(row), values))
         self.rows = sorted(self.rows, key=lambda row: -row.size)[: self.most]

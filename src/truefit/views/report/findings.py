@@ -7,7 +7,7 @@ from typing import NamedTuple
 from truefit.base.errors import listed
 from truefit.inference.fitted import FittedModel
 from truefit.inference.inflation import variance_inflation
-from truefit.views.plots.survey import INFLUENTIAL, Survey
+from truefit.views.plots.residual_analysis import INFLUENTIAL, ResidualAnalysis
 from truefit.views.text import counted, number, p_value
 
 _HIGH_VIF = 10
@@ -22,26 +22,27 @@ class Finding(NamedTuple):
     text: str
 
 
-def findings(survey: Survey) -> list[Finding]:
+def findings(analysis: ResidualAnalysis) -> list[Finding]:
     """Concerns, then the checks that passed. A check that does not apply is left out."""
     found = [
-        *_other_rows(survey),
-        *_convergence(survey.model),
-        *_inflation(survey.model),
-        *_influence(survey),
-        *_outliers(survey),
-        *_variance(survey),
+        *_other_rows(analysis),
+        *_convergence(analysis.model),
+        *_inflation(analysis.model),
+        *_influence(analysis),
+        *_outliers(analysis),
+        *_variance(analysis),
     ]
     return sorted(found, key=lambda finding: not finding.is_concern)
 
 
-def _other_rows(survey: Survey) -> Iterator[Finding]:
-    if survey.nobs != survey.model.nobs:
+def _other_rows(analysis: ResidualAnalysis) -> Iterator[Finding]:
+    if analysis.nobs != analysis.model.nobs:
         yield Finding(
             True,
             "Different data",
-            f"The fit is on {counted(survey.model.nobs, 'observation')}, but the plots and checks "
-            f"are on {survey.nobs:,}. Leverage and influence hold only for the fit's own rows.",
+            f"The fit is on {counted(analysis.model.nobs, 'observation')}, but the plots and "
+            f"checks are on {analysis.nobs:,}. Leverage and influence hold only for the fit's own "
+            "rows.",
         )
 
 
@@ -80,49 +81,49 @@ def _inflation(model: FittedModel) -> Iterator[Finding]:
         yield Finding(False, "VIF", f"The largest variance inflation per column is {largest}.")
 
 
-def _influence(survey: Survey) -> Iterator[Finding]:
-    if survey.interpolated and not survey.is_perfect:
+def _influence(analysis: ResidualAnalysis) -> Iterator[Finding]:
+    if analysis.n_interpolated and not analysis.is_perfect:
         yield Finding(
             True,
             "Leverage of 1",
-            f"The fit must pass through {counted(survey.interpolated, 'row')}, as it does "
+            f"The fit must pass through {counted(analysis.n_interpolated, 'row')}, as it does "
             "through the only row of a level. Nothing checks such a row, and only the first plot "
             "shows it.",
         )
-    if not survey.influential.rows:
+    if not analysis.influential.rows:
         return
-    top = survey.influential.rows[0]
+    top = analysis.influential.rows[0]
     largest = f"The largest is {number(top.size, 3)}, at {top.place}."
-    if survey.influencers:
+    if analysis.n_influential:
         yield Finding(
             True,
             "Influential rows",
-            f"Cook's distance is above {INFLUENTIAL} for {counted(survey.influencers, 'row')}. "
+            f"Cook's distance is above {INFLUENTIAL} for {counted(analysis.n_influential, 'row')}. "
             f"{largest} Leaving out such a row would move the estimates markedly, so check it.",
         )
     else:
         yield Finding(False, "Influence", f"No Cook's distance is above {INFLUENTIAL}. {largest}")
 
 
-def _outliers(survey: Survey) -> Iterator[Finding]:
-    if survey.outliers:
+def _outliers(analysis: ResidualAnalysis) -> Iterator[Finding]:
+    if analysis.n_outliers:
         yield Finding(
             True,
             "Outliers",
-            f"The studentised residual is beyond ±{number(survey.outlier_limit, 3)} for "
-            f"{counted(survey.outliers, 'row')}, which normal errors would seldom give in data of "
-            f"this size. The furthest is at {survey.outlying.rows[0].place}.",
+            f"The studentised residual is beyond ±{number(analysis.outlier_limit, 3)} for "
+            f"{counted(analysis.n_outliers, 'row')}, which normal errors would seldom give in "
+            f"data of this size. The furthest is at {analysis.outlying.rows[0].place}.",
         )
 
 
-def _variance(survey: Survey) -> Iterator[Finding]:
-    model, unevenness = survey.model, survey.unevenness()
-    if unevenness is None:
+def _variance(analysis: ResidualAnalysis) -> Iterator[Finding]:
+    model, trend = analysis.model, analysis.variance_trend()
+    if trend is None:
         return
-    test = f"(Breusch–Pagan p {p_value(unevenness.p)})"
-    if unevenness.p >= _UNEVEN_P or abs(unevenness.change) <= _UNEVEN_CHANGE:
-        trend = "no clear" if unevenness.p >= _UNEVEN_P else "only a slight"
-        text = f"The residuals' spread has {trend} trend along the fitted values {test}."
+    test = f"(Breusch–Pagan p {p_value(trend.p)})"
+    if trend.p >= _UNEVEN_P or abs(trend.change) <= _UNEVEN_CHANGE:
+        size = "no clear" if trend.p >= _UNEVEN_P else "only a slight"
+        text = f"The residuals' spread has {size} trend along the fitted values {test}."
         yield Finding(False, "Variance", text)
         return
     advice = "Weights or a transformed response may fit better."
@@ -130,6 +131,6 @@ def _variance(survey: Survey) -> Iterator[Finding]:
         advice = "The standard errors here already allow for that."
     elif model.has_inference:
         advice = "The standard errors and p-values may mislead: refit with cov='HC3'."
-    trend = "grows" if unevenness.change > 0 else "shrinks"
-    text = f"The residuals' spread {trend} with the fitted value {test}. {advice}"
+    direction = "grows" if trend.change > 0 else "shrinks"
+    text = f"The residuals' spread {direction} with the fitted value {test}. {advice}"
     yield Finding(True, "Uneven variance", text)

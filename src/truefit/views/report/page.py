@@ -14,9 +14,9 @@ from truefit.views import summary
 from truefit.views.plots import descent, residuals
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
+from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.subject import Subject
-from truefit.views.plots.survey import Survey
 from truefit.views.report.findings import findings
 from truefit.views.text import number, printable
 
@@ -54,27 +54,25 @@ def write_report(
     if path is not None:
         refuse_overwriting(path, data if model.design.formula else ())
     subject = Subject.of(model, data, options)
-    survey = Survey(subject)
-    estimates = (
-        "Estimates" + " and 95% intervals, hollow where these include 0" * model.has_inference
-    )
+    analysis = ResidualAnalysis(subject)
+    intervals = " and 95% intervals, hollow where these include 0" * model.has_inference
     plots = [
-        _plot(residuals.picture_of(survey, kind, _WIDTH, _HEIGHT), caption)
+        _plot(residuals.picture_of(analysis, kind, _WIDTH, _HEIGHT), caption)
         for kind, caption in _CAPTIONS.items()
-        if len(survey.clouds[kind].counts)
+        if len(analysis.clouds[kind].counts)
     ]
     if len(model.solution.history):
         plots.append(_plot(descent.loss(subject, _WIDTH, _HEIGHT), "The loss after each epoch."))
     html = _template().render(
         title=" ".join(line.strip() for line in summary.title(model)),
-        findings=findings(survey),
+        findings=findings(analysis),
         notes=summary.notes(model),
         statistics=summary.statistics(model),
         coefficients=summary.coefficient_cells(model, _MOST_COEFFICIENTS),
-        intervals=_plot(coefficients(subject, _WIDTH), f"{estimates}."),
+        intervals=_plot(coefficients(subject, _WIDTH), f"Estimates{intervals}."),
         plots=plots,
-        is_thinned=survey.clouds["residuals"].is_thinned,
-        influential=_influential_cells(survey),
+        is_thinned=analysis.clouds["residuals"].is_thinned,
+        influential=_influential_cells(analysis),
     )
     subject.report_undetermined()
     if path is not None:
@@ -105,9 +103,9 @@ def _plot(picture: Picture, caption: str) -> _Plot:
     return _Plot(base64.b64encode(buffer.getvalue()).decode(), image.size, caption)
 
 
-def _influential_cells(survey: Survey) -> list[list[str]]:
+def _influential_cells(analysis: ResidualAnalysis) -> list[list[str]]:
     rows = [
         [row.place, *(number(row.values[name], 4) for name in _ROW_COLUMNS)]
-        for row in survey.influential.rows
+        for row in analysis.influential.rows
     ]
     return [["", *_ROW_COLUMNS.values()], *rows] if rows else []

@@ -15,7 +15,7 @@ from truefit.inference.influence import COLUMNS, Influence, with_influence
 from truefit.moments import Moments, batch_moments
 from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.views.plots.subject import Part, Subject, parts_of
-from truefit.views.plots.thinning import Cloud, Standouts
+from truefit.views.plots.thinning import Cloud, LargestRows
 
 INFLUENTIAL = 0.5  # Cook's distance
 # The columns that each plot draws, across and up.
@@ -27,14 +27,14 @@ AXES = {
 }
 
 
-class Unevenness(NamedTuple):
+class VarianceTrend(NamedTuple):
     """The regression of squared standardised residuals on fitted values."""
 
     change: float  # in the variance, as a share of its mean, for each deviation of the fitted value
     p: float  # of Koenker's form of the Breusch–Pagan test
 
 
-class Survey:
+class ResidualAnalysis:
     def __init__(self, subject: Subject, kinds: Collection[str] = AXES) -> None:
         self.model = model = subject.model
         self._subject = subject
@@ -44,15 +44,15 @@ class Survey:
 
     def _gather(self, subject: Subject, kinds: Collection[str], influence: Influence) -> None:
         self.clouds = {kind: Cloud(len(AXES[kind])) for kind in kinds}
-        self.outlying, self.influential = Standouts(3), Standouts(5)
-        self.nobs = self.outliers = self.influencers = self.interpolated = 0
-        self.undetermined, self.is_weighted = 0, False
+        self.outlying, self.influential = LargestRows(3), LargestRows(5)
+        self.nobs = self.n_outliers = self.n_influential = self.n_interpolated = 0
+        self.n_undetermined, self.is_weighted = 0, False
         self._influence = influence
         self._variance: Moments | None = None  # of squared residuals against fitted values
         for part in parts_of(subject.weighted_blocks()):
             self._add(part)
 
-    def unevenness(self) -> Unevenness | None:
+    def variance_trend(self) -> VarianceTrend | None:
         """None where the fitted values or the residuals do not vary."""
         if not self._variance or not self._variance.nobs:
             return None
@@ -63,7 +63,7 @@ class Survey:
             return None
         change = math.sqrt(sums.in_user_units(sums.explained) / sums.nobs)
         p = float(special.chdtrc(1, sums.nobs * r2))
-        return Unevenness(math.copysign(change, trend.line.coefficients[0, 1]), p)
+        return VarianceTrend(math.copysign(change, trend.line.coefficients[0, 1]), p)
 
     def _add(self, part: Part) -> None:
         columns, counts = self._columns(part), part.counts
@@ -73,10 +73,10 @@ class Survey:
         self.outlying.add(np.abs(standardised), part.rows.locate, columns)
         self.influential.add(columns["cooks"], part.rows.locate, columns)
         self.nobs += int(counts.sum())
-        self.undetermined += int(counts[np.isnan(columns["fitted"])].sum())
-        self.outliers += int(counts[np.abs(columns["rstudent"]) > self.outlier_limit].sum())
-        self.influencers += int(counts[columns["cooks"] > INFLUENTIAL].sum())
-        self.interpolated += int(
+        self.n_undetermined += int(counts[np.isnan(columns["fitted"])].sum())
+        self.n_outliers += int(counts[np.abs(columns["rstudent"]) > self.outlier_limit].sum())
+        self.n_influential += int(counts[columns["cooks"] > INFLUENTIAL].sum())
+        self.n_interpolated += int(
             counts[(columns["leverage"] == 1) & np.isnan(columns["rstandard"])].sum()
         )
         self.is_weighted |= part.rows.weights is not None
