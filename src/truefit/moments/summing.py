@@ -70,7 +70,7 @@ def sum_rows(
     return moments.rearranged(order, len(rows.names)).centred()
 
 
-class _ScaledRows(NamedTuple):
+class _Arguments(NamedTuple):
     """The arguments with which every summing kernel starts."""
 
     table: np.ndarray
@@ -101,7 +101,7 @@ class _Pass:
             scales[relations.targets] = 1.0  # their residuals come scaled
         full_width = 1 + len(rows.names) + len(rows.response_names)
         gram, noise = triangle.allocate(full_width), np.zeros(full_width)
-        scaled = _ScaledRows(table, count, 2.0**-weighting.exponent, scales, scaling.shifts)
+        scaled = _Arguments(table, count, 2.0**-weighting.exponent, scales, scaling.shifts)
         if exact:
             # Its roundings grow with the rows in a tile.
             share = min(0.15 + count / TILE, 1.0)
@@ -123,7 +123,7 @@ class _Pass:
             return replace(self, exact=True).sum(start, stop)
         return moments
 
-    def _sum_narrowly(self, scaled: _ScaledRows, *rest: Any) -> bool:
+    def _sum_narrowly(self, scaled: _Arguments, *rest: Any) -> bool:
         if not self.kinds:
             return False
         table, count, weight_scale, scales, shifts = scaled
@@ -131,7 +131,7 @@ class _Pass:
         return narrow_sums(table, count, weight_scale, *constants, self.kinds, *rest)
 
 
-def _with_entries(dense: Moments, rows: Rows, scaled: _ScaledRows) -> Moments:
+def _with_entries(dense: Moments, rows: Rows, scaled: _Arguments) -> Moments:
     """Add the sparse columns, for which the moments have room after the dense ones."""
     assert rows.sparse is not None
     slots, scaling = sparse_slots(rows, dense.width), measure_sparse(rows, dense.weight_exponent)[0]

@@ -32,7 +32,7 @@ class Visits(NamedTuple):
     owner: object
 
 
-class Records(NamedTuple):
+class ScaledRows(NamedTuple):
     """Rows of our own, with the dense values scaled and shifted as in the moments."""
 
     dense: np.ndarray  # any weights and frequencies, the dense predictors, and the response
@@ -41,7 +41,7 @@ class Records(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, objective: Objective) -> "Records":
+    def of(cls, rows: Rows, objective: Objective) -> "ScaledRows":
         extra = [array for array in (rows.weights, rows.frequencies) if array is not None]
         own = objective.moments.scaling[np.append(_dense_positions(rows) + 1, -1)]
         scaling = Scaling.identity(len(extra)).followed_by(own)
@@ -58,7 +58,7 @@ class Records(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Records"]) -> "Records":
+    def joined(cls, parts: Sequence["ScaledRows"]) -> "ScaledRows":
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -69,14 +69,14 @@ class Records(NamedTuple):
     def starts(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
-    def take(self, chosen: np.ndarray, starts: np.ndarray) -> "Records":
+    def take(self, chosen: np.ndarray, starts: np.ndarray) -> "ScaledRows":
         dense = self.dense.take(chosen, axis=0)
         if not len(self.lengths):
             return self._replace(dense=dense)
         lengths = self.lengths[chosen]
         moves = np.repeat(starts[chosen] + lengths - np.cumsum(lengths), lengths)
         entries = np.arange(len(moves)) + moves
-        return Records(dense, lengths, self.columns[entries], self.values[entries])
+        return ScaledRows(dense, lengths, self.columns[entries], self.values[entries])
 
     def buffer(self, template: Rows, objective: Objective) -> "Buffer":
         """`template` is any of the blocks that these came from."""
@@ -94,7 +94,7 @@ class Records(NamedTuple):
 
 
 class Buffer:
-    """Rows that can be visited in any order. Only records may have a sparse part."""
+    """Rows that can be visited in any order. Only `ScaledRows` may have a sparse part."""
 
     def __init__(self, rows: Rows, objective: Objective, is_scaled: bool = False) -> None:
         self.rows, moments, count = rows, objective.moments, objective.size - 1

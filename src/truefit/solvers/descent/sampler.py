@@ -17,7 +17,7 @@ from truefit.kernels.columns import is_native
 from truefit.model.descent_settings import GradientDescent
 from truefit.model.source import Blocks
 from truefit.solvers.descent import shuffling
-from truefit.solvers.descent.buffers import Buffer, Records, Visits, numbered
+from truefit.solvers.descent.buffers import Buffer, ScaledRows, Visits, numbered
 from truefit.solvers.descent.objective import Objective
 from truefit.solvers.descent.shards import Shards
 
@@ -121,7 +121,7 @@ class RowSampler(Sampler):
             self._order(self._held[0], must_measure=True)
         return self._largest_curvature
 
-    def _open(self) -> Buffer | Iterator[Records]:
+    def _open(self) -> Buffer | Iterator[ScaledRows]:
         blocks = (rows for rows in self._blocks() if rows.count)
         first = list(itertools.islice(blocks, 2))
         rows, self._template = first[0], _emptied(first[0])
@@ -130,18 +130,18 @@ class RowSampler(Sampler):
             buffer = Buffer(rows, self._objective)
             if buffer.is_in_place or 8 * rows.count * (rows.dense_count + 3) > HELD_BYTES:
                 return buffer
-        parts, held, size = self._records(itertools.chain(first, blocks)), [], 0
+        parts, held, size = self._scaled(itertools.chain(first, blocks)), [], 0
         for part in parts:
             held.append(part)
             if (size := size + part.nbytes) > HELD_BYTES:
                 return itertools.chain(held, parts)
-        return Records.joined(held).buffer(self._template, self._objective)
+        return ScaledRows.joined(held).buffer(self._template, self._objective)
 
-    def _records(self, blocks: Iterable[Rows]) -> Iterator[Records]:
+    def _scaled(self, blocks: Iterable[Rows]) -> Iterator[ScaledRows]:
         for rows in blocks:
             step = max(HELD_BYTES // (16 * (rows.dense_count + 3)), 1)
             for start in range(0, rows.count, step):
-                yield Records.of(rows.part(start, start + step), self._objective)
+                yield ScaledRows.of(rows.part(start, start + step), self._objective)
 
     def _order(self, buffer: Buffer, must_measure: bool = False) -> np.ndarray:
         """Each row's number, once for each visit."""
@@ -171,20 +171,20 @@ class RowSampler(Sampler):
         if self._held:
             yield self._held
             return
-        for records in self._shards:
-            yield records.buffer(self._template, self._objective), numbered(0, len(records.dense))
+        for scaled in self._shards:
+            yield scaled.buffer(self._template, self._objective), numbered(0, len(scaled.dense))
 
 
-def _grouped(parts: Iterable[Records]) -> Iterator[Records]:
+def _grouped(parts: Iterable[ScaledRows]) -> Iterator[ScaledRows]:
     """Small parts joined, since each one is cut into a piece for every shard."""
     group, size = [], 0
     for part in parts:
         group.append(part)
         if (size := size + part.nbytes) > HELD_BYTES // 4:
-            yield Records.joined(group)
+            yield ScaledRows.joined(group)
             group, size = [], 0
     if group:
-        yield Records.joined(group)
+        yield ScaledRows.joined(group)
 
 
 def _count_rows(blocks: Iterable[Rows]) -> int:

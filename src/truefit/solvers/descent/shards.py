@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from truefit.solvers.descent.buffers import Records
+from truefit.solvers.descent.buffers import ScaledRows
 
 
 class Shards:
@@ -25,10 +25,10 @@ class Shards:
         )
         self._offsets: list[array] = []  # of each shard's pieces in the file
 
-    def add(self, records: Records, order: np.ndarray) -> None:
+    def add(self, scaled: ScaledRows, order: np.ndarray) -> None:
         """Write the rows that `order` lists, which is shuffled in offset."""
-        self._width, starts = records.dense.shape[1], records.starts
-        share = records.nbytes / len(records.dense) / self._shard_bytes  # of a shard, for one row
+        self._width, starts = scaled.dense.shape[1], scaled.starts
+        share = scaled.nbytes / len(scaled.dense) / self._shard_bytes  # of a shard, for one row
         if self._random:
             self._offsets = self._offsets or [
                 array("q") for _ in range(math.ceil(self._visits * share))
@@ -44,18 +44,18 @@ class Shards:
         for shard, chosen in zip(shards, pieces, strict=True):
             if len(chosen):
                 shard.append(self._file.tell())
-                piece = records.take(chosen, starts)
+                piece = scaled.take(chosen, starts)
                 for values in np.array([len(each) for each in piece], np.int64), *piece:
                     self._file.write(values.data)
         self._file.flush()
 
-    def __iter__(self) -> Iterator[Records]:
+    def __iter__(self) -> Iterator[ScaledRows]:
         shards = [shard for shard in self._offsets if shard]
         if self._random:
             self._random.shuffle(shards)
-        return (Records.joined([self._read(offset) for offset in shard]) for shard in shards)
+        return (ScaledRows.joined([self._read(offset) for offset in shard]) for shard in shards)
 
-    def _read(self, offset: int) -> Records:
+    def _read(self, offset: int) -> ScaledRows:
         def values(count: int, dtype: type) -> np.ndarray:
             # A bytearray, because a read-only array would make Numba compile each kernel again.
             return np.frombuffer(
@@ -64,7 +64,7 @@ class Shards:
 
         self._file.seek(offset)
         rows, lengths, entries, _ = values(4, np.int64).tolist()
-        return Records(
+        return ScaledRows(
             values(rows * self._width, np.float64).reshape(rows, self._width),
             values(lengths, np.int64),
             values(entries, np.int32),

@@ -119,7 +119,7 @@ def eliminate(quadratic: Quadratic, max_iterations: int, suspects: Sequence[int]
     return basis
 
 
-def has_room(quadratic: Quadratic, basis: Basis, suspects: int) -> bool:
+def can_eliminate(quadratic: Quadratic, basis: Basis, suspects: int) -> bool:
     """Whether so many more columns can be eliminated, at a solve each."""
     count = len(basis.slots) or np.count_nonzero(np.isinf(quadratic.counts))
     work = suspects * quadratic.work * max(basis.curvature.iterations, 1)

@@ -15,7 +15,7 @@ from truefit.model.source import Source
 from truefit.model.start import check_start, starting_params
 from truefit.solvers.iterative import accuracy, undetermined
 from truefit.solvers.iterative.conjugate import ROUNDING, Curvature, Goal, Run, minimise
-from truefit.solvers.iterative.elimination import Basis, eliminate, has_room, no_basis
+from truefit.solvers.iterative.elimination import Basis, can_eliminate, eliminate, no_basis
 from truefit.solvers.iterative.quadratic import Quadratic
 
 _TOL, _POLISHED = 1e-8, 1e-14
@@ -86,8 +86,8 @@ def _naming_basis(quadratic: Quadratic, settings: Iterative, design: Design) -> 
     for _ in range(_NAMING_ROUNDS):
         more = undetermined.suspects(design, quadratic, basis)
         # If they are many, a few relations may still involve them all.
-        more = more if has_room(quadratic, basis, len(more)) else more[-1:]
-        if not more or not has_room(quadratic, basis, len(more)):
+        more = more if can_eliminate(quadratic, basis, len(more)) else more[-1:]
+        if not more or not can_eliminate(quadratic, basis, len(more)):
             break
         basis = eliminate(quadratic, settings.max_iterations, suspects := suspects + more)
     return basis

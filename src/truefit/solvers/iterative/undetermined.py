@@ -122,9 +122,13 @@ def _null_space(
     margins = [_RELATION_MARGIN] * len(relations) + [_NULL_VECTOR_MARGIN] * bool(null)
     matrix = np.array([each.coefficients for each in (*relations, null) if each])
     combinations = combinations_of(matrix, quadratic)
-    largest = quadratic.blocks.fold(partial(_largest_values, combinations), np.maximum)
+    largest = quadratic.blocks.fold(partial(_largest_values, combinations), _larger)
     terms = np.abs(matrix[:, quadratic.columns]) * quadratic.spreads / quadratic.weight**0.5
     return NullSpace(combinations, margins * largest + _NEGLIGIBLE * terms.max(axis=1, initial=0))
+
+
+def _larger(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.maximum(first, second)
 
 
 def _largest_values(combinations: Combinations, block: Block) -> np.ndarray:
