@@ -25,7 +25,7 @@ from truefit.tables.text.records import Misfit, Records
 LOOKAHEAD_CHUNKS = 16
 
 
-class CellTable(Extent, Table):
+class GridTable(Extent, Table):
     """A subclass finds the layout and supplies records, and this class gives them meaning."""
 
     file: InputFile

@@ -10,7 +10,7 @@ from truefit.tables.columns.cells import CellReader, is_value, strip
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.grid.layout import find_layout
 from truefit.tables.grid.shape import Row
-from truefit.tables.grid.table import CellTable
+from truefit.tables.grid.table import GridTable
 from truefit.tables.options import ReadOptions
 from truefit.tables.sheets.workbook import Workbook
 from truefit.tables.table import SAMPLE_ROWS
@@ -20,7 +20,7 @@ BATCH_ROWS = 2**17
 HEAD_ROWS = 1000  # about as many as are judged of a text file
 
 
-class SheetTable(CellTable):
+class SheetTable(GridTable):
     unit = "row"
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:

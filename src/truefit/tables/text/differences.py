@@ -81,7 +81,7 @@ def are_written_otherwise(joined: JoinedFiles, columns: Collection[str]) -> np.n
             found |= _have_other_labels(joined, values, reader)
         elif reader.dates and reader.dates.needs_showing:
             found |= ~joined.any(values.dt.day() > 12)
-    if not unclear:
+    if not (unclear and _may_have_odd_numerals(joined, unclear)):
         return found
     if (records := model.split(joined.chunk, unclear, texts=unclear)) is None:
         return np.ones_like(found)
@@ -98,6 +98,14 @@ def _show_decimal_mark(joined: JoinedFiles, floats: pl.Series) -> np.ndarray:
     with np.errstate(over="ignore"):
         is_clear = (sizes < 1) | (sizes >= 1000) | (sizes.round(3) != sizes)
     return (is_clear & (sizes > np.floor(sizes))).any(axis=1)
+
+
+def _may_have_odd_numerals(joined: JoinedFiles, columns: Sequence[str]) -> bool:
+    """A search of all the text, which is far quicker than to split it again."""
+    marks = {joined.model.readers[name].decimal or "." for name in columns}
+    starts = f'\n" \t\\x{ord(joined.model.separator):02x}'
+    odd = f"(?:^|[{starts}])0[0-9]|[{''.join(marks)}][0-9]{{3}}[^0-9]"
+    return pl.Series([joined.chunk.text]).cast(pl.String).str.contains(odd).item()
 
 
 def _have_other_numerals(joined: JoinedFiles, cells: pl.Series, reader: CellReader) -> np.ndarray:

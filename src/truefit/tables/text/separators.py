@@ -9,7 +9,7 @@ from truefit.tables.columns.cells import count_values, is_value
 from truefit.tables.columns.marks import is_missing
 from truefit.tables.grid.shape import Row, usual_width
 from truefit.tables.options import WHITESPACE
-from truefit.tables.text.lines import Chunk
+from truefit.tables.text.lines import Chunk, count_byte, count_pairs
 from truefit.tables.text.records import RowSplitter
 
 ONE_COLUMN = "\x1f"  # a separator that text does not hold
@@ -48,6 +48,17 @@ def find_separator(head: Chunk, decimal: str | None, rows: int | None) -> str:
     if words.width > 1 and words.values and _words_are_better(words, best):
         best = words
     return ONE_COLUMN if best is None or _is_one_column(best, head) else best.separator
+
+
+def has_even_lines(head: Chunk, separator: str) -> bool:
+    """Whether the lines have as many fields as the first, end in a value, and do not repeat it."""
+    if separator == WHITESPACE or not separator.isascii():
+        return False
+    first = head.text[: head.text.index(b"\n") + 1]
+    count = first.count(separator.encode()) * head.line_count
+    if count != count_byte(head.text, separator) or count_pairs(head.text, f"{separator}\n"):
+        return False
+    return count > 0 and head.text.find(first, 1) < 0
 
 
 def _words_are_better(words: _Trial, other: _Trial | None) -> bool:

@@ -20,10 +20,10 @@ from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.sections import TextSection
 from truefit.tables.grid.layout import find_layout
 from truefit.tables.grid.shape import Row
-from truefit.tables.grid.table import CellTable
-from truefit.tables.options import WHITESPACE, ReadOptions
+from truefit.tables.grid.table import GridTable
+from truefit.tables.options import ReadOptions
 from truefit.tables.table import SAMPLE_ROWS
-from truefit.tables.text.lines import Chunk, Lines, count_byte, count_pairs
+from truefit.tables.text.lines import Chunk, Lines
 from truefit.tables.text.records import (
     Misfit,
     Records,
@@ -33,7 +33,7 @@ from truefit.tables.text.records import (
     spellings,
     unclosed_quote,
 )
-from truefit.tables.text.separators import find_separator
+from truefit.tables.text.separators import find_separator, has_even_lines
 
 HEAD_BYTES = 2**17
 HEAD_LINES = 200
@@ -47,7 +47,7 @@ _FEW_ROWS = 100  # too few to tell categories from identifiers
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
 
 
-class TextTable(CellTable):
+class TextTable(GridTable):
     def __init__(self, file: InputFile, options: ReadOptions, keeps_head: bool = False) -> None:
         """A table that `keeps_head` parses it once. One of thousands has no room for that."""
         self.name, self.notes, self.file = file.name, [], file
@@ -94,7 +94,7 @@ class TextTable(CellTable):
         given = options.separator or (stated and stated[1].decode())
         self.separator = given or find_separator(head, options.decimal, options.rows)
         splitter, rows = RowSplitter(head, self.separator, self.name), list[Row]()
-        is_even = len(head.text) > _WORTH_POLARS and _is_even(head, self.separator)
+        is_even = len(head.text) > _WORTH_POLARS and has_even_lines(head, self.separator)
         count = _EVEN_ROWS if is_even else SAMPLE_ROWS + len(self._skipped)
         with suppress(Misfit):  # it is met again if it lies within the table
             rows.extend(islice(splitter.stripped(), count))
@@ -305,17 +305,6 @@ class TextTable(CellTable):
                 if not (records := splitter.split_carefully(tail.last(count))).unfinished:
                     return records if records.lines else None
         return None
-
-
-def _is_even(head: Chunk, separator: str) -> bool:
-    """Whether the lines have as many fields as the first, end in a value, and do not repeat it."""
-    if separator == WHITESPACE or not separator.isascii():
-        return False
-    first = head.text[: head.text.index(b"\n") + 1]
-    count = first.count(separator.encode()) * head.line_count
-    if count != count_byte(head.text, separator) or count_pairs(head.text, f"{separator}\n"):
-        return False
-    return count > 0 and head.text.find(first, 1) < 0
 
 
 def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
