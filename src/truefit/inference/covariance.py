@@ -44,7 +44,7 @@ class _Parameters(NamedTuple):
 
 class _Variances(NamedTuple):
     values: np.ndarray
-    roundings: np.ndarray  # within which a value cannot be told from zero
+    roundings: np.ndarray | float = 0.0  # within which a value cannot be told from zero
 
     @property
     def is_zero(self) -> np.ndarray:
@@ -110,17 +110,27 @@ class Covariance:
         loadings: np.ndarray | None = None,
     ) -> _Variances:
         """Of combinations, each given by a column of coordinates and one of any DFBETAs."""
-        lengths = np.einsum("ij,ij->j", coordinates, coordinates)
         if not self.meat or not self.df_resid:
-            return _Variances(lengths * self.variance, np.zeros(len(lengths)))
+            return _Variances(_squared_lengths(coordinates) * self.variance)
         loadings = self._loadings(coordinates) if loadings is None else loadings
         variances = self.meat.variances(loadings) * self._known(coordinates)
         if dfbetas is not None:
             variances += np.einsum("ij,ij->j", dfbetas, dfbetas)
-        roundings = self.meat.roundings(loadings) + self._resolution * lengths
+        # The check costs as much as the variances, and many of them repay ruling it out.
+        if len(variances) > len(coordinates) and self._is_positive_definite:
+            return _Variances(variances)
+        roundings = self.meat.roundings(loadings) + self._resolution * _squared_lengths(coordinates)
         if self.solution.sums.is_perfect:  # where zero is the right answer
             variances[np.abs(variances) < roundings], roundings = 0.0, 0 * roundings
         return _Variances(variances, roundings)
+
+    @cached_property
+    def _is_positive_definite(self) -> bool:
+        """Whether every combination's variance is known to be clear of its roundings."""
+        if not self.meat or self._basis:
+            return False
+        eigenvalues = np.linalg.eigvalsh(self.meat.matrix)
+        return bool((eigenvalues > 1e-12 * eigenvalues.max(initial=0) + self._resolution).all())
 
     @cached_property
     def _resolution(self) -> float:
@@ -293,6 +303,10 @@ class Covariance:
             dfbetas = self._whitened_dfbetas[:, first:] if self.dfbetas else None
             return self.wald(np.eye(first + count)[:, first:], dfbetas, self.effects[first:])
         return f_test(ratio(self.solution.sums.explained / count, self.variance), count, self.df)
+
+
+def _squared_lengths(columns: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", columns, columns)
 
 
 def _squared_distance(
