@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.base.errors import DataError
-from truefit.formula import dates, gaps
+from truefit.formula import dates, missing
 from truefit.formula.transforms.protocol import States
 from truefit.tables.columns.meaning import as_meant
 from truefit.tables.columns.notation import PLAIN, Notations
@@ -86,7 +86,7 @@ class Cases:
 
     def keep(self, mask: np.ndarray) -> None:
         rows, locate = np.flatnonzero(mask), self.locate
-        self.columns = gaps.taken(self.columns, mask, rows)
+        self.columns = missing.taken(self.columns, mask, rows)
         self.count, self.locate = len(rows), lambda row: locate(int(rows[row]))
         if self.kept is None:
             self.kept = mask
@@ -105,7 +105,7 @@ def complete_cases(
                     columns[name] = as_meant(values, reading.kinds[name], notation, is_label)
                 except StrayValue as stray:
                     raise stray.error(name, locate) from None
-        doubtful = gaps.doubtful_columns(columns, height)
+        doubtful = missing.doubtful_columns(columns, height)
         is_copied = doubtful or reading.weights or reading.frequencies
         made = reading.made_columns + (len(columns) if is_copied else 0)
         step = max(_MOST_MADE_VALUES // made, 256) if made else max(height, 1)
@@ -144,7 +144,7 @@ def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
 
 
 def _drop_incomplete(cases: Cases, names: list[str]) -> None:
-    complete, cases.missing = gaps.complete_rows(
+    complete, cases.missing = missing.complete_rows(
         {name: cases.columns[name] for name in names}, cases.count
     )
     if cases.missing:
@@ -170,7 +170,7 @@ def _drop_weightless(cases: Cases) -> None:
 
 def _refuse_infinity(cases: Cases, names: list[str]) -> None:
     numeric = {name: cases.columns[name] for name in names if cases.reading.columns[name]}
-    for name in gaps.doubtful_columns(numeric, cases.count) if numeric else ():
+    for name in missing.doubtful_columns(numeric, cases.count) if numeric else ():
         if (infinite := np.isinf(cases.columns[name])).any():
             place = cases.locate(int(infinite.argmax()))
             raise DataError(f"The column {name!r} is infinite in {place}.")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from truefit.base.errors import DataError, FormulaError
-from truefit.formula import probes
+from truefit.formula import text_columns
 from truefit.formula.expressions import unknown_column
 from truefit.tables.columns.cells import CODES_NOTE, CellReader, notes_on
 from truefit.tables.columns.kinds import are_measurements, choose_reader
@@ -21,7 +21,7 @@ class Columns:
     def __init__(self, table: PartedTable) -> None:
         self._table = table
         self.kinds, self.notations = dict(table.kinds), dict(table.notations)
-        self.glances: dict[str, probes.Glance] = {}
+        self.appearances: dict[str, text_columns.Appearance] = {}
         self._readers: dict[str, CellReader] = {}
         for name, notation in self.notations.items():
             if notation.is_verbatim:
@@ -34,13 +34,13 @@ class Columns:
         self, names: Iterable[str], computed: Collection[str], declared: Collection[str] = ()
     ) -> None:
         """`computed` columns are needed as numbers, and `declared` ones only as categories."""
-        questions = {
-            name: probes.Question(self.notations.get(name, PLAIN), name in computed)
+        usages = {
+            name: text_columns.Usage(self.notations.get(name, PLAIN), name in computed)
             for name in names
-            if self.kinds.get(name) == "text" and name not in self.glances
+            if self.kinds.get(name) == "text" and name not in self.appearances
         }
-        found = self._ask(questions)
-        self.glances |= found
+        found = self._ask(usages)
+        self.appearances |= found
         for name, (reader, _) in found.items():
             if name in computed and self.notations.get(name, PLAIN).codes:
                 codes = CellReader("number", self.notations[name], remarks={CODES_NOTE: None})
@@ -52,9 +52,9 @@ class Columns:
             elif reader:
                 if not reader.is_settled and reader.dates:
                     cells = self._table.parts([name]).fold(
-                        partial(probes.spread_cells, name), operator.add
+                        partial(text_columns.spread_cells, name), operator.add
                     )
-                    reader = choose_reader(cells, *questions[name])
+                    reader = choose_reader(cells, *usages[name])
                 self._adopt(name, reader)
 
     def reconsider(self, levels: Mapping[str, Sequence[str]]) -> bool:
@@ -74,21 +74,21 @@ class Columns:
     def notes(self, used: Collection[str]) -> list[str]:
         return notes_on({name: x for name, x in self._readers.items() if name in used})
 
-    def _ask(self, questions: Mapping[str, probes.Question]) -> dict[str, probes.Glance]:
-        if not questions:
+    def _ask(self, usages: Mapping[str, text_columns.Usage]) -> dict[str, text_columns.Appearance]:
+        if not usages:
             return {}
-        return self._table.on_sample(questions, partial(probes.glances, questions))
+        return self._table.on_sample(usages, partial(text_columns.appearances, usages))
 
     def _require_dates(self) -> None:
         """A format that was given for a frame's text must suit some of it."""
-        questions = {
-            name: probes.Question(notation, False)
+        usages = {
+            name: text_columns.Usage(notation, False)
             for name, notation in self.notations.items()
             if notation.date_format and self.kinds.get(name) == "text"
         }
-        readers = [glance.reader for glance in self._ask(questions).values()]
+        readers = [appearance.reader for appearance in self._ask(usages).values()]
         if readers and not any(x and x.dates and not x.dates.is_inferred for x in readers):
-            format = next(iter(questions.values())).stated.date_format
+            format = next(iter(usages.values())).stated.date_format
             raise DataError(f"No column of text has dates like {format!r}.")
 
     def _adopt(self, name: str, reader: CellReader) -> None:

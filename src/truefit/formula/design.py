@@ -237,7 +237,8 @@ class FormulaDesign:
             name: self._notations.get(name, PLAIN).overridden(own)
             for name, own in table.notations.items()
         }
-        kinds = compiled.kinds | {n: "number" for n in extra if n not in compiled.time_columns}
+        kinds = dict(compiled.kinds)
+        kinds.update((name, "number") for name in extra if name not in compiled.time_columns)
         made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
         return reading._replace(
             columns=columns, kinds=kinds, made_columns=made, notations=notations

@@ -21,7 +21,7 @@ class StringEncoder:
 
     def __init__(self, known: Sequence[str] = ()) -> None:
         self._few = Encoder(known)
-        self._table: _Table | None = None
+        self._table: _HashTable | None = None
 
     def __len__(self) -> int:
         return self._table.count if self._table else len(self._few)
@@ -64,12 +64,12 @@ class StringEncoder:
         if self._table is None and len(text) <= FEW:
             return self._few.encode(text.to_list())
         if self._table is None:
-            known, self._table = self.to_series(), _Table()
+            known, self._table = self.to_series(), _HashTable()
             self._table.codes(known)
         return self._table.codes(text.alias("").cast(pl.String))  # "*" would be a pattern
 
 
-class _Table:
+class _HashTable:
     """A private Categorical is a hash table that lasts between blocks, while a Series has it."""
 
     def __init__(self) -> None:

@@ -116,7 +116,9 @@ class Layout:
             """The variable's columns, each as a line of a matrix."""
             if columns := numbers.get(variable):
                 return columns[0][None] if len(columns) == 1 else np.array(columns)
-            levels = np.arange(int(contrasts), len(self.levels[variable]), dtype=np.int32)
+            levels = np.arange(
+                int(contrasts), len(self.levels[variable]), dtype=codes[variable].dtype
+            )
             return codes[variable] == levels[:, None]
 
         rows.dense = dense = []

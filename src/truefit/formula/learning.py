@@ -103,7 +103,10 @@ class _Learning:
             found = moments.take(layout.positions_in(step.layout(encoders), places))
         elif whole and layout.width <= MAX_COLUMNS:
             cases, codes = whole
-            ranks = {v: np.argsort(order).astype(np.int32) for v, order in orders.items()}
+            # Bytes are the quickest to compare with each level.
+            are_few = not layout.is_sparse and all(len(order) < 128 for order in orders.values())
+            dtype = np.int8 if are_few else np.int32
+            ranks = {v: np.argsort(order).astype(dtype) for v, order in orders.items()}
             codes = {v: ranks[v].take(codes[v]) for v in codes}
             is_small = cases.count <= PIECE_ROWS or not compiled.makes_numbers
             if takes_rows and is_small and not layout.is_sparse:

@@ -85,9 +85,9 @@ class LevelEncoder:
                 self._own_orders.append(own)
             if self.kind == kind_of(dtype) == "text" and (len(values) <= FEW or dtype == pl.String):
                 return self._codes_of(values, self._meaning_of_text())
-        distinct, own, slots = _distinct(values)
-        codes = np.empty(own.max() + 1, np.int32)
-        codes[own] = self._codes_of_distinct(distinct)
+        distinct, own_slots, slots = _distinct(values)
+        codes = np.empty(own_slots.max() + 1, np.int32)
+        codes[own_slots] = self._codes_of_distinct(distinct)
         return codes.take(slots)
 
     def _codes_of_distinct(self, distinct: pl.Series) -> np.ndarray:

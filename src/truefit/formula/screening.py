@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from truefit.base.errors import DataError, FormulaError, listed
-from truefit.formula import probes
+from truefit.formula import text_columns
 from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
@@ -126,16 +126,16 @@ class Screening:
         return self._unfit_text(name, MAX_DOT_LEVELS) if kind == "text" else None
 
     def _unfit_text(self, name: str, most: int) -> str | None:
-        if not self._columns.glances[name].may_be_identifier:
+        if not self._columns.appearances[name].may_be_identifier:
             return None
         tally = self._table.parts([name]).fold(
-            partial(probes.tally, name, most), partial(probes.merge_tallies, most)
+            partial(text_columns.tally, name, most), partial(text_columns.merge_tallies, most)
         )
         if tally is None and most == MAX_DOT_LEVELS:
             return _TOO_MANY_LEVELS
         if tally is None:
             return f"text with over {most:,} values, as an identifier or free text has"
-        return _IDENTIFIER if probes.mostly_unique(tally.counts) else None
+        return _IDENTIFIER if text_columns.mostly_unique(tally.counts) else None
 
 
 class _Mentions(NamedTuple):

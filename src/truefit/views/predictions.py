@@ -11,7 +11,7 @@ import polars as pl
 
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
-from truefit.formula.gaps import complete_rows
+from truefit.formula.missing import complete_rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
 from truefit.inference.intervals import (

@@ -1,4 +1,4 @@
-"""Questions about one column of text, asked of a sample or of each part of a table."""
+"""What a column of text holds, judged from a sample or from each part of a table."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -17,36 +17,36 @@ from truefit.tables.table import Table
 _FEWEST_UNIQUE_LABELS = 6  # a tiny table can have a row for each level and still mean it
 
 
-class Question(NamedTuple):
+class Usage(NamedTuple):
     stated: Notation
     needs_numbers: bool  # whether the formula computes with the column
 
 
-class Glance(NamedTuple):
+class Appearance(NamedTuple):
     """What the first rows of a column of text show."""
 
     reader: CellReader | None  # None if its dtype or the user declares it to be categories
     may_be_identifier: bool
 
 
-def glances(
-    questions: Mapping[str, Question], sample: Mapping[str, pl.Series]
-) -> dict[str, Glance]:
-    return {name: _glance(sample[name], each) for name, each in questions.items()}
+def appearances(
+    usages: Mapping[str, Usage], sample: Mapping[str, pl.Series]
+) -> dict[str, Appearance]:
+    return {name: _appearance(sample[name], each) for name, each in usages.items()}
 
 
-def _glance(head: pl.Series, question: Question) -> Glance:
+def _appearance(head: pl.Series, usage: Usage) -> Appearance:
     values, counts = head.alias("").value_counts().get_columns()
     seen = dict(zip(values.to_list(), counts.to_list(), strict=True))
     seen.pop(None, 0)
     is_unique = not seen or mostly_unique(np.array(list(seen.values())))
-    if head.dtype != pl.String or question.stated.is_verbatim:
-        return Glance(None, is_unique)
-    if not may_hold_values(seen, question.stated):
-        return Glance(CellReader("text", question.stated), is_unique)
+    if head.dtype != pl.String or usage.stated.is_verbatim:
+        return Appearance(None, is_unique)
+    if not may_hold_values(seen, usage.stated):
+        return Appearance(CellReader("text", usage.stated), is_unique)
     if 10 * len(seen) < len(head) and not any(map(is_value, stripped(values))):
         head = values  # how often each occurs matters only in weighing values against words
-    return Glance(choose_reader(stripped(head), *question), is_unique)
+    return Appearance(choose_reader(stripped(head), *usage), is_unique)
 
 
 def spread_cells(name: str, table: Table) -> list[str]:
