@@ -159,6 +159,7 @@ def lm(
     skip: int | Sequence[int] | None = None,
     rows: int | None = None,
     text: Sequence[str] | None = None,
+    strip: Sequence[str] | None = None,
 ) -> Fit:
     """Fit a formula such as "log(price) ~ area + city" on a table, dropping incomplete rows.
 
@@ -191,6 +192,7 @@ def lm(
             counted from 1.
         rows: Read at most this many rows of data from each file.
         text: Columns to keep as text, such as codes that look like numbers.
+        strip: Units or flags to take off numbers, such as ["kg"] for "51 kg".
 
     Returns:
         The fit, which holds no rows. Its `n_dropped` counts the incomplete ones.
@@ -227,6 +229,7 @@ def lm(
         "skip": skip,
         "rows": rows,
         "text": text,
+        "strip": strip,
     }
     source = backend_for(data, client=client).table_source(formula, data, roles, reading)
     return fit_source(source, options)[0]

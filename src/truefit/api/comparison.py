@@ -165,6 +165,7 @@ def compare(
     skip: int | Sequence[int] | None = None,
     rows: int | None = None,
     text: Sequence[str] | None = None,
+    strip: Sequence[str] | None = None,
 ) -> Comparison:
     """Run several solvers on `X, y` as in `fit`, or on a formula and data as in `lm`.
 
@@ -177,8 +178,8 @@ def compare(
         epochs: Makes those three run exactly so many epochs.
         keep_path: Keep every descent's path, as in `GradientDescent`.
         intercept, weights, frequencies, ridge: As in `fit`, or with a formula as in `lm`.
-        separator, decimal, encoding, header, sheet, date_format, missing, skip, rows, text: For
-            a file, as in `lm`.
+        separator, decimal, encoding, header, sheet, date_format, missing, skip, rows, text, strip:
+            For a file, as in `lm`.
 
     Returns:
         The fits, times and failures. A solver that diverges is listed in `failures`, and the
@@ -214,6 +215,7 @@ def compare(
         "skip": skip,
         "rows": rows,
         "text": text,
+        "strip": strip,
     }
     open_source = _opener(X, y, intercept, weights, frequencies, reader)
 

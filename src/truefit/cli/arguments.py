@@ -127,6 +127,11 @@ GROUPS = {
         "text": _Option(
             "COLUMN", "Keep this column as text. Give it once for each.", {"action": "append"}
         ),
+        "strip": _Option(
+            "TEXT",
+            "A unit or flag to take off numbers. Give it once for each.",
+            {"action": "append"},
+        ),
     },
 }
 _PRINTING = "json", "plot", "plot_kind"

@@ -90,6 +90,7 @@ def _notation_record(notation: Notation) -> dict[str, Any]:
     """Only what is not as usual, since there is one for each column."""
     record = {
         "levels": notation.levels,
+        "affixes": notation.affixes,
         "decimal": notation.decimal,
         "has_ambiguous_points": notation.doubts_points,
         "thousands_sign": notation.thousands_sign,
@@ -127,6 +128,7 @@ def _read_notation(fields: Fields) -> Notation:
     return Notation(
         missing=labels("missing") if fields.has("missing") else None,
         levels=labels("levels"),
+        affixes=labels("affixes"),
         decimal=choice("decimal", ".", ","),
         doubts_points=flag("has_ambiguous_points"),
         thousands_sign=choice("thousands_sign", "hundreds", "points"),

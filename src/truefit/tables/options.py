@@ -9,7 +9,7 @@ from typing import Any, cast
 from truefit.base.errors import DataError, KeywordError
 
 WHITESPACE = " "
-FOR_ANY_TABLE = "missing", "text", "decimal", "date_format"  # the options that need no file
+FOR_ANY_TABLE = "missing", "text", "strip", "decimal", "date_format"  # these need no file
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
 
 
@@ -27,6 +27,7 @@ class ReadOptions:
     skip: int | Sequence[int] | None = None
     rows: int | None = None
     text: tuple[str, ...] | None = None
+    strip: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReadOptions":
@@ -58,6 +59,7 @@ class ReadOptions:
             self.skip = None if self.skip is None else tuple(sorted(set(map(int, lines))))
         self.missing = self._as_texts("missing", "a list of marks, such as [':', -999]")
         self.text = self._as_texts("text", "a list of columns' names")
+        self.strip = self._as_texts("strip", "a list of units or flags, such as ['kg']")
 
     def _as_texts(self, option: str, wanted: str) -> tuple[str, ...] | None:
         if (value := getattr(self, option)) is None:

@@ -10,7 +10,7 @@ import polars as pl
 
 from truefit.base.errors import listed
 from truefit.sources.labels import PADDING, are_keys
-from truefit.tables.columns import numerals
+from truefit.tables.columns import affixes, numerals
 from truefit.tables.columns.dates import DateStyle, is_date
 from truefit.tables.columns.marks import MISSING_TEXT, are_missing, is_missing, without_missing
 from truefit.tables.columns.notation import PLAIN, Notation
@@ -108,10 +108,9 @@ class CellReader:
 
     def follow(self, learnt: Notation) -> None:
         """Read as a fit or other files did, wherever the user and these cells leave room."""
-        missing = learnt.missing if self.stated.missing is None else self.stated.missing
         decimal = self.stated.decimal or (None if learnt.is_inferred else learnt.decimal)
-        self.stated = learnt._replace(missing=missing, decimal=decimal)
-        self.marks_met = {mark for mark in self.marks_met if is_missing(mark, missing)}
+        self.stated = learnt.overridden(self.stated)._replace(decimal=decimal)
+        self.marks_met = {mark for mark in self.marks_met if is_missing(mark, self.stated.missing)}
         if "NA" not in self.label_marks:
             self.remarks.pop(NA_NOTE, None)
         if learnt.is_verbatim:
@@ -165,7 +164,7 @@ class CellReader:
             if self.may_reach_thousands and self.is_guessed and not lenient:
                 numerals.refuse_late_wholes(raw)
             return self._checked(numbers, lenient)
-        cells = raw.str.strip_chars(PADDING)
+        cells = affixes.without(raw.str.strip_chars(PADDING), self.stated.affixes)
         if self.stated.missing:
             cells = cells.set(are_missing(cells, self.stated.missing), None)
         if self.dates:
@@ -253,6 +252,8 @@ class CellReader:
                 option = spelt("decimal", decimal)
                 return f"is not a number like the others. Correct it, or give {option}."
         counts = Counter(cells.drop_nulls().to_list())
+        if self.kind == "number" and affixes.split([cell]):
+            return self._affix_complaint(counts)
         met = {x for x in counts if x and is_missing(x, self.stated.missing)}
         marks = [*sorted(met.union(self.stated.missing or ())), cell[:40]]
         wanted = "true or false" if self.kind == "boolean" else f"a {self.kind}"
@@ -262,6 +263,14 @@ class CellReader:
         elif _may_be_level(cell, counts):
             advice += " If the column holds categories, use factor(...)."
         return f"is not {wanted}. {advice}"
+
+    def _affix_complaint(self, cells: Collection[str]) -> str:
+        found = Counter(affix for _, affix in affixes.split(cells))
+        named = sorted({*self.stated.affixes, *dict(found.most_common(20))})
+        return (
+            f"is not a number. If the text only flags the numbers, or they all have one unit, give "
+            f"strip={named} (--strip). If the column holds categories, use factor(...)."
+        )
 
 
 def _may_be_level(word: str, counts: Counter[str]) -> bool:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import filterfalse
 
+import polars as pl
+
 from truefit.sources.labels import key_of
-from truefit.tables.columns import numerals
+from truefit.tables.columns import affixes, numerals
 from truefit.tables.columns.cells import (
     BOOLEANS,
     NA_NOTE,
@@ -24,7 +26,9 @@ from truefit.tables.options import ReadOptions
 MOST_STEPS = 10  # more different numbers than this are no scale such as 1, 2, "3+"
 MOST_MARKS = 3  # more different words than this are no marks for missing values
 _ROWS_FOR_ZEROS = 100
-_MAY_START_VALUE = re.compile(r"(?im)^\W*(?:\d|true|false|[a-z]{1,3}[^\w\s]\s*\d|[a-z]+ \d+,? \d)")
+_MAY_START_VALUE = re.compile(
+    rf"(?im)^\W*(?:\d|true|false|(?:[a-z]{{1,3}}[^\w\s]|{affixes.CURRENCIES})\s*\d|[a-z]+ \d+,? \d)"
+)
 is_two_capitals = re.compile("[A-Z]{2}").fullmatch  # as NA is, for Namibia or North America
 _CHOICES = re.compile("([1-9][0-9]?),([1-9][0-9]?)")
 # Codes, sections and days are written 10.11 too, but with no sign, lone 0 or further marks.
@@ -42,6 +46,8 @@ def choose_readers(
     """For a file's columns of stripped cells. `separator` is None for a spreadsheet."""
     stated = Notation.of(options)
     verbatim = Notation(stated.missing, is_verbatim=True)
+    if stated.affixes:
+        columns = {name: _without_affixes(cells, stated) for name, cells in columns.items()}
     readers = {
         name: _choose(cells, verbatim if name in (options.text or ()) else stated)
         for name, cells in columns.items()
@@ -75,7 +81,7 @@ def choose_readers(
 
 def may_hold_values(texts: Iterable[str], stated: Notation) -> bool:
     """A quick test of a column's different texts, which most categories fail."""
-    return bool(stated.date_format or _MAY_START_VALUE.search("\n".join(texts)))
+    return bool(stated.date_format or stated.affixes or _MAY_START_VALUE.search("\n".join(texts)))
 
 
 def choose_reader(cells: Sequence[str], stated: Notation, needs_numbers: bool) -> CellReader:
@@ -84,6 +90,8 @@ def choose_reader(cells: Sequence[str], stated: Notation, needs_numbers: bool) -
     It is read as a file's is, unless it holds what any program would have loaded as numbers had
     the user not wanted categories: whole numbers, codes, or a few numbers again and again.
     """
+    if stated.affixes and (bare := _without_affixes(cells, stated)) != list(cells):
+        cells, needs_numbers = bare, True
     reader = _choose(cells, stated, needs_numbers)
     if reader.is_empty:
         return CellReader("text", stated)
@@ -97,14 +105,31 @@ def choose_reader(cells: Sequence[str], stated: Notation, needs_numbers: bool) -
 
 
 def are_measurements(labels: Sequence[str]) -> bool:
-    """Whether a category's different labels are many numbers or dates, and a few marks."""
+    """Whether a category's labels are many numbers or dates, with a few marks or units."""
     if len(labels) <= MOST_STEPS:
         return False
     words = 0
     for label in labels:
         if (words := words + (not is_value(label))) > MOST_MARKS:
-            return False
+            return bool(affixes.split(labels)) and _are_affixed_numbers(
+                set(labels), set(filterfalse(is_value, labels))
+            )
     return len(labels) - words > MOST_STEPS
+
+
+def _without_affixes(cells: Sequence[str], stated: Notation) -> list[str]:
+    return affixes.without(pl.Series(cells, dtype=pl.String), stated.affixes).to_list()
+
+
+def _are_affixed_numbers(values: set[str], words: set[str]) -> bool:
+    """Whether the words are many numbers with a unit or flags, and not such as 1st, 12B or 9 AM."""
+    if not (pairs := affixes.split(words)):
+        return False
+    plain, units = values - words, {affix.removesuffix("s") for _, affix in pairs}
+    numbers = plain.union(number for number, _ in pairs)
+    if len(numbers) <= max(MOST_STEPS, 2 * (len(units) + len(words) - len(pairs))):
+        return False
+    return len(units) == 1 or len(plain) > MOST_STEPS or bool(re.search("[.,]", "".join(numbers)))
 
 
 def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
@@ -114,6 +139,8 @@ def _are_categories(cells: Sequence[str], reader: CellReader) -> bool:
     if others and all(map(numerals.is_grade, distinct)):
         return True
     if any(map(is_value, others)) or reader.stated.decimal == "," and "." in text:
+        return False
+    if _are_affixed_numbers(distinct, others):
         return False
     if numerals.has_leading_zero(text):
         return True
@@ -159,7 +186,12 @@ def _choose(cells: Sequence[str], stated: Notation, needs_numbers: bool = False)
     ):
         return CellReader("date", kept, dates=dates, marks_met=marks)
     words = set(filterfalse(numerals.is_written_number, unnumbered))
-    if not words or _are_numbers(values, words):
+    if (
+        not words
+        or _are_numbers(values, words)
+        or _are_affixed_numbers(set(values), words)
+        or (needs_numbers and len(affixes.split(words)) == len(words))
+    ):
         if not needs_numbers and _are_codes(values):
             codes = "Codes in {} differ only in their zeros, so they were kept as text."
             return CellReader("text", kept, remarks={codes: None})

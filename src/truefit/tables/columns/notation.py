@@ -16,6 +16,7 @@ class Notation(NamedTuple):
 
     missing: tuple[str, ...] | None = None  # the marks, in place of the usual ones
     levels: tuple[str, ...] = ()  # usual marks, such as NA or None, that are levels here
+    affixes: tuple[str, ...] = ()  # the units and flags named by the option `strip`
     decimal: str | None = None
     doubts_points: bool = False  # as in 1.060 beside 920
     # All like 920, or all like 1.060. Each is clear alone, and in doubt beside the other.
@@ -34,7 +35,12 @@ class Notation(NamedTuple):
     @classmethod
     def of(cls, options: ReadOptions) -> "Notation":
         missing = None if options.missing is None else tuple(options.missing)
-        return cls(missing, decimal=options.decimal, date_format=options.date_format)
+        return cls(
+            missing,
+            affixes=options.strip or (),
+            decimal=options.decimal,
+            date_format=options.date_format,
+        )
 
     def merge(self, later: "Notation") -> "Notation":
         """Of two parts of one column."""
@@ -48,6 +54,7 @@ class Notation(NamedTuple):
         shown = {self.shown_format, later.shown_format} - {None}
         return self._replace(
             missing=later.missing if self.missing is None else self.missing,
+            affixes=self.affixes or later.affixes,
             decimal="," if later.decimal == "," else self.decimal or later.decimal,
             symbols=tuple(sorted(symbols)) if any(symbols) else (),
             is_inferred=self.is_inferred or later.is_inferred,
@@ -70,6 +77,7 @@ class Notation(NamedTuple):
         """A fit's notation, for new data that has its `own`."""
         return self._replace(
             missing=self.missing if own.missing is None else own.missing,
+            affixes=own.affixes or self.affixes,
             decimal=own.decimal or self.decimal,
             date_format=own.date_format or self.date_format,
             rival_formats=own.rival_formats if own.date_format else self.rival_formats,
@@ -86,16 +94,15 @@ Notations = Mapping[str, Notation]  # by column. One that is absent is PLAIN.
 def stated_notations(
     options: ReadOptions | None, kinds: Mapping[str, Kind], index: Collection[str] = ()
 ) -> dict[str, Notation]:
-    """For a table whose columns have types, where `decimal` and `date_format` are about text."""
+    """For a table whose columns have types, where all options but `missing` are about text."""
     notations: dict[str, Notation] = {}
     if options is not None:
         stated = Notation.of(options)
         if stated.missing is not None:
             notations = dict.fromkeys(kinds, Notation(stated.missing))
-        if stated.decimal or stated.date_format:
+        if given := [x for x in ("decimal", "date_format", "strip") if vars(options)[x]]:
             if not (texts := [name for name, kind in kinds.items() if kind == "text"]):
-                option = "decimal" if stated.decimal else "date_format"
-                raise DataError(f"The option {option} does not apply to data with no text.")
+                raise DataError(f"The option {given[0]} does not apply to data with no text.")
             notations |= dict.fromkeys(texts, stated)
         notations |= dict.fromkeys(options.text or (), Notation(stated.missing, is_verbatim=True))
     for name in (*index, *filter(_is_index_name, kinds)):
