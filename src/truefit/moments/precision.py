@@ -123,7 +123,11 @@ def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) 
     every = factor.covariance * noise * noise[:, None]
     # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
     alone = every - responses.T @ responses
-    return bool(np.linalg.norm(alone) <= _SLOPES_NOISE and np.linalg.norm(every) <= _EVERY_NOISE)
+    return _squares(alone) <= _SLOPES_NOISE**2 and _squares(every) <= _EVERY_NOISE**2
+
+
+def _squares(matrix: np.ndarray) -> float:
+    return float(np.vdot(matrix, matrix))
 
 
 def _knows_residuals(regression: Regression, error: float) -> bool:

@@ -83,9 +83,8 @@ class Moments(OnceNamedInPickles):
         If nothing else holds the two, it may work `in_place`.
         """
         weight_exponent = max(self.weight_exponent, other.weight_exponent)
-        own, others = (
-            side.gram.item(0) * side._weight_scale(weight_exponent) for side in (self, other)
-        )
+        own = self.gram.item(0) * self._weight_scale(weight_exponent)
+        others = other.gram.item(0) * other._weight_scale(weight_exponent)
         heavy, light = (self, other) if own >= others else (other, self)
         scaling = heavy.scaling.merge(light.scaling)
         if heavy.weight_exponent == weight_exponent and scaling is heavy.scaling:

@@ -112,10 +112,7 @@ class _Request(NamedTuple):
             return [self._positive_solution(factor, target, ridge) for target in targets]
         if len(factor.aliased) and not self.drop:
             regressions = shorten(factor, targets, regressions)
-        return [
-            self._solution(factor, target, regression, ridge)
-            for target, regression in zip(targets, regressions, strict=True)
-        ]
+        return self._solutions(factor, targets, regressions, ridge)
 
     def _factor(self, moments: Moments, penalties: np.ndarray | None) -> Factor:
         is_checked = self.is_checked and not moments.is_exact
@@ -144,26 +141,36 @@ class _Request(NamedTuple):
         free, regression = solve_positive(whole, target)
         if self.is_checked and not keeps_promises(free, regression):
             raise _TooCoarse
-        solution = self._solution(whole, target, regression, ridge)
+        (solution,) = self._solutions(whole, [target], [regression], ridge)
         solution.df_model = free.df_model
         solution.if_aliased, solution.without_inference = "any", _BOUNDED
         return solution
 
-    def _solution(self, factor: Factor, target: int, found: Regression, ridge: float) -> Solution:
-        moments = factor.moments
-        return Solution(
-            "direct",
-            line_of(moments, target, found.coefficients, found.cancels, found.is_close),
-            Sums.of(moments, target, found.residual, found.explained, found.penalty),
-            ridge,
-            factor=factor,
-            target=target,
-            rank=None if ridge else len(factor.kept),
-            df_model=factor.df_model,
-            aliased=tuple([column - 1 for column in factor.aliased.tolist()]),
-            if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
-            error=found.error,
-            route="exact" if moments.is_exact else "refined" if found.is_refined else self.route,
-            is_precise=not found.is_refined and keeps_promises(factor, found),
-            without_inference=_SHRUNK if ridge else None,
-        )
+    def _solutions(
+        self, factor: Factor, targets: Sequence[int], regressions: list[Regression], ridge: float
+    ) -> list[Solution]:
+        moments, df_model = factor.moments, factor.df_model
+        aliased = tuple([column - 1 for column in factor.aliased.tolist()])
+        return [
+            Solution(
+                "direct",
+                line_of(moments, target, found.coefficients, found.cancels, found.is_close),
+                Sums.of(moments, target, found.residual, found.explained, found.penalty),
+                ridge,
+                factor=factor,
+                target=target,
+                rank=None if ridge else len(factor.kept),
+                df_model=df_model,
+                aliased=aliased,
+                if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
+                error=found.error,
+                route="exact"
+                if moments.is_exact
+                else "refined"
+                if found.is_refined
+                else self.route,
+                is_precise=not found.is_refined and keeps_promises(factor, found),
+                without_inference=_SHRUNK if ridge else None,
+            )
+            for target, found in zip(targets, regressions, strict=True)
+        ]
