@@ -36,3 +36,8 @@ def test_categories_of_different_dtypes_are_compared_by_their_text():
     g = pl.Series(["a", "b", "b "], dtype=pl.Enum(["b ", "b", "a"]))
     data = pl.DataFrame({"y": range(3), "g": g, "h": pl.Series(list("aab"), dtype=pl.Categorical)})
     assert list(columns_of("y ~ I(g == h)", data).values()) == [[1, 0, 1]]
+
+
+def test_a_category_inside_i_is_plain_text_with_sorted_levels():
+    data = pl.DataFrame({"y": range(3), "g": pl.Series(list("abc"), dtype=pl.Enum(list("cba")))})
+    assert list(columns_of("y ~ I(g)", data)) == ["I(g)[b]", "I(g)[c]"]

@@ -132,7 +132,10 @@ class Compiler:
     def _call(self, call: Node) -> Expression:
         function = function_of(call) or ""
         if function == "I":
-            return self._compile(arguments(call, "x")["x"])
+            x = self._compile(arguments(call, "x")["x"])
+            if x.kind != "text" or x.is_constant:
+                return x
+            return x._replace(evaluate=lambda cases: x.evaluate(cases).cast(pl.String))
         if function == "as.Date":
             return _date(arguments(call, "x")["x"])
         if function in TRANSFORMS:
