@@ -251,3 +251,62 @@ def test_a_file_rewritten_between_passes_is_refused(read, save, form, files):
         os.utime(paths[-1], ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(DataError, match="changed while it was being read"):
         truefit.lm("y ~ x", table, cov="HC1")
+
+
+LARGE = [[label, 100 * x, 50 + y] for label, x, y in ROWS]
+
+
+@pytest.mark.parametrize("numbers", [["(1)", "(2)", "(3)"], ["", "(1)", "(2)"], ["A", 1, 2]])
+def test_a_row_of_column_numbers_is_refused(read, stored, numbers):
+    path = stored([HEADER, numbers, *LARGE])
+    with pytest.raises(DataError, match=r"skip=\[2\]"):
+        read(path)
+    assert read(path, skip=[2])["x"] == [row[1] for row in LARGE]
+
+
+def test_a_first_row_of_one_and_two_is_data_among_small_numbers(read, stored):
+    assert len(read(stored([HEADER, ["A", 1, 2], *ROWS]))["x"]) == 13
+
+
+@pytest.mark.parametrize("first", [range(100, 112), [f"R_{n}" for n in range(12)]])
+def test_further_headers_are_refused_though_only_text_is_used(read, stored, first):
+    rows = [[each, "MF"[n % 2], ["Yes", "No", "No"][n % 3]] for n, each in enumerate(first)]
+    path = stored([HEADER, *SURVEY, *rows])
+    with pytest.raises(DataError, match=r"skip=\[2, 3\]"):
+        read(path, ["y"])
+    assert truefit.lm("I(y == 'Yes') ~ 1", path, skip=[2, 3]).params == pytest.approx([1 / 3])
+    assert len(read(stored([HEADER, ["unknown", "M", "Perhaps"], *rows]), ["y"])["y"]) == 13
+
+
+@pytest.mark.parametrize(
+    "between", [[[], ["Table 2", 2021, 2022]], [[""] * 3, ["Percent change", "", ""]]]
+)
+def test_a_second_table_with_no_names_is_refused(read, stored, between):
+    path = stored([["g", 2019, 2020], *ROWS, *between, *ROWS[:3]])
+    with pytest.raises(DataError, match="Another table .* rows=12 "):
+        read(path)
+    assert read(path, rows=12)["2019"] == CLEAN["x"]
+
+
+def test_headings_of_groups_make_no_second_table(read, stored):
+    rows = [HEADER, ["East", "", ""], *ROWS[:6], [""] * 3, ["West", "", ""], *ROWS[6:]]
+    assert [x for x in read(stored(rows))["x"] if x] == CLEAN["x"]
+
+
+def test_names_below_merged_headings_are_offered(read, save):
+    path = save(as_sheet([[], ["", 2019, 2020], *ROWS], [("A1:A2", "g"), ("B1:C1", "Pop")]))
+    with pytest.raises(DataError, match="skip=1 "):
+        read(path)
+    assert list(read(path, skip=1)) == ["g", "2019", "2020"]
+
+
+def test_a_label_that_starts_with_a_hash_is_in_doubt(read, save):
+    path = save(as_text([HEADER, *ROWS[:3], ["#c", 3, 70], *ROWS[3:]]))
+    with pytest.raises(DataError, match=r"Line 5 .* skip=\[5\] .* text=\['g'\]"):
+        read(path)
+    assert read(path, skip=[5]) == CLEAN
+    assert read(path, text=["g"])["g"][3] == "#c"
+
+
+def test_a_commented_row_does_not_hide_a_commented_header(read, save):
+    assert read(save("# t x y\n#1 1 20\n2 2 4\n4 4 7\n5 5 9\n"))["y"] == [4, 7, 9]

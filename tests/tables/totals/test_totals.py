@@ -64,11 +64,10 @@ def test_a_row_of_means_alone(save):
     assert_fits(save("g,x,y\n" + lines(x, y) + f"avg,{x.mean()},{y.mean()}\n"), x, y)
 
 
-def test_a_mean_among_other_statistics_is_refused(save):
+def test_a_mean_among_other_statistics_is_left_out(save):
     x, y = columns(30)
     rows = [summary("", function, x, y) for function in (np.min, np.max, np.mean, np.std)]
-    with pytest.raises(DataError, match="line 34 .* rows=30 "):
-        truefit.lm("y ~ x", save("g,x,y\n" + lines(x, y) + "".join(rows)))
+    assert_fits(save("g,x,y\n" + lines(x, y) + "".join(rows)), x, y)
 
 
 def test_totals_of_terms_that_were_rounded_later(save):

@@ -1,11 +1,13 @@
 """Which records of a text file or a sheet are observations, and which totals or footers."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from truefit.base.errors import DataError, listed
@@ -13,6 +15,7 @@ from truefit.tables.columns.cells import CellReader
 from truefit.tables.grid.layout import GridLayout
 from truefit.tables.options import ReadOptions, spelt, spelt_skip
 from truefit.tables.table import add_note
+from truefit.tables.text.lines import Chunk
 from truefit.tables.text.records import Misfit, Records
 from truefit.tables.totals.excerpt import Excerpt, concatenate, condense
 from truefit.tables.totals.search import (
@@ -21,7 +24,12 @@ from truefit.tables.totals.search import (
     may_close_with_totals,
     may_open_with_totals,
 )
+from truefit.tables.totals.subtotals import has_label
 
+_MOST_LISTED = 300
+_COMMENT = re.compile(
+    rb"\n#(?![A-Z]+(/[A-Z0]|[!?]|V\b)|\xc2\xa1|##+[,;|\t])"
+)  # but not #N/A or ####
 _SUMMED_COLUMNS, _LABEL_COLUMNS = 8, 3  # which is evidence enough, however wide the table
 
 
@@ -73,6 +81,21 @@ class Extent(ABC):
 
     def _count(self, last_line: int | None) -> int:
         return sum(len(records.lines) for records in self._scan([], last_line))
+
+    def uncommented(self, chunk: Chunk) -> Chunk:
+        """With blanks for the lines that start with #, where they should start with a value."""
+        if b"#" not in chunk.text or 0 not in self.layout.valued or self.layout.width == 1:
+            return chunk
+        marks = tuple(mark.encode() for mark in self._options.missing or () if mark[:1] == "#")
+        text, lines, at, line, quotes = b"\n" + chunk.text, [], 0, chunk.first_line, 0
+        for start in (each.start() for each in _COMMENT.finditer(text)):
+            line += text.count(b"\n", at, start)
+            at, quotes = start, quotes + text.count(b'"', at, start)
+            if quotes % 2 == 0 and not text.startswith(marks, start + 1):
+                lines.append(line)
+        if lines:
+            add_note(self.notes, f"Lines of {self.name} that start with # were left out.")
+        return chunk.blanked(lines)
 
     def _refuse_second_table(self) -> None:
         line = self.layout.next_header
@@ -141,18 +164,31 @@ class Extent(ABC):
         place = self._locate([table.lines[totals.stated]], 0)
         cause = f"The row at {place} adds up or averages others in {listed(columns)}"
         ends_there = totals.are_last and totals.stated == len(table.lines) - 1
-        if self._options.rows and (self._last_line is None or ends_there):
+        if self._last_line and self._options.rows and ends_there:
             add_note(self.notes, f"{cause}, and was kept.")
             return []
         if totals.are_last:
             count = int(table.spans[: totals.entries[0]].sum())
             remedy = f"If the table ends above it, give {spelt('rows', count)}"
         else:
-            skip = spelt_skip(table.lines[totals.entries], self._options)
-            remedy = f"Leave it out, and any more such rows, with {skip}"
+            remedy = self._way_past(table, totals)
         every = spelt("rows", int(table.spans.sum()))
         message = f"{cause}, as totals do. {remedy}. To keep every row, give {every}."
         return [_Doubt(message, columns if totals.is_lone else ())]
+
+    def _way_past(self, table: Excerpt, totals: Totals) -> str:
+        lines, names, marks = set(table.lines[totals.entries]), list(self.layout.positions), []
+        for column, label in totals.labels:
+            marks.append(f"{label or ''!r} in {names[column]!r}")
+            position = self.label_positions[column]
+            for fields, own, _ in self._scan([position], self._last_line):
+                lines.update(np.asarray(own, int)[has_label(fields[position], label)])
+        if len(lines) > _MOST_LISTED:
+            which = f", with {' or '.join(marks)}" * bool(marks)
+            return f"Remove the {len(lines):,} such rows{which}, or filter them out of a frame"
+        others = " Subtotals seem to be among the other rows too." * totals.are_partial
+        skip = spelt_skip(lines, self._options)
+        return f"{others} Leave it out, and any more such rows, with {skip}".lstrip()
 
     def _refuse_doubts(self, columns: Collection[str]) -> None:
         for doubt in self._doubts:

@@ -9,8 +9,16 @@ from truefit.base.errors import DataError, listed
 from truefit.tables.columns.cells import is_value
 from truefit.tables.columns.marks import is_missing
 from truefit.tables.columns.names import name_columns
-from truefit.tables.grid.shape import Row, Shape, are_units, filled_width, is_integer, is_words
-from truefit.tables.options import WHITESPACE, ReadOptions, spelt_skip
+from truefit.tables.grid.shape import (
+    Row,
+    Shape,
+    are_units,
+    are_years,
+    filled_width,
+    is_integer,
+    is_words,
+)
+from truefit.tables.options import WHITESPACE, ReadOptions, spelt, spelt_skip
 
 _JUDGED_ROWS = 300
 _is_unnamed = re.compile(r"|Unnamed: \d+").fullmatch  # as pandas saves an index that it has read
@@ -63,11 +71,10 @@ def find_layout(
     if body and shape.valued and are_units(body[0].cells):
         notes.append(f"Line {body[0].line} of {name} holds units, and was left out.")
         first_line, body = body[0].line + 1, body[1:]
-    if body and options.header is None and shape.is_numbered_header(body[0], headings):
-        raise DataError(
-            f"Line {body[0].line} of {name} looks like a further header row. Leave it out with "
-            f"{spelt_skip([body[0].line], options)}, or give header=True (--header) if it is data."
-        )
+    if body and options.header is None:
+        _refuse_further_headers(shape, headings, body, options, name)
+    if shape.valued and 0 not in shape.valued:
+        _refuse_commented_labels(headings[0] or "V1", body, options, name)
     named, filled = filled_width([header], len(headings)), filled_width(body, shape.width)
     # R writes no heading over row names. With commas, a decimal comma is the likelier cause.
     is_one_short = separator not in (",", None) and filled == named + 1 == len(headings) + 1
@@ -85,8 +92,40 @@ def find_layout(
         notes.append(f"In {name}, {listed(index)} had no name, so `.` takes it for an index.")
     wordy = [n for row in takewhile(lambda x: not shape.is_data(x), body[:20]) for n in row.lines]
     below = [row for row in rows if row.line >= first_line]
-    next_header = _next_header(below, headings) if shape.valued else None
+    next_header = _next_header(below, headings, options.skipped) if shape.valued else None
     return GridLayout(positions, width, filled, first_line, shape.valued, wordy, next_header, index)
+
+
+def _refuse_further_headers(
+    shape: Shape, headings: Sequence[str], body: Sequence[Row], options: ReadOptions, name: str
+) -> None:
+    """Whichever columns are read, as those of text would take such rows for levels."""
+    is_numbered = shape.is_numbered_header(body[0], headings)
+    if rows := body[:1] if is_numbered else shape.further_headers(body):
+        skip = spelt_skip([line for row in rows for line in row.lines], options)
+        names = f" If it holds the names, give {spelt('skip', rows[0].line - 1)}."
+        may_name = len(set(headings) - {""}) < len(set(rows[0].cells) - {""})
+        raise DataError(
+            f"Line {rows[0].line} of {name} looks like a further header row. Leave it out with "
+            f"{skip}, or give header=True (--header) if it is data.{names * may_name}"
+        )
+
+
+def _refuse_commented_labels(
+    heading: str, body: Sequence[Row], options: ReadOptions, name: str
+) -> None:
+    """Among words, #c may be a label or a row that is commented out. #1 is a label."""
+    marked = [row for row in body if row.cells[0].startswith("#")]
+    lines = [
+        row.line
+        for row in marked
+        if not re.match(r"#\d", row.cells[0]) and not is_missing(row.cells[0])
+    ]
+    if lines and 2 * len(marked) < len(body) and heading not in (options.text or ()):
+        raise DataError(
+            f"Line {lines[0]} of {name} starts with #, so it may be commented out. Leave it out "
+            f"with {spelt_skip(lines, options)}, or give text={[heading]} (--text) if it is data."
+        )
 
 
 def _with_usual_marks(rows: Sequence[Row], options: ReadOptions) -> Sequence[Row]:
@@ -181,12 +220,42 @@ def _has_row_labels(body: Sequence[Row], width: int) -> bool:
     return are_plain and len(set(labels)) == len(body)
 
 
-def _next_header(body: Sequence[Row], headings: Sequence[str]) -> int | None:
-    """A repeat of the header, or a row of names below a gap or a title that ends the values."""
-    for before, row in pairwise(body):
+def _is_title(row: Row) -> bool:
+    return len(row.cells) > 1 and not any(row.cells[1:]) and is_words(row)
+
+
+def _starts_table(body: Sequence[Row], index: int) -> bool:
+    """Whether a row below a gap is the title of values, and not one heading among others."""
+    below = body[index + 1 : index + 3]
+    if not _is_title(body[index]) or not any(is_value(x) for row in below for x in row.cells[1:]):
+        return False
+    if all(row.line > before.lines.stop for before, row in pairwise(body[: index + 2])):
+        return False  # the file is double-spaced
+    return not _is_title(body[0]) or below[0].cells[0] == body[1].cells[0]
+
+
+def _next_header(
+    body: Sequence[Row], headings: Sequence[str], skipped: Sequence[int]
+) -> int | None:
+    """A repeat of the header, or names, years or a title below a gap that ends the values."""
+    years = [i for i, cell in enumerate(headings) if are_years([cell])]
+
+    def has_years(row: Row) -> bool:
+        return (
+            len(years) > 1
+            and len(row.cells) > years[-1]
+            and are_years([row.cells[i] for i in years])
+        )
+
+    for index, (before, row) in enumerate(pairwise(body), 1):
         if row.cells == headings and not is_value(headings[0]):
             return row.line
         follows_gap = row.line > before.line + 1 and row.line > before.lines.stop
+        if follows_gap and row.line - 1 not in skipped and _starts_table(body, index):
+            return row.line
+        is_alone = has_years(row) and sum(map(has_years, body[max(index - 3, 0) : index + 4])) == 1
+        if is_alone and (follows_gap or _is_title(before) or len(years) > 2):
+            return row.line
         if follows_gap or not (before.cells[-1] or any(before.cells[1:])):
             words = {cell for cell in row.cells if not is_missing(cell)}
             if len(words) > 1 and row.cells[0] == headings[0] and is_words(Row(0, row.cells[:1])):

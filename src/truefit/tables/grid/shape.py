@@ -12,6 +12,9 @@ from truefit.tables.columns.marks import is_missing
 
 is_integer = re.compile("-?[0-9]{1,18}").fullmatch
 _is_unit = re.compile(r"\(\D.*\)|\[.*\]").fullmatch
+_is_bracketed = re.compile(r"\(.*\)|\[.*\]").fullmatch
+_is_small = re.compile(r"[-+]?1?\d?([.,]\d*)?").fullmatch
+_MOST_HEADERS = 3  # below the first
 
 
 class Row(NamedTuple):
@@ -81,6 +84,8 @@ class Shape:
                 fits = len(cells) == self.width or filled_width([row], len(cells)) == self._used
                 numbers = list(filter(is_value, cells))
                 are_names = not numbers or (len(numbers) > 1 and self._reads_as_names(row))
+                if fits and not are_names and all(map(is_value, self._over_values(row))):
+                    continue  # a row that is commented out
                 return row if fits and are_names and (self.width == 1 or any(cells[1:])) else None
         return None
 
@@ -90,12 +95,55 @@ class Shape:
         labels = [cell for i, cell in enumerate(row.cells) if i not in self.valued]
         if len(cells) < 2 or len(self._rows) < 5 or len(row.cells) != self.width:
             return False
-        if _are_years(cells):
-            below = (self._columns[i][-1:] for i in self.valued if row.cells[i])
+        if are_years(cells):
+            lasts = (self._columns[i][-1:] for i in self.valued if row.cells[i])
             is_unnamed = "" in labels or len(set(headings) - {""}) < len(headings)
-            return is_unnamed and not any(map(_are_years, below))
+            return is_unnamed and not any(map(are_years, lasts))
+        numbers = [cell.strip("()[]") for cell in cells if is_value(cell.strip("[]"))]
+        first = int(numbers[0]) if len(numbers) > 1 and is_integer(numbers[0]) else 0
+        if not 0 < first <= len(labels) + 2 or numbers != [
+            str(first + n) for n in range(len(numbers))
+        ]:
+            return False
         has_words = any(any(column) and not any(map(is_value, column)) for column in self._columns)
-        return has_words and row.cells == [str(n + 1) for n in range(self.width)]
+        if all(map(_is_bracketed, cells)):
+            return True
+        if has_words and row.cells == [str(n + 1) for n in range(self.width)]:
+            return True
+        below = [
+            x
+            for other in self._rows[:30]
+            if other.line > row.line
+            for x in self._over_values(other)
+        ]
+        small = [*filter(_is_small, below)]
+        if len(numbers) == 2:
+            return has_words and not small
+        return not small or (has_words and not any(map(is_integer, small)))
+
+    def further_headers(self, body: Sequence[Row]) -> list[Row]:
+        """The first rows, if they have words above values and a level of their own among levels."""
+        if not is_words(body[0]):
+            return []
+        rest = [row.cells for row in body[_MOST_HEADERS:] if len(row.cells) == self.width]
+        found: list[Row] = []
+        for row in body[:_MOST_HEADERS]:
+            if len(row.cells) != self.width or not is_words(row) or len(rest) < 6:
+                break
+            levels = {
+                i: {cells[i] for cells in rest} for i in range(self.width) if i not in self.valued
+            }
+            levels = {i: x for i, x in levels.items() if any(x) and 3 * len(x) <= len(rest)}
+            own = {i: row.cells[i] for i in levels}
+            if not own or any(x in levels[i] or is_missing(x) for i, x in own.items()):
+                break
+            is_longer = sum(len(x) > max(map(len, levels[i])) for i, x in own.items())
+            if len(self._over_values(row)) + is_longer < 2 and not (
+                self._over_values(row) and len(own) > 1
+            ):
+                break
+            found.append(row)
+        return found
 
     def _is_wide(self, row: Row) -> bool:
         return 2 * sum(map(bool, row.cells)) > self._used
@@ -157,7 +205,7 @@ class Shape:
         except ValueError:
             return False
         steps = {round(after - before, 6) for before, after in pairwise(numbers)}
-        return len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or _are_years(values))
+        return len(steps) == 1 and 0 not in steps and (len(numbers) > 2 or are_years(values))
 
     def counts_columns(self, row: Row) -> bool:
         """Whether a row of numbers is years in order, or the 0, 1, 2 that pandas writes."""
@@ -168,12 +216,12 @@ class Shape:
             return False
         named = (self._columns[i] for i in self.valued if row.cells[i : i + 1] != [""])
         below = [next(filterfalse(is_missing, reversed(column))) for column in named]
-        if _are_years(cells):
-            return not _are_years(below)
+        if are_years(cells):
+            return not are_years(below)
         return cells[0] == "0" and not any(map(is_integer, below))
 
 
-def _are_years(cells: Sequence[str]) -> bool:
+def are_years(cells: Sequence[str]) -> bool:
     return all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in cells)
 
 

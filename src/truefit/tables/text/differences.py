@@ -28,10 +28,10 @@ def have_other_rows(joined: JoinedFiles, summed: Sequence[str]) -> np.ndarray:
     if len(summed) > 1:
         positions = np.array([joined.model.layout.positions[name] for name in summed])
         found |= _are_headers(numbers[:, joined.bounds[:-1]].T, positions)
-    for file in np.flatnonzero(may_hold_totals(numbers, joined.bounds) & ~found):
+    fields = [joined.records.fields[i] for i in joined.model.label_positions]
+    for file in np.flatnonzero(may_hold_totals(numbers, joined.bounds, fields) & ~found):
         rows = joined.rows_of(file)
-        fields = (joined.records.fields[i][rows] for i in joined.model.label_positions)
-        labels = [field.cast(pl.String) for field in fields]
+        labels = [field[rows].cast(pl.String) for field in fields]
         excerpt = Excerpt.of(range(rows.start, rows.stop), list(numbers[:, rows]), labels)
         found[file] = bool(find_totals(excerpt))
     return found

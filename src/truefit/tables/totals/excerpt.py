@@ -34,11 +34,9 @@ class Excerpt(NamedTuple):
         """The number of entries up to the last that holds a number."""
         return int(np.flatnonzero(self.counts.any(axis=1)).max(initial=-1)) + 1
 
-    def running_totals(self, start: int = 0) -> np.ndarray:
-        """The entries that are like a subtotal of those from `start`."""
-        values, sizes = self.values[start:], self.sizes[start:]
-        sums, largest = values[:-1].cumsum(axis=0), np.maximum.accumulate(sizes[:-1])
-        return start + 1 + np.flatnonzero(is_subtotal_like(values[1:], sums, largest))
+    def take(self, entries: np.ndarray) -> "Excerpt":
+        lines, spans, values, counts, sizes = (each[entries] for each in self[:5])
+        return Excerpt(lines, spans, values, counts, sizes, [x[entries] for x in self.labels])
 
     def _folded(self, is_apart: np.ndarray) -> "Excerpt":
         if is_apart.all():
@@ -61,6 +59,22 @@ def is_subtotal_like(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) 
     """By row, whether values exceed every term and near the sum: two, or one very nearly."""
     gaps = np.where(np.abs(stated) > largest, np.abs(sums / stated - 1), 1)
     return ((gaps < VERY_NEAR).sum(axis=1) > 1) | (gaps < 1e-3).any(axis=1)
+
+
+def levels_of(
+    stated: np.ndarray,
+    sums: np.ndarray,
+    is_rough: np.ndarray | bool = False,
+    rows: np.ndarray | float = 0,
+) -> np.ndarray:
+    """How many times over, up to 3, the rest of a column's sum holds a part of it, or else 0.
+
+    The part must be well above its share of the `rows`.
+    """
+    times = sums / stated - 1
+    levels = times.round()
+    fits = (np.abs(times - levels) < np.where(is_rough, 0.1, 0.002) * levels) & (levels <= 3)
+    return np.where(fits & (1.4 * rows * (levels + 1) < 1), levels, 0).astype(int)
 
 
 def concatenate(parts: Sequence[Excerpt]) -> Excerpt:

@@ -3,14 +3,20 @@
 The tests are those by which the search chooses the rows to weigh, made for all tables at once.
 """
 
-import numpy as np
+from collections.abc import Sequence
 
-from truefit.tables.totals.excerpt import VERY_NEAR, is_subtotal_like
-from truefit.tables.totals.search import CLOSING_ROWS, may_be_mean, may_be_sum
+import numpy as np
+import polars as pl
+
+from truefit.tables.totals.excerpt import VERY_NEAR, is_subtotal_like, levels_of
+from truefit.tables.totals.search import CLOSING_ROWS, may_be_mean, may_be_most, may_be_sum
+from truefit.tables.totals.subtotals import BLOCK_ROWS
 
 
 @np.errstate(all="ignore")
-def may_hold_totals(numbers: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def may_hold_totals(
+    numbers: np.ndarray, bounds: np.ndarray, labels: Sequence[pl.Series]
+) -> np.ndarray:
     """By table. `numbers` is by column and row, and table i has rows bounds[i] to bounds[i + 1]."""
     tables = _Tables(numbers, bounds)
     found = tables.may_close_with_totals() | tables.may_open_with_total()
@@ -19,7 +25,7 @@ def may_hold_totals(numbers: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     # A far larger table above would leave no digits in the running sums of this one.
     largest = tables.largest(tables.starts, tables.stops)
     is_swamped = (largest > 0) & (np.maximum.accumulate(largest) > 1e6 * largest)
-    return found | is_swamped.any(axis=1)
+    return found | is_swamped.any(axis=1) | tables.may_hold_sets(largest, labels)
 
 
 class _Tables:
@@ -54,7 +60,29 @@ class _Tables:
         entry, stop = np.tril_indices(CLOSING_ROWS)
         stated, is_blank = self._values.T[rows[:, entry]], self._is_blank.T[rows[:, entry]]
         is_mean = may_be_mean(stated, (sums / counts)[:, stop], largest, is_blank)
-        return ((may_be_sum(stated, sums[:, stop], largest) | is_mean) & exists[:, entry]).any(1)
+        is_most = (may_be_most(self._sizes.T[rows], largest[:, 0]) & exists).any(axis=1)
+        is_summary = may_be_sum(stated, sums[:, stop], largest) | is_mean
+        return is_most | (is_summary & exists[:, entry]).any(axis=1)
+
+    def may_hold_sets(self, largest: np.ndarray, labels: Sequence[pl.Series]) -> np.ndarray:
+        """Whether the largest row, a block at one end or a label holds a share of the sum."""
+        sums, starts, stops = self._sum(self.starts, self.stops), self.starts, self.stops
+        found: np.ndarray = levels_of(largest, np.abs(sums)).sum(axis=1) > 0
+        for size in range(2, BLOCK_ROWS + 1):
+            own = np.where(3 * size <= self._lengths, size, 0)
+            for part in self._sum(starts, starts + own), self._sum(stops - own, stops):
+                found |= (levels_of(part, sums) == 1).any(axis=1)
+        labels = [each for each in labels if each.has_nulls() or not each.dtype.is_float()]
+        codes = [each.cast(pl.String).hash().to_numpy() for each in labels]
+        for column, values in enumerate(self._values if codes else ()):
+            tops = np.flatnonzero(np.abs(values) == np.repeat(largest[:, column], self._lengths))
+            tops = tops[np.searchsorted(tops, starts)]
+            is_rough = np.minimum.reduceat(values, starts) >= 0
+            for each in codes:
+                has_label = each == np.repeat(each[tops], self._lengths)
+                part, count = (np.add.reduceat(x, starts) for x in (has_label * values, has_label))
+                found |= levels_of(part, sums[:, column], is_rough, count / self._lengths) > 0
+        return found
 
     def _counts_above(self, rows: np.ndarray) -> np.ndarray:
         """Of the values in each table, by table, row and column."""

@@ -1,6 +1,6 @@
 """Finding the rows that sum or average the others."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,13 @@ from truefit.tables.totals.evidence import (
     STRONG,
     Evidence,
     label_chance,
-    weigh_means,
+    weigh_statistics,
     weigh_sums,
 )
-from truefit.tables.totals.excerpt import Excerpt, is_near, is_subtotal_like
+from truefit.tables.totals.excerpt import Excerpt, is_near
+from truefit.tables.totals.subtotals import find_subtotals
 
 CLOSING_ROWS = 8  # among which totals, means and the like may stand
-_MOST_SUBTOTALS = 100
 
 
 class Totals(NamedTuple):
@@ -28,6 +28,8 @@ class Totals(NamedTuple):
     is_certain: bool
     is_lone: bool = False  # only one column shows it, and others look ordinary
     are_last: bool = False
+    labels: Sequence[tuple[int, str | None]] = ()  # that mark such rows, each with its column
+    are_partial: bool = False  # the sums show further subtotals, but not which rows they are
 
     @classmethod
     def of(
@@ -42,7 +44,13 @@ def find_totals(table: Excerpt) -> list[Totals]:
     end = table.end
     last = _closing_rows(table, end)
     end = last.entries[0] if last and last.is_certain else end
-    return list(filter(None, [_subtotals(table, end), _opening_row(table, end), last]))
+    first = _opening_row(table, end)
+    start = int(bool(first and first.is_certain))
+    inner = _inner_rows(table, start, end)
+    ends = [each for each in (first, last) if each]
+    if not inner or any(set(inner.entries) <= set(each.entries) for each in ends):
+        return ends
+    return [inner, *(each for each in ends if each.stated not in inner.entries)]
 
 
 @np.errstate(all="ignore")
@@ -50,7 +58,7 @@ def may_open_with_totals(head: Excerpt) -> bool:
     """From the first rows alone, whether it is worth adding up all the others."""
     end = head.end
     return _stands_out(head, slice(0, 1), slice(1, end)) or bool(
-        _subtotals(head, end) or _opening_row(head, end)
+        _inner_rows(head, 0, end) or _opening_row(head, end)
     )
 
 
@@ -79,23 +87,31 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
     )
     largest, is_blank = table.sizes[:first].max(axis=0), table.counts[first:end, None] == 0
     best, cut, found = None, end, end
-    for weigh, is_candidate in (
-        (weigh_sums, may_be_sum(stated, sums, largest)),
-        (weigh_means, may_be_mean(stated, sums / counts, largest, is_blank)),
+    candidates = []
+    for entry, stop in first + np.argwhere(np.tril(may_be_sum(stated, sums, largest)))[::-1]:
+        candidates.append((weigh_sums(table, entry, slice(0, stop)), entry, stop))
+    stops = np.tril(may_be_mean(stated, sums / counts, largest, is_blank)).sum(axis=0)
+    is_most = may_be_most(table.sizes[first:end], largest)
+    if (
+        is_most.any()
+        and (table.sizes == table.sizes[first:][is_most.argmax()]).sum(axis=0).max() < 4
     ):
-        for entry, stop in (first + np.argwhere(np.tril(is_candidate))[::-1]).tolist():
-            evidence = weigh(table, entry, slice(0, stop))
-            # Rows between the terms and their summary need an explanation, so they must earn it.
-            evidence = evidence._replace(chance=evidence.chance * 10.0 ** (entry - stop))
-            if evidence.chance < (best.chance if best else DOUBTFUL):
-                best, cut, found = evidence, stop, entry
+        stops[: np.flatnonzero(is_most)[-1] + 1] = 1
+    for stop in first + np.flatnonzero(stops)[::-1]:
+        evidence, entries = weigh_statistics(table, stop, end)
+        candidates += [(evidence, entry, stop) for entry in entries[:1]]
+    for evidence, entry, stop in candidates:
+        # Rows between the terms and their summary need an explanation, so they must earn it.
+        evidence = evidence._replace(chance=evidence.chance * 10.0 ** (entry - stop))
+        if evidence.chance < (best.chance if best else DOUBTFUL):
+            best, cut, found = evidence, int(stop), int(entry)
     if best is None:
         return None
-    terms = slice(0, cut)
+    explained = {found, *weigh_statistics(table, cut, end)[1]}
     are_explained = all(
-        entry == found
-        or weigh_means(table, entry, terms).is_exact
-        or weigh_sums(table, entry, terms).chance < DOUBTFUL
+        entry in explained
+        or not table.counts[entry].any()
+        or weigh_sums(table, entry, slice(0, cut)).chance < DOUBTFUL
         for entry in range(cut, end)
     )
     if not are_explained and best.chance >= STRONG:
@@ -111,44 +127,28 @@ def _closing_rows(table: Excerpt, end: int) -> Totals | None:
 
 
 def _opening_row(table: Excerpt, end: int) -> Totals | None:
-    """A total above all its terms, or a subtotal above the first group's."""
-    for entry in range(min(2, end - 3)):
-        stated, below = table.values[entry], slice(entry + 1, end)
-        sums = table.values[below].cumsum(axis=0)
-        largest = np.maximum.accumulate(table.sizes[below])
-        if entry == 0 and may_be_sum(stated, sums[-1], largest[-1]):
-            evidence = weigh_sums(table, 0, below)
-            if evidence.chance < DOUBTFUL:
-                return Totals.of(evidence, [0], 0, evidence.is_certain)
-        if is_subtotal_like(stated, sums, largest).any():
-            is_sum = is_near(stated, sums) & (table.sizes[entry] > largest)
-            count = 1 + np.where(is_sum, np.abs(sums / stated - 1), 1).sum(axis=1).argmin()
-            evidence = weigh_sums(table, entry, slice(entry + 1, entry + 1 + count))
-            if evidence.is_exact and evidence.chance * count < STRONG:
-                return Totals.of(evidence, [entry], entry)
-    return None
-
-
-def _subtotals(table: Excerpt, end: int) -> Totals | None:
-    """Rows that each sum a group above them. A small group's may be missed, so none is certain."""
-    found = list(_each_subtotal(table, end))
-    if not found or found[0][0] >= end - CLOSING_ROWS and len(found) == 1:
+    """A total above all its terms."""
+    below = slice(1, end)
+    if end < 4 or not may_be_sum(
+        table.values[0], table.values[below].sum(axis=0), table.sizes[below].max(axis=0)
+    ):
         return None
-    return Totals.of(found[0][1], [entry for entry, _ in found], found[0][0])
+    evidence = weigh_sums(table, 0, below)
+    return Totals.of(evidence, [0], 0, evidence.is_certain) if evidence.chance < DOUBTFUL else None
 
 
-def _each_subtotal(table: Excerpt, end: int) -> Iterator[tuple[int, Evidence]]:
-    start, bound = 0, STRONG
-    for _ in range(_MOST_SUBTOTALS):
-        for entry in table.running_totals(start)[:CLOSING_ROWS]:
-            evidence = weigh_sums(table, entry, slice(start, entry))
-            # Any row might have matched, and after one subtotal others are expected.
-            if entry < end and evidence.is_exact and evidence.chance * (entry - start) < bound:
-                yield entry, evidence
-                start, bound = entry + 1, 1
-                break
-        else:
-            return
+def _inner_rows(table: Excerpt, start: int, end: int) -> Totals | None:
+    """Only a total of all the rest is certain. Rows that sum groups may be wanted as a level."""
+    is_whole = end - start == len(table.lines)
+    found = find_subtotals(table if is_whole else table.take(np.arange(start, end)))
+    if not found:
+        return None
+    entries = sorted(start + int(entry) for each in found for entry in each.entries)
+    evidence, are_partial = found[0].evidence, found[-1].levels > 1
+    is_certain = len(entries) == 1 and evidence.is_certain and found[0].is_grand
+    return Totals.of(evidence, entries, entries[0], is_certain)._replace(
+        labels=[each.label for each in found if each.label], are_partial=are_partial
+    )
 
 
 def may_be_sum(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.ndarray:
@@ -157,8 +157,16 @@ def may_be_sum(stated: np.ndarray, sums: np.ndarray, largest: np.ndarray) -> np.
     return is_common | (is_near(stated, sums, 0.5) & (np.abs(stated) > largest)).any(axis=-1)
 
 
+def may_be_most(closing: np.ndarray, most_above: np.ndarray) -> np.ndarray:
+    """By closing row, whether it repeats the greatest values above it."""
+    above = np.concatenate([most_above[..., None, :], closing[..., :-1, :]], axis=-2)
+    return (closing == np.maximum.accumulate(above, axis=-2)).all(axis=-1)
+
+
 def may_be_mean(
     stated: np.ndarray, means: np.ndarray, largest: np.ndarray, is_blank: np.ndarray
 ) -> np.ndarray:
-    """Along the last axis."""
-    return (is_blank | (np.abs(stated - means) < 0.02 * largest)).all(axis=-1)
+    """Along the last axis. It must be so to its own last digit."""
+    allowed = np.where(stated % 1 != 0, 0.051, np.where(stated % 10 != 0, 0.51, np.inf))
+    allowed = np.minimum(allowed + 1e-12 * largest, 0.02 * largest)
+    return (is_blank | (np.abs(stated - means) < allowed)).all(axis=-1)
