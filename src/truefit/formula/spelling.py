@@ -51,24 +51,16 @@ def are_same_text(first: pl.Series | str, second: pl.Series | str) -> np.ndarray
     text, wanted = first.alias(""), tidy(second)
     if not len(text):
         return np.zeros(0, bool)
-    if text.dtype != pl.String:  # categories, of which each is tidied once
+    if text.dtype != pl.String:  # categories
         rows, slots = first_rows(text.to_physical().to_numpy())
         is_same = np.zeros(slots[rows].max() + 1, bool)
         is_same[slots[rows]] = _tidied(text.gather(rows)) == wanted
         return is_same.take(slots)
-    same = text == wanted
-    if wanted.isascii() and not _may_respell(text, wanted, same):
-        return np.asarray(same)
-    distinct = text.unique()
-    return np.asarray(text.is_in(distinct.filter(_tidied(distinct) == wanted).implode()))
-
-
-def _may_respell(text: pl.Series, wanted: str, same: pl.Series) -> bool:
-    """Other spellings of ASCII are longer, and start with all of it or with padding."""
-    if not (text.str.len_bytes() > len(wanted)).any():
-        return False
-    is_odd = (text < "!").any() or (text >= "\u00a0").any()
-    return is_odd or text.str.starts_with(wanted).sum() > same.sum()
+    # Other spellings of ASCII are longer, so only longer text need be tidied, and each once.
+    is_longer = text.str.len_bytes() > (len(wanted) if wanted.isascii() else 0)
+    same, others = text == wanted, text.filter(is_longer).unique()
+    others = others.filter((_tidied(others) == wanted) & (others != wanted))
+    return np.asarray(same | text.is_in(others.implode()) if len(others) else same)
 
 
 def _tidied(text: pl.Series) -> pl.Series:
