@@ -1,6 +1,7 @@
 """Which of many tables, laid end to end, are worth a search for totals.
 
-The tests are those by which the search chooses the rows to weigh, made for all tables at once.
+The rows that the search would weigh are found for all tables at once. Chance makes many of them,
+so a table is worth a search only if their sums are close, or a label at one end is odd.
 """
 
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from truefit.tables.totals.excerpt import VERY_NEAR, is_subtotal_like, levels_of
+from truefit.tables.totals.evidence import rounding, unit_of
+from truefit.tables.totals.excerpt import VERY_NEAR, is_near, is_subtotal_like, levels_of
 from truefit.tables.totals.search import CLOSING_ROWS, may_be_mean, may_be_most, may_be_sum
 from truefit.tables.totals.subtotals import BLOCK_ROWS
 
@@ -19,13 +21,30 @@ def may_hold_totals(
 ) -> np.ndarray:
     """By table. `numbers` is by column and row, and table i has rows bounds[i] to bounds[i + 1]."""
     tables = _Tables(numbers, bounds)
-    found = tables.may_close_with_totals() | tables.may_open_with_total()
+    codes = [each.cast(pl.String).hash().to_numpy() for each in labels if _are_words(each)]
+    (may_close, closes), (may_open, opens) = tables.closing_totals(), tables.opening_total()
+    found = closes | opens
+    is_unlabelled = np.any([each.is_null().to_numpy() for each in labels], axis=0)
+    for table in np.flatnonzero((may_close | may_open) & ~found):
+        rows = slice(*bounds[table : table + 2])
+        is_blank = is_unlabelled[rows][0] or is_unlabelled[rows][-CLOSING_ROWS:].any()
+        found[table] = is_blank or any(_has_odd_end(each[rows].tolist()) for each in codes)
     for subtotal in None, 0, 1:
         found[tables.with_subtotals(subtotal)] = True
     # A far larger table above would leave no digits in the running sums of this one.
     largest = tables.largest(tables.starts, tables.stops)
     is_swamped = (largest > 0) & (np.maximum.accumulate(largest) > 1e6 * largest)
-    return found | is_swamped.any(axis=1) | tables.may_hold_sets(largest, labels)
+    return found | is_swamped.any(axis=1) | tables.may_hold_sets(largest, codes)
+
+
+def _are_words(labels: pl.Series) -> bool:
+    return labels.has_nulls() or not labels.dtype.is_float()
+
+
+def _has_odd_end(labels: list[int]) -> bool:
+    """Whether labels repeat, but for the first or one of the last."""
+    ends = labels[0], *labels[-CLOSING_ROWS:]
+    return 2 * len(set(labels)) <= len(labels) + 2 and 1 in map(labels.count, ends)
 
 
 class _Tables:
@@ -37,6 +56,24 @@ class _Tables:
         self._sums, self._sizes = np.zeros((2, len(numbers), bounds[-1] + 1))
         np.cumsum(self._values, axis=1, out=self._sums[:, 1:])
         np.abs(self._values, out=self._sizes[:, :-1])
+        self._unit = unit_of(self._values.T[:: bounds[-1] // 100 + 1])
+        self._has_blanks = np.logical_or.reduceat(self._is_blank, self.starts, axis=1).T
+
+    def _are_close(
+        self, stated: np.ndarray, sums: np.ndarray, tables: np.ndarray, largest: np.ndarray | None
+    ) -> np.ndarray:
+        """By row. Given the `largest` terms, it is enough to come near or to exceed the sums."""
+        sizes, gaps = np.abs(stated), np.abs(stated - sums)
+        allowed = rounding(self._unit, self._lengths[tables, None], sizes) + 1e-7 * sizes
+        agrees = (gaps <= allowed) & (sizes > 0)
+        is_telling = agrees & (sizes > 30 * self._unit)
+        if largest is not None:
+            agrees |= gaps < sizes * np.where(self._has_blanks[tables], 0.3, 0.01)
+            exceeds = is_near(stated, sums, 0.5) & (1.05 * sizes > np.abs(sums))
+            agrees |= exceeds & (exceeds | (sizes == 0)).all(axis=1, keepdims=True)
+            is_telling |= agrees & (sizes > 3 * largest)
+        count = agrees.sum(axis=1)
+        return is_telling.any(axis=1) | (count > 2) | (2 * count > (sizes > 0).sum(axis=1))
 
     def _sum(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         return self._sums.T[stops] - self._sums.T[starts]
@@ -47,11 +84,15 @@ class _Tables:
         largest = np.maximum.reduceat(self._sizes, edges, axis=1).T[::2]
         return largest * (stops > starts)[:, None]
 
-    def may_open_with_total(self) -> np.ndarray:
-        below = self.starts + 1, self.stops
-        return may_be_sum(self._values.T[self.starts], self._sum(*below), self.largest(*below))
+    def opening_total(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the first row is roughly the sum of the rest, and whether it is closely."""
+        below, stated = (self.starts + 1, self.stops), self._values.T[self.starts]
+        sums, largest = self._sum(*below), self.largest(*below)
+        is_rough = may_be_sum(stated, sums, largest)
+        return is_rough, is_rough & self._are_close(stated, sums, np.arange(len(sums)), largest)
 
-    def may_close_with_totals(self) -> np.ndarray:
+    def closing_totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise of the last rows, among which means and maxima count as close."""
         firsts = np.maximum(self.stops - CLOSING_ROWS, self.starts + 2)
         rows = firsts[:, None] + np.arange(CLOSING_ROWS)
         exists, rows = rows < self.stops[:, None], np.minimum(rows, self.stops[:, None] - 1)
@@ -61,19 +102,25 @@ class _Tables:
         stated, is_blank = self._values.T[rows[:, entry]], self._is_blank.T[rows[:, entry]]
         is_mean = may_be_mean(stated, (sums / counts)[:, stop], largest, is_blank)
         is_most = (may_be_most(self._sizes.T[rows], largest[:, 0]) & exists).any(axis=1)
-        is_summary = may_be_sum(stated, sums[:, stop], largest) | is_mean
-        return is_most | (is_summary & exists[:, entry]).any(axis=1)
+        is_close = is_most | (is_mean & exists[:, entry]).any(axis=1)
+        is_rough = may_be_sum(stated, sums[:, stop], largest) & exists[:, entry]
+        tables, pairs = np.nonzero(is_rough)
+        own = stated[tables, pairs], sums[tables, stop[pairs]], tables, largest[tables, 0]
+        is_close[tables[self._are_close(*own)]] = True
+        return is_rough.any(axis=1), is_close
 
-    def may_hold_sets(self, largest: np.ndarray, labels: Sequence[pl.Series]) -> np.ndarray:
+    def _hold_shares(self, parts: np.ndarray, sums: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        rest = np.where(levels > 0, (sums - parts) / levels, np.inf)
+        return self._are_close(parts, rest, np.arange(len(sums)), None)
+
+    def may_hold_sets(self, largest: np.ndarray, codes: Sequence[np.ndarray]) -> np.ndarray:
         """Whether the largest row, a block at one end or a label holds a share of the sum."""
         sums, starts, stops = self._sum(self.starts, self.stops), self.starts, self.stops
-        found: np.ndarray = levels_of(largest, np.abs(sums)).sum(axis=1) > 0
+        found = self._hold_shares(largest, np.abs(sums), levels_of(largest, np.abs(sums)))
         for size in range(2, BLOCK_ROWS + 1):
             own = np.where(3 * size <= self._lengths, size, 0)
             for part in self._sum(starts, starts + own), self._sum(stops - own, stops):
-                found |= (levels_of(part, sums) == 1).any(axis=1)
-        labels = [each for each in labels if each.has_nulls() or not each.dtype.is_float()]
-        codes = [each.cast(pl.String).hash().to_numpy() for each in labels]
+                found |= self._hold_shares(part, sums, levels_of(part, sums) == 1)
         for column, values in enumerate(self._values if codes else ()):
             tops = np.flatnonzero(np.abs(values) == np.repeat(largest[:, column], self._lengths))
             tops = tops[np.searchsorted(tops, starts)]
@@ -81,7 +128,9 @@ class _Tables:
             for each in codes:
                 has_label = each == np.repeat(each[tops], self._lengths)
                 part, count = (np.add.reduceat(x, starts) for x in (has_label * values, has_label))
-                found |= levels_of(part, sums[:, column], is_rough, count / self._lengths) > 0
+                levels = levels_of(part, sums[:, column], is_rough, count / self._lengths)
+                is_exact = is_near(part, (sums[:, column] - part) / levels, 1e-3)
+                found |= (levels > 0) & (count > 1) & (is_rough | is_exact)
         return found
 
     def _counts_above(self, rows: np.ndarray) -> np.ndarray:
@@ -112,4 +161,6 @@ class _Tables:
         # Complex numbers are ordered by their real parts first, so each table starts afresh.
         steps = self.largest(np.maximum(starts, np.append(0, stops)[:-1]), stops)
         largest = np.maximum.accumulate(tables[:, None] + 1j * steps).imag
-        return tables[is_subtotal_like(stated, self._sum(starts, stops), largest)]
+        sums = self._sum(starts, stops)
+        is_like = is_subtotal_like(stated, sums, largest)
+        return tables[is_like & self._are_close(stated, sums, tables, None)]
