@@ -21,6 +21,7 @@ from truefit.tables.text.joined import join
 from truefit.tables.text.table import CHUNK_BYTES, HEAD_BYTES, TextTable
 
 _SMALL_BYTES = CHUNK_BYTES // 2
+_LEAST_BYTES = 2**12  # that a file counts for, as the tests take room for each
 Opener = Callable[[InputFile], Table]
 
 
@@ -85,7 +86,7 @@ class Continuation(Table):
 
     def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:
         wanted, frames = list(names), list[pl.DataFrame]()
-        for part in self._parts(wanted, (), 2 * HEAD_BYTES):
+        for part in self._parts(wanted, (), (), 2 * HEAD_BYTES):
             frame = part.frame if isinstance(part, Batch) else pl.DataFrame(part.heads(wanted))
             frames.append(frame.cast({pl.Categorical: pl.String}))
             if sum(map(len, frames)) >= SAMPLE_ROWS:
@@ -93,7 +94,8 @@ class Continuation(Table):
         return stack_samples(*frames).to_dict()
 
     def batches(self, columns: Sequence[str], labels: Collection[str] = ()) -> Iterator[Batch]:
-        for part in self._parts(columns, labels, CHUNK_BYTES):
+        summed = self._model.summed() if self._checked is None else []
+        for part in self._parts(columns, labels, summed, CHUNK_BYTES):
             yield from [part] if isinstance(part, Batch) else part.batches(columns, labels)
         self._refuse_doubts([name for name in self._unchecked(columns) if name not in labels])
         self._checked = {*(self._checked or ()), *columns}
@@ -104,23 +106,30 @@ class Continuation(Table):
         return [name for name in columns if name not in (self._checked or ())]
 
     def _parts(
-        self, columns: Sequence[str], labels: Collection[str], size: int
+        self, columns: Sequence[str], labels: Collection[str], summed: Sequence[str], size: int
     ) -> Iterator[Batch | Table]:
-        """In order, batches from about `size` bytes of files, and the files that stand alone."""
-        ends = accumulate(file.size for file in self._files)
+        """In order, batches from about `size` bytes of files, and the files that stand alone.
+
+        Totals are looked for in the columns that are `summed`, if any.
+        """
+        ends = accumulate(max(file.size, _LEAST_BYTES) for file in self._files)
         for (is_alone, _), files in groupby(
             self._files, lambda file: (file in self._alone, next(ends) // size)
         ):
             if is_alone:
                 yield from map(self._table_of, files)
             else:
-                yield from self._together(list(files), columns, labels)
+                yield from self._together(list(files), columns, labels, summed)
 
     def _together(
-        self, files: Sequence[InputFile], columns: Sequence[str], labels: Collection[str]
+        self,
+        files: Sequence[InputFile],
+        columns: Sequence[str],
+        labels: Collection[str],
+        summed: Sequence[str],
     ) -> Iterator[Batch | Table]:
         model, wanted = self._model, dict.fromkeys(columns)
-        if summed := model.summed() if self._checked is None else []:
+        if summed:
             wanted |= dict.fromkeys([*summed, *list(model.kinds)[: len(model.label_positions)]])
         if joined := join(model, files, self._heading_size, list(wanted), labels):
             differs = have_other_rows(joined, summed) if summed else np.zeros(len(files), bool)
@@ -132,8 +141,8 @@ class Continuation(Table):
                 else:
                     yield joined.batch(list(numbers), columns, labels)
         elif half := len(files) // 2:  # until the file at fault is alone
-            yield from self._together(files[:half], columns, labels)
-            yield from self._together(files[half:], columns, labels)
+            yield from self._together(files[:half], columns, labels, summed)
+            yield from self._together(files[half:], columns, labels, summed)
         else:
             yield self._table_of(files[0])
 

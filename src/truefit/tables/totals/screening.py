@@ -44,7 +44,7 @@ def _are_words(labels: pl.Series) -> bool:
 def _has_odd_end(labels: list[int]) -> bool:
     """Whether labels repeat, but for the first or one of the last."""
     ends = labels[0], *labels[-CLOSING_ROWS:]
-    return 2 * len(set(labels)) <= len(labels) + 2 and 1 in map(labels.count, ends)
+    return 2 * len(set(labels)) <= len(labels) + 1 and 1 in map(labels.count, ends)
 
 
 class _Tables:
@@ -98,16 +98,17 @@ class _Tables:
         exists, rows = rows < self.stops[:, None], np.minimum(rows, self.stops[:, None] - 1)
         sums, counts = self._sum(self.starts[:, None], rows), self._counts_above(rows)
         largest = self.largest(self.starts, rows[:, 0])[:, None]
-        entry, stop = np.tril_indices(CLOSING_ROWS)
-        stated, is_blank = self._values.T[rows[:, entry]], self._is_blank.T[rows[:, entry]]
-        is_mean = may_be_mean(stated, (sums / counts)[:, stop], largest, is_blank)
         is_most = (may_be_most(self._sizes.T[rows], largest[:, 0]) & exists).any(axis=1)
-        is_close = is_most | (is_mean & exists[:, entry]).any(axis=1)
-        is_rough = may_be_sum(stated, sums[:, stop], largest) & exists[:, entry]
-        tables, pairs = np.nonzero(is_rough)
-        own = stated[tables, pairs], sums[tables, stop[pairs]], tables, largest[tables, 0]
+        # By table, by the row that may be a summary, and by the row above which its terms end.
+        is_pair = exists[..., None] & np.tri(CLOSING_ROWS, dtype=bool)
+        stated, is_blank = self._values.T[rows][:, :, None], self._is_blank.T[rows][:, :, None]
+        is_mean = may_be_mean(stated, (sums / counts)[:, None], largest[:, None], is_blank)
+        is_close = is_most | (is_mean & is_pair).any(axis=(1, 2))
+        is_rough = may_be_sum(stated, sums[:, None], largest[:, None]) & is_pair
+        tables, entries, stops = np.nonzero(is_rough)
+        own = stated[tables, entries, 0], sums[tables, stops], tables, largest[tables, 0]
         is_close[tables[self._are_close(*own)]] = True
-        return is_rough.any(axis=1), is_close
+        return is_rough.any(axis=(1, 2)), is_close
 
     def _hold_shares(self, parts: np.ndarray, sums: np.ndarray, levels: np.ndarray) -> np.ndarray:
         rest = np.where(levels > 0, (sums - parts) / levels, np.inf)
