@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from truefit.api.fitting import fit_source
-from truefit.api.keywords import explains_keywords
 from truefit.api.options import RidgeChoice, read_arrays, read_options
 from truefit.backends.selection import backend_for
 from truefit.base.arguments import check_flag
 from truefit.base.errors import DataError, Error
+from truefit.model.keywords import explains_keywords
 from truefit.model.options import Collinear, Options
 from truefit.model.penalties import Ridge
 from truefit.model.solution import Solution

@@ -15,6 +15,7 @@ from truefit.inference.f_tests import FTest
 from truefit.inference.fitted import FittedModel, read_only
 from truefit.inference.intervals import IntervalKind, intervals
 from truefit.model.design import Design
+from truefit.model.keywords import explains_keywords
 from truefit.model.solution import Solution
 from truefit.views import slips
 from truefit.views.plot_kinds import PlotKind
@@ -146,6 +147,7 @@ class Fit:
         """The F test that every slope is zero. Needs `has_inference`."""
         return self.record.f
 
+    @explains_keywords
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals for `params`, from the t distribution.
 
@@ -165,6 +167,7 @@ class Fit:
         """
         return self.record.conf_int(level)
 
+    @explains_keywords
     def table(self, level: float = 0.95) -> "pl.DataFrame":
         """The coefficients and their tests, as a Polars frame.
 

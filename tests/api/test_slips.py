@@ -6,6 +6,7 @@ from typing import get_args
 import pytest
 
 import truefit
+from truefit.inference import kinds
 from truefit.solvers.registry import BY_NAME, SolverName
 
 X, Y = [1, 2, 3, 4], [2, 4, 7, 9]
@@ -53,3 +54,18 @@ def test_an_editor_is_offered_every_solver():
 
 def test_the_version_is_the_installed_one():
     assert truefit.__version__ == version("truefit")
+
+
+def test_an_editor_is_offered_every_kind_of_errors():
+    assert get_args(kinds.Cov) == tuple(kinds.BY_NAME)
+
+
+def test_alpha_for_an_interval():
+    with pytest.raises(truefit.Error, match="level=0.95"):
+        truefit.fit(X, Y).conf_int(alpha=0.05)
+
+
+@pytest.mark.parametrize("data", [{"x": X, "y": Y}, "table.csv"])
+def test_the_data_before_the_formula(data):
+    with pytest.raises(truefit.FormulaError, match="formula comes first"):
+        truefit.lm(data, "y ~ x")

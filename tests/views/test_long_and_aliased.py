@@ -41,7 +41,7 @@ def test_so_does_the_plot(long):
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert labels == [*fit.names[500:], "factor(g)"] and labels[-2] == "a:b"
     assert np.array_equal(points(figure, "estimates")[:, 0], fit.params[500:])
-    assert np.array_equal(points(figure, "folded")[:, 0], np.sort(fit.params[1:500]))
+    assert np.array_equal(points(figure, "collapsed")[:, 0], np.sort(fit.params[1:500]))
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "cp1251", "ascii"])

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from truefit.api.fitting import fit_source
-from truefit.api.keywords import explains_keywords
-from truefit.api.options import RidgeChoice, read_arrays, read_options, read_roles
+from truefit.api.options import RidgeChoice, check_order, read_arrays, read_options, read_roles
 from truefit.backends.selection import backend_for
 from truefit.base.forks import fork_safe
 from truefit.inference.kinds import Cov
+from truefit.model.keywords import explains_keywords
 from truefit.model.options import Collinear
 from truefit.result import Fit
 from truefit.solvers.registry import SolverChoice
@@ -217,6 +217,7 @@ def lm(
     options = read_options(
         solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
     )
+    check_order(formula, data)
     roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster)
     reading: dict[str, Any] = {
         "separator": separator,

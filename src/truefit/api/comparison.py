@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from numba.core import event
 
 from truefit.api.fitting import fit_source
-from truefit.api.keywords import explains_keywords
 from truefit.api.options import RidgeChoice, read_arrays, read_options, read_roles
 from truefit.base.arguments import check_choice
 from truefit.base.errors import DivergenceError, Error, listed
 from truefit.base.forks import fork_safe
 from truefit.model.descent_settings import SHORTHANDS, GradientDescent
 from truefit.model.iterative_settings import Iterative
+from truefit.model.keywords import explains_keywords
 from truefit.model.source import Source
 from truefit.result import Fit
 from truefit.solvers.descent.traces import Trace, trace_of_divergence

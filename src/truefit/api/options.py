@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from truefit.base.arguments import check_choice, check_flag, real_number
-from truefit.base.errors import DataError, Error
+from truefit.base.errors import DataError, Error, FormulaError
 from truefit.inference.kinds import Cov, errors_named
 from truefit.model.options import Collinear, Options, Solver
 from truefit.model.penalties import NO_PENALTY, CrossValidatedRidge, Penalty, Ridge
@@ -64,6 +64,12 @@ def read_arrays(
     if isinstance(X, str):
         raise DataError("X is text. For a formula, use truefit.lm(formula, data).")
     return Arrays(X, y, bool(intercept), weights, frequencies, cluster)
+
+
+def check_order(formula: Any, data: Any) -> None:
+    is_formula = formula is None or isinstance(formula, str) and ("~" in formula or "～" in formula)
+    if not is_formula and isinstance(data, str) and "~" in data[1:]:
+        raise FormulaError("The formula comes first, as in lm('y ~ x', data).")
 
 
 def read_roles(*, weights: Any = None, frequencies: Any = None, cluster: Any = None) -> "Roles":

@@ -7,11 +7,9 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from truefit.base.rows import Rows
 from truefit.inference.fitted import FittedModel
-from truefit.model import penalties
 from truefit.model.source import Source
 from truefit.result import Fit
-from truefit.solvers.descent.objective import Objective
-from truefit.solvers.descent.optimum import optima
+from truefit.solvers.given import solutions_at
 
 _MOST_BYTES = 1 << 30  # of rows to gather for it, which it then copies
 
@@ -36,10 +34,7 @@ def fit_by_scikit_learn(source: Source, ridge: float) -> tuple[Fit, float]:
     params = np.r_[[model.intercept_] * design.intercept, model.coef_].astype(float)
     if not np.isfinite(params).all():
         raise ValueError("Its coefficients are not finite.")
-    (optimum,) = optima(source, penalties.Ridge(ridge))
-    objective = Objective(optimum.moments, design.intercept, ridge, standardise=False)
-    why = "scikit-learn gives no standard errors or tests. Use solver='direct' for them."
-    solution = optimum.solution("scikit-learn", objective, objective.position(params), why)
+    (solution,) = solutions_at(source, "scikit-learn", params[None], ridge)
     return Fit(FittedModel(design, solution, None, source.dropped)), seconds
 
 

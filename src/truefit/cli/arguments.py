@@ -92,7 +92,7 @@ GROUPS = {
     "solver": {
         "solver": _Option(
             "NAME",
-            "auto (the default), direct, iterative, bgd, sgd or minibatch.",
+            "auto (the default), direct, dual, iterative, bgd, sgd or minibatch.",
             {"default": "auto"},
         ),
         "scheduler": _Option("ADDRESS", "Have this Dask scheduler's workers read the files."),

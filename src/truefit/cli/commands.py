@@ -123,22 +123,22 @@ def _needs_path(asked: Namespace) -> bool:
 
 
 def _solver(asked: Namespace) -> Any:
-    name, settings, keep_path = asked.solver, given(asked, "descent"), _needs_path(asked)
-    if name == "iterative" and list(settings) == ["tol"]:
-        return truefit.Iterative(**settings)
-    if name in ("auto", "direct", "dual", "iterative") and settings:
-        raise truefit.Error(
-            f"{flag(next(iter(settings)))} is for gradient descent: "
-            "add --solver bgd, sgd or minibatch."
-        )
-    if name not in ("bgd", "sgd", "minibatch"):
-        return name
-    if "batch_size" in settings and name != "minibatch":
-        raise truefit.Error("--batch-size is for --solver minibatch.")
     from dataclasses import replace
 
     from truefit.model.descent_settings import SHORTHANDS
 
+    name, settings, keep_path = asked.solver, given(asked, "descent"), _needs_path(asked)
+    if name == "iterative" and list(settings) == ["tol"]:
+        return truefit.Iterative(**settings)
+    if name not in SHORTHANDS and settings:
+        raise truefit.Error(
+            f"{flag(next(iter(settings)))} is for gradient descent: "
+            "add --solver bgd, sgd or minibatch."
+        )
+    if name not in SHORTHANDS:
+        return name
+    if "batch_size" in settings and name != "minibatch":
+        raise truefit.Error("--batch-size is for --solver minibatch.")
     return replace(SHORTHANDS[name], keep_path=keep_path, **settings)
 
 

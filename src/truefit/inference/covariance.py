@@ -17,7 +17,7 @@ from truefit.inference.leverage import Leverage
 from truefit.inference.meat import Meat
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import QuadraticForm, SparseBasis
-from truefit.inference.statistics import residual_df, residual_variance
+from truefit.inference.statistics import residual_variance
 from truefit.model.combination import Combinations, plain_product
 from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
@@ -70,7 +70,7 @@ class Covariance:
 
     @property
     def df_resid(self) -> int:
-        return residual_df(self.solution)
+        return self.solution.df_resid
 
     @property
     def variance(self) -> float:

@@ -68,14 +68,14 @@ class FittedModel:
 
     @property
     def has_inference(self) -> bool:
-        return self.solution.without_inference is None
+        return self.solution.why_no_inference is None
 
     @cached_property
     def covariance(self) -> "Covariance":
         from truefit.inference.covariance import Covariance  # which a plain fit never needs
 
         if not self.has_inference or self.solution.factor is None:
-            raise NoInferenceError(self.solution.without_inference)
+            raise NoInferenceError(self.solution.why_no_inference)
         return Covariance(self.solution, self.solution.factor, self.meat)
 
     @property
@@ -115,7 +115,7 @@ class FittedModel:
 
     @property
     def df_resid(self) -> Any:
-        return statistics.residual_df(self.solution)
+        return self.solution.df_resid
 
     @property
     def sigma(self) -> float:

@@ -12,7 +12,7 @@ from truefit.base.rows import Rows
 from truefit.inference.coordinates import whitening
 from truefit.inference.selection import take_rows
 from truefit.inference.sparse_basis import SparseBasis
-from truefit.inference.statistics import residual_df, residual_noise
+from truefit.inference.statistics import residual_noise
 from truefit.model.combination import Combinations, plain_product
 from truefit.model.solution import Solution
 from truefit.moments.factor import Factor
@@ -89,7 +89,7 @@ class RowMetrics:
     def __init__(self, solution: Solution, *, minds_squares: bool = False) -> None:
         assert solution.factor is not None
         self.factor, self.sums = solution.factor, solution.sums
-        self.rank, self.df = len(self.factor.kept), residual_df(solution)
+        self.rank, self.df = len(self.factor.kept), solution.df_resid
         self.needs_squares = minds_squares and self.df > 1 and not self.sums.is_perfect
         self._solution, self.line = solution, solution.line
         self.leverage = Leverage(self.factor)

@@ -29,29 +29,29 @@ class ScoreSums(Protocol):
     def matrix(self) -> np.ndarray: ...
 
 
-Sums = TypeVar("Sums", bound=ScoreSums)
+OwnSums = TypeVar("OwnSums", bound=ScoreSums)
 
 
-class Sandwich(ABC, Generic[Sums]):
+class Sandwich(ABC, Generic[OwnSums]):
     """A kind of errors, as a way to sum the rows' scores. It is named in `kinds`.
 
     `sum`, `merge` and `close` may run in other processes.
     """
 
     @abstractmethod
-    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> Sums:
+    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> OwnSums:
         """Of neighbouring blocks, in order, which may be known to be all that there are."""
 
     @abstractmethod
-    def merge(self, scores: Scores, first: Sums, second: Sums) -> Sums:
+    def merge(self, scores: Scores, first: OwnSums, second: OwnSums) -> OwnSums:
         """Of two neighbouring runs of rows."""
 
-    def close(self, scores: Scores, sums: Sums) -> Sums:
+    def close(self, scores: Scores, sums: OwnSums) -> OwnSums:
         """Complete the matrix, as soon as all the rows are in and wherever that is."""
         return sums
 
     @abstractmethod
-    def meat(self, scores: Scores, sums: Sums, source: Source, response: int | None) -> Meat:
+    def meat(self, scores: Scores, sums: OwnSums, source: Source, response: int | None) -> Meat:
         """From the closed sums. `response` picks one of several in the source."""
 
     def has_lost_digits(self, matrix: np.ndarray, metrics: RowMetrics) -> bool:
@@ -76,19 +76,19 @@ class Sandwich(ABC, Generic[Sums]):
         return meats
 
 
-class _Counted(NamedTuple, Generic[Sums]):
+class _Counted(NamedTuple, Generic[OwnSums]):
     nobs: int
-    sums: Sums
+    sums: OwnSums
     is_closed: bool
 
 
 @dataclass(frozen=True)
-class _Pass(Generic[Sums]):
-    kind: Sandwich[Sums]
+class _Pass(Generic[OwnSums]):
+    kind: Sandwich[OwnSums]
     scores: Scores
     response: int | None
 
-    def over(self, source: Source, blocks: Iterable[Rows] | None) -> Sums:
+    def over(self, source: Source, blocks: Iterable[Rows] | None) -> OwnSums:
         """The closed sums of `blocks`, or failing those of the source's partitions."""
         if blocks is None:
             nobs, sums, is_closed = source.partitions().fold(self._of_block, self._merged)
@@ -100,10 +100,10 @@ class _Pass(Generic[Sums]):
             refuse_change(f"it had {fitted:,} observations, and {nobs:,}")
         return sums if is_closed else self.kind.close(self.scores, sums)
 
-    def _of_block(self, rows: Rows) -> _Counted[Sums]:
+    def _of_block(self, rows: Rows) -> _Counted[OwnSums]:
         return self._of_blocks([rows], are_all=False)
 
-    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Counted[Sums]:
+    def _of_blocks(self, blocks: Iterable[Rows], *, are_all: bool) -> _Counted[OwnSums]:
         counts = []
 
         def observed() -> Iterator[Rows]:
@@ -115,14 +115,14 @@ class _Pass(Generic[Sums]):
         sums = self.kind.sum(self.scores, observed(), are_all=are_all)
         return self._counted(sum(counts), sums)
 
-    def _merged(self, first: _Counted[Sums], second: _Counted[Sums]) -> _Counted[Sums]:
+    def _merged(self, first: _Counted[OwnSums], second: _Counted[OwnSums]) -> _Counted[OwnSums]:
         nobs = first.nobs + second.nobs
         for one, other in (first, second), (second, first):
             if one.is_closed or not other.nobs:
                 return one._replace(nobs=nobs)
         return self._counted(nobs, self.kind.merge(self.scores, first.sums, second.sums))
 
-    def _counted(self, nobs: int, sums: Sums) -> _Counted[Sums]:
+    def _counted(self, nobs: int, sums: OwnSums) -> _Counted[OwnSums]:
         if nobs == self.scores.metrics.sums.nobs:
             return _Counted(nobs, self.kind.close(self.scores, sums), True)
         return _Counted(nobs, sums, False)

@@ -1,7 +1,6 @@
 """Figures for the whole model, by R's conventions."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,12 +8,6 @@ from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.moments.factor import Factor
 
 _FEW_COLUMNS = 400  # past this, Lanczos steps find one eigenvalue far sooner than LAPACK finds all
-
-
-def residual_df(solution: Solution) -> Any:
-    """An int; under ridge a float, from the effective parameters; None if they are not known."""
-    count = solution.df_model
-    return None if count is None else max(solution.sums.nobs - count, 0)
 
 
 def residual_variance(sums: Sums, df_resid: float | None) -> float:

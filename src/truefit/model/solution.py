@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from truefit.model.combination import Combinations, Line
+from truefit.model.descent_settings import SHORTHANDS
 from truefit.moments import Moments
-from truefit.moments.factor import Factor
+from truefit.moments.factor import Factor, residual_df
 from truefit.moments.precision import Route
 
 
@@ -81,7 +82,7 @@ class Solution:
     error: float = math.nan  # of the slopes; see `Fit.digits`
     route: Route | None = None  # how the moments were made precise enough
     is_precise: bool = True  # False where the moments were too coarse for the promised digits
-    # Why there are no standard errors or tests, or None if there are.
+    # Why there are no standard errors or tests. There are none without a factor in any case.
     without_inference: str | None = None
     # From iterative solvers only.
     converged: bool = True
@@ -91,6 +92,24 @@ class Solution:
     null_space: NullSpace | None = None
     notes: tuple[str, ...] = ()  # for the summary: what the data leave undetermined
     warnings: tuple[Warning, ...] = ()  # to give if this solution is the one returned
+
+    @property
+    def df_resid(self) -> Any:
+        """An int; under ridge a float, from the effective parameters; None if they are unknown."""
+        return None if self.df_model is None else residual_df(self.sums.nobs, self.df_model)
+
+    @property
+    def steps(self) -> Literal["epochs", "iterations"] | None:
+        """What `history` counts, if the solver took any steps."""
+        if self.solver in SHORTHANDS:
+            return "epochs"
+        return "iterations" if len(self.history) or not self.converged else None
+
+    @property
+    def why_no_inference(self) -> str | None:
+        if self.factor or self.without_inference:
+            return self.without_inference
+        return f"The {self.solver} solver has no standard errors or tests."
 
     def distance_to(self, line: Line) -> float:
         """The error of another line's slopes, taking this direct solution as the truth."""

@@ -11,6 +11,11 @@ from truefit.kernels.cholesky import ColumnNorms
 from truefit.moments.state import EXACT_EPSILON, Moments
 
 
+def residual_df(nobs: int, df_model: float) -> float:
+    """The residual degrees of freedom, for every fit and solver."""
+    return max(nobs - df_model, 0)
+
+
 @dataclass(slots=True)
 class Factor:
     """T with T·G·Tᵀ = I, where G is the moments' (penalised) matrix on the kept columns."""
@@ -92,7 +97,7 @@ class Factor:
 
     @property
     def df_resid(self) -> float:
-        return max(self.moments.nobs - self.df_model, 0)
+        return residual_df(self.moments.nobs, self.df_model)
 
     def measure(self, target: int, coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         """Half the penalised gradient for every column, and the residual sum of squares."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from truefit.inference.fitted import FittedModel
 from truefit.solvers.descent.traces import Trace
-from truefit.views.folding import table_rows
+from truefit.views.collapsing import table_rows
 from truefit.views.summary import title
 from truefit.views.text import Summary, compose, counted, number
 

@@ -34,7 +34,7 @@ _SYNONYMS = {
     "residuals(data)": "resid",
     "predict(data)": "fittedvalues fitted_values fitted",
     "predict_interval(data)": "get_prediction",
-    "diagnostics(data)": "get_influence hatvalues leverage cooks_distance",
+    "diagnostics(data)": "get_influence influence hatvalues leverage cooks_distance",
 }
 _OURS = {theirs: ours for ours, names in _SYNONYMS.items() for theirs in names.split()}
 _KEYWORDS = {

@@ -5,7 +5,7 @@ import textwrap
 
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.inference.fitted import FittedModel
-from truefit.views.folding import table_rows
+from truefit.views.collapsing import table_rows
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
 _MOST_ROWS, _SAMPLE_ROWS = 200, 30
@@ -81,13 +81,14 @@ def _solver_statistics(model: FittedModel) -> dict[str, str]:
     if solution.factor:
         digits = f"{math.floor(model.digits)} correct digits or more"
         return {"Condition": f"{number(model.condition, 3)}, leaving {digits}"}
-    if solution.solver == "dual":
-        return {}
-    steps = f"{len(solution.history):,}, {'converged' if solution.converged else 'not converged'}"
-    if solution.solver != "iterative":
-        return {"Epochs": steps}
-    digits = "not known" if math.isnan(model.digits) else f"about {math.floor(model.digits)}"
-    return {"Iterations": steps, "Correct digits": digits}
+    figures = {}
+    if solution.steps:
+        outcome = "converged" if solution.converged else "not converged"
+        figures[solution.steps.capitalize()] = f"{len(solution.history):,}, {outcome}"
+    if solution.steps != "epochs":
+        digits = "not known" if math.isnan(model.digits) else f"about {math.floor(model.digits)}"
+        figures["Correct digits"] = digits
+    return figures
 
 
 def notes(model: FittedModel) -> list[str]:
@@ -114,7 +115,7 @@ def notes(model: FittedModel) -> list[str]:
         found.append("The response does not vary, so R-squared is undefined.")
     if model.digits < 10 and model.solution.factor:
         found.append("The columns are so nearly collinear that fewer than ten digits are certain.")
-    why_not = model.solution.without_inference
+    why_not = model.solution.why_no_inference
     return found + ([why_not] if why_not else _inference_notes(model))
 
 

@@ -18,9 +18,9 @@ from truefit.base.rows import Rows
 from truefit.model.combination import Combinations
 from truefit.moments.scaling import Scaling
 from truefit.solvers.iterative import curvature
-from truefit.solvers.iterative.block import Block
 from truefit.solvers.iterative.conjugate import Curvature, Goal, minimise
 from truefit.solvers.iterative.quadratic import Quadratic
+from truefit.solvers.iterative.scaled_block import ScaledBlock
 
 _MOST_COLUMNS, _MOST_COEFFICIENTS = 128, 1 << 24
 _WORK = 3e8  # entries to read for sparse columns that are suspected of aliasing
@@ -213,7 +213,7 @@ def _orthonormalise(basis: Basis, quadratic: Quadratic) -> bool:
     return is_settled
 
 
-def _triangle(combinations: Combinations, intercept: bool, block: Block) -> np.ndarray:
+def _triangle(combinations: Combinations, intercept: bool, block: ScaledBlock) -> np.ndarray:
     """R of the weighted columns [1, combinations]. Without an intercept its first row is apart."""
     values, roots = combinations.of(block.rows), np.sqrt(block.weights)
     upper = np.eye(1 + len(values), 1) * np.eye(1, 1 + len(values)) * (not intercept)
@@ -230,7 +230,7 @@ def _merged(upper: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return scipy.linalg.qr(stacked, mode="r", check_finite=False)[0][: len(upper)]
 
 
-def _values(combinations: Combinations, block: Block) -> np.ndarray:
+def _values(combinations: Combinations, block: ScaledBlock) -> np.ndarray:
     if not combinations.matrix.size:
         return np.zeros((0, block.rows.count))
     values = combinations.of(block.rows)
@@ -238,9 +238,9 @@ def _values(combinations: Combinations, block: Block) -> np.ndarray:
     return values
 
 
-def _replacing(slots: np.ndarray, combinations: Combinations, block: Block) -> Block:
+def _replacing(slots: np.ndarray, combinations: Combinations, block: ScaledBlock) -> ScaledBlock:
     return block.replacing(slots, _values(combinations, block))
 
 
-def _without(slots: np.ndarray, combinations: Combinations, block: Block) -> Block:
+def _without(slots: np.ndarray, combinations: Combinations, block: ScaledBlock) -> ScaledBlock:
     return block.without(slots, _values(combinations, block))

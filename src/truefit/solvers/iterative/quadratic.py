@@ -18,8 +18,8 @@ from truefit.model.combination import Line
 from truefit.model.solution import Sums
 from truefit.model.source import Ability, Source
 from truefit.moments.scaling import Scaling
-from truefit.solvers.iterative.block import Block, Layout, Product
 from truefit.solvers.iterative.descriptives import Descriptives, describe
+from truefit.solvers.iterative.scaled_block import Layout, Product, ScaledBlock
 
 
 class Quadratic:
@@ -70,7 +70,7 @@ class Quadratic:
         """Learn the blocks' means and spreads. Returns each slot's sum of squares."""
         self.blocks, width = blocks, len(self.counts)
         self.work = blocks.fold(operator.attrgetter("work"), operator.add)
-        sums, squares = blocks.fold(Block.column_sums, operator.add)
+        sums, squares = blocks.fold(ScaledBlock.column_sums, operator.add)
         self.weight = float(sums[width])
         means = sums / self.weight * self.intercept
         centred = np.maximum(squares - means * sums, 0)
@@ -152,8 +152,8 @@ def _describe(which: int, rows: Rows) -> Descriptives:
     return describe(_one_response(which, rows))
 
 
-def _block(layout: Layout, which: int, rows: Rows) -> Block:
-    return Block(layout, _one_response(which, rows))
+def _block(layout: Layout, which: int, rows: Rows) -> ScaledBlock:
+    return ScaledBlock(layout, _one_response(which, rows))
 
 
 def _layout(found: Descriptives, scaling: Scaling, keep_empty: bool) -> Layout:

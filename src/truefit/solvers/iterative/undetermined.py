@@ -9,9 +9,9 @@ from truefit.model.collinearity import describe_relations, name_columns, too_few
 from truefit.model.combination import Combinations
 from truefit.model.design import Design
 from truefit.model.solution import NullSpace, Solution
-from truefit.solvers.iterative.block import Block
 from truefit.solvers.iterative.elimination import Basis, Relation, combinations_of
 from truefit.solvers.iterative.quadratic import Quadratic
+from truefit.solvers.iterative.scaled_block import ScaledBlock
 
 _MARGIN = 30  # by which a term must exceed its error in order to count
 _MOST_CONSTANTS = 128  # to test new rows against singly
@@ -131,7 +131,7 @@ def _larger(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.maximum(first, second)
 
 
-def _largest_values(combinations: Combinations, block: Block) -> np.ndarray:
+def _largest_values(combinations: Combinations, block: ScaledBlock) -> np.ndarray:
     largest = np.zeros(len(combinations.matrix[0]))
     for start in range(0, block.rows.count, _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)

@@ -210,7 +210,7 @@ class TextTable(GridTable):
         if self._is_short and self._kept:
             yield self._kept
             return
-        # Each batch's summary is checked, at a cost that only many rows to a column can repay.
+        # Each batch's moments are checked, at a cost that only many rows to a column can repay.
         count = min(64 * self.layout.width**2 // CHUNK_CELLS, _MOST_JOINED_CHUNKS)
         lines, last = self._section or self._lines, self._last_line
         with progress(f"Reading {self.name}", self.file.size) as update:

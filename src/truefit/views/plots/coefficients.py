@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
 
 from truefit.inference.fitted import FittedModel
-from truefit.views.folding import long_terms
+from truefit.views.collapsing import long_terms
 from truefit.views.plots.canvas import (
     BLUE,
     INK,
@@ -25,8 +25,8 @@ _WIDEST_LINEAR = 1000  # ratio of the largest estimate to the smallest
 
 def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     model, count = subject.model, len(subject.models)
-    shown, folded, title = _choose(model)
-    height = len(shown) + len(folded)
+    shown, collapsed, title = _choose(model)
+    height = len(shown) + len(collapsed)
     picture = Picture(width, 1.3 + 0.4 * (count > 1) + height * (0.19 + 0.07 * count))
     axes, rows = picture.panel(), np.arange(len(shown))
     axes.axvline(0, color=MUTED, linewidth=1)
@@ -48,18 +48,22 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
             across = "estimate and 95% interval"
         values = axes.secondary_yaxis("right")
         words = [_in_words(value) for value in model.params[shown]]
-        values.set_ticks(range(height), words + [f"{len(own):,} slopes" for own in folded.values()])
+        values.set_ticks(
+            range(height), words + [f"{len(own):,} slopes" for own in collapsed.values()]
+        )
         values.tick_params(length=0, colors=MUTED, labelsize=9)
         values.spines[:].set_visible(False)
-    for row, positions in enumerate(folded.values(), len(shown)):
-        _draw_folded(axes, subject, row, positions)
-    ends = [np.fmax.reduce(np.abs(model.slopes[positions])) for positions in folded.values()]
+    for row, positions in enumerate(collapsed.values(), len(shown)):
+        _draw_collapsed(axes, subject, row, positions)
+    ends = [np.fmax.reduce(np.abs(model.slopes[positions])) for positions in collapsed.values()]
     # An estimate that is tiny by chance says nothing of its units, and its error does.
     errors = model.se[shown] if model.has_inference else 0.0
     if _spread_out(axes, np.r_[np.fmax(np.abs(model.params[shown]), errors), ends]):
         across += " (log scale)"
     names = model.names
-    labels = [shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *folded]]
+    labels = [
+        shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *collapsed]
+    ]
     axes.set_yticks(range(height), labels, color=INK)
     axes.set_ylim(height - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -69,27 +73,31 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
 
 
 def _choose(model: FittedModel) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
-    """Positions in `params`, those in `slopes` of each term that is folded into one row, and the
+    """Positions in `params`, those in `slopes` of each term that is collapsed into one row, and the
     title. The intercept is left out, because it would dwarf the rest."""
     if not len(model.slopes):
         return np.arange(1), {}, "Intercept"
-    folded = {term: np.array(own) for term, own in long_terms(model.design, _MOST_SHOWN, 1).items()}
-    if len(folded) >= _MOST_SHOWN or [len(own) for own in folded.values()] == [len(model.slopes)]:
-        folded = {}  # which would leave no room, or no other term to make room for
+    collapsed = {
+        term: np.array(own) for term, own in long_terms(model.design, _MOST_SHOWN, 1).items()
+    }
+    if len(collapsed) >= _MOST_SHOWN or [len(own) for own in collapsed.values()] == [
+        len(model.slopes)
+    ]:
+        collapsed = {}  # which would leave no room, or no other term to make room for
     is_shown = np.ones(len(model.slopes), bool)
-    for positions in folded.values():
+    for positions in collapsed.values():
         is_shown[positions] = False
-    slopes, most = np.flatnonzero(is_shown) + model.design.intercept, _MOST_SHOWN - len(folded)
+    slopes, most = np.flatnonzero(is_shown) + model.design.intercept, _MOST_SHOWN - len(collapsed)
     if len(slopes) <= most:
-        return slopes, folded, "Slopes"
+        return slopes, collapsed, "Slopes"
     has_t = model.has_inference and np.isfinite(model.t).any()
     sizes = np.abs(model.t if has_t else model.params)[slopes]
     largest = np.sort(slopes[np.argsort(-sizes, kind="stable")[:most]])
     title = f"{most} of {len(slopes):,} slopes, largest by {'|t|' if has_t else 'size'}"
-    return largest, folded, title
+    return largest, collapsed, title
 
 
-def _draw_folded(axes: Axes, subject: Subject, row: int, positions: np.ndarray) -> None:
+def _draw_collapsed(axes: Axes, subject: Subject, row: int, positions: np.ndarray) -> None:
     """A tick for each slope, or for evenly spaced ranks of very many."""
     for position, model in enumerate(subject.models.values()):
         slopes = model.slopes[positions]
@@ -98,7 +106,7 @@ def _draw_folded(axes: Axes, subject: Subject, row: int, positions: np.ndarray) 
             slopes = np.quantile(slopes, np.linspace(0, 1, _MOST_TICKS), method="nearest")
         heights = np.full(len(slopes), row + _dodge(position, len(subject.models)))
         colour, size = line_style(position)["color"], 9 / len(subject.models)
-        axes.plot(slopes, heights, "|", color=colour, ms=size, alpha=0.45, gid="folded")
+        axes.plot(slopes, heights, "|", color=colour, ms=size, alpha=0.45, gid="collapsed")
 
 
 def _dodge(position: int, count: int) -> float:

@@ -59,7 +59,7 @@ class ResidualAnalysis:
         (trend,) = solve_moments(self._variance.centred(), intercept=True, drop=True)
         sums = trend.sums
         r2 = statistics.share_of_total(sums.explained, sums)
-        if trend.aliased or not statistics.residual_df(trend) or not r2 >= 0:
+        if trend.aliased or not trend.df_resid or not r2 >= 0:
             return None
         change = math.sqrt(sums.in_user_units(sums.explained) / sums.nobs)
         p = float(special.chdtrc(1, sums.nobs * r2))

@@ -48,9 +48,8 @@ def _other_rows(analysis: ResidualAnalysis) -> Iterator[Finding]:
 
 def _convergence(model: FittedModel) -> Iterator[Finding]:
     if not model.solution.converged:
-        solver, steps = ("Descent", "epochs")
-        if model.solution.solver == "iterative":
-            solver, steps = "The iterative solver", "iterations"
+        steps = model.solution.steps
+        solver = "Descent" if steps == "epochs" else f"The {model.solution.solver} solver"
         advice = f"Allow more {steps}, or use the direct solver."
         yield Finding(True, "Not converged", f"{solver} stopped short of the least loss. {advice}")
 

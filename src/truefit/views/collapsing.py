@@ -1,4 +1,4 @@
-"""Which terms to fold, so that a long category cannot crowd the others out of a table or plot."""
+"""Which terms to collapse, so that a long category cannot crowd others out of a table or plot."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from truefit.model.design import Design
 
-_NEVER_FOLDED = 4  # columns
-_FOLDED_ROWS = 3  # that a table shows of a folded term
+_NEVER_COLLAPSED = 4  # columns
+_COLLAPSED_ROWS = 3  # that a table shows of a collapsed term
 
 
 def table_rows(design: Design, most: int, sample: int) -> list[tuple[int | None, str]]:
     """Each row's position in `params` and its name, or None and a remark on those left out.
 
-    Past `most` rows, long terms are folded. If that is not enough, only a `sample` is shown.
+    Past `most` rows, long terms are collapsed. If that is not enough, only a `sample` is shown.
     """
     first, remarks = int(design.intercept), {}
     is_shown = np.ones(first + len(design.predictors), bool)
-    for term, positions in long_terms(design, most - first, _FOLDED_ROWS + 1).items():
-        hidden = np.add(positions[_FOLDED_ROWS:], first)
+    for term, positions in long_terms(design, most - first, _COLLAPSED_ROWS + 1).items():
+        hidden = np.add(positions[_COLLAPSED_ROWS:], first)
         is_shown[hidden], remarks[hidden[0] - 1] = False, f"... {len(hidden):,} more of {term}"
     shown = np.flatnonzero(is_shown)
     if len(shown) + len(remarks) > most:
@@ -32,14 +32,14 @@ def table_rows(design: Design, most: int, sample: int) -> list[tuple[int | None,
     return rows
 
 
-def long_terms(design: Design, most: int, folded_rows: int) -> dict[str, Sequence[int]]:
+def long_terms(design: Design, most: int, collapsed_rows: int) -> dict[str, Sequence[int]]:
     """The longest terms, with their positions among the predictors: as many as it takes for
-    `most` rows to hold the model, if a folded term takes `folded_rows`."""
+    `most` rows to hold the model, if a collapsed term takes `collapsed_rows`."""
     excess, found = len(design.predictors) - most, {}
     if excess > 0 and design.formula is not None:
         for term, positions in sorted(design.terms.items(), key=lambda each: -len(each[1])):
-            if excess <= 0 or len(positions) <= _NEVER_FOLDED:
+            if excess <= 0 or len(positions) <= _NEVER_COLLAPSED:
                 break
             found[term] = positions
-            excess -= len(positions) - folded_rows
+            excess -= len(positions) - collapsed_rows
     return found

@@ -39,7 +39,7 @@ class Product(NamedTuple):
         )
 
 
-class Block:
+class ScaledBlock:
     """Z is the predictors, scaled and shifted. Nothing here is changed once it is built."""
 
     def __init__(self, layout: Layout, rows: Rows) -> None:
@@ -58,13 +58,13 @@ class Block:
         self.response = self._scaled(rows.responses[0], layout.scaling[[0, -1]])
         self.targets = [self.response]
 
-    def without(self, slots: np.ndarray, targets: np.ndarray) -> "Block":
+    def without(self, slots: np.ndarray, targets: np.ndarray) -> "ScaledBlock":
         """With zeros in these slots, which include every dense one, and with further targets."""
         block = self.replacing(slots, targets[:0])
         block.targets = [self.response, *targets]
         return block
 
-    def replacing(self, slots: np.ndarray, columns: np.ndarray) -> "Block":
+    def replacing(self, slots: np.ndarray, columns: np.ndarray) -> "ScaledBlock":
         """With the rows of `columns` in the first of these slots, and zeros in the others."""
         block, count = copy.copy(self), len(columns)
         dense = [columns.T] if count else []

@@ -56,6 +56,8 @@ def explains_keywords(call: Callable[Arguments, Result]) -> Callable[Arguments, 
 
 
 def _pointer(name: str, known: Collection[str]) -> str:
+    if name == "alpha" and "level" in known:
+        return " Give level, such as level=0.95 for alpha=0.05."
     ours = _SYNONYMS.get(name, name)
     if ours in known:
         return f" Here it is called {ours}."
