@@ -86,7 +86,7 @@ def _solution_record(solution: Solution) -> dict[str, Any]:
         "if_aliased": solution.if_aliased,
         "error_bound": float(solution.error),
         "moments_suffice": bool(solution.is_precise),
-        "without_inference": solution.without_inference,
+        "without_inference": solution.why_no_inference,
         "converged": bool(solution.converged),
         "history": solution.history,
         "path": solution.path,
