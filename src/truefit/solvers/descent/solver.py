@@ -21,7 +21,6 @@ class DescentSolver(Solver):
 
     def solve(self, source: Source, options: Options) -> list[Solution]:
         from truefit.solvers.descent.engine import descend
-        from truefit.solvers.descent.wide.engine import descend_widely
 
         settings, is_wide = self.settings, self._is_wide(source, options)
         if settings.batch_size:
@@ -30,6 +29,8 @@ class DescentSolver(Solver):
             source.require(Ability.BLOCKS, "Descent by single rows")
         if not is_wide:
             return descend(source, settings, options.penalty)
+        from truefit.solvers.descent.wide.engine import descend_widely
+
         ability = Ability.BLOCKS if settings.batch_size else Ability.PARTITIONS
         source.require(ability, "Descent on so many columns")
         return descend_widely(source, settings, options.penalty.strength)
