@@ -39,6 +39,7 @@ def open_table(data: Any, **overrides: Any) -> Table:
         if len(inputs) == 1:
             return open_alone(inputs[0])
         if options.rows:
+            options.are_shared = True
             return StackedTable(list(map(open_alone, inputs)))
         return StackedTable(list(in_runs(with_continuations(inputs, open_alone))))
     if hasattr(type(data), "__dask_graph__"):

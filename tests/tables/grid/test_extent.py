@@ -310,3 +310,21 @@ def test_a_label_that_starts_with_a_hash_is_in_doubt(read, save):
 
 def test_a_commented_row_does_not_hide_a_commented_header(read, save):
     assert read(save("# t x y\n#1 1 20\n2 2 4\n4 4 7\n5 5 9\n"))["y"] == [4, 7, 9]
+
+
+@pytest.mark.parametrize("separator", " ,")
+@pytest.mark.parametrize("count", [5, 3000])
+def test_a_row_that_is_commented_out_is_not_fitted(read, save, small_blocks, separator, count):
+    rows = [f"{n} {n % 7} {n % 5}\n" for n in range(count)]
+    rows[-2:-2] = ["#3 3 70\n", "# a remark\n", "#N/A 1 1\n"]
+    path = save(("t x y\n" + "".join(rows)).replace(" ", separator))
+    expected = [n % 5 for n in range(count)]
+    assert read(path, ["y"])["y"] == [*expected[:-2], 1, *expected[-2:]]
+
+
+def test_several_files_keep_a_doubtful_row_if_rows_is_enough_for_each(read, save):
+    rows = [HEADER, *LARGE, ["World", 7300, 665]]
+    paths = [save(as_text(rows), "a"), save(as_text([HEADER, *LARGE, *LARGE]), "b")]
+    with pytest.raises(DataError, match="as totals do"):
+        read(paths)
+    assert len(read(paths, rows=24)["x"]) == 37

@@ -164,7 +164,7 @@ class Extent(ABC):
         place = self._locate([table.lines[totals.stated]], 0)
         cause = f"The row at {place} adds up or averages others in {listed(columns)}"
         ends_there = totals.are_last and totals.stated == len(table.lines) - 1
-        if self._last_line and self._options.rows and ends_there:
+        if self._options.rows and (ends_there if self._last_line else self._options.are_shared):
             add_note(self.notes, f"{cause}, and was kept.")
             return []
         if totals.are_last:

@@ -158,8 +158,12 @@ class TextTable(GridTable):
         """Every column as text. `rows` are those of its rows that have been split already."""
         positions = list(self.layout.positions.values())
         splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
-        body, _ = self._split_off_blanks(head.from_line(self.layout.first_line))
-        if len(rows) == head.line_count and len(body.text) < _WORTH_POLARS:
+        body, _ = self._split_off_blanks(self.uncommented(head.from_line(self.layout.first_line)))
+        if (
+            len(rows) == head.line_count
+            and len(body.text) < _WORTH_POLARS
+            and b"#" not in head.text
+        ):
             above = body.first_line - head.first_line
             records = splitter.gather(rows[above : above + body.line_count])
         else:
@@ -257,7 +261,7 @@ class TextTable(GridTable):
         """The chunks of data, without the blank rows that may end the file."""
         blanks = None
         for chunk in chunks:
-            chunk = chunk.from_line(self.layout.first_line)
+            chunk = self.uncommented(chunk.from_line(self.layout.first_line))
             if reach_end:
                 chunk = blanks.followed_by(chunk) if blanks else chunk
                 chunk, blanks = self._split_off_blanks(chunk)
