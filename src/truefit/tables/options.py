@@ -27,8 +27,8 @@ class ReadOptions:
     skip: int | Sequence[int] | None = None
     rows: int | None = None
     text: tuple[str, ...] | None = None
-    are_shared = False  # by several files, so that `rows` cannot be the length of each
     strip: tuple[str, ...] | None = None
+    are_shared = False  # by several files, so that `rows` cannot be the length of each
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "ReadOptions":

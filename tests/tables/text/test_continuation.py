@@ -73,7 +73,8 @@ def outcome(paths):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_file_means_what_it_does_alone(save, monkeypatch, way, seed):
     random = np.random.default_rng([seed, *way.encode()])
-    separator, style = random.choice(list(",;\t")), random.choice(STYLES)
+    style = random.choice(STYLES)
+    separator = random.choice(list(",\t" if style == "{:.3f}" else ",;\t"))  # 1.234;5 is in doubt
     paths, odd = [], random.integers(1, 4)
     for number in range(4):
         values = random.normal(random.choice([0, 300]), 90, (random.choice([10, 14, 60]), 3))

@@ -29,7 +29,7 @@ def have_other_rows(joined: JoinedFiles, summed: Sequence[str]) -> np.ndarray:
         positions = np.array([joined.model.layout.positions[name] for name in summed])
         found |= _are_headers(numbers[:, joined.bounds[:-1]].T, positions)
     fields = [joined.records.fields[i] for i in joined.model.label_positions]
-    for file in np.flatnonzero(may_hold_totals(numbers, joined.bounds, fields) & ~found):
+    for file in np.flatnonzero(may_hold_totals(numbers, joined.bounds, fields) & ~found).tolist():
         rows = joined.rows_of(file)
         labels = [field[rows].cast(pl.String) for field in fields]
         excerpt = Excerpt.of(range(rows.start, rows.stop), list(numbers[:, rows]), labels)
@@ -47,7 +47,7 @@ def _have_comments_or_gaps(joined: JoinedFiles) -> np.ndarray:
 def _have_titles(joined: JoinedFiles, is_blank: np.ndarray) -> np.ndarray:
     """Rows with no numbers. In a narrow table one alone, away from the ends, is ordinary."""
     starts, lasts = joined.bounds[:-1], joined.bounds[1:] - 1
-    is_bare = is_blank.all(axis=0)
+    is_bare: np.ndarray = np.logical_and.reduce(is_blank)
     found = is_bare[starts] | is_bare[lasts]
     found |= joined.any(is_bare if len(is_blank) > 2 else is_bare & np.roll(is_bare, 1))
     if len(is_blank) < list(joined.model.kinds.values()).count("number"):
@@ -130,7 +130,7 @@ def _have_other_labels(joined: JoinedFiles, labels: pl.Series, reader: CellReade
     words = spellings(labels).drop_nulls().unique().to_list()
     if not reader.stated.is_verbatim and may_hold_values(words, Notation.of(options)):
         texts = labels.cast(pl.String)
-        for file in np.flatnonzero(joined.any(texts.is_in(list(filter(is_value, words))))):
+        for file in np.flatnonzero(joined.any(texts.is_in(list(filter(is_value, words))))).tolist():
             cells = {"": stripped(texts[joined.rows_of(file)])}
             found[file] = choose_readers(cells, options, None)[""].kind != "text"
     may_lack_note = labels.has_nulls() and options.missing is None and NA_NOTE not in reader.remarks
