@@ -79,6 +79,13 @@ def test_a_group_with_a_withheld_row_does_not_hide_the_later_subtotals(save):
     assert_fits_as_advised(save(as_text(rows)), joined(groups))
 
 
+def test_levels_of_totals_bear_each_other_out(save):
+    (rows,) = members(0, 1, 15)
+    for cut in range(3, 13):
+        sums = total(rows), total(rows[:cut], "North"), total(rows[cut:], "South")
+        assert_fits_as_advised(save(as_text([*sums, *rows])), rows)
+
+
 def test_subtotals_of_a_long_file(save):
     groups = members(2, 200, 100)
     assert_fits_as_advised(save(as_text(closed(groups))), joined(groups))
@@ -86,9 +93,11 @@ def test_subtotals_of_a_long_file(save):
         truefit.lm("y ~ x", save(as_text(closed(members(2, 5000, 2)))))
 
 
-@pytest.mark.parametrize("place", [1, 2, 5, 20])
-def test_a_total_among_its_terms_is_left_out(save, place):
-    (rows,) = members(place, 1, 40)
+@pytest.mark.parametrize(
+    ("place", "count"), [(1, 40), (5, 40), (20, 40), (37, 40), (39, 40), (2, 30_000)]
+)
+def test_a_total_among_its_terms_is_left_out(save, place, count):
+    (rows,) = members(place, 1, count)
     assert_fits(save(as_text([*rows[:place], total(rows), *rows[place:]])), rows)
 
 
@@ -122,6 +131,7 @@ def test_only_the_exact_count_of_rows_keeps_a_doubtful_one(save):
         (["1", "2", "3", "K"] * 8, [n + n % 2 / 100 for n in range(32)]),
         (["1", "2", "3", "K"] * 2, [0, 1, 2, 3, 4, 5, 6, 7]),
         (["1", "2", "3", "K"], [0, 1, 2, 3]),
+        (["1", "2", "3", "K"], [0, 1.01, 2, 3.01]),
         (["1", "2", "3", "K", "5"], [0, 1, 2, 3, 4]),
         (["1", "2", "3", "4+"], [10, 20, 35, 70]),
     ],

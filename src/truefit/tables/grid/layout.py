@@ -253,9 +253,10 @@ def _next_header(
         follows_gap = row.line > before.line + 1 and row.line > before.lines.stop
         if follows_gap and row.line - 1 not in skipped and _starts_table(body, index):
             return row.line
-        is_alone = has_years(row) and sum(map(has_years, body[max(index - 3, 0) : index + 4])) == 1
-        if is_alone and (follows_gap or _is_title(before) or len(years) > 2):
-            return row.line
+        if years and (follows_gap or _is_title(before) or len(years) > 2) and has_years(row):
+            near = body[max(index - 3, 0) : index + 4]
+            if sum(map(has_years, near)) == 1:
+                return row.line
         if follows_gap or not (before.cells[-1] or any(before.cells[1:])):
             words = {cell for cell in row.cells if not is_missing(cell)}
             if len(words) > 1 and row.cells[0] == headings[0] and is_words(Row(0, row.cells[:1])):

@@ -84,7 +84,9 @@ def weigh_groups(table: Excerpt, is_total: np.ndarray, groups: np.ndarray, level
     share, rarity = largest / size, np.minimum(largest / own_largest / levels, 1) ** 2
     chances = width / np.maximum(size, largest / 2) * rarity
     chance = _joint_chance(chances[is_sum], (width / size)[is_sum], share[is_sum], len(size) == 1)
-    columns, count = np.flatnonzero(is_sum.any(axis=0)), int(is_stated.any(axis=0).sum())
+    varies = (table.values != table.values[0]).any(axis=0)
+    columns = np.flatnonzero(is_sum.any(axis=0))
+    count = int(((is_stated & varies) | is_sum).any(axis=0).sum())
     chance *= math.comb(count, len(columns)) * (10 if len(columns) < count else 1)
     return Evidence(chance, columns.tolist(), True, bool(is_sum.sum() == 1 < count))
 
@@ -144,7 +146,7 @@ def _is_trivial(table: Excerpt, entry: int, terms: slice) -> np.ndarray:
     size, largest = table.sizes[entry], table.sizes[terms].max(axis=0)
     total = np.abs(table.values[terms].sum(axis=0))
     is_one_term = (total == 0) | is_near(largest, total, 1e-3)
-    return is_one_term | (bend < 1e-6 * size) | is_near(size, 2 * largest, 0.02)
+    return is_one_term | (bend < 0.01 * size) | is_near(size, 2 * largest, 0.02)
 
 
 def weigh_statistics(table: Excerpt, stop: int, end: int) -> tuple[Evidence, list[int]]:
@@ -164,12 +166,14 @@ def weigh_statistics(table: Excerpt, stop: int, end: int) -> tuple[Evidence, lis
     spread = np.sort(np.abs(singles - mean), axis=0)[known // 2, np.arange(len(mean))]
     variances = variance, variance * (count - 1) / count, variance / count
     unused = [mean, *np.sqrt(variances), variance, count, (low + high) / 2, least, most]
+    terms_unit = unit_of(table.values[terms][:50])  # which the last three of those keep
     chance, entries, columns = 1.0, [], set()
     for entry in range(stop, end):
         stated, is_stated = table.values[entry], table.counts[entry] > 0
         unit = _last_digit(table, entry, terms)
         for index, statistic in enumerate(unused):
-            if is_stated.any() and (np.abs(stated - statistic) <= 0.51 * unit)[is_stated].all():
+            allowed = 0.51 * (unit if index < len(unused) - 3 else np.minimum(unit, terms_unit))
+            if is_stated.any() and (np.abs(stated - statistic) <= allowed)[is_stated].all():
                 tells = is_stated & (unit < spread) & (stated != 0)
                 # A value that some row has already may be a repeat of that row.
                 repeats = singles[:, tells] == stated[tells]

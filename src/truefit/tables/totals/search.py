@@ -27,15 +27,19 @@ class Totals(NamedTuple):
     columns: list[int]  # where it does
     is_certain: bool
     is_lone: bool = False  # only one column shows it, and others look ordinary
+    is_exact: bool = False
     are_last: bool = False
     labels: Sequence[tuple[int, str | None]] = ()  # that mark such rows, each with its column
+    sums_all: bool = False  # one row, which all the others add up to
     are_partial: bool = False  # the sums show further subtotals, but not which rows they are
 
     @classmethod
     def of(
         cls, evidence: Evidence, entries: list[int], stated: int, is_certain: bool = False
     ) -> "Totals":
-        return cls(entries, stated, evidence.columns, is_certain, evidence.is_lone)
+        return cls(
+            entries, stated, evidence.columns, is_certain, evidence.is_lone, evidence.is_exact
+        )
 
 
 @np.errstate(all="ignore")
@@ -48,7 +52,12 @@ def find_totals(table: Excerpt) -> list[Totals]:
     start = int(bool(first and first.is_certain))
     inner = _inner_rows(table, start, end)
     ends = [each for each in (first, last) if each]
-    if not inner or any(set(inner.entries) <= set(each.entries) for each in ends):
+    if not inner:
+        return ends
+    # Rows below a total are among its terms, unless it sums those above without them.
+    if inner.sums_all and 0 < inner.stated < end - 1 and not (last and last.is_exact):
+        return [inner, *(each for each in ends if each.is_certain)]
+    if any(set(inner.entries) <= set(each.entries) for each in ends):
         return ends
     return [inner, *(each for each in ends if each.stated not in inner.entries)]
 
@@ -56,7 +65,9 @@ def find_totals(table: Excerpt) -> list[Totals]:
 @np.errstate(all="ignore")
 def may_open_with_totals(head: Excerpt) -> bool:
     """From the first rows alone, whether it is worth adding up all the others."""
-    end = head.end
+    end, sizes = head.end, head.sizes
+    if 2 * (2 * sizes.max(axis=0) > sizes.sum(axis=0)).sum() >= sizes.shape[1]:
+        return True  # as one row outweighs all the others
     return _stands_out(head, slice(0, 1), slice(1, end)) or bool(
         _inner_rows(head, 0, end) or _opening_row(head, end)
     )
@@ -145,9 +156,12 @@ def _inner_rows(table: Excerpt, start: int, end: int) -> Totals | None:
         return None
     entries = sorted(start + int(entry) for each in found for entry in each.entries)
     evidence, are_partial = found[0].evidence, found[-1].levels > 1
-    is_certain = len(entries) == 1 and evidence.is_certain and found[0].is_grand
+    sums_all = len(entries) == 1 and found[0].is_grand
+    is_certain = sums_all and evidence.is_certain
     return Totals.of(evidence, entries, entries[0], is_certain)._replace(
-        labels=[each.label for each in found if each.label], are_partial=are_partial
+        labels=[each.label for each in found if each.label],
+        sums_all=sums_all,
+        are_partial=are_partial,
     )
 
 

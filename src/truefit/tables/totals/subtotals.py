@@ -1,5 +1,6 @@
 """Finding totals anywhere in a table: sets of rows that each sum a group of the others."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.tables.columns.cells import is_value, strip
+from truefit.tables.columns.cells import count_values, is_value, strip
 from truefit.tables.totals.evidence import (
     DOUBTFUL,
     STRONG,
@@ -47,11 +48,12 @@ def find_subtotals(table: Excerpt) -> list[Subtotals]:
         each = _search(part, is_expected)
         if not each and folded > 2:  # the labels of folded rows are lost
             each = _search(part.take(np.arange(folded)), is_expected)
+            each = each._replace(is_grand=False) if each else None
         if not each:
             break
         found.append(each._replace(entries=rest[each.entries]))
         rest = np.delete(rest, each.entries)
-    return found
+    return found if math.prod(each.evidence.chance for each in found) < STRONG else []
 
 
 def _search(table: Excerpt, is_expected: bool) -> Subtotals | None:
@@ -60,7 +62,7 @@ def _search(table: Excerpt, is_expected: bool) -> Subtotals | None:
         _by_size(table), _by_label(table), filter(None, runs), _blocks(table, is_expected)
     ):
         evidence = weigh_groups(table, is_total, groups, levels)
-        if evidence.chance * choices < (DOUBTFUL if is_expected else STRONG):
+        if evidence.chance * choices < (DOUBTFUL if is_expected or levels > 1 else STRONG):
             evidence = evidence._replace(chance=evidence.chance * choices)
             if label := _own_label(table, is_total, ~is_total & (groups >= 0)):
                 is_total = is_total | _with_label(table, *label)  # though its group has gaps
@@ -69,7 +71,7 @@ def _search(table: Excerpt, is_expected: bool) -> Subtotals | None:
     return None
 
 
-def _as_one_group(table: Excerpt, entries: np.ndarray, choices: int, levels: int) -> _Grouping:
+def _as_one_group(table: Excerpt, entries: np.ndarray, choices: float, levels: int) -> _Grouping:
     is_total = np.zeros(len(table.lines), bool)
     is_total[entries] = True
     return _Grouping(is_total, np.zeros(len(is_total), int), choices, levels)
@@ -80,16 +82,19 @@ def _by_size(table: Excerpt) -> Iterator[_Grouping]:
     largest = table.sizes.argmax(axis=0)
     levels = levels_of(table.values[largest].diagonal(), table.values.sum(axis=0))
     for entry, count in dict(zip(largest[levels > 0], levels[levels > 0], strict=True)).items():
-        if table.spans[entry] == 1:
-            yield _as_one_group(table, entry, count, count)
+        if table.spans[entry] == 1:  # Only one row is the largest, so less evidence will do.
+            yield _as_one_group(table, entry, count / 10, int(count))
 
 
 def _by_label(table: Excerpt) -> Iterator[_Grouping]:
     """The rows labelled as a largest one is, in all, or within each label of another column."""
     largest = set(table.sizes.argmax(axis=0).tolist())
     for position, column in enumerate(table.labels):
-        for label in sorted({column[entry] for entry in largest}, key=str):
-            if label and is_value(strip(label)):
+        labels = {column.item(entry) or "" for entry in largest}
+        if count_values(labels)[0] == len(labels):
+            continue
+        for label in sorted(labels):
+            if is_value(strip(label)):
                 continue
             is_total = _with_label(table, position, label)
             if (count := is_total.sum()) < 2:
@@ -113,51 +118,56 @@ def _blocks(table: Excerpt, is_expected: bool) -> Iterator[_Grouping]:
     for order in orders:
         block = order[: count // 3 if is_expected else min(count // 3, BLOCK_ROWS)]
         is_half = levels_of(table.values[block].cumsum(axis=0), sums) == 1
-        for size in (np.flatnonzero(is_half[1:].any(axis=1)) + 2).tolist():
+        for size in (np.nonzero(is_half[1:])[0] + 2).tolist():
             if (table.spans[block[:size]] == 1).all():
-                yield _as_one_group(table, block[:size], 10 * size, 1)
+                yield _as_one_group(table, block[:size], 1 if is_expected else 10 * size, 1)
 
 
 def _runs(table: Excerpt, start: int, leads: bool) -> _Grouping | None:
     """Runs of rows, one after another, that each have their sum next to them."""
     is_total, groups = np.zeros(len(table.lines), bool), np.full(len(table.lines), -1)
     columns, choices = None, 1.0
-    while start < len(groups) - 1:
-        own, terms = slice(start + 1, None), slice(start, -1)
-        if leads:
-            own, terms = slice(start, start + 1), own
-        stated, sums = table.values[own], table.values[terms].cumsum(axis=0)
-        errors = np.abs(stated - sums)
-        near = np.unique(np.nonzero(errors < VERY_NEAR * table.sizes[own])[0])
-        near = near[table.spans[start + (near + 1) * (not leads)] == 1]
-        stated = table.values[start + (near + 1) * (not leads)]
-        if columns is None and len(near):
-            largest = np.maximum.accumulate(table.sizes[terms][: near[-1] + 1])[near]
-            is_like = is_subtotal_like(stated, sums[near], largest)
-            near, stated = near[is_like], stated[is_like]
-        if not len(near):
-            break
-        unit, sizes = unit_of(table.values[:50]), np.abs(stated)
-        allowed = rounding(unit, table.spans[terms].cumsum()[near, None], sizes)
-        agrees = (errors[near] <= allowed) & (sizes > 0 if columns is None else columns)
-        if not agrees.any():
-            break
-        best = agrees.sum(axis=1).argmax()
-        last, columns = int(near[best]), agrees[best] if columns is None else columns
-        if 2 * agrees[best].sum() <= columns.sum():
-            break
-        stop = start + last + 2
+    while start < len(groups) - 1 and (run := _next_run(table, start, leads, columns)):
+        stop, columns = run
         is_total[start if leads else stop - 1], groups[start:stop] = True, start
         # Any row of the run might have been the sum, unless it is as long as the one before.
         if not start or (groups == groups[start - 1]).sum() != stop - start:
-            choices = min(choices * (last + 1), 1e100)
+            choices = min(choices * (stop - start - 1), 1e100)
         start = stop
-    # Most runs are chance ones, whose sums have too few digits to be worth weighing.
-    if columns is None or np.log(
-        table.sizes[is_total][:, columns] / unit[columns] + 1
-    ).sum() < np.log(100 * choices):
+    if columns is None:
         return None
-    return _Grouping(is_total, groups, choices)
+    # Most runs are chance ones, whose sums have too few digits to be worth weighing.
+    digits = np.log10(table.sizes[is_total] / unit_of(table.values[:50]) + 1)[:, columns].sum()
+    return None if digits < np.log10(100 * choices) else _Grouping(is_total, groups, choices)
+
+
+def _next_run(
+    table: Excerpt, start: int, leads: bool, columns: np.ndarray | None
+) -> tuple[int, np.ndarray] | None:
+    """Where it stops, and the columns that add up. Those of the first run hold for the others."""
+    own, terms = slice(start + 1, None), slice(start, -1)
+    if leads:
+        own, terms = slice(start, start + 1), own
+    sums = table.values[terms].cumsum(axis=0)
+    if not (is_near := np.abs(table.values[own] - sums) < VERY_NEAR * table.sizes[own]).any():
+        return None
+    lasts = np.flatnonzero(is_near.any(axis=1))
+    entries = start + (lasts + 1) * (not leads)
+    stated, is_like = table.values[entries], table.spans[entries] == 1
+    if columns is None:
+        largest = np.maximum.accumulate(table.sizes[terms][: lasts[-1] + 1])[lasts]
+        is_like &= is_subtotal_like(stated, sums[lasts], largest)
+    if not is_like.any():
+        return None
+    counts = table.spans[terms].cumsum()[lasts, None]
+    allowed = rounding(unit_of(table.values[:50]), counts, np.abs(stated))
+    agrees = (np.abs(stated - sums[lasts]) <= allowed) & is_like[:, None]
+    agrees &= stated != 0 if columns is None else columns
+    best = agrees.sum(axis=1).argmax()
+    columns = agrees[best] if columns is None else columns
+    return (
+        (start + int(lasts[best]) + 2, columns) if 2 * agrees[best].sum() > columns.sum() else None
+    )
 
 
 def _own_label(
