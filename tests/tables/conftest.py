@@ -34,8 +34,8 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    """Make a few hundred lines as long a file as millions: past the sample, in many blocks."""
+def small_chunks(monkeypatch):
+    """Make a few hundred lines as long a file as millions: past the sample, in many chunks."""
     monkeypatch.setattr(text_file, "HEAD_BYTES", 256)
     monkeypatch.setattr(text_file, "HEAD_LINES", 10)
     monkeypatch.setattr(text_file, "CHUNK_BYTES", 512)

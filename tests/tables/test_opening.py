@@ -60,7 +60,7 @@ def test_files_and_streams_are_known_by_content(read, save, form, tmp_path, monk
         assert not list(scratch.iterdir())
 
 
-def test_passes_over_a_stream_can_overlap(small_blocks):
+def test_passes_over_a_stream_can_overlap(small_chunks):
     table = open_table(io.StringIO("n\n" + "".join(f"{n}\n" for n in range(3000))))
     pairs = list(zip(table.batches(["n"]), table.batches(["n"]), strict=True))
     for batches in zip(*pairs, strict=True):

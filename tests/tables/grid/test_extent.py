@@ -84,7 +84,7 @@ def test_each_file_of_several_has_its_own_lines_and_rows(read, stored):
     assert read(paths, skip=range(2, 5), rows=3)["x"] == [1.5, 2.5, 3.5] * 2
 
 
-def test_lines_keep_their_numbers_in_a_long_file(read, save, small_blocks):
+def test_lines_keep_their_numbers_in_a_long_file(read, save, small_chunks):
     rows = [[line, line % 7] for line in range(302, 900)]
     rows[300] = ['"a remark']
     path = save("preamble\n" * 300 + as_text([["line", "y"], *rows, ["the", "end", "at last"]]))
@@ -176,7 +176,7 @@ def test_rows_of_a_parquet_file(read, tmp_path):
     assert read([path, path], rows=2)["x"] == [0.5, 1.5] * 2
 
 
-def test_an_unnamed_column_that_starts_late_is_kept(read, stored, small_blocks):
+def test_an_unnamed_column_that_starts_late_is_kept(read, stored, small_chunks):
     rows = [[n, "", 1] for n in range(1500)] + [[0, 7, 1]]
     assert read(stored([["a", "", "c"], *rows]))["V2"][-2:] == [None, 7]
 
@@ -314,7 +314,7 @@ def test_a_commented_row_does_not_hide_a_commented_header(read, save):
 
 @pytest.mark.parametrize("separator", " ,")
 @pytest.mark.parametrize("count", [5, 3000])
-def test_a_row_that_is_commented_out_is_not_fitted(read, save, small_blocks, separator, count):
+def test_a_row_that_is_commented_out_is_not_fitted(read, save, small_chunks, separator, count):
     rows = [f"{n} {n % 7} {n % 5}\n" for n in range(count)]
     rows[-2:-2] = ["#3 3 70\n", "# a remark\n", "#N/A 1 1\n"]
     path = save(("t x y\n" + "".join(rows)).replace(" ", separator))

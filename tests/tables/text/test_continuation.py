@@ -69,7 +69,7 @@ def outcome(paths):
     return rows, fit.nobs, set(table.notes)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("way", WAYS)
 def test_a_file_means_what_it_does_alone(save, monkeypatch, way, seed):
     random = np.random.default_rng([seed, *way.encode()])
@@ -84,7 +84,9 @@ def test_a_file_means_what_it_does_alone(save, monkeypatch, way, seed):
     together = outcome(paths)
     monkeypatch.setattr(opening, "with_continuations", lambda files, alone: map(alone, files))
     alone = outcome(paths)
-    assert together == alone or "to one unit" in together and "to one unit" in alone
+    # A conflict between files may be reported from either side.
+    is_conflict = any(cause in together and cause in alone for cause in ("one unit", "ambiguous"))
+    assert together == alone or is_conflict
 
 
 @pytest.mark.parametrize(("separator", "end"), [(",", "\n"), (";", "\r\n"), ("\t", "\n")])
@@ -112,6 +114,7 @@ def test_ordinary_files_are_not_opened_one_by_one(save, monkeypatch, separator, 
         ["13/01/2024", "01/02/2024", "01/13/2024"],
         ["1.234", "1.567", "2,5"],
         ["2.5", "920", "1.060"],
+        ["1.234", "1.567", "1,500"],
     ],
 )
 def test_a_later_file_can_put_an_earlier_one_in_doubt(save, cells):

@@ -1,4 +1,4 @@
-"""Files longer than their sample, read in many blocks."""
+"""Files longer than their sample, read in many chunks."""
 
 import bz2
 import csv
@@ -20,7 +20,7 @@ from truefit.tables.text import table as text_file
 from truefit.tables.text.lines import Chunk
 from truefit.tables.text.records import RecordSplitter
 
-pytestmark = pytest.mark.usefixtures("small_blocks")
+pytestmark = pytest.mark.usefixtures("small_chunks")
 
 
 def with_late(rows, separator=","):
@@ -242,7 +242,7 @@ def test_rows_keep_their_lines_between_blank_ones(save):
             assert locate(row).startswith(f"line {line:.0f} ")
 
 
-def test_a_wide_table_has_several_blocks_in_a_batch(save, read, small_blocks, monkeypatch):
+def test_a_wide_table_has_several_blocks_in_a_batch(save, read, small_chunks, monkeypatch):
     monkeypatch.setattr(text_file, "CHUNK_CELLS", 128)  # so three columns are many
     x = [str(row) for row in range(600)]
     x[300], x[301] = "-", "1 000"  # which make one block come as text

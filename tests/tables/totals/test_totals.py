@@ -84,7 +84,7 @@ def test_totals_beside_a_rate_and_under_years(save):
     assert_fits(save("year,x,y,rate\n" + "".join(rows) + last), x, y)
 
 
-def test_totals_in_each_file_and_across_blocks(save, small_blocks):
+def test_totals_in_each_file_and_across_blocks(save, small_chunks):
     x, y = columns(900)
     paths = []
     for number, (a, b) in enumerate(zip(*(np.split(v, [8, 500]) for v in (x, y)), strict=True)):

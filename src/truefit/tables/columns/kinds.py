@@ -261,7 +261,7 @@ def _settle_decimal(
         elif "." in text and not re.search(",[0-9]{3}", text):
             reader.decimal, reader.is_guessed, reader.may_reach_thousands = ".", True, True
         else:
-            reader.may_reach_thousands = numerals.are_hundreds(text)
+            reader.may_reach_thousands = "," not in text and numerals.are_hundreds(text)
     for mark, decimal, note in _MARK_NOTES:
         if reader.decimal == decimal != reader.stated.decimal and mark in text:
             reader.remarks[note] = None
