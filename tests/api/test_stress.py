@@ -118,6 +118,7 @@ import gc, sys
 def run(count):
     for _ in range(count):
         truefit.fit(X[:20, :2], y[:20])
+    sys._clear_type_cache()  # which keeps a bounded number of attributes' names
     gc.collect()
     return sys.getallocatedblocks(), int(open("/proc/self/statm").read().split()[1])
 before, after = run(2000), run(20_000)

@@ -53,8 +53,5 @@ def measure_sparse(rows: Rows, weight_exponent: int) -> tuple[Scaling, np.ndarra
 
 def column_roundings(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """The machine epsilon of each of [1, columns], or 0 for integers."""
-    roundings = [0.0]
-    for array in arrays:
-        rounding = _EPSILONS.get(array.dtype.char, 0.0)
-        roundings += [rounding] * (array.shape[1] if array.ndim == 2 else 1)
-    return np.array(roundings)
+    roundings = np.array([0.0, *(_EPSILONS.get(array.dtype.char, 0.0) for array in arrays)])
+    return roundings.repeat([1, *(array.shape[1] if array.ndim == 2 else 1 for array in arrays)])

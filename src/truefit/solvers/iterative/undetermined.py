@@ -56,9 +56,10 @@ def report(
         if quadratic.descriptives.rows < (parameters := len(design.predictors) + design.intercept):
             _note(solution, too_few_rows(solution.sums.nobs, None, parameters, is_shortest))
         return
-    varying = quadratic.columns[quadratic.inverse_diagonal > 0]
-    constants = np.setdiff1d(np.arange(1, len(design.predictors) + 1), varying)
-    constants = constants[:0] if quadratic.ridge else constants  # for which 0 is the solution
+    # Under a ridge, a constant column's slope of 0 is the one solution.
+    is_constant = np.full(len(design.predictors) + 1, not quadratic.ridge)
+    is_constant[0] = is_constant[quadratic.columns[quadratic.inverse_diagonal > 0]] = False
+    constants = np.flatnonzero(is_constant)
     causes = {each.column - 1: _others(each, quadratic, basis) for each in basis.relations}
     causes |= dict.fromkeys((constants - 1).tolist(), [])
     null = _null_relation(quadratic, basis)
