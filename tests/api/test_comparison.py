@@ -70,7 +70,7 @@ def test_mistakes(options, message):
         compare(X, Y, **options)
 
 
-def test_solvers_that_need_no_summary():
+def test_solvers_that_need_no_moments():
     random = np.random.default_rng(0)
     wide, y = random.normal(size=(8, 12)), random.normal(size=8)
     comparison = compare(wide, y, ["dual", "iterative", truefit.Iterative(0.1)], ridge=2.0)

@@ -30,7 +30,7 @@ FORMULA = "y ~ g * poly(x, 2) + factor(k):g + log(x) + scale(day) + offset(k)"
 
 
 @pytest.mark.parametrize("size", [1, 7, 60])
-def test_any_batch_size_gives_the_same_design_and_summary(size):
+def test_any_batch_size_gives_the_same_design_and_moments(size):
     whole = design_of(FORMULA, DATA, weights="w")
     learnt = learn(FORMULA, Rebatched(DATA, size), weights="w")
     assert learnt.design.predictors == whole.predictors

@@ -45,12 +45,12 @@ def test_dot_says_when_its_columns_add_up_to_many():
     )
 
 
-def test_no_summary_is_begun_while_levels_pour_in(monkeypatch):
+def test_no_moments_are_begun_while_levels_pour_in(monkeypatch):
     monkeypatch.setattr(passes, "batch_moments", None)
     assert learn("y ~ g", Rebatched(customers(9000, 4, True), 8000)).moments is None
 
 
-def test_a_summary_that_was_put_off_is_made_later():
+def test_moments_that_were_put_off_are_summed_later():
     data = customers(1100, 2, True)
     table = Rebatched(data)
     assert_summarises(learn("y ~ g", table), data)

@@ -106,7 +106,7 @@ def test_fit_many_equals_separate_fits():
         np.testing.assert_allclose([fit.params, fit.se], [exact.params, exact.se], rtol=1e-9)
 
 
-def test_fit_many_takes_more_responses_than_a_summary_holds():
+def test_fit_many_takes_more_responses_than_the_moments_hold():
     fits = truefit.fit_many([0, 1, 2], np.outer([0, 1, 2], np.arange(450.0)))
     assert [fit.slopes[0] for fit in fits] == pytest.approx(range(450))
     assert fits[-1].design.response == "y449"

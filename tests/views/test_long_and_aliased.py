@@ -18,7 +18,7 @@ def long():
     return truefit.lm("y ~ a:b + factor(g) + factor(h)", table), table
 
 
-def test_the_summary_folds_a_long_category_and_shows_every_other_term(long):
+def test_the_summary_collapses_a_long_category_and_shows_every_other_term(long):
     fit, _ = long
     summary = fit.summary()
     assert "... 496 more of factor(g)" in summary and summary.count("factor(g)[") == 3

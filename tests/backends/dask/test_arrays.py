@@ -175,7 +175,7 @@ def test_sparse_blocks(on_cluster):
     assert_allclose(fit.predict(blocks).compute(), fit.predict(X), rtol=1e-10)
 
 
-def test_sparse_blocks_too_wide_for_a_summary(on_cluster):
+def test_sparse_blocks_too_wide_for_moments(on_cluster):
     r = np.random.default_rng(2)
     X, y = scipy.sparse.random(2000, 50_000, 1e-4, "csr", rng=r), r.normal(size=2000)
     fit = truefit.fit(sparse_blocks(X, [0, 1, 900, 2000]), y, ridge=5.0)

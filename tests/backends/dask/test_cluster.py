@@ -86,7 +86,7 @@ def test_prepared_blocks_are_made_once_and_weigh_what_they_hold(client, tmp_path
     assert min(sizes.values()) >= 8e5
 
 
-def test_only_summaries_reach_the_client(client, on_cluster):
+def test_only_moments_reach_the_client(client, on_cluster):
     X = da.random.default_rng(0).normal(size=(400_000, 3), chunks=(100_000, 3))
     results = []
     get = client.get

@@ -102,7 +102,7 @@ def test_partitions_are_read_by_their_headings():
         truefit.lm("y ~ x + firm", lazy)
 
 
-def test_levels_too_many_for_a_summary(on_cluster):
+def test_levels_too_many_for_moments(on_cluster):
     codes = np.arange(15_000) % 5000
     data = pd.DataFrame({"g": [f"c{k}" for k in codes], "y": codes % 7 + np.arange(15_000) // 5000})
     lazy = dd.from_pandas(data, npartitions=4)

@@ -38,7 +38,7 @@ def test_ridge_and_timestamps(refining_is_free):
         assert Exact(X, y, ridge=ridge).error(fit.slopes) < 10**-fit.digits < 1e-10
 
 
-def test_what_is_derived_from_the_summary_is_mended_too(refining_is_free, tmp_path):
+def test_what_is_derived_from_the_moments_is_mended_too(refining_is_free, tmp_path):
     rng = np.random.default_rng(1)
     X = rng.normal(5, 1, (3001, 4))
     y = X @ [1, 2, 3, 0] + 1e-8 * rng.normal(size=3001)

@@ -1,4 +1,4 @@
-"""The iterative solver and descent on more columns than a summary holds."""
+"""The iterative solver and descent on more columns than the moments hold."""
 
 import tracemalloc
 
@@ -153,7 +153,7 @@ def test_an_offset_hidden_by_weightless_rows(options):
 
 @pytest.mark.filterwarnings("ignore::truefit.ConvergenceWarning")
 @pytest.mark.parametrize("gap", [1, 1e-4, 1e-7])
-def test_digits_is_honest_without_a_ridge_or_a_summary(gap):
+def test_digits_is_honest_without_a_ridge_or_moments(gap):
     columns = X[:3000, :600].toarray()
     columns = columns[:, np.count_nonzero(columns, axis=0) > 2]
     columns[:, 1] = columns[:, 0] + gap * columns[:, 1]
