@@ -20,8 +20,9 @@ FAILURES: tuple[type[BaseException], ...] = (
 class StrayValue(Exception):
     """A value that cannot be read, found by code that knows neither its column nor its place."""
 
-    def __init__(self, row: int, value: object, complaint: str) -> None:
+    def __init__(self, row: int, value: object, complaint: str, is_data: bool = False) -> None:
         self.row, self.value, self.complaint = row, value, complaint
+        self.is_data = is_data  # as others are written like it, so it is no heading or footer
 
     def error(self, column: str, locate: Callable[[int], str]) -> DataError:
         value = repr(self.value)

@@ -55,6 +55,14 @@ def test_a_unit_is_refused_until_it_is_named(store, tmp_path, form):
     assert_allclose(fit.predict(store(new)), [15, 17])
 
 
+def test_only_a_lone_number_with_a_word_may_be_a_footer(save):
+    with pytest.raises(DataError, match=r"use factor\(\.\.\.\)\.$"):
+        truefit.lm("y ~ x", save("x,y\n" + "".join(f"{k} kg,{k % 7}\n" for k in range(30))))
+    rows = "".join(f"{k},{k % 7}\n" for k in range(30))
+    with pytest.raises(DataError, match="rows=30 "):
+        truefit.lm("y ~ x", save(f"x,y\n{rows}30 rows selected,\n"))
+
+
 def test_a_unit_is_found_in_rows_sorted_by_size(store):
     values = [k // 1000 for k in range(12_000)]
     with pytest.raises(DataError, match="is not a number"):
@@ -72,6 +80,11 @@ def test_a_unit_is_found_in_rows_sorted_by_size(store):
         [f"Store {k}" for k in range(30)],
         [f"{k}-{k + 4}" for k in range(15, 90, 5)],
         ["1st", "2nd", "3rd", *(f"{k}th" for k in range(4, 15))],
+        [f"{k}th" for k in range(4, 20)],
+        [f"{k}th Ward" for k in range(4, 20)],
+        [f"{k}s" for k in range(1880, 2030, 10)],
+        [f"{k} Jan" for k in range(1, 32)],
+        [f"{k} June" for k in range(1990, 2020)],
         [f"{k}{letter}" for k in range(1, 13) for letter in "AB"],
         [f"{k} {half}" for k in range(1, 13) for half in ("AM", "PM")],
     ],

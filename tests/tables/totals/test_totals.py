@@ -124,6 +124,13 @@ def test_a_total_of_more_rows_than_are_listed_is_refused(save, is_first):
         truefit.lm("y ~ x", save("g,x,y\n" + (total + listed if is_first else listed + total)))
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("times", [1.1, 1.4, 1.8])
+def test_an_outlier_with_no_name_is_data(save, step, times):
+    x, y = (np.append(each, round(times * each.sum(), 2))[::step] for each in columns(15))
+    assert_fits(save("x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))), x, y)
+
+
 def test_a_subtotal_above_its_group_is_refused(save):
     x, y = columns(24)
     groups = zip(np.split(x, 3), np.split(y, 3), strict=True)

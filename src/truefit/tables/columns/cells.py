@@ -241,7 +241,9 @@ class CellReader:
     def _refuse_strays(self, cells: pl.Series, unread: pl.Series) -> None:
         strays = unread.filter(~are_missing(cells.gather(unread), self.stated.missing))
         if not strays.is_empty():
-            raise StrayValue(strays[0], cells[strays[0]], self._complaint(cells[strays[0]], cells))
+            cell, *others = cells.gather(strays.head(100)).to_list()
+            is_data = bool(affixes.split([cell]) and affixes.split(others))
+            raise StrayValue(strays[0], cell, self._complaint(cell, cells), is_data)
 
     def _complaint(self, cell: str, cells: pl.Series) -> str:
         if self.kind == "number" and is_value(cell) and not is_date(cell) and not cell.isalpha():

@@ -33,6 +33,12 @@ is_two_capitals = re.compile("[A-Z]{2}").fullmatch  # as NA is, for Namibia or N
 _CHOICES = re.compile("([1-9][0-9]?),([1-9][0-9]?)")
 # Codes, sections and days are written 10.11 too, but with no sign, lone 0 or further marks.
 _NO_CODE = re.compile(r"(?m)^[-+\u2212]|^0?\.|\.[0-9]{4}|[0-9][,'eE][-+0-9]|[$£%]")
+# Ordinals, decades, and days or years with a month look like numbers with a unit.
+_is_name = re.compile(
+    r"(?i)[0-9]+(?:st|nd|rd|th)\b.*|(?:1[5-9]|20)[0-9]0'?s|[0-9]+ ?(?:jan(?:uary)?|feb(?:ruary)?"
+    r"|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    r"|(?:nov|dec)(?:ember)?)"
+).fullmatch
 _MARK_NOTES = (
     (",", ",", "Commas in {} were read as decimal marks."),
     (",", ".", "Commas in {} were read as thousands marks."),
@@ -123,7 +129,7 @@ def _without_affixes(cells: Sequence[str], stated: Notation) -> list[str]:
 
 def _are_affixed_numbers(values: set[str], words: set[str]) -> bool:
     """Whether the words are many numbers with a unit or flags, and not such as 1st, 12B or 9 AM."""
-    if not (pairs := affixes.split(words)):
+    if not (pairs := affixes.split(words)) or all(map(_is_name, words)):
         return False
     plain, units = values - words, {affix.removesuffix("s") for _, affix in pairs}
     numbers = plain.union(number for number, _ in pairs)

@@ -131,6 +131,6 @@ class GridTable(Extent, Table):
     def _stray_error(self, column: str, stray: StrayValue, lines: Sequence[int]) -> DataError:
         """A word where a value should be may belong to a header, a footer or another table."""
         error, line = stray.error(column, partial(self._locate, lines)), lines[stray.row]
-        if is_value(strip(str(stray.value))):  # so only its spelling is in doubt
+        if stray.is_data or is_value(strip(str(stray.value))):  # so only its spelling is in doubt
             return error
         return DataError(f"{error}{self._advice(line)}")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.tables.columns.cells import is_value, stripped
+from truefit.tables.columns.cells import is_value, strip, stripped
 from truefit.tables.columns.marks import is_missing
 from truefit.tables.totals.excerpt import Excerpt, is_near
 
@@ -131,11 +131,17 @@ def _agreement(
     loose = slack + 0.005 * size + np.minimum(withheld, size / 4)
     allowances = [np.minimum(unit, own) / 2, slack, loose]
     exceeds = ~is_stated | (is_near(stated, sums, 0.5) & (1.05 * size > np.abs(sums)))
-    if is_labelled or (exceeds.all() and is_stated.sum() > 1):
+    # Without a name, a row that is merely very large is an outlier.
+    if is_labelled or (exceeds.all() and is_stated.sum() > 1 and _has_name(table, entry)):
         allowances.append(exceeds * size / 2)
     is_within = [np.abs(stated - sums) <= each for each in allowances]
     width = np.maximum(2 * np.select(is_within, allowances, np.inf), unit)
     return width, is_within[0] | is_within[1]
+
+
+def _has_name(table: Excerpt, entry: int) -> bool:
+    labels = (strip(column[int(entry)] or "") for column in table.labels)
+    return not all(is_value(label) or is_missing(label) for label in labels)
 
 
 def _is_trivial(table: Excerpt, entry: int, terms: slice) -> np.ndarray:
