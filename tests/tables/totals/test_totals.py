@@ -131,6 +131,28 @@ def test_an_outlier_with_no_name_is_data(save, step, times):
     assert_fits(save("x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))), x, y)
 
 
+@pytest.mark.parametrize(
+    "quantities",
+    [
+        [4, 2, 7, 1, 3, 3],
+        [5, 7, 6, 1, 5, 6],
+        [4, 2, 3, 4, 1, 1],
+        [2, 1, 2, 1, 6, 2],
+        [6, 10, 1, 2, 2, 7, 3, 6, 10, 3, 6, 4, 8, 2, 5, 5, 1, 19, 5, 3],
+    ],
+)
+@pytest.mark.parametrize("cost", [1, 3.17])
+def test_a_price_adds_no_evidence_to_its_quantities(save, quantities, cost):
+    x, y = np.outer([cost, 4.99], quantities).round(2)
+    assert_fits(save("g,x,y\n" + lines(x, y)), x, y)
+
+
+def test_the_mean_of_quantities_and_their_price_is_left_out(save):
+    x = np.array([4, 2, 7, 1, 3, 3, 5])
+    y = (4.99 * x).round(2)
+    assert_fits(save("g,x,y\n" + lines(x, y) + summary("", np.mean, x, y)), x, y)
+
+
 def test_a_subtotal_above_its_group_is_refused(save):
     x, y = columns(24)
     groups = zip(np.split(x, 3), np.split(y, 3), strict=True)

@@ -82,6 +82,7 @@ def weigh_groups(table: Excerpt, is_total: np.ndarray, groups: np.ndarray, level
     if not is_sum.any():
         return Evidence(1, [], False, False)
     share, rarity = largest / size, np.minimum(largest / own_largest / levels, 1) ** 2
+    width = np.maximum(width, _step_of(table.values[:50]))
     chances = width / np.maximum(size, largest / 2) * rarity
     chance = _joint_chance(chances[is_sum], (width / size)[is_sum], share[is_sum], len(size) == 1)
     varies = (table.values != table.values[0]).any(axis=0)
@@ -136,6 +137,8 @@ def _agreement(
         allowances.append(exceeds * size / 2)
     is_within = [np.abs(stated - sums) <= each for each in allowances]
     width = np.maximum(2 * np.select(is_within, allowances, np.inf), unit)
+    if not is_labelled:  # so it may be one more sale at the same price
+        width = np.maximum(width, _step_of(np.vstack([table.values[terms][:50], stated])))
     return width, is_within[0] | is_within[1]
 
 
@@ -173,6 +176,8 @@ def weigh_statistics(table: Excerpt, stop: int, end: int) -> tuple[Evidence, lis
     variances = variance, variance * (count - 1) / count, variance / count
     unused = [mean, *np.sqrt(variances), variance, count, (low + high) / 2, least, most]
     terms_unit = unit_of(table.values[terms][:50])  # which the last three of those keep
+    terms_step = _step_of(table.values[terms][:50])
+    is_derived = _are_derived(table.values[:end][table.spans[:end] == 1])
     chance, entries, columns = 1.0, [], set()
     for entry in range(stop, end):
         stated, is_stated = table.values[entry], table.counts[entry] > 0
@@ -180,10 +185,13 @@ def weigh_statistics(table: Excerpt, stop: int, end: int) -> tuple[Evidence, lis
         for index, statistic in enumerate(unused):
             allowed = 0.51 * (unit if index < len(unused) - 3 else np.minimum(unit, terms_unit))
             if is_stated.any() and (np.abs(stated - statistic) <= allowed)[is_stated].all():
-                tells = is_stated & (unit < spread) & (stated != 0)
+                step = np.maximum(unit, _step_of(np.vstack([table.values[terms][:50], stated])))
+                is_usual = ((terms_step < 5 * step) & (unit >= terms_unit.clip(max=1))).all()
+                step = step if is_usual else unit  # as no observation has such digits
+                tells = is_stated & (step < spread) & (stated != 0) & ~(is_derived & is_usual)
                 # A value that some row has already may be a repeat of that row.
                 repeats = singles[:, tells] == stated[tells]
-                chances = np.maximum((unit / spread)[tells], repeats.mean(axis=0))
+                chances = np.maximum((step / spread)[tells], repeats.mean(axis=0))
                 chance *= max(chances.prod(), repeats.all(axis=1).mean())
                 entries.append(entry)
                 columns.update(np.flatnonzero(tells).tolist())
@@ -195,6 +203,18 @@ def weigh_statistics(table: Excerpt, stop: int, end: int) -> tuple[Evidence, lis
     chance *= 20 * min(label, DOUBTFUL if _is_set_apart(table, stop) else 1)
     chance *= 1 if np.isnan(unused[0]).all() else 3  # as others are rarer than the mean
     return Evidence(chance, sorted(columns), True, False), entries
+
+
+def _are_derived(values: np.ndarray) -> np.ndarray:
+    """By column, whether it is linear in one with fewer steps, as a cost is in a quantity.
+
+    Its statistics then agree whenever that column's do, and so show nothing more.
+    """
+    centred = values - values.mean(axis=0)
+    lengths = np.linalg.norm(centred, axis=0)
+    is_linear = np.abs(centred.T @ centred) > (1 - 1e-6) * np.outer(lengths, lengths)
+    ranks = np.argsort(np.argsort(lengths / _step_of(values[:50]), kind="stable"))
+    return (is_linear & (ranks < ranks[:, None])).any(axis=1)
 
 
 def _is_set_apart(table: Excerpt, entry: int) -> bool:
@@ -221,6 +241,13 @@ def unit_of(values: np.ndarray) -> np.ndarray:
     multiples = values / _UNITS[:, None, None]
     divides = (np.abs(multiples - multiples.round()) <= 1e-13 * np.abs(multiples)).all(axis=1)
     return np.where(divides.any(axis=0), _UNITS[divides.argmax(axis=0)], 0)
+
+
+def _step_of(values: np.ndarray) -> np.ndarray:
+    """For each column, the greatest common divisor, such as 4.99 for sales at that price, or 0."""
+    multiples = np.abs(values / (unit := unit_of(values))).round()
+    multiples = np.where((multiples < 1e12).all(axis=0), multiples, 0)
+    return unit * np.gcd.reduce(multiples.astype(np.int64))
 
 
 def label_chance(table: Excerpt, entries: slice, terms: slice) -> float:
