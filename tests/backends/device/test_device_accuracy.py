@@ -32,7 +32,7 @@ def summary(put, X, y, weights, exact):
 
 
 def errors_over_noise(moments, X, y, weights, copies):
-    """Each entry's error in the moments of copies of these rows, as a share of what it admits to."""
+    """Each entry's error in the moments of copies of these rows, as a share of its bound."""
     scales = [fmpq(2) ** -int(exponent) for exponent in moments.scaling.exponents]
     shifts = [rational(shift) for shift in moments.scaling.shifts]
     rows = [
