@@ -69,3 +69,9 @@ def test_alpha_for_an_interval():
 def test_the_data_before_the_formula(data):
     with pytest.raises(truefit.FormulaError, match="formula comes first"):
         truefit.lm(data, "y ~ x")
+
+
+def test_a_call_without_a_solver_is_not_pointed_to_one():
+    with pytest.raises(truefit.Error, match="has no option 'epochs'") as raised:
+        truefit.loss_and_gradient([0, 1], X, Y, epochs=5)
+    assert "solver" not in str(raised.value)

@@ -6,6 +6,7 @@ import numpy as np
 
 from truefit.api.options import read_arrays, read_options
 from truefit.base.errors import Error, require_observations
+from truefit.model.keywords import explains_keywords
 from truefit.model.penalties import CrossValidatedRidge
 from truefit.model.start import check_length, read_vector
 from truefit.moments.precision import knows_squares
@@ -14,6 +15,7 @@ from truefit.sources.arrays import read_responses
 from truefit.sources.memory import array_source
 
 
+@explains_keywords
 def loss_and_gradient(
     params: Any,
     X: Any,

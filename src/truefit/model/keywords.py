@@ -61,7 +61,7 @@ def _pointer(name: str, known: Collection[str]) -> str:
     ours = _SYNONYMS.get(name, name)
     if ours in known:
         return f" Here it is called {ours}."
-    if ours in _SETTINGS:
+    if ours in _SETTINGS and ("solver" in known or "solvers" in known):
         solver = f"truefit.{_SETTINGS[ours]}({ours}=...)"
         return f" Give solver={solver}." if "solver" in known else f" Put {solver} among solvers."
     if "formula" in known and ours == "intercept":
