@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from truefit.base.rows import Rows
 from truefit.inference.fitted import FittedModel
+from truefit.inference.selection import dense_columns
 from truefit.model.source import Source
 from truefit.result import Fit
 from truefit.solvers.given import solutions_at
@@ -41,15 +42,9 @@ def fit_by_scikit_learn(source: Source, ridge: float) -> tuple[Fit, float]:
 def _arrays(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """X, y, and the weights times the frequencies, which are empty if there are neither."""
     rows = rows.part(0, rows.count)  # which joins a column's chunks
-    if rows.sparse is None:
-        is_whole = len(rows.dense) == 1 and rows.dense[0].ndim == 2
-        X = rows.dense[0] if is_whole else np.column_stack(rows.dense)
-    else:
-        X, (starts, columns, values) = np.zeros((rows.count, len(rows.names))), rows.sparse
-        if rows.dense:
-            X[:, rows.positions] = np.column_stack(rows.dense)
-        entries = slice(starts[0], starts[-1])
-        X[np.repeat(np.arange(rows.count), np.diff(starts)), columns[entries]] = values[entries]
+    is_whole = rows.sparse is None and len(rows.dense) == 1 and rows.dense[0].ndim == 2
+    X = rows.dense[0] if is_whole else np.column_stack(dense_columns(rows))
+    X = X if rows.sparse is None else X.astype(float, copy=False)
     factors = [array for array in (rows.weights, rows.frequencies) if array is not None]
     weights = np.prod(factors, axis=0, dtype=float) if factors else np.zeros(0)
     return X, rows.responses[0].ravel(), weights

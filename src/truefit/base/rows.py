@@ -42,6 +42,11 @@ class Rows:
         return sum(array.shape[1] if array.ndim == 2 else 1 for array in self.dense)
 
     @property
+    def dense_positions(self) -> np.ndarray:
+        """Where the dense predictors stand among them all."""
+        return np.arange(self.dense_count) if self.positions is None else self.positions
+
+    @property
     def weighting(self) -> tuple[str, ...]:
         """Which of "weights" and "frequencies" these rows have."""
         weights, frequencies = self.weights is not None, self.frequencies is not None

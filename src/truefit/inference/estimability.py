@@ -74,8 +74,7 @@ class Estimability:
         roundings = np.zeros(1 + len(rows.names))
         if rows.sparse is not None:
             roundings[1:] = column_roundings([rows.sparse.values])[1]
-        dense = np.arange(rows.dense_count) if rows.positions is None else rows.positions
-        roundings[dense + 1] = column_roundings(rows.dense)[1:]
+        roundings[rows.dense_positions + 1] = column_roundings(rows.dense)[1:]
         roundings = np.maximum(_ROUNDINGS * roundings, _FIFTEEN_DIGITS) * (roundings > 0)
         if (key := roundings.tobytes()) not in self._errors:
             own = self.departures

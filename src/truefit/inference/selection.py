@@ -50,7 +50,7 @@ def dense_columns(rows: Rows) -> list[np.ndarray]:
         np.zeros((len(rows.names), rows.count), values.dtype),
     )
     np.add.at(filled, (places[own], np.repeat(np.arange(rows.count), np.diff(starts))), values[own])
-    dense = dict(zip(() if rows.positions is None else rows.positions, columns, strict=True))
+    dense = dict(zip(rows.dense_positions, columns, strict=True))
     return [dense.get(j, column) for j, column in enumerate(filled)]
 
 

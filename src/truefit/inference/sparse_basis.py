@@ -51,7 +51,7 @@ class SparseBasis:
         width = 1 + moments.predictors
         is_full = np.ones(len(kept), bool)
         if rows.sparse is not None:
-            dense = () if rows.positions is None else rows.positions + 1
+            dense = rows.dense_positions + 1
             is_full = (kept == 0) | (self.shifts != 0) | np.isin(kept, dense)
         full_places = np.flatnonzero(is_full)
         choice, shifts = np.zeros((2, len(full_places), width)), np.zeros(width)

@@ -114,7 +114,7 @@ class Combinations:
                 np.ascontiguousarray(self.scaling.shifts),
                 np.ascontiguousarray(self.matrix),
             )
-        positions = np.zeros(0, np.int64) if rows.positions is None else rows.positions
+        positions = rows.dense_positions
         if (key := positions.tobytes()) not in self._terms_by_layout:
             every = np.arange(self.scaling.width)
             dense = np.concatenate([[0], positions + 1, every[1 + len(rows.names) :]])

@@ -18,7 +18,7 @@ def refuse_non_finite(rows: Rows, start: int) -> None:
         return
     row, column = divmod(int(finite.argmin()), finite.shape[1])
     values = np.concatenate([np.ravel(tile[row]) for tile in tiles])
-    positions = range(rows.dense_count) if rows.positions is None else rows.positions
+    positions = rows.dense_positions
     labels = [f"Column {rows.names[position]!r}" for position in positions]
     labels += [f"The response {name!r}" for name in rows.response_names]
     location = rows.locate(start + int(row))

@@ -43,7 +43,7 @@ class ScaledRows(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, objective: Objective) -> "ScaledRows":
         extra = [array for array in (rows.weights, rows.frequencies) if array is not None]
-        own = objective.moments.scaling[np.append(_dense_positions(rows) + 1, -1)]
+        own = objective.moments.scaling[np.append(rows.dense_positions + 1, -1)]
         scaling = Scaling.identity(len(extra)).followed_by(own)
         columns = Columns([*extra, *rows.dense, *rows.responses], 0, rows.count)
         dense, order = np.empty((rows.count, scaling.width)), numbered(0, rows.count)
@@ -100,7 +100,7 @@ class Buffer:
         self.rows, moments, count = rows, objective.moments, objective.size - 1
         self._predictors, self._positions = (
             Columns(rows.dense, 0, rows.count),
-            _dense_positions(rows),
+            rows.dense_positions,
         )
         self._others = Columns([*rows.responses, rows.weights, rows.frequencies], 0, rows.count)
         # One column for each predictor, then the response, the weights and the frequencies.
@@ -188,13 +188,6 @@ def numbered(start: int, stop: int) -> np.ndarray:
 
 def _affine(scaling: Scaling, factors: np.ndarray | float = 1.0) -> Affine:
     return Affine(scaling.scales, scaling.shifts, np.full(scaling.width, factors))
-
-
-def _dense_positions(rows: Rows) -> np.ndarray:
-    """Where the dense predictors stand among them all."""
-    if rows.sparse is None or rows.positions is None:
-        return np.arange(rows.dense_count)
-    return np.array(rows.positions, np.int64)
 
 
 def _itemsize_side_by_side(table: np.ndarray) -> int:

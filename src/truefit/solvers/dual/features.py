@@ -45,8 +45,7 @@ class Features:
             (starts, columns, values), filled = rows.sparse, _sparse_positions(rows)
             matrix = csr_array((values, columns, starts), shape=(rows.count, len(rows.names)))
             self._groups += [matrix.tocsc()[:, filled]] * bool(len(filled))
-            dense = filled[:0] if rows.positions is None else rows.positions
-            self.positions = np.append(dense, filled)
+            self.positions = np.append(rows.dense_positions, filled)
         widths = [group.shape[1] if group.ndim == 2 else 1 for group in self._groups]
         self._starts = np.cumsum([0, *widths])
         self.count, self.width = int(observed.sum()), int(self._starts[-1])

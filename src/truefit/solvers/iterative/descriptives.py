@@ -43,14 +43,13 @@ def dense_spans(rows: Rows) -> list[threads.Span]:
     return threads.spans(rows.count, 8 * width, most=max((1 << 20) // width, TILE))
 
 
-def dense_columns(rows: Rows) -> np.ndarray:
+def dense_indices(rows: Rows) -> np.ndarray:
     """Where the ones, the dense predictors and the response stand among all the columns."""
-    positions = np.arange(rows.dense_count) if rows.positions is None else rows.positions
-    return np.concatenate([[0], positions + 1, [1 + len(rows.names)]])
+    return np.concatenate([[0], rows.dense_positions + 1, [1 + len(rows.names)]])
 
 
 def describe(rows: Rows) -> Descriptives:
-    arrays, dense = [*rows.dense, *rows.responses], dense_columns(rows)
+    arrays, dense = [*rows.dense, *rows.responses], dense_indices(rows)
     dense_roundings = column_roundings(arrays)
 
     def of_span(start: int, stop: int) -> Descriptives:

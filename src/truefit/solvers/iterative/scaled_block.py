@@ -13,7 +13,7 @@ from truefit.kernels import combine, prediction, sparse_rows
 from truefit.kernels.columns import SCRATCH, Columns
 from truefit.kernels.descent_rows import Affine, gather_rows
 from truefit.moments.scaling import Scaling
-from truefit.solvers.iterative.descriptives import dense_columns, dense_spans
+from truefit.solvers.iterative.descriptives import dense_indices, dense_spans
 
 
 class Layout(NamedTuple):
@@ -44,7 +44,7 @@ class ScaledBlock:
 
     def __init__(self, layout: Layout, rows: Rows) -> None:
         self.rows, self.weights = rows, rows.row_weights(layout.weight_exponent)
-        dense = dense_columns(rows)[:-1]
+        dense = dense_indices(rows)[:-1]
         self.dense_slots = layout.slots[dense[1:]]
         self._dense, by_slot = layout.scaling[dense], layout.scaling[layout.columns]
         self.scales = by_slot.scales
