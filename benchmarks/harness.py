@@ -27,6 +27,13 @@ class Target(NamedTuple):
     if_right: bool = False  # count only the peers whose answers pass
 
 
+class Timed(NamedTuple):
+    """What an entrant returns if it keeps its own time, as one in another process does."""
+
+    seconds: float
+    result: Any
+
+
 RATIOS: list[tuple[float, str]] = []
 
 
@@ -43,6 +50,8 @@ def best_time(call: Callable[[], Any], is_ours: bool = True) -> tuple[float, Any
     time.sleep(_SETTLE)
     start = time.perf_counter()
     result, times = call(), []
+    if isinstance(result, Timed):
+        return result
     if (first := time.perf_counter() - start) > _LONG and not is_ours:
         return first, result
     while len(times) < 2 or (sum(times) < _SECONDS_EACH and len(times) < 3000):
