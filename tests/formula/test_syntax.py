@@ -62,7 +62,7 @@ def test_spacing_is_that_of_r(typed, printed):
         ("y ~ log(x", "')' is missing", ""),
         ("y ~ x +", "ends too soon", ""),
         ("y ~ `x", "never closed", "`x"),
-        ("y ~ x ~ g", "'~' is not expected", "~ g"),
+        ("y ~ x ~ g ~ h", "'~' is not expected", "~ h"),
         ("y = x", "as in 'y ~ x'", "= x"),
         ("y ~ eval('1')", "no function 'eval'", "eval"),
         ("y ~ __import__('os').getcwd()", "not expected", ".getcwd"),

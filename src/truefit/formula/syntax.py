@@ -24,7 +24,8 @@ _TIGHT_OPERATORS = ("^", ":", "/")  # R prints these without spaces
 
 # Operators of one precedence make one flat chain, so a long sum needs no deep recursion.
 _GRAMMAR = rf"""
-start: either "~" either
+start: either "~" right
+?right: either (TILDE either)?
 ?either: both (OR both)*
 ?both: negation (AND negation)*
 ?negation: comparison | NOT negation -> unary
@@ -40,6 +41,7 @@ start: either "~" either
     | NAME OPEN (argument ("," argument)*)? ")" -> call
 ?argument: either | NAME "=" either -> keyword
 
+TILDE: "~"
 OR: "|"
 AND: "&"
 NOT: "!"
@@ -96,7 +98,7 @@ def quoted(name: str) -> str:
 
 @lru_cache(maxsize=32)
 def parse(source: str) -> tuple[Node, Node]:
-    """The two sides of a formula."""
+    """The two sides of a formula. A second `~` is an operator of the right side."""
     if len(source) > MAX_LENGTH:
         raise FormulaError(
             f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}."
@@ -188,6 +190,10 @@ def _explained(error: UnexpectedInput, source: str) -> FormulaError:
         message = "A ')' is missing." if is_open else "The formula ends too soon."
     elif found in ("`", '"', "'"):
         message = f"This {found!r} is never closed."
+    elif found == "[" and "|" in source[:at]:
+        message = "Varying slopes are not supported. Put 'x:factor(g)' among the main terms."
+    elif found in ("[", "~") and source.count("~") == 2:
+        message = "Instruments go after '|', without brackets, as in 'y ~ x | price ~ tax'."
     else:
         message = f"{found[:40]!r} is not expected here."
     return _pointing(message, source, at)

@@ -107,7 +107,10 @@ class _Algebra:
         if operator == "^":
             return self._power(node)
         if operator == "|":
-            raise node.error("'|' is not supported between terms. For groups, add factor(g).")
+            raise node.error(
+                "Random effects such as (1 | g) are not supported. For fixed ones, write "
+                "'y ~ x | g' or add factor(g). A logical 'or' goes inside I(...)."
+            )
         if not set(node.value) <= {"*", "/", ":", "%in%"}:
             raise node.error("To use this as a variable, put it inside I(...).")
         return self._product(node)
