@@ -62,6 +62,7 @@ class CompiledFormula:
         compiler = Compiler(kinds)
         used = sorted({variable for term in expansion.terms for variable in term})
         self.variables = {v: compile_variable(expansion.variables[v], compiler) for v in used}
+        self.offsets = expansion.offsets
         self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
         self.predictor_columns = dict(compiler.columns)
         self._response = compiler.varying(self.left)

@@ -192,8 +192,24 @@ class FormulaDesign:
         self, table: Table, observed: bool, extra: Sequence[str] = (), required: Container[str] = ()
     ) -> Iterator[tuple[Rows, Cases]]:
         """Rows, and the block that they were made from, which has `extra` columns of numbers."""
+        for cases, codes in self.coded_cases(table, observed, extra, required):
+            yield self._layout.rows(cases, codes, observed=observed), cases
+
+    def coded_cases(
+        self,
+        table: Table,
+        observed: bool,
+        extra: Sequence[str] = (),
+        required: Container[str] = (),
+        labels: Sequence[str] = (),
+    ) -> Iterator[tuple[Cases, dict[int, np.ndarray]]]:
+        """Blocks as they are read, with any columns of `labels`, and the categories' codes."""
         layout, compiled = self._layout, self._layout.compiled
         reading = self._reading(table, observed, extra, required)
+        reading = reading._replace(
+            columns={**dict.fromkeys(labels, False), **reading.columns},
+            kinds={**{name: table.kinds[name] for name in labels}, **reading.kinds},
+        )
         encoders = {
             v: compiled.encoder(x.kind, x.column, layout.levels[v], table.kinds.get(x.column or ""))
             for v, x in compiled.categories.items()
@@ -215,7 +231,11 @@ class FormulaDesign:
                 cases.keep(is_known)
                 codes = {v: own[is_known] for v, own in codes.items()}
             start += cases.height
-            yield layout.rows(cases, codes, observed=observed), cases
+            yield cases, codes
+
+    def reading(self) -> Reading:
+        """The way of reading the predictors' columns, apart from any table."""
+        return self._layout.compiled.reading(self._date_unit, self._states, observed=False)
 
     def _reading(
         self, table: Table, observed: bool, extra: Sequence[str], required: Container[str]
@@ -260,6 +280,10 @@ class FormulaDesign:
             f"{category.column or category.node.text!r} has the level {level!r} in {place}, "
             f"which the fit did not see.{hint or f' It saw {listed(levels)}.'}"
         )
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
 
     @property
     def parts(self) -> tuple[Layout, States, str, tuple[str, ...]]:

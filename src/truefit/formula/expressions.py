@@ -81,6 +81,10 @@ class Compiler:
             raise node.error(f"{node.text!r} uses no column.")
         return expression
 
+    def operand(self, node: Node) -> Expression:
+        """A part of an expression that has been checked whole."""
+        return self._compile(node)
+
     def transformed(self, call: Node) -> tuple[Expression, tuple[str, ...]]:
         """A transform's call, and its suffixes. With any, it evaluates to a list of columns."""
         make = TRANSFORMS[function_of(call) or ""]

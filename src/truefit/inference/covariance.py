@@ -152,6 +152,10 @@ class Covariance:
         axes = self.meat.axes if self.meat else None
         return coordinates if axes is None else plain_product(axes, coordinates)
 
+    def of_combinations(self, coordinates: np.ndarray, dfbetas: np.ndarray | None) -> np.ndarray:
+        """The variance of each combination, given by a column of each, or NaN if there is none."""
+        return self._variances(coordinates, dfbetas).positive
+
     def of_means(self, rows: Rows) -> Callable[[Rows], np.ndarray]:
         """A function from runs of these rows to the variances of their fitted values."""
         if not self.meat or not self.df_resid:
@@ -159,7 +163,7 @@ class Covariance:
 
         def by_coordinates(part: Rows) -> np.ndarray:
             dfbetas = self.dfbetas.of(part) if self.dfbetas else None
-            return self._variances(self.leverage.whitening.of(part), dfbetas).positive
+            return self.of_combinations(self.leverage.whitening.of(part), dfbetas)
 
         basis, has_extremes = self._basis, self.dfbetas or self.meat.undetermined is not None
         # The whole covariance costs as much as so many rows do.
