@@ -41,7 +41,7 @@ class Knots(NamedTuple):
 class Unit(Transform):
     """From 0 to 1."""
 
-    def learner(self):
+    def learner(self, date_unit):
         return Range()
 
     def finish(self, learner):

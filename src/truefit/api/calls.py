@@ -140,6 +140,7 @@ def lm(
     formula: str | None,
     data: Any,
     *,
+    subset: str | None = None,
     solver: SolverChoice = "auto",
     weights: str | None = None,
     frequencies: str | None = None,
@@ -169,16 +170,17 @@ def lm(
         formula: In R's grammar. None fits the last column on the usable others.
         data: A frame, a dict of columns, a path, a glob, a list of paths or a stream. Files are
             read a block at a time.
+        subset: An expression such as "year > 2000". Only the rows where it holds are fitted.
         solver: As in `fit`.
-        weights: The name of a column of precision weights.
-        frequencies: The name of a column that says how many times each row occurred.
+        weights: Precision weights: a column's name, or an expression such as "1 / variance".
+        frequencies: Likewise, how many times each row occurred.
         ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
             generalised cross-validation.
         positive: Keep every slope at 0 or above.
         collinear: What to do with columns that others reproduce: "drop" (the default here) gives
             them NaN, "min_norm" gives the shortest slopes, and "error" refuses.
         cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
-        cluster: The name of a column of labels, or two names, for clustered errors.
+        cluster: Labels for clustered errors: a column's name or an expression, or a list of two.
         client: A Dask client, whose workers then read the files.
         separator: One character, "tab", or " " for any run of spaces and tabs.
         decimal: "." or ",".
@@ -218,7 +220,7 @@ def lm(
         solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
     )
     check_order(formula, data)
-    roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster)
+    roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster, subset=subset)
     reading: dict[str, Any] = {
         "separator": separator,
         "decimal": decimal,

@@ -152,6 +152,7 @@ def compare(
     epochs: int | None = None,
     keep_path: bool | Literal["steps"] = False,
     intercept: bool = True,
+    subset: str | None = None,
     weights: Any = None,
     frequencies: Any = None,
     ridge: RidgeChoice = 0.0,
@@ -178,6 +179,7 @@ def compare(
         epochs: Makes those three run exactly so many epochs.
         keep_path: Keep every descent's path, as in `GradientDescent`.
         intercept, weights, frequencies, ridge: As in `fit`, or with a formula as in `lm`.
+        subset: With a formula, as in `lm`.
         separator, decimal, encoding, header, sheet, date_format, missing, skip, rows, text, strip:
             For a file, as in `lm`.
 
@@ -217,7 +219,7 @@ def compare(
         "text": text,
         "strip": strip,
     }
-    open_source = _opener(X, y, intercept, weights, frequencies, reader)
+    open_source = _opener(X, y, intercept, weights, frequencies, subset, reader)
 
     def read() -> Source:
         source = open_source()
@@ -281,7 +283,13 @@ def _labelled(solvers: Any) -> dict[str, SolverChoice]:
 
 
 def _opener(
-    X: Any, y: Any, intercept: bool, weights: Any, frequencies: Any, reader: dict[str, Any]
+    X: Any,
+    y: Any,
+    intercept: bool,
+    weights: Any,
+    frequencies: Any,
+    subset: Any,
+    reader: dict[str, Any],
 ) -> Callable[[], Source]:
     if X is None or isinstance(X, str):
         from truefit.formula.source import TableSource
@@ -289,8 +297,10 @@ def _opener(
 
         if intercept is not True:
             raise Error("With a formula, leave out the intercept by writing '- 1' in it.")
-        roles = read_roles(weights=weights, frequencies=frequencies)
+        roles = read_roles(weights=weights, frequencies=frequencies, subset=subset)
         return partial(TableSource, X, open_table(y, **reader), roles)
+    if subset is not None:
+        raise Error("subset can only go with a formula, not with arrays.")
     if given := [name for name, value in reader.items() if value is not None]:
         raise Error(f"{listed(given)} can only go with a formula and a file, not with arrays.")
     arrays = read_arrays(X, y, intercept=intercept, weights=weights, frequencies=frequencies)

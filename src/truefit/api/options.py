@@ -72,19 +72,26 @@ def check_order(formula: Any, data: Any) -> None:
         raise FormulaError("The formula comes first, as in lm('y ~ x', data).")
 
 
-def read_roles(*, weights: Any = None, frequencies: Any = None, cluster: Any = None) -> "Roles":
+def read_roles(
+    *, weights: Any = None, frequencies: Any = None, cluster: Any = None, subset: Any = None
+) -> "Roles":
     """The columns that a formula's fit uses beside its terms."""
     from truefit.formula.compiled import Roles
 
     for option, name in ("weights", weights), ("frequencies", frequencies):
         if name is not None and not isinstance(name, str):
-            raise Error(f"In lm, {option} is the name of a column, so that it stays with its rows.")
+            raise Error(
+                f"In lm, {option} is the name of a column or an expression, so that it stays "
+                "with its rows."
+            )
+    if subset is not None and not isinstance(subset, str):
+        raise Error("subset is an expression, such as 'year > 2000'.")
     if cluster is None:
-        return Roles(weights, frequencies)
+        return Roles(weights, frequencies, subset=subset)
     names: Sequence[Any] = cluster if isinstance(cluster, list | tuple) else [cluster]
     if not (1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)):
         raise Error("In lm, cluster is the name of a column, or a list of two names.")
-    return Roles(weights, frequencies, tuple(names))
+    return Roles(weights, frequencies, tuple(names), subset)
 
 
 def _solver(choice: Any) -> Solver:

@@ -77,6 +77,7 @@ GROUPS = {
         "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
     },
     "model": {
+        "subset": _Option("EXPRESSION", 'Fit only the rows where this holds, as in "year > 2000".'),
         "weights": _Option("COLUMN", "Precision weights; in predict, those of the new rows."),
         "frequencies": _Option("COLUMN", "How many times each row occurred."),
         "ridge": _Option(
@@ -150,7 +151,7 @@ _COMMANDS = {
     "compare": (
         "Solve one problem directly and by each kind of gradient descent, side by side.",
         ["data", "formula"],
-        [*_PRINTING, "weights", "ridge", "learning_rate", "epochs"],
+        [*_PRINTING, "subset", "weights", "ridge", "learning_rate", "epochs"],
     ),
 }
 

@@ -85,7 +85,6 @@ COMPARISONS: dict[str, Operation] = {
     "==": np.equal,
     "!=": np.not_equal,
 }
-LOGIC: dict[str, Operation] = {"&": np.logical_and, "|": np.logical_or}
 
 _OF_ONE_NUMBER = (
     "log2 log10 log1p exp exp2 expm1 sqrt cbrt square abs sign floor ceil trunc "

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
+from truefit.base.errors import FormulaError
 from truefit.formula.syntax import Node
 
 _SPELLINGS = {
@@ -12,12 +13,34 @@ _SPELLINGS = {
     "ceiling": "ceil",
     "absolute": "abs",
     "pow": "power",
+    "where": "ifelse",
+    "if_else": "ifelse",
+    "isnan": "is.na",
     "minimum": "pmin",
     "maximum": "pmax",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 _MOST_COMPARED = 20_000  # among more, a near miss is slow to find and means little
 _KEYWORD_SPELLINGS = {"reference": "ref", "baseline": "ref"}
+
+
+# For functions of R, patsy and spreadsheets that formulas lack, what does their job.
+_ALTERNATIVES = {
+    "bs(x, df) or ns(x, df)": "s te rcs cr cc pspline lo loess spline bSpline lspline",
+    "log(x)": "ln",
+    "scale(x)": "standardize standardise zscore",
+    "center(x) or scale(x)": "mean sd",
+    "pmin(x, y) or pmax(x, y)": "min max clip",
+    "factor(x)": "ordered as.character",
+    "trunc(x) or as.numeric(x)": "as.integer int",
+    "a:b": "interaction paste paste0",
+    "ifelse(test, yes, no)": "if case_when coalesce",
+    "is.na(x)": "isna isnull is.null is.nan",
+    "cut(x, quantile(x), include.lowest = TRUE)": "qcut ntile quantile",
+    "x %in% c(...)": "isin c",
+}
+_LEAST_LIKENESS = 0.85  # of a misspelt function's name, which must not be that of another
+_OTHERS_OF_R = "cumsum cummax cummin cospi sinpi tanpi atan2 signif logb logit expit polym sec"
 
 
 def function_of(node: Node) -> str | None:
@@ -57,6 +80,25 @@ def flag(node: Node | None, default: bool) -> bool:
     if not isinstance(node.value, bool) and node.text not in ("T", "F"):
         raise node.error("TRUE or FALSE is needed here.")
     return node.text.startswith("T")
+
+
+def unknown_function(call: Node, known: Iterable[str]) -> FormulaError:
+    """With a hint only if the name is a slip for a known one, or another does the same job."""
+    name = function_of(call) or ""
+    hints = [f" Use {ours}." for ours, theirs in _ALTERNATIVES.items() if name in theirs.split()]
+    match = nearest(name, [each for each in known if _is_slip(name, each)])
+    if match and name not in _OTHERS_OF_R.split():
+        hints.append(f" Did you mean {match!r}?")
+    return call.error(f"There is no function {call.value!r}.{''.join(hints[:1])}")
+
+
+def _is_slip(written: str, name: str) -> bool:
+    """Whether they differ only in case or the order of letters, or if long by about a letter."""
+    written, name = written.casefold()[:100].replace("_", "."), name.casefold()
+    if written[0] != name[0]:
+        return False
+    likeness = difflib.SequenceMatcher(None, written, name).ratio()
+    return sorted(written) == sorted(name) or likeness >= _LEAST_LIKENESS
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:

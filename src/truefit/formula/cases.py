@@ -1,6 +1,7 @@
 """A table's complete cases, in blocks of a bounded size."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,28 @@ from truefit.tables.table import Kind, Table
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 
 
+class Condition(NamedTuple):
+    """Where an expression has a value, if that is more than a matter of having its columns."""
+
+    text: str
+    transforms: frozenset[str]  # that must be learnt before it can be tested
+    test: Callable[["Cases"], np.ndarray]
+
+    def holds(self, cases: "Cases") -> np.ndarray:
+        if not self.transforms <= cases.reading.states.keys():
+            return np.ones(cases.count, bool)
+        with np.errstate(all="ignore"):
+            return self.test(cases)
+
+
+class Computed(NamedTuple):
+    """Weights, clusters or a subset that are made from other columns."""
+
+    kind: Kind
+    columns: Mapping[str, bool]  # as in a `Reading`
+    values: Callable[["Cases"], tuple[np.ndarray, Values]]  # where there are any, and what they are
+
+
 class Reading(NamedTuple):
     """What one pass takes from a table."""
 
@@ -29,11 +52,15 @@ class Reading(NamedTuple):
     frequencies: str | None = None
     notations: Notations = {}
     states: States = {}  # of the transforms, so far as they have been learnt
+    optional: frozenset[str] = frozenset()  # columns that a row may lack and still be used
+    conditions: Sequence[Condition] = ()  # that a row must meet, in order
+    computed: Mapping[str, Computed] = {}  # which join the columns, under their text
+    subset: Computed | None = None
 
 
 @dataclass(slots=True)
 class Cases:
-    """A block of rows that have every value and a positive weight, as the table's columns."""
+    """A block of rows with every value needed and a positive weight, as the table's columns."""
 
     reading: Reading
     columns: dict[str, Values]
@@ -43,6 +70,7 @@ class Cases:
     kept: np.ndarray | None = None  # a mask over the table's rows, if any were left out
     incomplete: int = 0
     missing: Mapping[str, int] | None = None  # rows, by the column that they lack
+    outside: int = 0  # rows that are not in the subset
 
     @property
     def height(self) -> int:
@@ -62,7 +90,8 @@ class Cases:
         return None if self.reading.frequencies is None else self.numbers(self.reading.frequencies)
 
     def numbers(self, name: str) -> np.ndarray:
-        values, kind = self.columns[name], self.reading.kinds[name]
+        values = self.columns[name]
+        kind = "number" if name in self.reading.computed else self.reading.kinds[name]
         is_time = kind in ("date", "duration")
         if isinstance(values, np.ndarray):
             if kind != "date":  # a duration may be given in the model's unit
@@ -84,10 +113,24 @@ class Cases:
         locate = self.locate
         return Cases(self.reading, columns, stop - start, lambda row: locate(start + row))
 
+    def where(self, mask: np.ndarray, names: Collection[str]) -> "Cases":
+        """Some columns of some rows, likewise with no record of the others."""
+        columns, locate = {name: self.columns[name] for name in names}, self.locate
+        if mask.all():
+            return Cases(self.reading, _plain(columns), self.count, locate)
+        rows = np.flatnonzero(mask)
+        columns = missing.taken(columns, mask, rows)
+        return Cases(self.reading, columns, len(rows), lambda row: locate(int(rows[row])))
+
+    def drop(self, complete: np.ndarray, lacking: Mapping[str, int]) -> None:
+        """Keep only the `complete` rows, and count the others by what they are `lacking`."""
+        self.missing = Counter(self.missing) + Counter(lacking)
+        self.keep(complete)
+        self.incomplete += len(complete) - self.count
+
     def keep(self, mask: np.ndarray) -> None:
-        rows, locate = np.flatnonzero(mask), self.locate
-        self.columns = missing.taken(self.columns, mask, rows)
-        self.count, self.locate = len(rows), lambda row: locate(int(rows[row]))
+        chosen = self.where(mask, self.columns)
+        self.columns, self.count, self.locate = chosen.columns, chosen.count, chosen.locate
         if self.kept is None:
             self.kept = mask
         else:
@@ -106,23 +149,30 @@ def complete_cases(
                 except StrayValue as stray:
                     raise stray.error(name, locate) from None
         doubtful = missing.doubtful_columns(columns, height)
-        is_copied = doubtful or reading.weights or reading.frequencies
+        is_copied = doubtful or reading.weights or reading.frequencies or reading.subset
         made = reading.made_columns + (len(columns) if is_copied else 0)
         step = max(_MOST_MADE_VALUES // made, 256) if made else max(height, 1)
         whole = Cases(reading, columns, height, locate, is_whole)
         for start in range(0, height, step):
             cases = whole.part(start, min(start + step, height))
+            if reading.subset:
+                _drop_outside(cases, reading.subset)
             if doubtful:
                 _drop_incomplete(cases, doubtful)
+            for text, computed in reading.computed.items():
+                is_known, values = computed.values(cases)
+                _drop_unknown(cases, text, is_known)
+                cases.columns = cases.columns | {text: values}
             _drop_weightless(cases)
+            for condition in reading.conditions:
+                _drop_unknown(cases, condition.text, condition.holds(cases))
             if not allow_infinity:
                 _refuse_infinity(cases, doubtful)
             yield cases
 
 
-def weightless_rows(table: Table, name: str, notations: Notations) -> np.ndarray:
-    """The positions of the table's rows in which a column of weights or frequencies is 0."""
-    reading = Reading({name: True}, {name: "number"}, "days", 1, notations=notations)
+def weightless_rows(table: Table, name: str, reading: Reading) -> np.ndarray:
+    """The positions of the table's rows in which the weights or frequencies of a `name` are 0."""
     found, start = [np.empty(0, np.intp)], 0
     for cases in complete_cases(table, reading, allow_infinity=True):
         found.append(start + cases.positions()[cases.numbers(name) == 0])
@@ -143,17 +193,30 @@ def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:
     return own not in ("date", "boolean") or learnt == "text"
 
 
+def _plain(columns: Mapping[str, Values]) -> dict[str, Values]:
+    return {name: x if isinstance(x, np.ndarray) else plain(x) for name, x in columns.items()}
+
+
+def _drop_outside(cases: Cases, subset: Computed) -> None:
+    is_known, holds = subset.values(cases)
+    _drop_unknown(cases, "the subset", is_known)
+    cases.outside = cases.count - int(np.count_nonzero(holds))
+    if cases.outside:
+        cases.keep(np.asarray(holds, bool))
+
+
+def _drop_unknown(cases: Cases, text: str, is_known: np.ndarray) -> None:
+    if count := cases.count - int(np.count_nonzero(is_known)):
+        cases.drop(is_known, {text: count})
+
+
 def _drop_incomplete(cases: Cases, names: list[str]) -> None:
-    complete, cases.missing = missing.complete_rows(
-        {name: cases.columns[name] for name in names}, cases.count
-    )
-    if cases.missing:
-        cases.keep(complete)
-        cases.incomplete = len(complete) - cases.count
+    required = {name: cases.columns[name] for name in names if name not in cases.reading.optional}
+    complete, lacking = missing.complete_rows(required, cases.count)
+    if lacking:
+        cases.drop(complete, lacking)
     else:  # the nulls were all in other blocks
-        for name in names:
-            values = cases.columns[name]
-            cases.columns[name] = values if isinstance(values, np.ndarray) else plain(values)
+        cases.columns = _plain(cases.columns)
 
 
 def _drop_weightless(cases: Cases) -> None:
@@ -171,6 +234,9 @@ def _drop_weightless(cases: Cases) -> None:
 def _refuse_infinity(cases: Cases, names: list[str]) -> None:
     numeric = {name: cases.columns[name] for name in names if cases.reading.columns[name]}
     for name in missing.doubtful_columns(numeric, cases.count) if numeric else ():
-        if (infinite := np.isinf(cases.columns[name])).any():
+        values = np.asarray(cases.columns[name])
+        if values.dtype.kind != "f":
+            continue
+        if (infinite := np.isinf(values)).any():
             place = cases.locate(int(infinite.argmax()))
             raise DataError(f"The column {name!r} is infinite in {place}.")

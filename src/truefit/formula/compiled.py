@@ -11,9 +11,11 @@ from truefit.base.errors import FormulaError
 from truefit.formula.arithmetic import as_float, subtract
 from truefit.formula.calls import arguments
 from truefit.formula.cases import Cases, Reading
-from truefit.formula.expressions import Compiler, check_name, unknown_column
+from truefit.formula.evaluation import Needs
+from truefit.formula.expressions import Compiler, check_name
 from truefit.formula.levels import LevelEncoder
-from truefit.formula.syntax import Node, parse
+from truefit.formula.roles import as_clusters, as_counts, as_subset, written
+from truefit.formula.syntax import Node, parse, parse_expression, quoted
 from truefit.formula.terms import code, expand
 from truefit.formula.transforms.protocol import States
 from truefit.formula.variables import Category, Numeric, compile_variable
@@ -22,22 +24,29 @@ from truefit.tables.table import Kind
 
 
 class Roles(NamedTuple):
-    """The columns that a fit uses beside its formula."""
+    """The columns, or expressions, that a fit uses beside its formula."""
 
     weights: str | None = None
     frequencies: str | None = None
     cluster: tuple[str, ...] = ()
+    subset: str | None = None
 
     @property
     def counts(self) -> list[str]:
         return [name for name in (self.weights, self.frequencies) if name is not None]
 
+    def expressions(self, kinds: Mapping[str, Kind]) -> dict[str, Node]:
+        """Those that are not just the name of a column, by their text."""
+        texts = (*self.counts, *self.cluster)
+        found = {text: node for text in texts if (node := written(text, kinds))}
+        if self.subset is not None:
+            is_name = self.subset in kinds
+            found[self.subset] = parse_expression(quoted(self.subset) if is_name else self.subset)
+        return found
+
     def check(self, kinds: Mapping[str, Kind]) -> None:
-        for name in (*self.counts, *self.cluster):
-            if name not in kinds:
-                raise FormulaError(unknown_column(name, kinds))
         for name in self.counts:
-            if kinds[name] not in ("number", "boolean"):
+            if kinds.get(name, "number") not in ("number", "boolean"):
                 raise FormulaError(f"Weights and frequencies are numbers, but {name!r} is not.")
 
 
@@ -65,14 +74,22 @@ class CompiledFormula:
         self.offsets = expansion.offsets
         self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
         self.predictor_columns = dict(compiler.columns)
+        self._predictor_needs = Needs()
+        self._predictor_needs.include(compiler.needs)
         self._response = compiler.varying(self.left)
         self.transforms = compiler.transforms
-        self.columns = (
-            dict.fromkeys(roles.cluster, False)
-            | compiler.columns
-            | dict.fromkeys(roles.counts, True)
+        self._needs = compiler.needs
+        nodes = roles.expressions(kinds)
+        self.computed = {x: as_clusters(nodes[x], kinds) for x in roles.cluster if x not in kinds}
+        self.computed |= {x: as_counts(nodes[x], kinds) for x in roles.counts if x not in kinds}
+        self._subset = None if roles.subset is None else as_subset(nodes[roles.subset], kinds)
+        fitted = _union(
+            compiler.columns,
+            *map(self.columns_of, roles.counts),
+            self._subset.columns if self._subset else {},
         )
-        self.cluster_only_columns = set(roles.cluster) - {*compiler.columns, *roles.counts}
+        self.columns = _union(*map(self.columns_of, roles.cluster), fitted)
+        self.cluster_only_columns = self.columns.keys() - fitted
         self.kinds = {name: kinds[name] for name in self.columns}
         self.notations = {name: notations[name] for name in self.columns if name in notations}
         self.categories = {v: x for v, x in self.variables.items() if isinstance(x, Category)}
@@ -90,7 +107,7 @@ class CompiledFormula:
         self.makes_numbers = self.made_columns > 2 * alone  # as opposed to dummies alone
         self.time_columns = [  # the dates and durations that are read as numbers
             name
-            for name, numeric in self.columns.items()
+            for name, numeric in compiler.columns.items()
             if numeric and kinds[name] in ("date", "duration")
         ]
 
@@ -114,6 +131,15 @@ class CompiledFormula:
     @property
     def has_offset(self) -> bool:
         return bool(self._offsets)
+
+    def columns_of(self, role: str) -> Mapping[str, bool]:
+        """Those that make some weights or clusters, and whether each is read as numbers."""
+        if role in self.computed:
+            return self.computed[role].columns
+        return {role: role not in self.roles.cluster or role in self.roles.counts}
+
+    def kind_of(self, role: str) -> Kind:
+        return self.computed[role].kind if role in self.computed else self.kinds[role]
 
     def is_dotted(self, category: Category) -> bool:
         """Whether `.` stands for the category."""
@@ -141,16 +167,36 @@ class CompiledFormula:
 
     def reading(self, date_unit: str, states: States, *, observed: bool) -> Reading:
         columns = self.columns if observed else self.predictor_columns
-        weights, frequencies, _ = self.roles if observed else Roles()
+        roles = self.roles if observed else Roles()
+        needs = self._needs if observed else self._predictor_needs
+        in_roles = [*self.computed.values(), self._subset] if observed else []
+        read = needs.columns.union(*(each.columns for each in in_roles if each))
         return Reading(
             columns,
             self.kinds,
             date_unit,
             self.made_columns,
-            weights,
-            frequencies,
+            roles.weights,
+            roles.frequencies,
             self.notations,
             states,
+            frozenset(read.difference(needs.required, roles.counts, roles.cluster)),
+            needs.conditions,
+            self.computed if observed else {},
+            self._subset if observed else None,
+        )
+
+    def reading_of(self, roles: Sequence[str], notations: Notations) -> Reading:
+        """For a pass over some weights or clusters alone."""
+        columns = _union(*map(self.columns_of, roles))
+        return Reading(
+            {name: self.columns[name] for name in columns},
+            self.kinds,
+            "days",
+            1,
+            notations=notations,
+            optional=frozenset(columns).difference(roles),
+            computed={role: self.computed[role] for role in roles if role in self.computed},
         )
 
     def offset(self, cases: Cases) -> np.ndarray | None:
@@ -186,6 +232,12 @@ def compile_formula(
     compiled = CompiledFormula(source, dot, dict(kinds), roles, dict(notations))
     compiled.check_removed(dict(kinds))
     return compiled
+
+
+def _union(*columns: Mapping[str, bool]) -> dict[str, bool]:
+    """Each is read as numbers if anything needs that."""
+    numeric = {name for each in columns for name, is_numeric in each.items() if is_numeric}
+    return {name: name in numeric for each in columns for name in each}
 
 
 def has_dot(node: Node) -> bool:

@@ -81,7 +81,8 @@ class FormulaDesign:
 
     @property
     def weighting_columns(self) -> list[str]:
-        return self._layout.compiled.roles.counts
+        compiled = self._layout.compiled
+        return [name for role in compiled.roles.counts for name in compiled.columns_of(role)]
 
     def precedence(self) -> list[Term]:
         """The terms in the order of their claim to stay when they are collinear."""
@@ -116,6 +117,11 @@ class FormulaDesign:
     def cluster(self) -> tuple[str, ...]:
         return self._layout.compiled.roles.cluster
 
+    @property
+    def cluster_columns(self) -> list[str]:
+        """The data's columns that make the clusters."""
+        return list(self._layout.compiled.reading_of(self.cluster, {}).columns)
+
     def read(
         self, data: Sequence[Any], *, observed: bool, clusters: bool = False, **options: Any
     ) -> Iterator[Rows]:
@@ -133,12 +139,16 @@ class FormulaDesign:
         **options: Any,
     ) -> Iterator[tuple[Rows, np.ndarray | None]]:
         table = self._open(data, options)
-        is_read = column in table.kinds or not optional
+        is_read = self._has(table, column) or not optional
         for rows, cases in self._blocks(table, observed, [column] * is_read):
             if column in self.date_columns:
                 yield rows, as_series(cases.columns[column]).to_numpy()
             else:
                 yield rows, cases.numbers(column) if is_read else None
+
+    def _has(self, table: Table, role: str) -> bool:
+        """Whether a table has the columns that make some weights or clusters."""
+        return self._layout.compiled.columns_of(role).keys() <= table.kinds.keys()
 
     def _open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
         """As `open_table`. One row may also be a series, and one variable its bare values."""
@@ -154,13 +164,12 @@ class FormulaDesign:
 
     def cluster_encoders(self) -> dict[str, LevelEncoder]:
         compiled = self._layout.compiled
-        return {name: compiled.encoder(compiled.kinds[name], name) for name in self.cluster}
+        return {name: compiled.encoder(compiled.kind_of(name), name) for name in self.cluster}
 
     def encode_clusters(self, table: Table) -> dict[str, LevelEncoder]:
         """Every cluster label in a table."""
         compiled, groups = self._layout.compiled, self.cluster_encoders()
-        columns = {name: compiled.columns[name] for name in groups}
-        reading = Reading(columns, compiled.kinds, "days", 1, notations=compiled.notations)
+        reading = compiled.reading_of(self.cluster, compiled.notations)
         table.follow(compiled.notations)
         for cases in complete_cases(table, reading, allow_infinity=True):
             for name, encoder in groups.items():
@@ -244,11 +253,17 @@ class FormulaDesign:
         layout, compiled = self._layout, self._layout.compiled
         reading = compiled.reading(self._date_unit, self._states, observed=observed)
         # Cluster columns are read if they are there, so that the fit's own rows are dropped.
-        columns = {
-            name: numeric
-            for name, numeric in reading.columns.items()
-            if name not in compiled.cluster_only_columns or name in table.kinds or name in required
-        } | dict.fromkeys(extra, True)
+        absent = set() if required else compiled.cluster_only_columns - table.kinds.keys()
+        columns = {name: numeric for name, numeric in reading.columns.items() if name not in absent}
+        computed = {
+            x: each for x, each in reading.computed.items() if absent.isdisjoint(each.columns)
+        }
+        computed |= {name: compiled.computed[name] for name in extra if name in compiled.computed}
+        extra = [name for name in extra if name not in computed]
+        for each in computed.values():
+            columns |= {name: compiled.columns[name] for name in each.columns}
+        optional = reading.optional.union(columns.keys() - reading.columns).difference(extra)
+        columns |= dict.fromkeys(extra, True)
         for name in columns:
             if name not in table.kinds:
                 raise DataError(unknown_column(name, table.kinds))
@@ -261,15 +276,21 @@ class FormulaDesign:
         kinds.update((name, "number") for name in extra if name not in compiled.time_columns)
         made = reading.made_columns + (0 if layout.is_sparse else layout.dummies)
         return reading._replace(
-            columns=columns, kinds=kinds, made_columns=made, notations=notations
+            columns=columns,
+            kinds=kinds,
+            made_columns=made,
+            notations=notations,
+            optional=optional,
+            computed=computed,
         )
 
     def _weightless(self, table: Table, reading: Reading) -> np.ndarray:
         """The rows whose weight or frequency is 0, if the table has those columns."""
+        compiled = self._layout.compiled
         found = [
-            weightless_rows(table, name, reading.notations)
-            for name in self.weighting_columns
-            if name in table.kinds
+            weightless_rows(table, role, compiled.reading_of([role], reading.notations))
+            for role in compiled.roles.counts
+            if self._has(table, role)
         ]
         return np.concatenate([np.empty(0, np.intp), *found])
 

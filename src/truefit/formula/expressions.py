@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from truefit.base.errors import DataError, listed
-from truefit.formula import dates, literals
+from truefit.formula import choices, dates, literals
 from truefit.formula.arithmetic import (
     ARITHMETIC,
     COMPARISONS,
     FUNCTIONS,
-    LOGIC,
     as_stored,
     is_narrow,
     negate,
 )
-from truefit.formula.calls import arguments, function_of, nearest, suggestion
-from truefit.formula.cases import Cases
+from truefit.formula.calls import arguments, function_of, nearest, unknown_function
+from truefit.formula.cases import Cases, Condition
+from truefit.formula.evaluation import Expression, Needs, Partial, combined
 from truefit.formula.levels import LevelEncoder
-from truefit.formula.spelling import are_same_text, spell_constant
+from truefit.formula.spelling import are_same_text, is_among, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import TRANSFORMS
 from truefit.formula.transforms.protocol import Transform
@@ -32,16 +33,9 @@ _CONSTANTS = dict.fromkeys(("pi", "np.pi", "numpy.pi", "math.pi"), math.pi)
 _WHOLE_TERMS = ("factor", "relevel", "offset")
 
 
-class Expression(NamedTuple):
-    kind: Kind
-    evaluate: Callable[[Cases], Any]  # an array; for text, a Series or one string
-    is_constant: bool = False
-    stage: int = 0  # passes over the data before it can be evaluated
-
-
 class TransformCall(NamedTuple):
     transform: Transform[Any, Any]
-    operand: Expression
+    operand: Partial
 
 
 def unknown_column(name: str, columns: Mapping[str, Kind]) -> str:
@@ -65,6 +59,7 @@ class Compiler:
         self.kinds = kinds
         self.columns: dict[str, bool] = {}  # whether each is read as numbers, not only as labels
         self.transforms: dict[str, TransformCall] = {}  # those that learn, by their text
+        self.needs = Needs()
 
     def label_column(self, node: Node) -> Kind:
         check_name(node, self.kinds)
@@ -73,6 +68,7 @@ class Compiler:
                 f"The column {node.value!r} holds no numbers, text, Booleans or times."
             )
         self.columns.setdefault(node.value, False)
+        self.needs.include(Needs({node.value}, {node.value}))
         return self.kinds[node.value]
 
     def varying(self, node: Node, *, numeric: bool = True) -> Expression:
@@ -89,10 +85,18 @@ class Compiler:
         """A transform's call, and its suffixes. With any, it evaluates to a list of columns."""
         make = TRANSFORMS[function_of(call) or ""]
         settings = arguments(call, make.signature)
-        x = self.varying(settings.pop("x"))
+        x, needs = operand = self._partial(self.varying, settings["x"])
+        self.needs.include(needs)
         transform = make(call, settings)
+        transform.check_operand(x.kind)
         if transform.learns:
-            self.transforms[call.text] = TransformCall(transform, x)
+            self.transforms[call.text] = TransformCall(transform, operand)
+
+        def is_defined(cases: Cases) -> np.ndarray:
+            return transform.is_defined(x.evaluate(cases), cases.reading.states.get(call.text))
+
+        if transform.is_partial:
+            self._require(call, is_defined, call)
 
         def evaluate(cases: Cases) -> Any:
             values = x.evaluate(cases)
@@ -101,6 +105,22 @@ class Compiler:
 
         stage = x.stage + transform.learns
         return Expression(transform.kind, evaluate, stage=stage), transform.suffixes
+
+    def whole(self, expression: Expression) -> Partial:
+        """The only expression that this compiler has made, with what it needs."""
+        return Partial(expression, self.needs)
+
+    def _partial(self, compile: Callable[[Node], Expression], node: Node) -> Partial:
+        """An operand, whose needs are kept apart from those of the expression around it."""
+        outer, self.needs = self.needs, Needs()
+        operand, self.needs = self.whole(compile(node)), outer
+        outer.columns |= operand.needs.columns
+        return operand
+
+    def _require(self, node: Node, test: choices.RowTest, evaluated: Node) -> None:
+        """Drop the rows where the node has no value, by a test that evaluates all or part of it."""
+        learnt = self.transforms.keys() & {part.text for part in evaluated.walk()}
+        self.needs.conditions.append(Condition(node.text, frozenset(learnt), test))
 
     def _number(self, node: Node) -> Expression:
         return _numeric(node, self._compile(node))
@@ -142,6 +162,10 @@ class Compiler:
             return x._replace(evaluate=lambda cases: x.evaluate(cases).cast(pl.String))
         if function == "as.Date":
             return _date(arguments(call, "x")["x"])
+        if function == "is.na":
+            return choices.is_missing(self._partial(self._presence, arguments(call, "x")["x"]))
+        if function == "ifelse":
+            return self._if_else(call)
         if function in TRANSFORMS:
             expression, suffixes = self.transformed(call)
             if not suffixes:
@@ -149,20 +173,65 @@ class Compiler:
         if function in TRANSFORMS or function in _WHOLE_TERMS:
             raise call.error(f"{call.value!r} makes a term, so it cannot be used here.")
         if function not in FUNCTIONS:
-            known = [*FUNCTIONS, *_WHOLE_TERMS, *TRANSFORMS, "as.Date", "I"]
-            raise call.error(f"There is no function {call.value!r}.{suggestion(function, known)}")
+            known = [*FUNCTIONS, *_WHOLE_TERMS, *TRANSFORMS, "as.Date", "I", "is.na", "ifelse"]
+            raise unknown_function(call, known)
         operation, signature = FUNCTIONS[function]
         given = arguments(call, signature)
         order = signature.replace("?", "").split()
         operands = [self._number(given[name]) for name in order if name in given]
         return _applied(call, "number", operation, *operands)
 
+    def _presence(self, node: Node) -> Expression:
+        """For `is.na`, which has no use for a column's values."""
+        if node.form == "name":
+            return Expression(self.label_column(node), lambda cases: cases.columns[node.value])
+        return self.varying(node, numeric=False)
+
+    def _if_else(self, call: Node) -> Expression:
+        given = arguments(call, "test yes no")
+        test = self._partial(self.varying, given["test"])
+        self.needs.include(test.needs)
+        yes, no = (self._partial(self._compile, given[name]) for name in ("yes", "no"))
+        expression, is_known = choices.if_else(call, test, yes, no)
+        if any(needs.required or needs.conditions for _, needs in (yes, no)):
+            self._require(call, is_known, given["test"])
+        return expression
+
+    def _logic(self, node: Node) -> Expression:
+        operands = [self._partial(self._number, part) for part in node.parts]
+        expression, is_known = choices.logic(node.value[0], operands)
+        self._require(node, is_known, node)
+        return expression
+
+    def _membership(self, node: Node) -> Expression:
+        """`x %in% c(...)`, in which each value is read as it would be beside `x ==`."""
+        *others, listing = node.parts
+        subject = others[0] if len(others) == 1 else node.beginning()
+        x, members = self.varying(subject, numeric=False), literals.elements(listing)
+        values = [self._beside(member, x) for member in members]
+        for member, value in zip(members, values, strict=True):
+            if not value.is_constant:
+                raise member.error('After %in% come written values, as in c("a", "b") or 1:5.')
+        if x.kind == "text":
+            return _applied(node, "boolean", _text_test(members), x)
+        numbers = list(map(_numeric, members, values))
+
+        def evaluate(cases: Cases) -> np.ndarray:
+            own, wanted = x.evaluate(cases), np.array([each.evaluate(cases) for each in numbers])
+            return np.isin(own, wanted.astype(own.dtype) if is_narrow(own.dtype) else wanted)
+
+        return combined("boolean", evaluate, [x])
+
     def _chain(self, node: Node) -> Expression:
+        if node.value[0] in ("&", "|"):
+            return self._logic(node)
+        if node.value[-1] == "%in%":
+            return choices.false_if_missing(self._partial(self._membership, node))
         for operator in node.value:
-            if operator not in ARITHMETIC and operator not in LOGIC:
+            if operator not in ARITHMETIC:
                 raise node.error(f"{operator!r} joins terms, so it cannot be used here.")
         operands = [self._number(part) for part in node.parts]
-        operations = [ARITHMETIC.get(operator) or LOGIC[operator] for operator in node.value]
+        operations = [ARITHMETIC[operator] for operator in node.value]
 
         def evaluate(cases: Cases) -> np.ndarray:
             total = operands[0].evaluate(cases)
@@ -170,7 +239,7 @@ class Compiler:
                 total = operation(total, operand.evaluate(cases))
             return _finite(total, node, cases, ())
 
-        return _combined("boolean" if node.value[0] in LOGIC else "number", evaluate, operands)
+        return combined("number", evaluate, operands)
 
     def _comparison(self, node: Node) -> Expression:
         (operator,), (left, right) = node.value, node.parts
@@ -249,6 +318,16 @@ def _level_test(value: float) -> Callable[[pl.Series], np.ndarray]:
     return lambda text: LevelEncoder(kind, [level]).codes(text) == 0
 
 
+def _text_test(members: list[Node]) -> Callable[[pl.Series], np.ndarray]:
+    """Finds the text that is any of the written values."""
+    values = list(map(literals.literal, members))
+    if None in values:
+        raise members[values.index(None)].error("Text is compared with quoted text or a number.")
+    tests = [_level_test(value) for value in values if not isinstance(value, str)]
+    tests.append(partial(is_among, wanted=[value for value in values if isinstance(value, str)]))
+    return lambda text: np.logical_or.reduce([test(text) for test in tests])
+
+
 def _applied(
     node: Node, kind: Kind, operation: Callable[..., Any], *operands: Expression
 ) -> Expression:
@@ -256,7 +335,7 @@ def _applied(
         values = [operand.evaluate(cases) for operand in operands]
         return _finite(operation(*values), node, cases, values)
 
-    return _combined(kind, evaluate, list(operands))
+    return combined(kind, evaluate, operands)
 
 
 def _compared(
@@ -272,12 +351,7 @@ def _compared(
             right = as_stored(right, left, dtype) if second.is_constant else right
         return compare(left, right)
 
-    return _combined("boolean", evaluate, [first, second])
-
-
-def _combined(kind: Kind, evaluate: Callable[..., Any], operands: list[Expression]) -> Expression:
-    is_constant = all(operand.is_constant for operand in operands)
-    return Expression(kind, evaluate, is_constant, max(operand.stage for operand in operands))
+    return combined("boolean", evaluate, [first, second])
 
 
 def _finite(result: Any, node: Node, cases: Cases, operands: Any) -> Any:

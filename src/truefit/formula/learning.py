@@ -41,6 +41,7 @@ def learn(
     weights: str | None = None,
     frequencies: str | None = None,
     cluster: Sequence[str] = (),
+    subset: str | None = None,
     takes_rows: bool = False,
 ) -> Learnt:
     """Learn a formula from a table. With no formula, the last column is fitted on the others.
@@ -48,7 +49,7 @@ def learn(
     A caller that `takes_rows` gets them in place of their moments, if they take little room.
     """
     parted = table if isinstance(table, PartedTable) else OnePart(table)
-    roles, screening = Roles(weights, frequencies, tuple(cluster)), Screening(parted)
+    roles, screening = Roles(weights, frequencies, tuple(cluster), subset), Screening(parted)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
@@ -84,7 +85,7 @@ class _Learning:
     def learn(self, notes: list[str], columns: Iterable[str], takes_rows: bool) -> Learnt:
         compiled, step = self.compiled, self.step
         refuse_too_wide(layout_of(compiled, dict.fromkeys(compiled.categories, ())))
-        for stage in sorted({x.operand.stage for x in compiled.transforms.values()}):
+        for stage in sorted({x.operand.expression.stage for x in compiled.transforms.values()}):
             self._learn_transforms(stage)
         seen, encoders, moments, _, whole = self.parts.fold(step.levels, step.merge_levels)
         self._check(seen)
@@ -95,7 +96,12 @@ class _Learning:
         if self.screening.reconsider(compiled, levels):
             raise _StartAgain(seen)
         layout = layout_of(compiled, levels)
-        notes = [*notes, *self._notes(layout), *self._notes_on_times(seen)]
+        notes = [
+            *self._note_on_subset(seen),
+            *notes,
+            *self._notes(layout),
+            *self._notes_on_times(seen),
+        ]
         design = FormulaDesign(layout, self.states, self.date_unit, tuple(notes))
         found: Moments | Rows | None = moments
         if moments and orders:
@@ -115,14 +121,18 @@ class _Learning:
                 found = step.moments(layout, cases, codes)
         elif not moments and layout.width <= MAX_COLUMNS:
             found = self.parts.fold(partial(_moments, design), merged)
-        missing = {name: seen.missing[name] for name in columns if name in seen.missing}
+        causes = [*columns, *sorted(seen.missing)]
+        missing = {name: seen.missing[name] for name in causes if name in seen.missing}
         return Learnt(design, found, Dropped(seen.incomplete, missing), seen.notes)
 
     def _check(self, seen: RowsSeen) -> None:
         if seen.date_unit != self.date_unit or seen.too_many_levels:
             raise _StartAgain(seen)
         if not seen.used:
-            if empty := [name for name in self.compiled.dot if 0 < seen.missing[name] == seen.rows]:
+            subset, inside = self.compiled.roles.subset, seen.rows - seen.outside
+            if seen.outside and inside == seen.missing["the subset"]:
+                raise DataError(f"There are no rows to fit: the subset {subset!r} holds in none.")
+            if empty := [name for name in self.compiled.dot if 0 < seen.missing[name] == inside]:
                 raise _StartAgain(seen, empty)
             causes = [f"{name!r} is missing in {n:,}" for name, n in seen.missing.most_common(3)]
             causes += [
@@ -137,9 +147,9 @@ class _Learning:
         due = {
             text: x.transform
             for text, x in self.compiled.transforms.items()
-            if x.operand.stage == stage
+            if x.operand.expression.stage == stage
         }
-        learners = {text: transform.learner() for text, transform in due.items()}
+        learners = {text: transform.learner(self.date_unit) for text, transform in due.items()}
         while learners:
             seen, filled = self.parts.fold(
                 partial(self.step.transforms, learners), Transforms.merge
@@ -162,6 +172,10 @@ class _Learning:
             raise DataError("There is nothing to fit: no columns and no intercept.")
         if self.compiled.dot and layout.width > MAX_COLUMNS:
             yield from self._note_on_width(layout)
+
+    def _note_on_subset(self, seen: RowsSeen) -> Iterator[str]:
+        if (subset := self.compiled.roles.subset) is not None:
+            yield f"The subset {subset!r} leaves out {seen.outside:,} of {seen.rows:,} rows."
 
     def _notes_on_times(self, seen: RowsSeen) -> Iterator[str]:
         for name in self.compiled.time_columns:

@@ -19,6 +19,7 @@ from truefit.formula.limits import MAX_DOT_LEVELS, refuse_too_wide
 from truefit.formula.sharing import NARROW, pieces
 from truefit.formula.transforms.protocol import Learner, State
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
+from truefit.tables.columns.notation import PLAIN
 from truefit.tables.columns.values import as_series
 from truefit.tables.table import Table
 
@@ -35,6 +36,7 @@ class RowsSeen:
     rows: int = 0
     used: int = 0
     incomplete: int = 0
+    outside: int = 0  # of the subset
     missing: Counter[str] = field(default_factory=Counter)
     spans: dict[str, Span] = field(default_factory=dict)  # of dates with two-digit years
     notes: Sequence[str] = ()  # the reader's, of which some arise only during a pass
@@ -46,6 +48,7 @@ class RowsSeen:
             self.rows + other.rows,
             self.used + other.used,
             self.incomplete + other.incomplete,
+            self.outside + other.outside,
             self.missing + other.missing,
             _widest(self.spans, other.spans),
             list(dict.fromkeys([*self.notes, *other.notes])),
@@ -82,8 +85,10 @@ class Pass(NamedTuple):
         for cases in self._blocks(table, seen):
             with np.errstate(all="ignore"):
                 for text, learner in learners.items():
-                    values = self.compiled.transforms[text].operand.evaluate(cases)
-                    learner.add(values, cases.frequencies)
+                    operand, counts = self.compiled.transforms[text].operand, cases.frequencies
+                    is_known = operand.known(cases)  # as it may not be, inside ifelse
+                    counts = None if counts is None else counts[is_known]
+                    learner.add(operand.on(cases, is_known), counts)
         return Transforms(seen, learners)
 
     def levels(self, table: Table) -> Levels:
@@ -178,12 +183,13 @@ class Pass(NamedTuple):
             seen.rows += cases.height
             seen.used += cases.count
             seen.incomplete += cases.incomplete
+            seen.outside += cases.outside
             seen.missing.update(cases.missing)
             if cases.count:
                 for name in self.compiled.time_columns:
-                    times = as_series(cases.columns[name])
+                    times = as_series(cases.columns[name]).drop_nulls()
                     seen.date_unit = dates.whole_unit(times, seen.date_unit)
-                    if name in notations and "%y" in (notations[name].date_format or ""):
+                    if len(times) and "%y" in (notations.get(name, PLAIN).date_format or ""):
                         days = times.dt.date().sort()
                         seen.spans = _widest(seen.spans, {name: (days[0], days[-1])})
                 if seen.date_unit != self.date_unit:

@@ -10,10 +10,12 @@ from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
+from truefit.formula.roles import crossed
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.columns.notation import PLAIN, require_one_symbol
 from truefit.tables.parted import PartedTable
 
+_TAKE_LABELS = ("factor", "relevel", "I", "is.na", "ifelse", ("==",), ("!=",), ("%in%",))
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
 _TOO_MANY_LEVELS = (
     f"text with over {MAX_DOT_LEVELS:,} values. Unless it is an identifier, name it to fit it"
@@ -51,7 +53,7 @@ class Screening:
 
     def compile(self, formula: str, roles: Roles) -> tuple[CompiledFormula, list[str]]:
         """The compiled formula, and notes on what `.` leaves out."""
-        mentions = _mentions(formula)
+        mentions = _mentions(formula, self._role_nodes(roles))
         columns, computed = self._columns, {*mentions.computed, *roles.counts}
         taken = {*mentions.left, *roles.counts, *roles.cluster}
         offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
@@ -94,6 +96,13 @@ class Screening:
         """Whether the levels show that some text is no category, so that learning must restart."""
         undeclared = {v: x for v, x in compiled.categories.items() if x.node.form == "name"}
         return self._columns.reconsider({x.node.value: levels[v] for v, x in undeclared.items()})
+
+    def _role_nodes(self, roles: Roles) -> list[Node]:
+        """The expressions beside the formula, less the columns that only label clusters."""
+        nodes = roles.expressions(self._kinds)
+        labels = [part for text in roles.cluster if text in nodes for part in crossed(nodes[text])]
+        others = [node for text, node in nodes.items() if text not in roles.cluster]
+        return others + [node for node in labels if node.form != "name"]
 
     def _is_index(self, name: str) -> bool:
         return self._columns.notations.get(name, PLAIN).is_index
@@ -149,16 +158,16 @@ class _Mentions(NamedTuple):
     has_dot: bool
 
 
-def _mentions(formula: str) -> _Mentions:
+def _mentions(formula: str, beside: Sequence[Node]) -> _Mentions:
     left, right = parse(formula)
-    nodes = [*left.walk(), *right.walk()]
+    nodes = [*left.walk(), *right.walk(), *(part for node in beside for part in node.walk())]
     factors = [node for node in nodes if function_of(node) in ("factor", "relevel")]
     declared = {part for factor in factors for part in factor.parts}
     return _Mentions(
         _names(left.walk()),
         _names(node for node in nodes if node not in declared),
         _names(declared),
-        _computed_names(left, True) | _computed_names(right, False),
+        _computed_names(right, False).union(*(_computed_names(x, True) for x in (left, *beside))),
         _settled_names(right),
         has_dot(right),
     )
@@ -171,10 +180,7 @@ def _names(nodes: Iterable[Node]) -> set[str]:
 def _computed_names(node: Node, is_arithmetic: bool) -> set[str]:
     if node.form == "name":
         return {node.value} if is_arithmetic else set()
-    takes_labels = function_of(node) in ("factor", "relevel", "I") or node.value in (
-        ("==",),
-        ("!=",),
-    )
+    takes_labels = function_of(node) in _TAKE_LABELS or node.value in _TAKE_LABELS
     is_arithmetic = is_arithmetic or node.form == "call"
     parts = (part for part in node.parts if not (takes_labels and part.form == "name"))
     return {name for part in parts for name in _computed_names(part, is_arithmetic)}

@@ -63,6 +63,13 @@ def are_same_text(first: pl.Series | str, second: pl.Series | str) -> np.ndarray
     return np.asarray(same | text.is_in(others.implode()) if len(others) else same)
 
 
+def is_among(text: pl.Series, wanted: Sequence[str]) -> np.ndarray:
+    """As `are_same_text`, with any of several."""
+    distinct = text.alias("").unique()
+    found = distinct.filter(_tidied(distinct).is_in(list(map(tidy, wanted))))
+    return np.asarray(text.is_in(found.implode()))
+
+
 def _tidied(text: pl.Series) -> pl.Series:
     return text.alias("").cast(pl.String).str.strip_chars(PADDING).str.normalize("NFC")
 

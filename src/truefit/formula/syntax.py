@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ _TIGHT_OPERATORS = ("^", ":", "/")  # R prints these without spaces
 # Operators of one precedence make one flat chain, so a long sum needs no deep recursion.
 _GRAMMAR = rf"""
 start: either "~" right
+expression: either
 ?right: either (TILDE either)?
 ?either: both (OR both)*
 ?both: negation (AND negation)*
@@ -84,6 +85,11 @@ class Node:
     def ungrouped(self) -> "Node":
         return self.parts[0].ungrouped() if self.form == "group" else self
 
+    def beginning(self) -> "Node":
+        """A chain without its last operator and operand."""
+        text = self.text.removesuffix(self.parts[-1].text).rstrip().removesuffix(self.value[-1])
+        return replace(self, value=self.value[:-1], parts=self.parts[:-1], text=text.rstrip())
+
     def column(self, name: str) -> "Node":
         """A column's name, standing where this node stands."""
         return Node("name", name, (), quoted(name), self.source, self.start)
@@ -99,6 +105,18 @@ def quoted(name: str) -> str:
 @lru_cache(maxsize=32)
 def parse(source: str) -> tuple[Node, Node]:
     """The two sides of a formula. A second `~` is an operator of the right side."""
+    left, right = _parsed(source, "start")
+    return left, right
+
+
+@lru_cache(maxsize=32)
+def parse_expression(source: str) -> Node:
+    """An expression that stands alone, such as a subset."""
+    (node,) = _parsed(source, "expression")
+    return node
+
+
+def _parsed(source: str, start: str) -> list[Node]:
     if len(source) > MAX_LENGTH:
         raise FormulaError(
             f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}."
@@ -106,10 +124,10 @@ def parse(source: str) -> tuple[Node, Node]:
     if source.encode(errors="replace").decode() != source:
         raise FormulaError("The formula holds bytes that are not valid text.")
     try:
-        left, right = _parser().parse(_with_ascii_operators(source)).children
+        sides = _parser().parse(_with_ascii_operators(source), start).children
     except UnexpectedInput as error:
-        raise _explained(error, _with_ascii_operators(source)) from None
-    return _build(left, source, 0), _build(right, source, 0)
+        raise _explained(error, _with_ascii_operators(source), start == "start") from None
+    return [_build(side, source, 0) for side in sides]
 
 
 def _with_ascii_operators(source: str) -> str:
@@ -121,7 +139,7 @@ def _with_ascii_operators(source: str) -> str:
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic")
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=["start", "expression"])
 
 
 def _build(tree: Any, source: str, depth: int) -> Node:
@@ -178,18 +196,20 @@ def _enclosed(text: str, mark: str) -> str:
     return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
 
 
-def _explained(error: UnexpectedInput, source: str) -> FormulaError:
+def _explained(error: UnexpectedInput, source: str, has_sides: bool) -> FormulaError:
     at = error.pos_in_stream or 0
     found = str(error.token) if isinstance(error, UnexpectedToken) else source[at]
     if not found:
         at = len(source.rstrip())
-    if "~" not in source or not source.partition("~")[0].strip():
+    if has_sides and ("~" not in source or not source.partition("~")[0].strip()):
         message = "A formula has a response, '~' and terms, as in 'y ~ x'."
     elif not found:
         is_open = source.count("(") > source.count(")")
         message = "A ')' is missing." if is_open else "The formula ends too soon."
     elif found in ("`", '"', "'"):
         message = f"This {found!r} is never closed."
+    elif found == "=":
+        message = "'=' is not expected here. A test for equality is '=='."
     elif found == "[" and "|" in source[:at]:
         message = "Varying slopes are not supported. Put 'x:factor(g)' among the main terms."
     elif found in ("[", "~") and source.count("~") == 2:

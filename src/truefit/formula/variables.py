@@ -84,6 +84,12 @@ def compile_variable(node: Node, compiler: Compiler) -> Variable:
     return Numeric(node, lambda cases: [expression.evaluate(cases)], ("",))
 
 
+def as_category(node: Node, compiler: Compiler) -> Category:
+    """Any expression's values as labels."""
+    is_factor = function_of(node) in ("factor", "relevel")
+    return _factor(node, compiler) if is_factor else _category(node, node, compiler)
+
+
 def _category(node: Node, subject: Node, compiler: Compiler) -> Category:
     if subject.form == "name":
         kind = compiler.label_column(subject)

@@ -24,6 +24,7 @@ def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
         "weights": compiled.roles.weights,
         "frequencies": compiled.roles.frequencies,
         "cluster": compiled.roles.cluster,
+        "subset": compiled.roles.subset,
         "width": layout.width,
         "levels": {x.node.text: tuple(layout.levels[v]) for v, x in compiled.categories.items()},
         "transforms": {text: state.to_json() for text, state in states.items()},
@@ -56,6 +57,7 @@ def _read_formula(fields: Fields) -> CompiledFormula:
         weights=fields.value("weights", str, None),
         frequencies=fields.value("frequencies", str, None),
         cluster=fields.texts("cluster"),
+        subset=fields.value("subset", str, None),
     )
     try:
         roles.check(kinds)

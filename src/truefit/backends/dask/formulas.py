@@ -29,8 +29,9 @@ from truefit.tables.table import Table
 def table_source(
     formula: str | None, data: Any, roles: Roles, client: Any, reading: Mapping[str, Any]
 ) -> DaskSource:
-    table, clusters = _open(data, client, ReadOptions(**reading)), roles.cluster
+    table = _open(data, client, ReadOptions(**reading))
     design, moments, dropped, notes = learn(formula, table, **roles._asdict())
+    clusters = design.cluster_columns
     found = table.parts(clusters).fold(partial(_labels, design), labels.union) if clusters else ()
     read = partial(_rows, design, found)
     design = replace(design, notes=(*few_notes([*table.notes, *notes]), *design.notes))

@@ -20,7 +20,7 @@ MAX_DEGREE = 30
 class _FromRecurrence(Transform[RecurrenceLearner, Recurrence]):
     degree = 0
 
-    def learner(self) -> RecurrenceLearner:
+    def learner(self, date_unit: str) -> RecurrenceLearner:
         return RecurrenceLearner(self.degree)
 
     def finish(self, learner: RecurrenceLearner) -> Recurrence:

@@ -37,16 +37,20 @@ class Transform(ABC, Generic[OwnLearner, OwnState]):
     """One call in a formula. It reads its settings as it is made, and then never changes."""
 
     signature: ClassVar[str] = "x"  # its parameters, of which those ending in "?" are optional
-    kind: ClassVar[Kind] = "number"  # or "text", if it makes a category
+    kind: Kind = "number"  # or "text", if it makes a category
     suffixes: tuple[str, ...] = ()  # of its columns' names, if it can only be a term by itself
     learns = True  # or else its settings leave nothing to learn, and its state is None
+    is_partial = False  # whether some x have no value, so that their rows are dropped
 
     def __init__(self, call: Node, settings: Mapping[str, Node]) -> None:
         self.call = call
 
+    def check_operand(self, kind: Kind) -> None:  # noqa: B027
+        """Refuse an `x` of a kind that it is not meant for."""
+
     @abstractmethod
-    def learner(self) -> OwnLearner:
-        """One that has seen no rows."""
+    def learner(self, date_unit: str) -> OwnLearner:
+        """One that has seen no rows. Any dates that it is given are counted in `date_unit`."""
 
     @abstractmethod
     def finish(self, learner: OwnLearner) -> OwnState | OwnLearner:
@@ -55,6 +59,10 @@ class Transform(ABC, Generic[OwnLearner, OwnState]):
     @abstractmethod
     def apply(self, x: np.ndarray, state: OwnState) -> Any:
         """A column, or a list with one for each suffix. A category is a Polars Enum series."""
+
+    def is_defined(self, x: np.ndarray, state: OwnState) -> np.ndarray:
+        """Where it has a value. This is asked only if it `is_partial`."""
+        return np.ones(len(x), bool)
 
     @abstractmethod
     def restore(self, record: Mapping[str, Any]) -> OwnState:

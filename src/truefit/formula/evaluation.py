@@ -1,0 +1,71 @@
+"""Compiled expressions, and the rows in which each has a value."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truefit.formula import missing
+from truefit.formula.cases import Cases, Condition
+from truefit.tables.table import Kind
+
+
+class Expression(NamedTuple):
+    kind: Kind
+    evaluate: Callable[[Cases], Any]  # an array; for text, a Series or one string
+    is_constant: bool = False
+    stage: int = 0  # passes over the data before it can be evaluated
+
+
+def combined(
+    kind: Kind, evaluate: Callable[..., Any], operands: Sequence[Expression]
+) -> Expression:
+    is_constant = all(operand.is_constant for operand in operands)
+    return Expression(kind, evaluate, is_constant, max(operand.stage for operand in operands))
+
+
+@dataclass
+class Needs:
+    """What expressions ask of a row. They are only ever evaluated on rows that have it."""
+
+    columns: set[str] = field(default_factory=set)  # all that they read
+    required: set[str] = field(default_factory=set)  # those without which they have no value
+    conditions: list[Condition] = field(default_factory=list)  # each after those inside it
+
+    def include(self, other: "Needs") -> None:
+        self.columns |= other.columns
+        self.required |= other.required
+        self.conditions += other.conditions
+
+
+class Partial(NamedTuple):
+    """An expression that may be given rows in which it has no value."""
+
+    expression: Expression
+    needs: Needs
+
+    def known(self, cases: Cases) -> np.ndarray:
+        """A mask of the rows in which it has one."""
+        doubtful = {
+            name: cases.columns[name] for name in self.needs.required & cases.reading.optional
+        }
+        is_known, _ = missing.complete_rows(doubtful, cases.count)
+        for condition in self.needs.conditions:
+            is_known[is_known.copy()] = condition.holds(self.rows(cases, is_known))
+        return is_known
+
+    def rows(self, cases: Cases, mask: np.ndarray) -> Cases:
+        return cases.where(mask, self.needs.columns)
+
+    def on(self, cases: Cases, mask: np.ndarray) -> Any:
+        """Its values in some of those rows."""
+        with np.errstate(all="ignore"):
+            return self.expression.evaluate(self.rows(cases, mask))
+
+    def truth(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+        """Masks of the rows in which it is true, and of those in which it is false."""
+        is_known = self.known(cases)
+        is_true = np.zeros(cases.count, bool)
+        is_true[is_known] = self.on(cases, is_known)
+        return is_true, is_known & ~is_true
