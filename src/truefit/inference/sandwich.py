@@ -6,7 +6,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, NoReturn, Protocol, TypeVar
+from typing import ClassVar, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Sandwich(ABC, Generic[OwnSums]):
     `sum`, `merge` and `close` may run in other processes.
     """
 
+    takes_sparse: ClassVar[bool] = True  # whether its scores may be on the sparse basis
+
     @abstractmethod
     def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> OwnSums:
         """Of neighbouring blocks, in order, which may be known to be all that there are."""
@@ -64,6 +66,7 @@ class Sandwich(ABC, Generic[OwnSums]):
         for which, solution in enumerate(solutions):
             metrics, response = RowMetrics(solution), which if len(solutions) > 1 else None
             is_sparse, blocks = _look_at(source, metrics)
+            is_sparse = is_sparse and self.takes_sparse
             scores: Scores = SparseScores(metrics) if is_sparse else OrthonormalScores(metrics)
             sums = _Pass(self, scores, response).over(source, blocks)
             if not is_sparse and self.has_lost_digits(sums.matrix, metrics):

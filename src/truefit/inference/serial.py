@@ -1,0 +1,188 @@
+"""Errors that allow correlation between nearby periods: Newey–West and Driscoll–Kraay.
+
+Two periods that are k apart share L + 1 − k windows of L + 1 periods, which is Bartlett's weight
+times L + 1. So the meat is the windows' summed scores, squared: nothing cancels in it, and its
+cost does not grow with L.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from truefit.base import threads
+from truefit.base.errors import DataError, Error
+from truefit.base.rows import Rows, joined
+from truefit.inference.meat import Estimator, Meat
+from truefit.inference.sandwich import Sandwich
+from truefit.inference.scores import Scores
+from truefit.inference.selection import take_rows
+from truefit.kernels.serial import add_by_period, window_sums
+from truefit.model.serial_errors import DriscollKraay, SerialErrors
+from truefit.model.solution import Solution
+from truefit.model.source import Ability, Source
+from truefit.sources.timeline import Timeline, dense_ranks
+
+_PART_VALUES = 1 << 17
+
+# From a span of rows to their vectors, as columns, and the factors that make scores of them.
+_ScoresOf = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
+
+
+class _Sums(NamedTuple):
+    matrix: np.ndarray
+    blocks: Sequence[Rows]  # held until all are in, since any may have a row's neighbour
+    estimator: Estimator | None = None
+
+
+@dataclass(frozen=True)
+class _Serial(Sandwich[_Sums]):
+    lags: int | None
+
+    name: ClassVar[str]
+    takes_sparse = False  # a window's sum meets most of the levels
+
+    def meats(self, solutions: Sequence[Solution], source: Source) -> list[Meat]:
+        source.require(Ability.BLOCKS, self.name)
+        return super().meats(solutions, source)
+
+    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
+        return _Sums(scores.blank(), list(blocks))
+
+    def merge(self, scores: Scores, first: _Sums, second: _Sums) -> _Sums:
+        return _Sums(first.matrix, [*first.blocks, *second.blocks])
+
+    def close(self, scores: Scores, sums: _Sums) -> _Sums:
+        matrix, estimator = self._of_all(scores, joined(sums.blocks))
+        return _Sums(matrix, (), estimator)
+
+    def meat(self, scores: Scores, sums: _Sums, source: Source, response: int | None) -> Meat:
+        assert sums.estimator
+        return scores.meat(sums.estimator, sums.matrix)
+
+    @abstractmethod
+    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
+        """The meat's matrix, from all the rows."""
+
+    def _chosen_lags(self, periods: int) -> tuple[int, str]:
+        lags = math.floor(4 * (periods / 100) ** (2 / 9)) if self.lags is None else int(self.lags)
+        rule = " by the rule 4·(T/100)^(2/9)" * (self.lags is None)
+        return lags, f"with {lags:,} lag{'s' * (lags != 1)}{rule}"
+
+    def _panel_factor(self, scores: Scores, periods: int) -> float:
+        if periods < 2:
+            raise DataError(f"{self.name} needs two periods or more, but the rows are all in one.")
+        metrics = scores.metrics
+        return periods / (periods - 1) * (metrics.sums.nobs - 1) / max(metrics.df, 1)
+
+
+class _NeweyWest(_Serial):
+    name = "NeweyWest"
+
+    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
+        if rows.frequencies is not None:
+            raise Error(
+                "NeweyWest takes one observation for each period, so it cannot honour frequencies. "
+                "Use weights, or DriscollKraay."
+            )
+        nobs, units = scores.metrics.sums.nobs, rows.units
+        periods = np.arange(rows.count) if rows.periods is None else rows.periods
+        count = nobs if units is None else len(dense_ranks(periods)[0])
+        lags, wording = self._chosen_lags(count)
+        order = _order(units, periods)
+        if order is not None:
+            periods, units = periods[order], None if units is None else units[order]
+
+        def scores_of(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            part = rows.part(start, stop) if order is None else take_rows(rows, order[start:stop])
+            return _scores(scores, part)
+
+        matrix = _bartlett(scores, scores_of, _end_to_end(units, periods, lags), lags)
+        if units is None:
+            estimator = Estimator(self.name, f"Newey–West, {wording}")
+            return matrix * (nobs / max(scores.metrics.df, 1)), estimator
+        description = f"Newey–West within units, on {count:,} periods {wording}"
+        estimator = Estimator(self.name, description, df=count - 1)
+        return matrix * self._panel_factor(scores, count), estimator
+
+
+class _DriscollKraay(_Serial):
+    name = "DriscollKraay"
+
+    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
+        if rows.periods is None:  # arrays, in which a row of weight 0 is a gap
+            periods = ranks = np.arange(rows.count)
+            count = int(np.sum(np.full(rows.count, scores.metrics.weights(rows)[0]) > 0))
+        else:
+            periods, ranks = dense_ranks(rows.periods)
+            count = len(periods)
+        factor, (lags, wording) = self._panel_factor(scores, count), self._chosen_lags(count)
+        sums = np.zeros((scores.width(rows), len(periods)))
+        for span, found in scores.parts(rows, lambda part, span: (span, _scores(scores, part))):
+            add_by_period(*found, ranks[span], sums)
+
+        def sums_of(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            return np.ascontiguousarray(sums[:, start:stop]), np.ones(stop - start)
+
+        matrix = _bartlett(scores, sums_of, _end_to_end(None, periods, lags), lags)
+        # The periods' scores sum to zero, so they span no more than T - 1 directions.
+        description = f"Driscoll–Kraay, on {count:,} periods {wording}"
+        return matrix * factor, Estimator(self.name, description, df=count - 1, max_rank=count - 1)
+
+
+def serial_errors(settings: SerialErrors) -> Sandwich[_Sums]:
+    kind = _DriscollKraay if isinstance(settings, DriscollKraay) else _NeweyWest
+    return kind(settings.lags)
+
+
+def _scores(scores: Scores, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    (vectors, residuals), (weights, counts) = scores.vectors(rows), scores.metrics.weights(rows)
+    return np.ascontiguousarray(vectors.T), residuals * (weights * counts)
+
+
+def _order(units: np.ndarray | None, periods: np.ndarray) -> np.ndarray | None:
+    """The rows by unit and then by period, or None if they stand so."""
+    is_later = periods[1:] > periods[:-1]
+    if units is not None:
+        is_later = np.where(units[1:] == units[:-1], is_later, units[1:] > units[:-1])
+    if is_later.all():
+        return None
+    distinct, ranks = dense_ranks(periods)
+    return Timeline(units, ranks, distinct).order()
+
+
+def _end_to_end(units: np.ndarray | None, periods: np.ndarray, lags: int) -> np.ndarray:
+    """Ordered rows as the periods of one series, in which no window holds two units."""
+    if units is None and periods[-1] < 2**62:
+        return periods
+    steps = np.minimum(np.diff(periods, prepend=periods[0]), lags + 1)
+    if units is not None:
+        steps[1:][units[1:] != units[:-1]] = lags + 1
+    return np.cumsum(steps)
+
+
+def _bartlett(scores: Scores, scores_of: _ScoresOf, periods: np.ndarray, lags: int) -> np.ndarray:
+    """Σ (1 − k/(lags + 1))·s·s'ᵀ over the pairs of scores that are k ≤ lags periods apart."""
+    count, length, matrix = len(periods), lags + 1, scores.blank()
+    width = max(len(matrix), 1)
+
+    def term_of(first: int, stop: int) -> np.ndarray:
+        start = int(np.searchsorted(periods, periods[first] - length))
+        vectors, factors = scores_of(start, stop)
+        end = periods[stop] if stop < count else periods[-1] + length
+        most = min(2 * (stop - start), end - periods[first])
+        sums, repeats = np.empty((len(vectors), most)), np.empty(most)
+        found = window_sums(
+            vectors, factors, periods[start:stop], first - start, end, length, sums, repeats
+        )
+        is_even = found == end - periods[first]
+        return scores.term(sums[:, :found].T, 1.0 if is_even else repeats[:found])
+
+    # A part works out again the scores of the window before it, so it must be longer than that.
+    most = max(_PART_VALUES // width, 1024, 2 * length)
+    for term in threads.in_order(term_of, threads.spans(count, 200 + 2 * width**2, most=most)):
+        scores.add(matrix, term)
+    return matrix / length
