@@ -4,7 +4,7 @@ Every other function works a row at a time, so lag(log(x)) is log(lag(x)). Only 
 columns need be shifted, and a shifted column is then missing, dropped or coded like any other.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,13 +23,13 @@ _MOST_DIFFERENCES = 10  # inside one another, each of which doubles the expressi
 class Shift(NamedTuple):
     """A column's values some periods earlier, or later if they are negative."""
 
-    column: str
+    column: str  # or "", for ones, which are missing only where there is no such row
     periods: int
 
     @property
     def name(self) -> str:
         function = "lag" if self.periods > 0 else "lead"
-        return f"{function}({quoted(self.column)}, {abs(self.periods)})"
+        return f"{function}({quoted(self.column) if self.column else 1}, {abs(self.periods)})"
 
 
 def over_range(variable: Node) -> list[Node]:
@@ -76,13 +76,20 @@ def _resolved_call(call: Node, columns: Container[str], shifts: dict[str, Shift]
     if sum(function_of(part) == "diff" for part in call.walk()) > _MOST_DIFFERENCES:
         raise call.error(f"There can be at most {_MOST_DIFFERENCES} differences in one another.")
 
+    def column(node: Node, shift: Shift) -> Node:
+        shifts[shift.name] = shift
+        return replace(node, form="name", value=shift.name, parts=())
+
     def shifted(node: Node, periods: int) -> Node:
         if node.form == "name" and node.value in columns and periods:
-            shift = Shift(node.value, periods)
-            shifts[shift.name] = shift
-            return replace(node, value=shift.name)
+            return column(node, Shift(node.value, periods))
         if (function := function_of(node)) not in SHIFTS:
-            return replace(node, parts=tuple(shifted(part, periods) for part in node.parts))
+            own = replace(node, parts=tuple(shifted(part, periods) for part in node.parts))
+            if periods and (function == "is.na" or node.form == "chain" and "%in%" in node.value):
+                # These have a value whatever they are given, but none in a row that is absent.
+                parts = column(node, Shift("", periods)), own, own
+                return replace(node, form="call", value="ifelse", parts=parts)
+            return own
         given = arguments(node, _SIGNATURE)
         k = _periods(given["k"]) if "k" in given else 1
         other = shifted(given["x"], periods + (-k if function == "lead" else k))
@@ -93,6 +100,12 @@ def _resolved_call(call: Node, columns: Container[str], shifts: dict[str, Shift]
         )
 
     return shifted(call, 0)
+
+
+def sources(columns: Iterable[str], shifts: Mapping[str, Shift]) -> dict[str, str]:
+    """For these columns and those that they are shifted from, the data's own column."""
+    shifted = {name: shift.column for name, shift in shifts.items()}
+    return {name: name for name in (*columns, *shifted.values()) if name} | shifted
 
 
 def unshifted(node: Node) -> Node:

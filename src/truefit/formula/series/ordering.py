@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from truefit.base.errors import FormulaError
+from truefit.formula.expressions import unknown_column
 from truefit.tables.table import Kind
 
 # Columns that a pass over the observations gains. No table's name begins with a space.
@@ -27,6 +28,9 @@ class Ordering(NamedTuple):
         return [] if self.time is None else [self.time]
 
     def check(self, kinds: Mapping[str, Kind]) -> None:
+        for name in self.columns:
+            if name not in kinds:
+                raise FormulaError(unknown_column(name, kinds))
         if self.time is not None and kinds[self.time] not in ("number", "date", "duration"):
             raise FormulaError(
                 f"Times are whole numbers or dates, but {self.time!r} holds neither. "

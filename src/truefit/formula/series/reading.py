@@ -47,21 +47,26 @@ class SeriesReading(NamedTuple):
         sources = {
             name: whole_column(table, reading, shift.column, reading.columns[name])
             for name, shift in shifts.items()
+            if shift.column
         }
         timeline = None
         if shifts or self.ordering.columns:
             height = max(map(len, sources.values()), default=0)
             timeline = _held(table, self.ordering, lambda: self._timeline(table, reading, height))
         if not columns:  # one is read all the same, for the rows' places
-            name, shift = next(iter(shifts.items()))
-            columns = {shift.column: reading.columns[name]}
+            name = next(iter(sources))
+            columns = {shifts[name].column: reading.columns[name]}
         start = 0
         for part in meant_slices(table, reading._replace(columns=columns)):
             rows = slice(start, start := start + part.height)
             found = dict(part.columns)
             for name, shift in shifts.items():
                 assert timeline
-                found[name] = _gathered(sources[name], timeline.earlier(shift.periods)[rows])
+                earlier = timeline.earlier(shift.periods)[rows]
+                if shift.column:
+                    found[name] = _gathered(sources[name], earlier)
+                else:
+                    found[name] = np.where(earlier < 0, np.nan, 1.0)
             found = {name: found[name] for name in reading.columns}
             if self.observed:
                 found[PERIODS] = (
