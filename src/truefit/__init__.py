@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from truefit.api.loss import loss_and_gradient
     from truefit.model.descent_settings import GradientDescent
     from truefit.model.iterative_settings import Iterative
+    from truefit.model.serial_errors import DriscollKraay, NeweyWest
     from truefit.result import Fit
 
 __version__ = "0.2.0"
@@ -29,9 +30,11 @@ __version__ = "0.2.0"
 _HOMES = {
     "Accumulator": "accumulator",
     "Comparison": "api.comparison",
+    "DriscollKraay": "model.serial_errors",
     "Fit": "result",
     "GradientDescent": "model.descent_settings",
     "Iterative": "model.iterative_settings",
+    "NeweyWest": "model.serial_errors",
     "compare": "api.comparison",
     "fit": "api.calls",
     "fit_many": "api.calls",
@@ -47,11 +50,13 @@ __all__ = [
     "ConvergenceWarning",
     "DataError",
     "DivergenceError",
+    "DriscollKraay",
     "Error",
     "Fit",
     "FormulaError",
     "GradientDescent",
     "Iterative",
+    "NeweyWest",
     "compare",
     "fit",
     "fit_many",

@@ -116,9 +116,10 @@ class Fit:
 
     @property
     def cov(self) -> str:
-        """The kind of standard errors: "classical", "HC0" to "HC3", or "cluster".
+        """The kind of standard errors: "classical", "HC0" to "HC3", "cluster", or a class's name.
 
-        Tests and intervals follow it. For the covariance matrix, see `vcov`.
+        That is "NeweyWest" or "DriscollKraay". Tests and intervals follow it.
+        For the covariance matrix, see `vcov`.
         """
         return self.record.cov
 

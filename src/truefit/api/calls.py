@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from truefit.api.fitting import fit_source
-from truefit.api.options import RidgeChoice, check_order, read_arrays, read_options, read_roles
+from truefit.api.options import (
+    RidgeChoice,
+    check_order,
+    read_arrays,
+    read_options,
+    read_ordering,
+    read_roles,
+)
 from truefit.backends.selection import backend_for
 from truefit.base.forks import fork_safe
 from truefit.inference.kinds import Cov
@@ -48,6 +55,7 @@ def fit(
         collinear: What to do with columns that others reproduce: "min_norm" (the default here)
             gives the shortest slopes, "drop" gives later columns NaN, and "error" refuses.
         cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
+            A `NeweyWest` also allows serial correlation, and takes the rows to be in order.
         cluster: A label for each row, or two columns of labels, for clustered errors.
         device: "cuda" streams arrays in memory through the GPU. Arrays that are already on a
             device are fitted there without it.
@@ -149,6 +157,8 @@ def lm(
     collinear: Collinear = "auto",
     cov: Cov = "classical",
     cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    unit: str | None = None,
     client: Any = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -180,7 +190,11 @@ def lm(
         collinear: What to do with columns that others reproduce: "drop" (the default here) gives
             them NaN, "min_norm" gives the shortest slopes, and "error" refuses.
         cov: "classical", or "HC0" to "HC3" for errors that allow uneven variance.
+            A `NeweyWest` or a `DriscollKraay` also allows serial correlation.
         cluster: Labels for clustered errors: a column's name or an expression, or a list of two.
+        time: The name of a column of whole numbers or dates, which `lag`, `lead`, `diff`, those
+            errors and the checks follow. Without it, the rows are in order as they stand.
+        unit: The name of a column that splits the rows into series, such as a panel's firms.
         client: A Dask client, whose workers then read the files.
         separator: One character, "tab", or " " for any run of spaces and tabs.
         decimal: "." or ",".
@@ -221,6 +235,7 @@ def lm(
     )
     check_order(formula, data)
     roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster, subset=subset)
+    roles = roles._replace(ordering=read_ordering(time, unit, cov))
     reading: dict[str, Any] = {
         "separator": separator,
         "decimal": decimal,

@@ -8,11 +8,13 @@ from truefit.base.errors import DataError, Error, FormulaError
 from truefit.inference.kinds import Cov, errors_named
 from truefit.model.options import Collinear, Options, Solver
 from truefit.model.penalties import NO_PENALTY, CrossValidatedRidge, Penalty, Ridge
+from truefit.model.serial_errors import DriscollKraay, SerialErrors
 from truefit.solvers.registry import BY_NAME, BY_SETTINGS, SolverChoice
 from truefit.sources.memory import Arrays
 
 if TYPE_CHECKING:
     from truefit.formula.compiled import Roles
+    from truefit.formula.series.ordering import Ordering
 
 RidgeChoice: TypeAlias = float | Literal["auto"]
 
@@ -92,6 +94,20 @@ def read_roles(
     if not (1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)):
         raise Error("In lm, cluster is the name of a column, or a list of two names.")
     return Roles(weights, frequencies, tuple(names), subset)
+
+
+def read_ordering(time: Any, unit: Any, cov: Cov = "classical") -> "Ordering | None":
+    """None if no option relies on the order of the rows."""
+    from truefit.formula.series.ordering import Ordering
+
+    for option, name in ("time", time), ("unit", unit):
+        if name is not None and not isinstance(name, str):
+            raise Error(f"{option} is the name of a column, so that it stays with its rows.")
+    if time is None and unit is None and not isinstance(cov, SerialErrors):
+        return None
+    if time is not None and time == unit:
+        raise Error(f"time orders the rows within each unit, so both cannot be {time!r}.")
+    return Ordering(time, unit, allows_repeats=isinstance(cov, DriscollKraay))
 
 
 def _solver(choice: Any) -> Solver:

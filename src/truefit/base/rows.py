@@ -34,6 +34,8 @@ class Rows:
     positions: np.ndarray | None = None  # of the dense columns among the predictors, with `sparse`
     offset: np.ndarray | None = None  # added to predictions
     clusters: Sequence[np.ndarray] = ()  # codes from 0, which mean the same in every block
+    periods: np.ndarray | None = None  # int64, if a formula's rows have an order in time
+    units: np.ndarray | None = None  # codes from 0 of the series that the rows are split into
     kept: np.ndarray | None = None  # mask over the input rows, if incomplete ones were left out
     locate: Callable[[int], str] = numbered  # a row's place in the user's data, for messages
 
@@ -82,6 +84,8 @@ class Rows:
             and self.sparse._replace(starts=self.sparse.starts[start : stop + 1]),
             offset=cut(self.offset),
             clusters=[codes[which] for codes in self.clusters],
+            periods=cut(self.periods),
+            units=cut(self.units),
             kept=None,
             locate=lambda row: self.locate(start + row * step),
         )
@@ -130,6 +134,8 @@ def joined(blocks: Iterable[Rows]) -> Rows:
         stacked(part.frequencies for part in parts),
         sparse,
         first.positions,
+        periods=stacked(part.periods for part in parts),
+        units=stacked(part.units for part in parts),
     )
 
 

@@ -85,10 +85,18 @@ GROUPS = {
         ),
         "positive": _Option(None, "Keep slopes at 0 or above."),
         "collinear": _Option("MODE", "drop (the default), min_norm or error."),
-        "cov": _Option("KIND", "Standard errors: classical (the default), or HC0 to HC3."),
+        "cov": _Option(
+            "KIND",
+            "Standard errors: classical (the default), HC0 to HC3, NeweyWest or DriscollKraay.",
+        ),
+        "lags": _Option(
+            "N", "For NeweyWest or DriscollKraay. By default, a rule of thumb.", _INTEGER
+        ),
         "cluster": _Option(
             "COLUMN", "Cluster the errors. Give it twice for two ways.", {"action": "append"}
         ),
+        "time": _Option("COLUMN", "Whole numbers or dates, which lags and those errors follow."),
+        "unit": _Option("COLUMN", "Splits the rows into series, such as a panel's firms."),
     },
     "solver": {
         "solver": _Option(

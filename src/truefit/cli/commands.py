@@ -31,7 +31,7 @@ def _fit(asked: Namespace) -> None:
     check_outputs(
         [asked.data], {"--save": asked.save, "--plot": asked.plot, "--report": asked.report}
     )
-    model = given(asked, "model") | {"solver": _solver(asked)}
+    model = _model(asked)
     if asked.scheduler is None:
         table = _open(asked)
         result = truefit.lm(asked.formula, table, **model)
@@ -120,6 +120,16 @@ def _needs_path(asked: Namespace) -> bool:
 
     check_plot(asked.plot, asked.plot_kind)
     return asked.plot_kind == "path" or asked.plot.suffix.lower() == ".gif"
+
+
+def _model(asked: Namespace) -> dict[str, Any]:
+    model = given(asked, "model") | {"solver": _solver(asked)}
+    serial = {"NeweyWest": truefit.NeweyWest, "DriscollKraay": truefit.DriscollKraay}
+    if asked.cov in serial:
+        model["cov"] = serial[asked.cov](model.pop("lags", None))
+    elif "lags" in model:
+        raise truefit.Error("--lags applies to --cov NeweyWest or --cov DriscollKraay.")
+    return model
 
 
 def _solver(asked: Namespace) -> Any:

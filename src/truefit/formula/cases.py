@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.values import Slice, Values, kind_of, plain
 from truefit.tables.failures import StrayValue
 from truefit.tables.table import Kind, Table
+
+if TYPE_CHECKING:
+    from truefit.formula.series.calls import Shift
+    from truefit.formula.series.reading import SeriesReading
 
 _MOST_MADE_VALUES = 2**23  # in one block, beside those that are views of the table
 
@@ -39,6 +43,7 @@ class Computed(NamedTuple):
     kind: Kind
     columns: Mapping[str, bool]  # as in a `Reading`
     values: Callable[["Cases"], tuple[np.ndarray, Values]]  # where there are any, and what they are
+    shifts: Mapping[str, "Shift"]  # that make some of the columns
 
 
 class Reading(NamedTuple):
@@ -56,6 +61,7 @@ class Reading(NamedTuple):
     conditions: Sequence[Condition] = ()  # that a row must meet, in order
     computed: Mapping[str, Computed] = {}  # which join the columns, under their text
     subset: Computed | None = None
+    series: "SeriesReading | None" = None  # if the order of the rows matters
 
 
 @dataclass(slots=True)
@@ -88,6 +94,10 @@ class Cases:
     @property
     def frequencies(self) -> np.ndarray | None:
         return None if self.reading.frequencies is None else self.numbers(self.reading.frequencies)
+
+    def array(self, name: str) -> np.ndarray | None:
+        """A column that the reading may have added."""
+        return None if name not in self.columns else np.asarray(self.columns[name])
 
     def numbers(self, name: str) -> np.ndarray:
         values = self.columns[name]
@@ -140,14 +150,8 @@ class Cases:
 def complete_cases(
     table: Table, reading: Reading, *, allow_infinity: bool = False
 ) -> Iterator[Cases]:
-    for columns, height, locate, is_whole in _slices(table, reading):
-        for name, values in columns.items():
-            if not isinstance(values, np.ndarray) or name in reading.notations:
-                notation, is_label = reading.notations.get(name, PLAIN), not reading.columns[name]
-                try:
-                    columns[name] = as_meant(values, reading.kinds[name], notation, is_label)
-                except StrayValue as stray:
-                    raise stray.error(name, locate) from None
+    slices = reading.series.slices if reading.series else meant_slices
+    for columns, height, locate, is_whole in slices(table, reading):
         doubtful = missing.doubtful_columns(columns, height)
         is_copied = doubtful or reading.weights or reading.frequencies or reading.subset
         made = reading.made_columns + (len(columns) if is_copied else 0)
@@ -180,9 +184,18 @@ def weightless_rows(table: Table, name: str, reading: Reading) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _slices(table: Table, reading: Reading) -> Iterator[Slice]:
+def meant_slices(table: Table, reading: Reading) -> Iterator[Slice]:
+    """Every row of the reading's columns, with the values that the model means."""
     labels = {name for name in reading.columns if _reads_as_text(name, table, reading)}
-    return table.slices(list(reading.columns), labels)
+    for part in table.slices(list(reading.columns), labels):
+        for name, values in part.columns.items():
+            if not isinstance(values, np.ndarray) or name in reading.notations:
+                notation, is_label = reading.notations.get(name, PLAIN), not reading.columns[name]
+                try:
+                    part.columns[name] = as_meant(values, reading.kinds[name], notation, is_label)
+                except StrayValue as stray:
+                    raise stray.error(name, part.locate) from None
+        yield part
 
 
 def _reads_as_text(name: str, table: Table, reading: Reading) -> bool:

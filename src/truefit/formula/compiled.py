@@ -15,10 +15,13 @@ from truefit.formula.evaluation import Needs
 from truefit.formula.expressions import Compiler, check_name
 from truefit.formula.levels import LevelEncoder
 from truefit.formula.roles import as_clusters, as_counts, as_subset, written
+from truefit.formula.series.calls import sources
+from truefit.formula.series.ordering import Ordering
+from truefit.formula.series.reading import SeriesReading
 from truefit.formula.syntax import Node, parse, parse_expression, quoted
 from truefit.formula.terms import code, expand
 from truefit.formula.transforms.protocol import States
-from truefit.formula.variables import Category, Numeric, compile_variable
+from truefit.formula.variables import Category, Numeric, Variable, compile_variable
 from truefit.tables.columns.notation import PLAIN, Notation, Notations
 from truefit.tables.table import Kind
 
@@ -30,6 +33,11 @@ class Roles(NamedTuple):
     frequencies: str | None = None
     cluster: tuple[str, ...] = ()
     subset: str | None = None
+    ordering: Ordering | None = None  # if an option relies on the order of the rows
+
+    @property
+    def order_columns(self) -> list[str]:
+        return self.ordering.columns if self.ordering else []
 
     @property
     def counts(self) -> list[str]:
@@ -48,6 +56,8 @@ class Roles(NamedTuple):
         for name in self.counts:
             if kinds.get(name, "number") not in ("number", "boolean"):
                 raise FormulaError(f"Weights and frequencies are numbers, but {name!r} is not.")
+        if self.ordering:
+            self.ordering.check(kinds)
 
 
 class CompiledFormula:
@@ -70,7 +80,7 @@ class CompiledFormula:
 
         compiler = Compiler(kinds)
         used = sorted({variable for term in expansion.terms for variable in term})
-        self.variables = {v: compile_variable(expansion.variables[v], compiler) for v in used}
+        self.variables = {v: _variable(expansion.variables[v], compiler) for v in used}
         self.offsets = expansion.offsets
         self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
         self.predictor_columns = dict(compiler.columns)
@@ -84,14 +94,19 @@ class CompiledFormula:
         self.computed |= {x: as_counts(nodes[x], kinds) for x in roles.counts if x not in kinds}
         self._subset = None if roles.subset is None else as_subset(nodes[roles.subset], kinds)
         fitted = _union(
+            dict.fromkeys(roles.order_columns, False),
             compiler.columns,
             *map(self.columns_of, roles.counts),
             self._subset.columns if self._subset else {},
         )
         self.columns = _union(*map(self.columns_of, roles.cluster), fitted)
-        self.cluster_only_columns = self.columns.keys() - fitted
-        self.kinds = {name: kinds[name] for name in self.columns}
-        self.notations = {name: notations[name] for name in self.columns if name in notations}
+        self.shifts = dict(compiler.shifts)
+        for each in filter(None, [*self.computed.values(), self._subset]):
+            self.shifts |= each.shifts
+        self.cluster_only_columns = self.columns.keys() - fitted - self.shifts.keys()
+        own = sources(self.columns, self.shifts)
+        self.kinds = {name: kinds[column] if column else "number" for name, column in own.items()}
+        self.notations = {name: notations[x] for name, x in own.items() if x in notations}
         self.categories = {v: x for v, x in self.variables.items() if isinstance(x, Category)}
         self.terms = code(expansion.terms, self.categories, self.intercept)
         self._removed = [
@@ -108,7 +123,7 @@ class CompiledFormula:
         self.time_columns = [  # the dates and durations that are read as numbers
             name
             for name, numeric in compiler.columns.items()
-            if numeric and kinds[name] in ("date", "duration")
+            if numeric and self.kinds[name] in ("date", "duration")
         ]
 
         self.text = f"{self.left.text} ~ {right.text}"
@@ -141,6 +156,11 @@ class CompiledFormula:
     def kind_of(self, role: str) -> Kind:
         return self.computed[role].kind if role in self.computed else self.kinds[role]
 
+    @property
+    def is_series(self) -> bool:
+        """Whether the order of the rows matters, so that a table cannot be read in parts."""
+        return bool(self.shifts or self.roles.ordering)
+
     def is_dotted(self, category: Category) -> bool:
         """Whether `.` stands for the category."""
         return category.node.form == "name" and category.node.value in self.dot
@@ -163,7 +183,7 @@ class CompiledFormula:
             if node.form == "name":
                 check_name(node, kinds)
             else:
-                compile_variable(node, Compiler(kinds))
+                _variable(node, Compiler(kinds))
 
     def reading(self, date_unit: str, states: States, *, observed: bool) -> Reading:
         columns = self.columns if observed else self.predictor_columns
@@ -180,10 +200,13 @@ class CompiledFormula:
             roles.frequencies,
             self.notations,
             states,
-            frozenset(read.difference(needs.required, roles.counts, roles.cluster)),
+            frozenset(
+                read.difference(needs.required, roles.counts, roles.cluster, roles.order_columns)
+            ),
             needs.conditions,
             self.computed if observed else {},
             self._subset if observed else None,
+            self._series(observed),
         )
 
     def reading_of(self, roles: Sequence[str], notations: Notations) -> Reading:
@@ -197,7 +220,12 @@ class CompiledFormula:
             notations=notations,
             optional=frozenset(columns).difference(roles),
             computed={role: self.computed[role] for role in roles if role in self.computed},
+            series=self._series(False),
         )
+
+    def _series(self, observed: bool) -> SeriesReading | None:
+        ordering = self.roles.ordering or Ordering()
+        return SeriesReading(ordering, self.shifts, observed) if self.is_series else None
 
     def offset(self, cases: Cases) -> np.ndarray | None:
         if not self._offsets:
@@ -238,6 +266,10 @@ def _union(*columns: Mapping[str, bool]) -> dict[str, bool]:
     """Each is read as numbers if anything needs that."""
     numeric = {name for each in columns for name, is_numeric in each.items() if is_numeric}
     return {name: name in numeric for each in columns for name in each}
+
+
+def _variable(node: Node, compiler: Compiler) -> Variable:
+    return compile_variable(compiler.resolved(node), compiler)._replace(node=node)
 
 
 def has_dot(node: Node) -> bool:

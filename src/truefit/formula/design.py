@@ -114,6 +114,11 @@ class FormulaDesign:
         return tuple(name for name in compiled.time_columns if compiled.kinds[name] == "date")
 
     @property
+    def has_lags(self) -> bool:
+        """Whether a prediction needs other rows than its own."""
+        return any(name in self._layout.compiled.shifts for name in self.variables)
+
+    @property
     def cluster(self) -> tuple[str, ...]:
         return self._layout.compiled.roles.cluster
 
@@ -148,7 +153,8 @@ class FormulaDesign:
 
     def _has(self, table: Table, role: str) -> bool:
         """Whether a table has the columns that make some weights or clusters."""
-        return self._layout.compiled.columns_of(role).keys() <= table.kinds.keys()
+        compiled = self._layout.compiled
+        return compiled.columns_of(role).keys() - compiled.shifts.keys() <= table.kinds.keys()
 
     def _open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
         """As `open_table`. One row may also be a series, and one variable its bare values."""
@@ -159,7 +165,8 @@ class FormulaDesign:
         if index is not None and all(name in index for name in self.variables):
             data = {name: [value] for name, value in data.items()}
         elif len(self.variables) == 1 and _are_bare_values(data):
-            data = {self.variables[0]: data}
+            name, shifts = self.variables[0], self._layout.compiled.shifts
+            data = {shifts[name].column if name in shifts else name: data}
         return open_table(data, **options)
 
     def cluster_encoders(self) -> dict[str, LevelEncoder]:
@@ -265,9 +272,9 @@ class FormulaDesign:
         optional = reading.optional.union(columns.keys() - reading.columns).difference(extra)
         columns |= dict.fromkeys(extra, True)
         for name in columns:
-            if name not in table.kinds:
+            if name not in table.kinds and name not in compiled.shifts:
                 raise DataError(unknown_column(name, table.kinds))
-        table.follow(dict.fromkeys(compiled.columns, PLAIN) | self._notations)
+        table.follow(dict.fromkeys(compiled.kinds, PLAIN) | self._notations)
         notations = self._notations | {
             name: self._notations.get(name, PLAIN).overridden(own)
             for name, own in table.notations.items()
@@ -288,7 +295,11 @@ class FormulaDesign:
         """The rows whose weight or frequency is 0, if the table has those columns."""
         compiled = self._layout.compiled
         found = [
-            weightless_rows(table, role, compiled.reading_of([role], reading.notations))
+            weightless_rows(
+                table,
+                role,
+                compiled.reading_of([role], reading.notations)._replace(states=self._states),
+            )
             for role in compiled.roles.counts
             if self._has(table, role)
         ]

@@ -22,6 +22,7 @@ from truefit.formula.calls import arguments, function_of, nearest, unknown_funct
 from truefit.formula.cases import Cases, Condition
 from truefit.formula.evaluation import Expression, Needs, Partial, combined
 from truefit.formula.levels import LevelEncoder
+from truefit.formula.series.calls import SHIFTS, Shift, resolved
 from truefit.formula.spelling import are_same_text, is_among, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import TRANSFORMS
@@ -60,6 +61,17 @@ class Compiler:
         self.columns: dict[str, bool] = {}  # whether each is read as numbers, not only as labels
         self.transforms: dict[str, TransformCall] = {}  # those that learn, by their text
         self.needs = Needs()
+        self.shifts: dict[str, Shift] = {}  # by the names of the columns that they make
+
+    def resolved(self, node: Node) -> Node:
+        """With shifted columns in place of lag, lead and diff."""
+        shifts: dict[str, Shift] = {}
+        node = resolved(node, self.kinds, shifts)
+        if shifts:
+            self.shifts |= shifts
+            own = {name: self.kinds.get(x.column, "number") for name, x in shifts.items()}
+            self.kinds = {**self.kinds, **own}
+        return node
 
     def label_column(self, node: Node) -> Kind:
         check_name(node, self.kinds)
@@ -72,6 +84,7 @@ class Compiler:
         return self.kinds[node.value]
 
     def varying(self, node: Node, *, numeric: bool = True) -> Expression:
+        node = self.resolved(node)
         expression = self._number(node) if numeric else self._compile(node)
         if expression.is_constant:
             raise node.error(f"{node.text!r} uses no column.")
@@ -173,8 +186,8 @@ class Compiler:
         if function in TRANSFORMS or function in _WHOLE_TERMS:
             raise call.error(f"{call.value!r} makes a term, so it cannot be used here.")
         if function not in FUNCTIONS:
-            known = [*FUNCTIONS, *_WHOLE_TERMS, *TRANSFORMS, "as.Date", "I", "is.na", "ifelse"]
-            raise unknown_function(call, known)
+            known = [*FUNCTIONS, *_WHOLE_TERMS, *TRANSFORMS, *SHIFTS]
+            raise unknown_function(call, [*known, "as.Date", "I", "is.na", "ifelse"])
         operation, signature = FUNCTIONS[function]
         given = arguments(call, signature)
         order = signature.replace("?", "").split()

@@ -15,6 +15,7 @@ from truefit.formula.cases import Cases
 from truefit.formula.compiled import CompiledFormula
 from truefit.formula.naming import Naming, distinct_naming
 from truefit.formula.precision import widened
+from truefit.formula.series.ordering import PERIODS, UNITS
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 
@@ -107,6 +108,7 @@ class Layout:
             if observed:
                 rows.responses = (compiled.response_less_offset(cases),)
                 rows.weights, rows.frequencies = cases.weights, cases.frequencies
+                rows.periods, rows.units = map(cases.array, (PERIODS, UNITS))
         return rows
 
     def _fill_dense(

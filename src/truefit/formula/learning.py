@@ -16,10 +16,12 @@ from truefit.formula.layout import Layout, layout_of
 from truefit.formula.limits import refuse_too_wide
 from truefit.formula.passes import Pass, RowsSeen, Transforms, merged
 from truefit.formula.screening import Screening
+from truefit.formula.series.ordering import Ordering
+from truefit.formula.series.reading import learn_period
 from truefit.formula.sharing import PIECE_ROWS, in_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
-from truefit.formula.transforms.protocol import Learner
+from truefit.formula.transforms.protocol import Learner, State
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.tables.columns.dates import century_advice
 from truefit.tables.frames.memory import MemoryTable
@@ -42,6 +44,7 @@ def learn(
     frequencies: str | None = None,
     cluster: Sequence[str] = (),
     subset: str | None = None,
+    ordering: Ordering | None = None,
     takes_rows: bool = False,
 ) -> Learnt:
     """Learn a formula from a table. With no formula, the last column is fitted on the others.
@@ -49,7 +52,8 @@ def learn(
     A caller that `takes_rows` gets them in place of their moments, if they take little room.
     """
     parted = table if isinstance(table, PartedTable) else OnePart(table)
-    roles, screening = Roles(weights, frequencies, tuple(cluster), subset), Screening(parted)
+    roles = Roles(weights, frequencies, tuple(cluster), subset, ordering)
+    screening = Screening(parted)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text such as 'y ~ x', not {type(formula).__name__}.")
@@ -59,11 +63,14 @@ def learn(
             compiled, notes = screening.compile(formula, roles)
         except FormulaError as error:
             raise FormulaError(f"{error}{_backtick_hint(formula, table.kinds)}") from None
-        pieces = None
+        pieces, states = None, dict[str, State]()
+        if compiled.is_series:
+            states, on_time = learn_period(table, compiled.reading(date_unit, {}, observed=True))
+            notes += on_time
         # Categories are summed sooner once all their levels are known.
-        if isinstance(table, MemoryTable) and not compiled.categories:
+        elif isinstance(table, MemoryTable) and not compiled.categories:
             pieces = in_pieces(table, compiled.columns, compiled.made_columns)
-        step = Pass(compiled, date_unit, {}, isinstance(parted, OnePart) and not pieces)
+        step = Pass(compiled, date_unit, states, isinstance(parted, OnePart) and not pieces)
         learning = _Learning(step, pieces or parted.parts(compiled.columns), screening)
         try:
             return learning.learn([*notes, *compiled.notes], table.kinds, takes_rows)

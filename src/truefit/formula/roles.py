@@ -55,7 +55,7 @@ def as_clusters(node: Node, kinds: Mapping[str, Kind]) -> Computed:
             "them with ':'. Arithmetic on them goes inside I(...)."
         )
     compiler = Compiler(kinds)
-    categories = [as_category(part, compiler) for part in crossed(node)]
+    categories = [as_category(compiler.resolved(part), compiler) for part in crossed(node)]
     if len(categories) == 1:
         expression = Expression(categories[0].kind, categories[0].labels)
     else:
@@ -105,4 +105,4 @@ def _computed(node: Node, compiler: Compiler, expression: Expression, role: str)
         is_known = whole.known(own)
         return is_known, whole.on(own, is_known)
 
-    return Computed(expression.kind, compiler.columns, values)
+    return Computed(expression.kind, compiler.columns, values, compiler.shifts)

@@ -11,6 +11,7 @@ from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
 from truefit.formula.roles import crossed
+from truefit.formula.series.calls import unshifted
 from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.columns.notation import PLAIN, require_one_symbol
 from truefit.tables.parted import PartedTable
@@ -38,7 +39,7 @@ class Screening:
 
     def default_formula(self, roles: Roles) -> str:
         kinds = self._kinds
-        taken = *roles.counts, *roles.cluster
+        taken = *roles.counts, *roles.cluster, *roles.order_columns
         names = [name for name in kinds if name not in taken and not self._is_index(name)]
         if not names:
             raise FormulaError("The data has no column to take as the response.")
@@ -54,10 +55,11 @@ class Screening:
     def compile(self, formula: str, roles: Roles) -> tuple[CompiledFormula, list[str]]:
         """The compiled formula, and notes on what `.` leaves out."""
         mentions = _mentions(formula, self._role_nodes(roles))
-        columns, computed = self._columns, {*mentions.computed, *roles.counts}
-        taken = {*mentions.left, *roles.counts, *roles.cluster}
+        numbers = [*roles.counts, *(roles.ordering.times if roles.ordering else ())]
+        columns, computed = self._columns, {*mentions.computed, *numbers}
+        taken = {*mentions.left, *roles.counts, *roles.cluster, *roles.order_columns}
         offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
-        undeclared = dict.fromkeys([*offered, *mentions.outside_factors, *roles.counts])
+        undeclared = dict.fromkeys([*offered, *mentions.outside_factors, *numbers])
         declared = mentions.in_factors.difference(undeclared)
         columns.look_into([*undeclared, *declared], computed, declared)
         roles.check(self._kinds)
@@ -67,7 +69,7 @@ class Screening:
             formula, tuple(dot), tuple(self._kinds.items()), roles, notations
         )
         for name, notation in compiled.notations.items():
-            if compiled.columns[name]:
+            if compiled.columns.get(name):
                 require_one_symbol(name, notation)
         named = [
             category.node
@@ -87,7 +89,7 @@ class Screening:
         left_out: dict[str, list[str]] = {}
         for name, reason in reasons.items():
             left_out.setdefault(reason, []).append(name)
-        return compiled, columns.notes(compiled.columns) + [
+        return compiled, columns.notes(compiled.kinds) + [
             f"'.' leaves out {listed(names, 20)}, for holding {reason}."
             for reason, names in left_out.items()
         ]
@@ -162,7 +164,7 @@ def _mentions(formula: str, beside: Sequence[Node]) -> _Mentions:
     left, right = parse(formula)
     nodes = [*left.walk(), *right.walk(), *(part for node in beside for part in node.walk())]
     factors = [node for node in nodes if function_of(node) in ("factor", "relevel")]
-    declared = {part for factor in factors for part in factor.parts}
+    declared = {unshifted(part) for factor in factors for part in factor.parts}
     return _Mentions(
         _names(left.walk()),
         _names(node for node in nodes if node not in declared),
@@ -178,11 +180,11 @@ def _names(nodes: Iterable[Node]) -> set[str]:
 
 
 def _computed_names(node: Node, is_arithmetic: bool) -> set[str]:
-    if node.form == "name":
+    if (node := unshifted(node)).form == "name":
         return {node.value} if is_arithmetic else set()
     takes_labels = function_of(node) in _TAKE_LABELS or node.value in _TAKE_LABELS
     is_arithmetic = is_arithmetic or node.form == "call"
-    parts = (part for part in node.parts if not (takes_labels and part.form == "name"))
+    parts = (x for x in map(unshifted, node.parts) if not (takes_labels and x.form == "name"))
     return {name for part in parts for name in _computed_names(part, is_arithmetic)}
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from truefit.formula.series.calls import over_range
 from truefit.formula.syntax import Node
 
 MAX_TERMS = 20_000
@@ -96,10 +97,10 @@ class _Algebra:
         if node.form == "call" and node.value == "offset":
             if not adding:
                 raise node.error("An offset can only be added to the other terms.")
-            self.offsets[node.text] = node
+            self.offsets |= {each.text: each for each in over_range(node)}
             return {}
         if node.form in ("name", "call"):
-            return self.variable(node)
+            return {term: None for each in over_range(node) for term in self.variable(each)}
         operator = node.value[0]
         if operator in ("+", "-"):
             signs = (operator,) if node.form == "unary" else ("+", *node.value)

@@ -53,6 +53,10 @@ class Design(Protocol):
     def has_offset(self) -> bool: ...
 
     @property
+    def has_lags(self) -> bool:
+        """Whether a prediction needs other rows than its own."""
+
+    @property
     def weights_column(self) -> str | None:
         """The column from which a formula reads the weights."""
 

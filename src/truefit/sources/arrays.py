@@ -30,7 +30,7 @@ class ArrayDesign(OnceNamedInPickles):
     # What only a formula has.
     formula = weights_column = None
     variables = date_columns = weighting_columns = ()
-    has_categories = has_offset = False
+    has_categories = has_offset = has_lags = False
 
     @property
     def terms(self) -> dict[str, Sequence[int]]:

@@ -1,6 +1,7 @@
 """The record of a formula's design. The formula is kept as text and parsed again, so it can run
 no code."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 from truefit.base.errors import FormulaError
@@ -8,7 +9,9 @@ from truefit.formula.compiled import CompiledFormula, Roles
 from truefit.formula.dates import NANOSECONDS
 from truefit.formula.design import FormulaDesign
 from truefit.formula.layout import Layout
-from truefit.formula.transforms.protocol import State, Transform
+from truefit.formula.series.ordering import Ordering
+from truefit.formula.series.periods import PERIOD, Period
+from truefit.formula.transforms.protocol import State
 from truefit.storage.fields import DamageError, Fields
 from truefit.tables.columns.notation import Notation
 from truefit.tables.table import Kind
@@ -25,6 +28,7 @@ def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
         "frequencies": compiled.roles.frequencies,
         "cluster": compiled.roles.cluster,
         "subset": compiled.roles.subset,
+        "ordering": compiled.roles.ordering and compiled.roles.ordering._asdict(),
         "width": layout.width,
         "levels": {x.node.text: tuple(layout.levels[v]) for v, x in compiled.categories.items()},
         "transforms": {text: state.to_json() for text, state in states.items()},
@@ -41,9 +45,11 @@ def read_formula_design(fields: Fields) -> FormulaDesign:
     )
     fields.require("width", layout.width == fields.count("width"))
     states = {
-        text: _read_state(fields.part("transforms"), text, each.transform)
+        text: _read_state(fields.part("transforms"), text, each.transform.restore)
         for text, each in compiled.transforms.items()
     }
+    if compiled.roles.ordering and compiled.roles.ordering.times:
+        states[PERIOD] = _read_state(fields.part("transforms"), PERIOD, Period.restore)
     return FormulaDesign(
         layout, states, fields.choice("date_unit", NANOSECONDS), fields.texts("notes")
     )
@@ -58,12 +64,18 @@ def _read_formula(fields: Fields) -> CompiledFormula:
         frequencies=fields.value("frequencies", str, None),
         cluster=fields.texts("cluster"),
         subset=fields.value("subset", str, None),
+        ordering=_read_ordering(fields.part("ordering")) if fields.has("ordering") else None,
     )
     try:
         roles.check(kinds)
         return CompiledFormula(fields.text("formula"), fields.texts("dot"), kinds, roles, notations)
     except FormulaError as error:
         raise DamageError(f"its formula cannot be read. {error}") from None
+
+
+def _read_ordering(fields: Fields) -> Ordering:
+    time, unit = (fields.value(key, str, None) for key in ("time", "unit"))
+    return Ordering(time, unit, fields.flag("allows_repeats"))
 
 
 def _levels(fields: Fields, key: str) -> tuple[str, ...]:
@@ -80,10 +92,10 @@ def _labels(fields: Fields, key: str) -> tuple[str, ...]:
     return labels
 
 
-def _read_state(fields: Fields, key: str, transform: Transform) -> State:
+def _read_state(fields: Fields, key: str, restore: Callable[[Mapping[str, Any]], State]) -> State:
     """A transform writes out its own keys, so that a new one needs no change here."""
     try:
-        return transform.restore(fields.value(key, dict))
+        return restore(fields.value(key, dict))
     except ValueError:
         raise fields.damaged(key) from None
 

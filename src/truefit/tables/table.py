@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -26,6 +27,11 @@ class Table(ABC):
     notations: Notations  # how columns are written, where anything is unusual
     notes: list[str]  # on choices that the user should know of. A pass may add some.
     empty_columns: Collection[str] = ()  # that showed no value, and so agree with any kind
+
+    @cached_property
+    def held(self) -> dict[Any, Any]:
+        """Whole columns, and what was worked out from them, which one pass keeps for the next."""
+        return {}
 
     @abstractmethod
     def heads(self, names: Iterable[str]) -> Mapping[str, pl.Series]:

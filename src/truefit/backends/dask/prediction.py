@@ -43,6 +43,11 @@ def predict_lazily(design: Design, solution: Solution, data: Any, **options: Any
     predictor = _Predictor(solution)
     if design.formula and not (is_frame(data) and data.ndim == 2):
         raise DataError("A model with a formula predicts from a frame, whose columns have names.")
+    if design.has_lags:
+        raise DataError(
+            "A lag needs each row's neighbours, which Dask keeps in other partitions. "
+            "Predict from the frame after compute()."
+        )
     lazy = None if is_frame(data) else Lazy(data, "X")
     # Wrong columns and options are refused now, not when the result is computed.
     _values(design, predictor, without_rows(data), **options)
