@@ -1,0 +1,320 @@
+"""lag, lead and diff, against look-ups in a dictionary of (unit, period)."""
+
+import datetime as dt
+import io
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import truefit
+from truefit.formula import cases
+from truefit.tables.frames import memory
+
+
+def panel(seed=0, units=6, periods=30, share=0.8):
+    rng = np.random.default_rng(seed)
+    unit, time = np.divmod(rng.permutation(units * periods), periods)
+    count = len(unit)
+    frame = pl.DataFrame(
+        {
+            "firm": [f"f{each}" for each in unit],
+            "year": 1990 + time,
+            "x": rng.uniform(1, 2, count),
+            "n": rng.integers(0, 50, count),
+            "g": rng.choice(["a", "b", "c"], count),
+            "y": rng.normal(size=count),
+        }
+    )
+    return frame.head(int(share * count))
+
+
+def back(frame, name, k, step=1):
+    keys = list(zip(frame["firm"], frame["year"], strict=True))
+    values = {key: value for key, value in zip(keys, frame[name], strict=True) if None not in key}
+    found = [None if t is None else values.get((u, t - k * step)) for u, t in keys]
+    return pl.Series(found, dtype=frame[name].dtype)
+
+
+def with_shifts(frame):
+    shifts = {f"{name}{k}": (name, k) for name in "xyng" for k in (1, 2, 3)} | {"ahead": ("x", -1)}
+    return frame.with_columns(**{new: back(frame, *own) for new, own in shifts.items()})
+
+
+def lm(formula, data, **options):
+    return truefit.lm(formula, data, **{"time": "year", "unit": "firm"} | options)
+
+
+def assert_same(fit, expected):
+    assert fit.nobs == expected.nobs
+    np.testing.assert_allclose(fit.params, expected.params, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("formula", "by_hand"),
+    [
+        ("y ~ lag(x)", "y ~ x1"),
+        ("y ~ lag(x, 0:2) + lag(y)", "y ~ x + x1 + x2 + y1"),
+        ("y ~ lag(x, k = c(1, 3))", "y ~ x1 + x3"),
+        ("y ~ lag(x, -1:1)", "y ~ ahead + x + x1"),
+        ("y ~ lag(x, 1:3) - lag(x, 2)", "y ~ x1 + x3"),
+        ("y ~ lead(x)", "y ~ ahead"),
+        ("diff(y) ~ diff(x, 2)", "I(y - y1) ~ I(x - x2)"),
+        ("lead(x) ~ y", "ahead ~ y"),
+        ("y ~ diff(diff(x))", "y ~ I(x - 2*x1 + x2)"),
+        ("y ~ lag(diff(log(x)), 1:2)", "y ~ log(x1/x2) + log(x2/x3)"),
+        ("y ~ log(lag(x, 1:2))", "y ~ log(x1) + log(x2)"),
+        ("y ~ lag(x * n + pi)", "y ~ I(x1 * n1 + pi)"),
+        ("y ~ lag(n) + diff(n, 2)", "y ~ n1 + I(n - n2)"),
+        ("y ~ lag(g)", "y ~ g1"),
+        ("y ~ lag(factor(g, ref = 'b'), 2)", "y ~ factor(g2, ref = 'b')"),
+        ("y ~ factor(lag(g))", "y ~ g1"),
+        ("y ~ I(g == lag(g)) + lag(x > 1.5)", "y ~ I(g == g1) + I(x1 > 1.5)"),
+        ("y ~ lag(x, 1:2):g", "y ~ x1:g + x2:g"),
+        ("y ~ poly(lag(x), 2) + scale(diff(n))", "y ~ poly(x1, 2) + scale(n - n1)"),
+        ("y ~ x + offset(lag(y))", "y ~ x + offset(y1)"),
+        ("y ~ is.na(lag(x))", "y ~ is.na(x1)"),
+        ("y ~ lag(g %in% c('a', 'b'))", "y ~ I(g1 != 'c')"),
+        ("y ~ lag(ifelse(is.na(x), 0, x))", "y ~ x1"),
+        ("lead(x) ~ lag(y)", "ahead ~ y1"),
+    ],
+)
+def test_shifts_follow_time_within_units(formula, by_hand):
+    frame, other = panel(), panel(seed=1)
+    fit, expected = lm(formula, frame), truefit.lm(by_hand, with_shifts(frame))
+    assert_same(fit, expected)
+    assert fit.n_dropped == expected.n_dropped
+    np.testing.assert_allclose(fit.predict(other), expected.predict(with_shifts(other)), atol=1e-9)
+    residuals = expected.residuals(with_shifts(other))
+    np.testing.assert_allclose(fit.residuals(other), residuals, atol=1e-9)
+
+
+@given(
+    st.integers(0, 1000),
+    st.sampled_from([1, 5, 10**15]),
+    st.sampled_from([0, 1000]),
+    st.integers(-3, 3).filter(bool),
+)
+def test_any_step_gaps_and_missing_cells(seed, step, stagger, k):
+    """Units that live at different times have too many cells for a grid."""
+    frame, rng = panel(seed, units=12), np.random.default_rng(seed)
+    start = pl.col("firm").str.slice(1).cast(int) * stagger if step < 10 else 0
+    frame = frame.with_columns(year=(pl.col("year") - 2000 + start) * step + 3)
+    frame = frame.with_columns(
+        pl.when(pl.Series(rng.random(len(frame)) > 0.03)).then(name)
+        for name in ("firm", "year", "x", "y")
+    )
+    expected = truefit.lm("y ~ shifted", frame.with_columns(shifted=back(frame, "x", k, step)))
+    assert_same(lm(f"y ~ lag(x, {k})", frame), expected)
+
+
+def test_lags_come_before_a_subset_and_serve_in_options():
+    frame = panel()
+    fit = lm(
+        "y ~ lag(x)",
+        frame,
+        subset="year > 2000 & diff(n) > -20",
+        weights="lag(x, 2)",
+        cluster="lag(g)",
+    )
+    expected = truefit.lm(
+        "y ~ x1",
+        with_shifts(frame),
+        subset="year > 2000 & n - n1 > -20",
+        weights="x2",
+        cluster="g1",
+    )
+    assert_same(fit, expected)
+    np.testing.assert_allclose(fit.se, expected.se)
+    np.testing.assert_allclose(fit.residuals(frame), expected.residuals(with_shifts(frame)))
+    np.testing.assert_allclose(
+        fit.predict_interval(frame), expected.predict_interval(with_shifts(frame))
+    )
+
+
+def test_names_and_notes():
+    fit = lm("diff(y) ~ lag(x, 1:2) + lag(g) + log(lead(x, 1:2))", panel())
+    assert fit.names[1:] == [
+        *["lag(x, 1)", "lag(x, 2)", "lag(g)[b]", "lag(g)[c]"],
+        *["log(lead(x, 1))", "log(lead(x, 2))"],
+    ]
+    assert fit.formula == "diff(y) ~ lag(x, 1:2) + lag(g) + log(lead(x, 1:2))"
+    summary = str(lm("y ~ lag(x)", panel(share=1).filter(pl.col("year") != 2000)).summary())
+    assert "Dropped 12 rows with missing values in lag(x, 1) (12)." in summary
+    assert "within each 'firm'. A period is 1, and 1 of the 30 periods have no row." in summary
+
+
+def test_a_dot_leaves_out_time_and_unit():
+    assert lm("y ~ . + lag(y)", panel()).formula == "y ~ x + n + g + lag(y)"
+
+
+def test_without_time_rows_are_in_order_as_they_stand():
+    frame = panel()
+    expected = truefit.lm("y ~ x1", frame.with_columns(x1=pl.col("x").shift()))
+    assert_same(truefit.lm("y ~ lag(x)", frame), expected)
+    expected = truefit.lm("y ~ x1", frame.with_columns(x1=pl.col("x").shift().over("firm")))
+    assert_same(truefit.lm("y ~ lag(x)", frame, unit="firm"), expected)
+
+
+def test_a_dropped_or_weightless_row_still_gives_its_lag():
+    data = {"y": [1, None, 4, 9, 3, 7], "x": [1, 2, 4, 8, 16, 32], "w": [1, 1, 1, 0, 1, 1]}
+    assert_same(truefit.lm("y ~ lag(x)", data, weights="w"), truefit.fit([2, 8, 16], [4, 3, 7]))
+
+
+def day(text):
+    return dt.datetime.fromisoformat(text)
+
+
+def previous(times, **options):
+    """For each time, the position of the one a period earlier."""
+    data = {"t": times, "x": np.arange(len(times)), "y": np.arange(len(times)) - 1.0}
+    found = truefit.lm("y ~ 0 + lag(x)", data, time="t", **options).predict(data)
+    return [None if np.isnan(each) else round(each) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ("2020-01-15 2020-02-15 2020-03-15 2020-05-15", [None, 0, 1, None]),
+        ("2019-12-31 2020-01-31 2020-02-29 2020-04-30", [None, 0, 1, None]),
+        ("2019-12-30 2020-01-30 2020-02-29 2020-04-30", [None, 0, 1, None]),
+        ("2020-03-31 2020-06-30 2020-09-30 2021-03-31", [None, 0, 1, None]),
+        ("2018-01-01 2019-01-01 2020-01-01 2022-01-01", [None, 0, 1, None]),
+        ("2024-01-04 2024-01-05 2024-01-08 2024-01-09", [None, 0, 1, 2]),
+        ("2024-01-04T09:00 2024-01-04T10:00 2024-01-04T11:00 2024-01-04T15:00", [None, 0, 1, 2]),
+    ],
+)
+def test_periods_of_dates(times, expected):
+    stamps = pl.Series(list(map(day, times.split())))
+    assert previous(stamps) == previous(times.split()) == expected
+    assert previous(stamps.dt.replace_time_zone("Europe/Paris")) == expected
+    assert previous(stamps.to_numpy().astype("M8[ns]")) == expected
+
+
+def test_other_kinds_of_times():
+    expected = [None, 0, 1, None]
+    assert previous([2000.0, 2005.0, 2010.0, 2020.0]) == expected
+    assert previous(np.array([-120, -60, 0, 120], np.int8)) == expected
+    assert previous([dt.timedelta(minutes=each) for each in (0, 5, 10, 20)]) == expected
+    quarters = pd.PeriodIndex(["2020Q3", "2020Q4", "2021Q1", "2021Q3"], freq="Q")
+    assert previous(pd.Series(quarters)) == expected
+    assert previous(["31/01/2020", "29/02/2020", "31/03/2020", "31/05/2020"]) == expected
+
+
+def test_new_data_has_the_periods_of_the_fit():
+    fit = truefit.lm(
+        "y ~ lag(x)", {"t": range(5), "x": [0, 1, 4, 9, 0], "y": [0, 0, 1, 4, 9]}, time="t"
+    )
+    np.testing.assert_allclose(fit.predict({"t": [6, 7], "x": [5, None]}), [np.nan, 5])
+    assert np.isnan(fit.predict({"t": [6, 8, 10], "x": [5, 6, 7]})).all()
+    np.testing.assert_allclose(fit.predict({"lag(x, 1)": [3]}), [3])
+    assert fit.predict(pl.DataFrame(schema={"t": pl.Int64, "x": pl.Float64})).shape == (0,)
+    with pytest.raises(truefit.DataError, match="no column 't'"):
+        fit.predict({"x": [1, 2]})
+    with pytest.raises(truefit.DataError, match="'t' is 6 in both row 0 and row 1"):
+        fit.predict({"t": [6, 6], "x": [1, 2]})
+
+
+def test_a_prediction_without_lags_needs_no_time():
+    assert lm("diff(y) ~ x", panel()).predict({"x": [1.0]}).shape == (1,)
+
+
+def test_files_and_blocks(tmp_path, monkeypatch):
+    frame = panel(periods=200).with_columns(year=pl.date(pl.col("year"), 12, 31))
+    formula, errors = "diff(y) ~ lag(x, 1:2) + lag(g) + lead(n)", truefit.NeweyWest(3)
+    expected = lm(formula, frame, cov=errors)
+    for k, part in enumerate(frame.iter_slices(300)):
+        part.write_csv(tmp_path / f"{k}.csv", separator=";", decimal_comma=True)
+        part.write_parquet(tmp_path / f"{k}.parquet")
+    monkeypatch.setattr(cases, "_MOST_MADE_VALUES", 1)
+    monkeypatch.setattr(memory, "BATCH_ROWS", 100)
+    stream = io.StringIO(frame.write_csv())
+    sources = [
+        str(tmp_path / "*.csv"),
+        str(tmp_path / "*.parquet"),
+        frame.lazy(),
+        frame.to_pandas(),
+    ]
+    for data in [stream, *sources]:
+        fit = lm(formula, data, cov=errors)
+        assert_same(fit, expected)
+        np.testing.assert_allclose(fit.se, expected.se, rtol=1e-10)
+    for data in sources:
+        np.testing.assert_allclose(fit.predict(data), expected.predict(frame), atol=1e-12)
+
+
+def test_differences_of_large_integers_are_exact():
+    steps = np.array([3, 1, 4, 1, 5, 9, 2, 6])
+    fit = truefit.lm("y ~ diff(stamp)", {"stamp": 2**61 + np.cumsum(steps), "y": 2.0 * steps})
+    np.testing.assert_allclose(fit.params, [0, 2], atol=1e-12)
+
+
+def test_saved_models_keep_their_time(tmp_path):
+    frame = panel().with_columns(year=2 * pl.col("year"))
+    fit = lm("diff(y) ~ lag(x, 1:2) + lag(g)", frame, cov=truefit.DriscollKraay(2))
+    fit.save(path := tmp_path / "model.json")
+    thinned = frame.filter(pl.col("year") % 4 == 0)
+    for copy in truefit.load(path), pickle.loads(pickle.dumps(fit)):
+        assert str(copy.summary()) == str(fit.summary())
+        np.testing.assert_array_equal(copy.residuals(frame), fit.residuals(frame))
+        assert np.isnan(copy.predict(thinned)).all()
+    path.write_text(json.dumps(json.loads(path.read_text())).replace('"step": 2', '"step": 0'))
+    with pytest.raises(truefit.Error):
+        truefit.load(path)
+
+
+def test_a_repeated_time_is_named(tmp_path):
+    data = {"firm": list("abab"), "year": [1, 1, 2, 1], "x": [1, 2, 3, 5], "y": [1, 3, 2, 5]}
+    with pytest.raises(
+        truefit.DataError, match="'year' is 1 in both row 1 and row 3, where 'firm' is 'b'"
+    ):
+        lm("y ~ x", data)
+    pl.DataFrame(data).write_csv(path := tmp_path / "panel.csv")
+    with pytest.raises(truefit.DataError, match="is 1 in both line 2 .* and line 3 .*give unit"):
+        lm("y ~ x", path, unit=None, cov=truefit.NeweyWest(1))
+    assert lm("y ~ x", data, cov=truefit.DriscollKraay(0)).nobs == 4
+    with pytest.raises(truefit.DataError, match="'year' is 1 in both"):
+        lm("y ~ lag(x)", data, cov=truefit.DriscollKraay(0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ lag(x, 1.5)", {}, "whole number"),
+        ("y ~ lag(x, n)", {}, "whole number"),
+        ("y ~ lag(x, 1, year)", {}, "too many arguments"),
+        ("y ~ lag(x, 1:99999)", {}, "at most 10,000"),
+        ("y ~ lag(z)", {}, "no column 'z'"),
+        ("y ~ lag(3)", {}, "uses no column"),
+        ("y ~ diff(g)", {}, "'g'"),
+        ("lag(y, 1:2) ~ x", {}, "several terms"),
+        ("y ~ I(lag(x, 1:2) * lag(n, 1:2))", {}, "only one range"),
+        ("y ~ lag(scale(x))", {}, r"scale\(lag\(x\)\)"),
+        ("y ~ lag(x, 40)", {}, r"no rows to fit: 'lag\(x, 40\)' is missing"),
+        ("y ~ x", {"time": "x"}, "whole numbers or dates, but 'x' holds 1.0"),
+        ("y ~ x", {"time": "g"}, "'g'"),
+        ("y ~ x", {"time": "yaer"}, "Did you mean 'year'"),
+        ("y ~ x", {"time": "firm"}, "both cannot be 'firm'"),
+        ("y ~ x", {"unit": [1, 2]}, "unit is the name of a column"),
+    ],
+)
+def test_mistakes_are_named(formula, options, message):
+    with pytest.raises(truefit.Error, match=message):
+        lm(formula, panel(), **options)
+
+
+def test_dask_is_refused():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(panel().to_pandas(), npartitions=2)
+    with pytest.raises(truefit.Error, match="other partitions"):
+        truefit.lm("y ~ lag(x)", frame)
+    with pytest.raises(truefit.Error, match="other partitions"):
+        truefit.lm("y ~ x", frame, cov=truefit.NeweyWest(1))
+    with pytest.raises(truefit.Error, match="other partitions"):
+        lm("y ~ lag(x)", panel()).predict(frame)
+    fit = lm("diff(y) ~ x", panel())
+    np.testing.assert_allclose(fit.predict(frame).compute(), fit.predict(panel()))
