@@ -1,15 +1,16 @@
 """The F test of linear restrictions on a fit's parameters."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from truefit.base.errors import Error
-from truefit.inference.coordinates import departures, exact_product, of_parameters
+from truefit.inference.coordinates import exact_product
 from truefit.inference.covariance import Covariance
 from truefit.inference.f_tests import FTest, f_test
+from truefit.inference.linear_combinations import Estimand, as_pairs
 from truefit.kernels.extended import two_sum
 
 
@@ -33,7 +34,7 @@ def test_restrictions(covariance: Covariance, weights: np.ndarray, values: np.nd
         raise Error("The hypotheses repeat or contradict one another. Keep only independent ones.")
     if np.ptp(exponents[weights.any(axis=0)]) > 40:
         weights, values = _eliminated(weights, values, exponents)
-    found = _orthonormal(covariance, weights, values)
+    found = orthonormal(covariance, weights, values)
     return covariance.wald(*found) if found else f_test(math.nan, count, covariance.df)
 
 
@@ -45,35 +46,30 @@ def zero_parameters(covariance: Covariance, places: np.ndarray) -> Restrictions 
     if is_ambiguous or covariance.dfbetas or not factor.is_well_conditioned or not columns.all():
         weights = np.zeros((len(columns), 1 + factor.moments.predictors))
         weights[np.arange(len(columns)), columns] = 1.0
-        return _orthonormal(covariance, weights, np.zeros(len(columns)))
+        return orthonormal(covariance, weights, np.zeros(len(columns)))
     # Float64 will do, which for a term of thousands of columns takes a small part of the time.
     basis, upper = np.linalg.qr(factor.inverse[0][:, places])
     slopes = solution.line.coefficients[0, columns]
     return Restrictions(basis, None, scipy.linalg.solve_triangular(upper, slopes, trans="T"))
 
 
-def _orthonormal(
-    covariance: Covariance, weights: np.ndarray, values: np.ndarray
+def orthonormal(
+    covariance: Covariance, weights: np.ndarray, values: np.ndarray, left_out: Any = True
 ) -> Restrictions | None:
-    factor, line, count = covariance.factor, covariance.solution.line, len(values)
-    rank, mapping = len(factor.kept), covariance.leverage.whitening.above(line.fitted).unshifted()
-    dfbetas = covariance.dfbetas
-    pairs, sizes = of_parameters(dfbetas.above(mapping) if dfbetas else mapping, weights)
-    coordinates = slice(-1 - rank, -1)
-    if len(factor.aliased) and not _is_determined(covariance, weights, pairs[0, coordinates]):
+    """None if the data do not determine them, with the columns that are set aside `left_out`."""
+    estimand, count = Estimand(covariance, Estimand.set_aside(covariance) & left_out), len(values)
+    (pairs, sizes, breaks), coordinates = estimand.mapped(as_pairs(weights)), estimand.coordinates
+    if breaks.any():
         return None
-    # The last row becomes each estimate's gap from its value. `fitted` leaves out y's shift.
-    for term in (
-        np.ldexp(weights[:, 0], -sizes) * line.scaling.shifts[-1],
-        -np.ldexp(values, -sizes - line.scaling.exponents[-1]),
-    ):
-        high, low = two_sum(pairs[0, -1], term)
-        pairs[:, -1] = two_sum(high, low + pairs[1, -1])
+    # The last row becomes each estimate's gap from its value.
+    scaled = np.ldexp(values, -sizes - covariance.solution.sums.exponent)
+    high, low = two_sum(pairs[0, -1], -scaled)
+    pairs[:, -1] = two_sum(high, low + pairs[1, -1])
     # Restrictions on collinear columns are nearly parallel, so they are made orthonormal exactly.
     for _ in range(2):
         upper = np.linalg.qr(pairs[0, coordinates], mode="r")
         pairs = exact_product(pairs, scipy.linalg.solve_triangular(upper, np.eye(count)).T)
-    changes = pairs[0, : -1 - rank] if dfbetas else None
+    changes = pairs[0, : coordinates.start] if covariance.dfbetas else None
     return Restrictions(pairs[0, coordinates], changes, pairs[0, -1])
 
 
@@ -90,17 +86,3 @@ def _eliminated(
         rows[i + 1 :] -= np.outer(rows[i + 1 :, column] / rows[i, column], rows[i])
         rows[i + 1 :, column] = 0.0
     return rows[:, :-1], rows[:, -1]
-
-
-def _is_determined(covariance: Covariance, weights: np.ndarray, coordinates: np.ndarray) -> bool:
-    factor = covariance.factor
-    related = factor.is_varying(factor.aliased) & (covariance.solution.if_aliased != "drop")
-    if weights[:, factor.aliased[~related]].any():
-        return False
-    gaps = of_parameters(departures(factor, related), weights)[0][0]
-    return bool(
-        (
-            np.abs(gaps)
-            <= factor.relation_tolerances[related, None] * np.linalg.norm(coordinates, axis=0)
-        ).all()
-    )

@@ -1,0 +1,198 @@
+"""The reference grid: every combination of the categories' levels, with numbers at their means."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from truefit.base.errors import DataError, Error, FormulaError, listed
+from truefit.formula.averages.derivatives import Differentials, columns_in
+from truefit.formula.averages.factors import Factor, Mean, ValuesMet, given_values
+from truefit.formula.averages.rows import category_named, require_predictor
+from truefit.formula.averages.slopes import MOST_WEIGHTS
+from truefit.formula.averages.sums import Groups, added, divided
+from truefit.formula.cases import Cases
+from truefit.formula.design import FormulaDesign
+from truefit.formula.syntax import Node
+from truefit.formula.variables import Numeric
+
+MOST_VALUES = 20  # of a column of numbers, for each to have a mean unless they are given
+
+
+class Cells(NamedTuple):
+    """A row for each combination of some factors' levels, of which the first varies fastest."""
+
+    labels: dict[str, pl.Series]
+    weights: np.ndarray  # pairs, on the predictors
+    offsets: np.ndarray
+
+
+class ReferenceGrid:
+    """It is given blocks of rows with `add`, and then gives `cells`.
+
+    Its factors are known by a column's name, or by the position of a category that shares its
+    columns with no other variable. Such a category's levels need no values behind them.
+    """
+
+    def __init__(
+        self, design: FormulaDesign, shown: Sequence[str], at: Mapping[str, Any] = {}
+    ) -> None:
+        """The factors `shown` are not averaged over. `at` gives the values of some columns."""
+        self._layout, self._compiled = layout, compiled = design.layout, design.layout.compiled
+        self._reading = design.reading()
+        for name in at:
+            require_predictor(compiled, name)
+        self._factors: dict[int | str, Factor] = {
+            name: given_values(self._reading, name, values) for name, values in at.items()
+        }
+        nodes = [x.node for x in compiled.variables.values()] + compiled.offsets
+        uses = Counter(column for node in nodes for column in self._columns(node))
+        for v, category in compiled.categories.items():
+            own = self._columns(category.node)
+            if all(uses[column] == 1 and column not in at for column in own):
+                self._factors[v] = Factor(pl.Series(layout.levels[v], dtype=pl.String))
+                uses.subtract(own)
+        self._shown = {name: self._key(name) for name in shown}
+        if len(set(self._shown.values())) < len(shown):
+            raise Error(f"{listed(list(shown))} name one variable twice.")
+        self._met: dict[str, ValuesMet] = {}
+        self._means: dict[str, Mean] = {}
+        for column in (column for column in +uses if column not in at):
+            if self.is_discrete(column) or column in self._shown.values():
+                most = None if self.is_discrete(column) else MOST_VALUES
+                self._met[column] = ValuesMet(layout, column, most)
+            else:
+                self._means[column] = Mean(column)
+
+    def is_discrete(self, column: str) -> bool:
+        is_category = category_named(self._compiled, column) is not None
+        return is_category or self._compiled.kinds[column] in ("text", "boolean")
+
+    def add(self, cases: Cases, frequencies: np.ndarray | None) -> None:
+        for met in self._met.values():
+            met.add(cases)
+        for mean in self._means.values():
+            mean.add(cases, frequencies)
+
+    def cells(self, values: Mapping[str, Factor] = {}) -> Cells:
+        """Averaged over the factors not shown. `values` show columns in place of their means."""
+        layout, compiled = self._layout, self._compiled
+        factors = (
+            self._factors | {name: met.factor() for name, met in self._met.items()} | {**values}
+        )
+        shown = {name: name for name in values} | self._shown
+        sizes = {key: len(factors[key].labels) for key in reversed(shown.values())}
+        if (count := math.prod(sizes.values())) * layout.width > MOST_WEIGHTS:
+            raise Error(f"{listed(list(shown))} have {count:,} means, which is too many.")
+        sums = np.zeros((2, *sizes.values(), layout.width + 1))
+        means = {name: mean.split() for name, mean in self._means.items() if name not in values}
+        with np.errstate(all="ignore"):
+            for position, term in enumerate(layout.terms):
+                nodes = {v: compiled.variables[v].node for v, _ in term}
+                keys = [v for v in nodes if v in factors]
+                points = self._points(factors, means, sizes, keys, nodes.values())
+                span = slice(*layout.starts[position : position + 2])
+                sums[..., span] = points.averaged(self._term_sums(position, points))
+            if compiled.has_offset:
+                points = self._points(factors, means, sizes, [], compiled.offsets)
+                offsets = points.groups.sums(compiled.offset(points.cases))
+                sums[..., -1:] = points.averaged(offsets[..., None])
+        places = dict(zip(sizes, _all_codes(list(sizes.values())), strict=True))
+        labels = {name: factors[key].labels.gather(places[key]) for name, key in shown.items()}
+        sums = sums.reshape(2, count, -1)
+        return Cells(labels, sums[..., :-1], sums[0, :, -1])
+
+    def _columns(self, node: Node) -> list[str]:
+        return sorted(columns_in(node) & self._compiled.predictor_columns.keys())
+
+    def _key(self, name: str) -> int | str:
+        compiled = self._compiled
+        if (v := category_named(compiled, name)) is None:
+            require_predictor(compiled, name)
+            alone = (v for v, x in compiled.categories.items() if self._columns(x.node) == [name])
+            return next((v for v in alone if v in self._factors), name)
+        if v in self._factors:
+            return v
+        if column := compiled.categories[v].column:
+            return column
+        raise FormulaError(
+            f"{name!r} shares a column with other terms, so it cannot vary alone. "
+            "Name the column, and give its values with at=."
+        )
+
+    def _points(
+        self,
+        factors: Mapping[int | str, Factor],
+        means: Mapping[str, tuple[Any, Fraction]],
+        shown: Mapping[int | str, int],
+        categories: Sequence[int],
+        nodes: Iterable[Node],
+    ) -> "_Points":
+        """The grid on only those factors that some variables depend on."""
+        columns = [column for node in nodes for column in self._columns(node)]
+        used: list[int | str] = [*categories, *(column for column in columns if column in factors)]
+        keys = list(dict.fromkeys([*(key for key in shown if key in used), *used]))
+        sizes = [len(factors[key].labels) for key in keys]
+        if (count := math.prod(sizes)) > MOST_WEIGHTS:
+            raise Error(f"{listed(columns)} have {count:,} combinations, which is too many.")
+        codes = dict(zip(keys, _all_codes(sizes), strict=True))
+        values = {key: factors[key].values[codes[key]] for key in keys if isinstance(key, str)}
+        values |= {name: np.full(count, means[name][0]) for name in columns if name in means}
+        # A date in an array has been counted already.
+        counted = [name for name, x in values.items() if isinstance(x, np.ndarray)]
+        kinds = {name: "number" for name in counted if name in self._compiled.time_columns}
+        reading = self._reading._replace(kinds={**self._reading.kinds, **kinds})  # type: ignore[dict-item]
+        cases = Cases(reading, values, count, lambda _: "the reference grid")
+        shape = [size if key in used else 1 for key, size in shown.items()]
+        groups = Groups(count, math.prod(shape), np.arange(count) // (count // math.prod(shape)))
+        remainders = {name: float(means[name][1]) for name in columns if name in means}
+        return _Points(cases, {v: codes[v] for v in categories}, groups, shape, remainders)
+
+    def _term_sums(self, position: int, points: "_Points") -> np.ndarray:
+        layout, term = self._layout, self._layout.terms[position]
+        numbers, codes = {}, dict(points.codes)
+        for v, _ in term:
+            if isinstance(variable := self._compiled.variables[v], Numeric):
+                numbers[v] = variable.evaluate(points.cases)
+            elif v not in codes:
+                codes[v] = self._codes(v, points.cases)
+        sums = points.groups.term_sums(layout, term, numbers, codes)
+        for column, remainder in points.remainders.items():
+            if remainder:
+                to_the_mean = Differentials(layout, column, remainder)
+                sums = added(
+                    sums, to_the_mean.term_sums(position, points.cases, codes, points.groups)
+                )
+        return sums
+
+    def _codes(self, v: int, cases: Cases) -> np.ndarray:
+        category, levels = self._compiled.categories[v], self._layout.levels[v]
+        encoder = self._compiled.encoder(category.kind, category.column, levels)
+        codes = encoder.codes(category.labels(cases))
+        if encoder.count > len(levels):
+            raise DataError(
+                f"The fit did not see the level {encoder.labels()[len(levels)]!r} of "
+                f"{category.node.text!r}. It saw {listed(levels)}."
+            )
+        return codes
+
+
+class _Points(NamedTuple):
+    cases: Cases
+    codes: dict[int, np.ndarray]
+    groups: Groups  # by the factors shown
+    shape: list[int]  # of the groups, with 1 for a factor that is not used
+    remainders: dict[str, float]  # what rounding took from each mean
+
+    def averaged(self, sums: np.ndarray) -> np.ndarray:
+        means = divided(sums, self.groups.rows // self.groups.size)
+        return means.reshape(2, *self.shape, sums.shape[-1])
+
+
+def _all_codes(sizes: list[int]) -> np.ndarray:
+    """A row for each factor, of which the last varies fastest."""
+    return np.indices(sizes).reshape(len(sizes), math.prod(sizes))
