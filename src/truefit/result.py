@@ -1,7 +1,7 @@
 """`Fit`: what every call returns. It documents a `FittedModel`, and works nothing out itself."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -192,12 +192,14 @@ class Fit:
         columns = {"estimate": self.params, "se": self.se, "t": self.t, "p": self.p}
         return pl.DataFrame({"name": self.names, **columns, "lower": lower, "upper": upper})
 
-    def test(self, hypotheses: str | Sequence[str]) -> FTest:
+    def test(self, hypotheses: Any, values: Any = None) -> FTest:
         """Test linear hypotheses on the parameters, jointly.
 
         Args:
             hypotheses: Such as "a = b" or "a + 2*b = 1, c = 0", or a list of such, in terms of
-                `names`. A bare name is tested against 0. Nothing in the text is run.
+                `names`. A bare name is tested against 0, as is a whole term such as "district".
+                Nothing in the text is run. Or a matrix, with a column for each of `names`.
+            values: What the matrix times `params` should equal. By default 0.
 
         Returns:
             The F test, whose value is NaN if the data do not determine it.
@@ -211,10 +213,12 @@ class Fit:
             >>> result = fit.test("area = 3, rooms = 0")
             >>> round(result.value, 2), result.df1
             (0.48, 2)
+            >>> round(fit.test([[0, 1, 0, 0], [0, 0, 1, 0]], [3, 0]).value, 2)
+            0.48
         """
         from truefit.inference.hypotheses import test_hypotheses
 
-        return test_hypotheses(self.record, hypotheses)
+        return test_hypotheses(self.record, hypotheses, values)
 
     def f_test(self, smaller_fit: "Fit") -> FTest:
         """Test this fit against one that is nested in it.
@@ -240,27 +244,30 @@ class Fit:
             raise Error("f_test takes the smaller Fit. For a hypothesis such as 'a = b', use test.")
         return compare_nested(self.record, smaller_fit.record)
 
-    def anova(self) -> "pl.DataFrame":
+    @explains_keywords
+    def anova(self, type: int | None = None) -> "pl.DataFrame":
         """The analysis of variance.
 
-        Under classical errors it is sequential (type I). Under robust or clustered errors each
-        term has a Wald test in the full model (type II), which a further column, `test`, says.
+        Args:
+            type: 1 tests each term after those before it, 2 after all that do not contain it, and
+                3 after all others, as with sum-to-zero coding. The default is 1 under classical
+                errors. Under others it is 2, by Wald tests, which a further column, `test`, says.
 
         Returns:
             A Polars frame with `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`. It has a row for
-            each term that is not wholly aliased, and one for the residuals.
+            each term that is not wholly aliased, the residuals, and in type 3 the intercept.
 
         Raises:
-            Error: Without `has_inference`.
+            Error: For type 1 under robust errors, or without `has_inference`.
 
         Examples:
             >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
-            >>> fit.anova().select("term", "df").rows()
+            >>> fit.anova(type=2).select("term", "df").rows()
             [('area', 1), ('district', 2), ('Residuals', 116)]
         """
         from truefit.inference.anova import analysis_of_variance
 
-        return analysis_of_variance(self.record)
+        return analysis_of_variance(self.record, type)
 
     def vif(self) -> dict[str, float]:
         """How much the other terms inflate each term's variance.
@@ -280,6 +287,149 @@ class Fit:
         from truefit.inference.inflation import variance_inflation
 
         return variance_inflation(self.record)
+
+    # Derived estimates
+
+    @explains_keywords
+    def estimate(self, combinations: Any, level: float = 0.95) -> "pl.DataFrame":
+        """Linear combinations of the parameters, with their errors and intervals.
+
+        Args:
+            combinations: Such as "a + 20*b" or "a - b, c", a list of such, or a matrix, as in
+                `test`. A whole term stands for each of its parameters.
+            level: As in `conf_int`.
+
+        Returns:
+            A row for each, as in `table`. One that the data do not determine is NaN, and warns.
+
+        Raises:
+            FormulaError: For an unknown name, or a combination that is not linear.
+            Error: Without `has_inference`.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + rooms", "examples/houses.csv")
+            >>> round(fit.estimate("20*area + rooms")["estimate"].item(), 1)
+            60.6
+        """
+        from truefit.inference.estimates import estimate
+
+        return estimate(self.record, combinations, level)
+
+    @_reads_tables
+    def means(
+        self,
+        of: str | Sequence[str],
+        data: Any,
+        by: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        **options: Any,
+    ) -> "pl.DataFrame":
+        """Adjusted means, with other categories weighted equally and numbers at their means.
+
+        Args:
+            of: A category of the formula, or several.
+            data: The table that the numbers' means are taken from.
+            by: Further categories, to show apart rather than to average over.
+            at: Values for some columns, such as `{"age": [30, 60]}`. Each has rows of its own.
+            level: As in `conf_int`.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            A row for each combination of levels, with `estimate`, `se`, `t`, `p`, `lower` and
+            `upper`, on the scale of the formula's left side. One that the data do not determine
+            is NaN, with a warning.
+
+        Raises:
+            FormulaError: For a column that the formula does not use.
+            DataError: As in `predict`.
+            Error: For a fit on arrays or with absorbed effects, or without `has_inference`.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> fit.means("district", "examples/houses.csv")["district"].to_list()
+            ['harbour', 'hills', 'old town']
+        """
+        from truefit.inference.estimates import means
+
+        slips.check_keywords("means", options)
+        return means(self.record, of, data, by, at, level, options)
+
+    @_reads_tables
+    def pairs(
+        self,
+        of: str | Sequence[str],
+        data: Any,
+        by: str | Sequence[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        **options: Any,
+    ) -> "pl.DataFrame":
+        """The differences between adjusted means, with Tukey's p-values and intervals.
+
+        Args:
+            of: The category whose levels are compared, or several.
+            data: As in `means`.
+            by: Categories within whose levels to compare. Each is a family of its own.
+            at: As in `means`.
+            level: The confidence that all of a family's intervals hold.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            A row for each pair, named in `contrast`, with the columns of `means`.
+
+        Raises:
+            Error: As in `means`, except that absorbed effects are allowed.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> fit.pairs("district", "examples/houses.csv")["contrast"].to_list()
+            ['harbour - hills', 'harbour - old town', 'hills - old town']
+        """
+        from truefit.inference.estimates import pairs
+
+        slips.check_keywords("pairs", options)
+        return pairs(self.record, of, data, by, at, level, options)
+
+    @_reads_tables
+    def marginal_effects(
+        self,
+        of: str | Sequence[str],
+        data: Any,
+        by: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        **options: Any,
+    ) -> "pl.DataFrame":
+        """The average derivative of the fitted value in a column, through every term that uses it.
+
+        Args:
+            of: A column of numbers or dates, or several.
+            data: The rows to average over.
+            by: Any columns, within whose values to average.
+            level: As in `conf_int`.
+            **options: For the reader: the file options of `lm`.
+
+        Returns:
+            A row for each column, named in `name`, and each group, with the columns of `means`.
+
+        Raises:
+            FormulaError: For a column in which the formula has no slope.
+            DataError: As in `predict`, or for a row where the derivative is infinite.
+            Error: For a fit on arrays, or without `has_inference`.
+
+        Examples:
+            >>> table = {"x": [1, 2, 3, 4, 5], "y": [1, 4, 9, 16, 25]}
+            >>> fit = truefit.lm("y ~ x + I(x^2)", table)
+            >>> round(fit.marginal_effects("x", table)["estimate"].item(), 9)
+            6.0
+        """
+        from truefit.inference.estimates import marginal_effects
+
+        slips.check_keywords("marginal_effects", options)
+        return marginal_effects(self.record, of, data, by, level, options)
 
     # The whole model
 

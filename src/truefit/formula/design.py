@@ -132,7 +132,7 @@ class FormulaDesign:
     ) -> Iterator[Rows]:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
         groups = self.cluster_encoders() if observed and clusters else {}
-        return self.read_table(self._open(data, options), observed=observed, groups=groups)
+        return self.read_table(self.open(data, options), observed=observed, groups=groups)
 
     def read_with(
         self,
@@ -143,7 +143,7 @@ class FormulaDesign:
         optional: bool = False,
         **options: Any,
     ) -> Iterator[tuple[Rows, np.ndarray | None]]:
-        table = self._open(data, options)
+        table = self.open(data, options)
         is_read = self._has(table, column) or not optional
         for rows, cases in self._blocks(table, observed, [column] * is_read):
             if column in self.date_columns:
@@ -156,7 +156,7 @@ class FormulaDesign:
         compiled = self._layout.compiled
         return compiled.columns_of(role).keys() - compiled.shifts.keys() <= table.kinds.keys()
 
-    def _open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
+    def open(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Table:
         """As `open_table`. One row may also be a series, and one variable its bare values."""
         if len(arguments) != 1:
             raise DataError("A model with a formula takes one table, which holds all its columns.")

@@ -27,18 +27,6 @@ def departures(factor: Factor, which: Any = slice(None)) -> Combinations:
     return result
 
 
-def of_parameters(mapping: Combinations, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Apply a map on rows to combinations of [intercept, slopes], one in each row of `weights`.
-
-    Each is first divided by a power of two that keeps it in range. Returns pairs, and the powers.
-    """
-    sizes = np.where(weights != 0, np.frexp(weights)[1] - mapping.scaling.exponents, -2000).max(
-        axis=1
-    )
-    scaled = np.ldexp(weights, -mapping.scaling.exponents - sizes[:, None])
-    return exact_product(mapping.unshifted().matrix, scaled), sizes
-
-
 def exact_product(pairs: np.ndarray, other: np.ndarray) -> np.ndarray:
     """pairs @ other.T, as pairs."""
     width = 1 + other.shape[1]
