@@ -1,0 +1,123 @@
+"""From options to solutions: a given penalty, or the one that cross-validation picks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from truefit.base.errors import CollinearityWarning, ConvergenceWarning, DataError, listed
+from truefit.base.partitions import Partitions
+from truefit.base.rows import Rows
+from truefit.model.design import Design
+from truefit.model.options import Options
+from truefit.model.solution import Solution
+from truefit.model.source import Ability, Source
+from truefit.moments import Moments
+from truefit.solvers.lasso.folds import Seeded
+from truefit.solvers.lasso.problem import Form, Penalties, Problem
+from truefit.solvers.lasso.validation import Validation
+
+FOLDS, PENALTIES = 10, 100  # by default
+# The least penalty of a path over its greatest, as in glmnet: with more rows than columns, and not.
+_TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
+
+
+def solve_lasso(source: Source, options: Options) -> list[Solution]:
+    design, ridge = source.designs[0], options.penalty.strength
+    form = form_of(design, options.standardize, options.positive)
+    if options.lasso == "auto":
+        source.require(Ability.PARTITIONS, "lasso='auto'")
+    solutions = []
+    for own in _by_response(source):
+        if options.lasso == "auto":
+            solution = _cross_validated(Validation(own, form, Seeded(FOLDS)), ridge)
+        else:
+            problem = Validation(own, form, None).whole
+            penalty = np.array([options.lasso]), np.array([problem.per_weight(ridge)])
+            solution = problem.solution(Penalties(*penalty))
+        solution.ridge = ridge
+        solutions.append(explained(solution, design, options.collinear == "error"))
+    return solutions
+
+
+def form_of(design: Design, standardize: bool | None, positive: bool) -> Form:
+    if standardize is None:
+        standardize = design.formula is not None
+    return Form(design.intercept, bool(standardize), bool(positive))
+
+
+def falling_penalties(problem: Problem, count: int) -> np.ndarray:
+    """Evenly spaced in their logarithms, from the least l1 that leaves no slope."""
+    largest = problem.largest_penalty() or 1.0  # where no penalty leaves any, all are alike
+    least = largest * (_TALL_RANGE if problem.is_tall else _WIDE_RANGE)
+    if not 1e-300 < least < 1e300:
+        raise DataError(
+            "The penalties lie outside float64's range. Rescale the data, or pass standardize=True."
+        )
+    return largest * (least / largest) ** np.linspace(0, 1, count)
+
+
+def explained(solution: Solution, design: Design, refuses_ties: bool = False) -> Solution:
+    """With a note and a warning if it is not the only optimum, or was not reached."""
+    if solution.aliased:
+        names = listed([design.predictors[position] for position in solution.aliased])
+        cause = (
+            f"The lasso has many optima, because columns with slopes reproduce {names}, which "
+            "could take a share of them at no cost."
+        )
+        if refuses_ties:
+            raise DataError(f"{cause} Remove such columns, or add a ridge to share the slopes.")
+        note = f"{cause} Earlier columns were preferred, and the fitted values are not affected."
+        solution.notes += (note,)
+        solution.warnings += (CollinearityWarning(note),)
+    if not solution.converged:
+        note = (
+            "The lasso's optimum could not be confirmed, as its columns are so nearly collinear. "
+            "Use a larger penalty, or add a ridge."
+        )
+        solution.notes += (note,)
+        solution.warnings += (ConvergenceWarning(note),)
+    return solution
+
+
+def _cross_validated(study: Validation, ridge: float) -> Solution:
+    l1 = falling_penalties(study.whole, PENALTIES)
+    penalties = Penalties(l1, np.full(len(l1), study.whole.per_weight(ridge)))
+    best, _ = study.held_out(penalties).choices()
+    solution = study.whole.solution(penalties[best])
+    solution.notes += (f"The lasso's penalty was chosen by {FOLDS}-fold cross-validation.",)
+    return solution
+
+
+def _by_response(source: Source) -> Iterator[Source]:
+    if len(source.designs) == 1:
+        yield source
+        return
+    exact = source.exact_moments and cache(source.exact_moments)
+    for which in range(len(source.designs)):
+        yield _OneResponse(source, which, exact)
+
+
+class _OneResponse(Source):
+    """One of a source's responses. They share its moments."""
+
+    def __init__(self, whole: Source, which: int, exact: Callable[[], Moments] | None) -> None:
+        self._whole, self._which, self._exact = whole, which, exact
+        self.designs, self.lacks = [whole.designs[which]], whole.lacks
+        self.count, self.is_sparse = whole.count, whole.is_sparse
+
+    def sum_moments(self) -> Moments:
+        return self._own(self._whole.moments)
+
+    @property
+    def exact_moments(self) -> Callable[[], Moments] | None:
+        return self._exact and partial(self._own, self._exact)
+
+    def blocks(self) -> Iterable[Rows]:
+        return (rows.response(self._which) for rows in self._whole.blocks())
+
+    def partitions(self) -> Partitions:
+        return self._whole.partitions().mapped(partial(Rows.response, which=self._which))
+
+    def _own(self, moments: Callable[[], Moments]) -> Moments:
+        return moments().take(range(self.width), [self._which])
