@@ -1,0 +1,150 @@
+"""Robust errors and specification tests for two-stage least squares.
+
+Every score lies in the span of the instruments, or of all the columns. So each meat is summed
+there, by the pass that any kind of errors has, and is then turned onto the axes that are wanted.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from truefit.inference.coordinates import exact_product
+from truefit.inference.covariance import Covariance, ratio
+from truefit.inference.f_tests import FTest
+from truefit.inference.meat import Meat
+from truefit.inference.sparse_basis import SparseBasis
+from truefit.kernels.extended import two_sum
+from truefit.model.instruments import CRAGG_DONALD, InstrumentTest, first_stage_test
+from truefit.model.solution import Solution, line_of
+from truefit.moments.combining import axes_of
+from truefit.moments.factor import Factor
+from truefit.solvers.instruments.stages import Stages
+
+# From a solution on the columns of both stages to its meat, which is None under classical errors.
+MeatOf = Callable[[Solution], Meat | None]
+
+
+@dataclass(frozen=True)
+class StageErrors:
+    """`first` and `second` are the stages' solutions, with any absorbed effects counted."""
+
+    stages: Stages
+    first: Mapping[str, Solution]
+    second: Solution
+    first_meats: Mapping[str, Meat | None]
+    structural: Covariance  # of the structural residuals' coordinates on the instruments
+    meat_of: MeatOf
+
+    @classmethod
+    def of(
+        cls, stages: Stages, first: Mapping[str, Solution], second: Solution, meat_of: MeatOf
+    ) -> "StageErrors":
+        factor = stages.spans.instruments
+        meats = {
+            name: meat_of(_on_the_whole(solution, factor, coefficients))
+            for (name, solution), coefficients in zip(
+                first.items(), stages.first_coefficients, strict=True
+            )
+        }
+        whole = _on_the_whole(second, factor, stages.second_coefficients)
+        return cls(stages, first, second, meats, Covariance(whole, factor, meat_of(whole)), meat_of)
+
+    def second_meat(self) -> Meat | None:
+        """On its own principal axes, which keep small variances apart from large ones."""
+        if not (meat := self.structural.meat):
+            return None
+        spans = self.stages.spans
+        shared = np.eye(len(spans.instruments.kept), spans.exogenous)
+        loadings = np.hstack([shared, self.stages.projected_axes(spans.instruments)])
+        if meat.shifts is not None:
+            loadings = SparseBasis(spans.instruments, meat.shifts).loadings(loadings)
+        elif meat.axes is not None:
+            loadings = meat.axes @ loadings
+        axes = np.linalg.eigh(meat.covariance(loadings, shows_rank=True))[1]
+        matrix = meat.covariance(loadings @ axes, shows_rank=True)
+        return Meat(meat.estimator, (matrix + matrix.T) / 2, np.ascontiguousarray(axes.T))
+
+    def tests(self) -> Iterator[InstrumentTest]:
+        for name in self.first:
+            yield InstrumentTest(first_stage_test(name), *self._first_stage_f(name))
+        yield self._cragg_donald()
+        yield InstrumentTest("Wu-Hausman", *self._wu_hausman())
+        yield from self._overidentification()
+
+    def _first_stage_f(self, name: str) -> FTest:
+        """That the excluded instruments add nothing."""
+        solution, first = self.first[name], self.stages.spans.exogenous
+        assert solution.factor
+        covariance = Covariance(solution, solution.factor, self.first_meats[name])
+        basis = np.eye(len(solution.factor.kept))[:, first:]
+        return covariance.wald(basis, None, covariance.effects[first:])
+
+    def _cragg_donald(self) -> InstrumentTest:
+        """The least classical first-stage F of any combination of the instrumented columns."""
+        spans, df = self.stages.spans, next(iter(self.first.values())).df_resid
+        explained, count = spans.least_correlation**2, spans.instrument_count
+        value = float(ratio(explained * df / count, 1 - explained)) if df else math.nan
+        return InstrumentTest(CRAGG_DONALD, value, count, df, math.nan)
+
+    def _wu_hausman(self) -> FTest:
+        """That the first stages' fitted values add nothing to the least-squares fit."""
+        spans, whole = self.stages.spans, self.stages.spans.whole
+        first, response = len(spans.regressors.kept), 1 + whole.moments.predictors
+        further = len(whole.kept) - first
+        # A combination that the instruments reproduce exactly is exogenous, and adds no test.
+        count = spans.instrumented_count - (spans.instrument_count - further)
+        if count <= 0:
+            return FTest(math.nan, 0, self.structural.df, math.nan)
+        axes = np.linalg.svd(self.stages.projected_axes(whole)[first:])[0]
+        tested, unused = axes[:, :count], axes[:, count:]
+        effects, regression = whole.effects(response)[first:], whole.solve(response)
+
+        # The fit on all the columns, less its part along the axes that this regression lacks.
+        surplus = unused @ (unused.T @ effects)
+        part = exact_product(axes_of(whole, first).swapaxes(1, 2), -surplus[None])[:, :, 0]
+        high, low = two_sum(regression.coefficients[0], part[0])
+        coefficients = np.array(two_sum(high, low + part[1] + regression.coefficients[1]))
+        second, squares = self.second, regression.residual + surplus @ surplus
+        assert second.df_model is not None
+        explained = second.sums.explained + second.sums.residual - squares
+        solution = replace(
+            _on_the_whole(second, whole, coefficients),
+            sums=second.sums._replace(residual=squares, explained=explained),
+            df_model=second.df_model + count,
+        )
+        solution.line.is_close = regression.is_close
+        basis = np.vstack([np.zeros((first, count)), tested])
+        covariance = Covariance(solution, whole, self.meat_of(solution))
+        return covariance.wald(basis, None, tested.T @ effects)
+
+    def _overidentification(self) -> Iterator[InstrumentTest]:
+        """That the structural residuals are unrelated to the instruments."""
+        spans, sums = self.stages.spans, self.second.sums
+        count = spans.instrument_count - spans.instrumented_count
+        coordinates = self.stages.residual_coordinates
+        share = ratio(coordinates @ coordinates, sums.residual)
+        yield _chi_squared("Sargan", sums.nobs * share if count else math.nan, count)
+        if not self.structural.meat:
+            return
+        value, first = math.nan, spans.exogenous
+        if count:
+            used = self.stages.projected_axes(spans.instruments)[first:]
+            unused = np.linalg.svd(used)[0][:, spans.instrumented_count :]
+            basis = np.vstack([np.zeros((first, count)), unused])
+            value = self.structural.wald(basis, None, basis.T @ coordinates).value * count
+        yield _chi_squared("Hansen J", value, count)
+
+
+def _on_the_whole(solution: Solution, factor: Factor, coefficients: np.ndarray) -> Solution:
+    """A stage's solution, for rows that have the columns of both, and with another factor."""
+    target, own = 1 + factor.moments.predictors, solution.line
+    line = line_of(factor.moments, target, coefficients, own.cancels, own.is_close)
+    return replace(solution, line=line, factor=factor, target=target, aliased=())
+
+
+def _chi_squared(name: str, value: float, df: int) -> InstrumentTest:
+    p = scipy.special.chdtrc(df, value) if df else math.nan
+    return InstrumentTest(name, float(value), df, None, float(p))

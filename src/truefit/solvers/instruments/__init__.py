@@ -1,0 +1,1 @@
+"""Two-stage least squares, from one set of moments of all the columns."""
