@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from truefit.api.fitting import fit_source
-from truefit.api.options import RidgeChoice, read_arrays, read_options
+from truefit.api.options import LassoChoice, RidgeChoice, read_arrays, read_options
 from truefit.backends.selection import backend_for
 from truefit.base.arguments import check_flag
 from truefit.base.errors import DataError, Error
@@ -130,6 +130,8 @@ class Accumulator:
         intercept: bool = True,
         solver: SolverChoice = "auto",
         ridge: RidgeChoice = 0.0,
+        lasso: LassoChoice = 0.0,
+        standardize: bool | None = None,
         positive: bool = False,
         collinear: Collinear = "auto",
     ) -> Fit:
@@ -138,7 +140,9 @@ class Accumulator:
         Args:
             intercept: Whether to fit one.
             solver: "auto", "direct", or batch descent. The others need the rows.
-            ridge: The penalty, as for `truefit.fit`.
+            ridge: The penalty on ‖slopes‖², as for `truefit.fit`.
+            lasso: The penalty on ‖slopes‖₁. It cannot be "auto", which needs the rows.
+            standardize: Whether penalties see each slope times its column's standard deviation.
             positive: Keep every slope at 0 or above.
             collinear: What to do with columns that others reproduce, as for `truefit.fit`.
 
@@ -156,7 +160,14 @@ class Accumulator:
         """
         if self._accumulated and (count := len(self._accumulated.responses)) > 1:
             raise DataError(f"There are {count} responses, so use fit_many.")
-        options = read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear)
+        options = read_options(
+            solver=solver,
+            ridge=ridge,
+            lasso=lasso,
+            standardize=standardize,
+            positive=positive,
+            collinear=collinear,
+        )
         return self._fit(intercept, options)[0]
 
     @explains_keywords
@@ -166,6 +177,8 @@ class Accumulator:
         intercept: bool = True,
         solver: SolverChoice = "auto",
         ridge: RidgeChoice = 0.0,
+        lasso: LassoChoice = 0.0,
+        standardize: bool | None = None,
         positive: bool = False,
         collinear: Collinear = "auto",
     ) -> list[Fit]:
@@ -174,7 +187,9 @@ class Accumulator:
         Args:
             intercept: Whether to fit one.
             solver: "auto", "direct", or batch descent. The others need the rows.
-            ridge: The penalty, as for `truefit.fit`.
+            ridge: The penalty on ‖slopes‖², as for `truefit.fit`.
+            lasso: The penalty on ‖slopes‖₁. It cannot be "auto", which needs the rows.
+            standardize: Whether penalties see each slope times its column's standard deviation.
             positive: Keep every slope at 0 or above.
             collinear: What to do with columns that others reproduce, as for `truefit.fit`.
 
@@ -191,7 +206,14 @@ class Accumulator:
             >>> [fit.slopes for fit in accumulator.fit_many()]
             [array([2.]), array([-1.])]
         """
-        options = read_options(solver=solver, ridge=ridge, positive=positive, collinear=collinear)
+        options = read_options(
+            solver=solver,
+            ridge=ridge,
+            lasso=lasso,
+            standardize=standardize,
+            positive=positive,
+            collinear=collinear,
+        )
         return self._fit(intercept, options)
 
     def _fit(self, intercept: bool, options: Options) -> list[Fit]:

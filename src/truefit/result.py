@@ -109,7 +109,7 @@ class Fit:
     def has_inference(self) -> bool:
         """Whether there are standard errors and tests.
 
-        Only the direct solver gives them, and not with `ridge` or `positive`. Asking any other
+        Only the direct solver gives them, and not with a penalty or `positive`. Asking any other
         fit for them raises an `Error` that says why, and that is also an `AttributeError`.
         """
         return self.record.has_inference
@@ -440,7 +440,7 @@ class Fit:
 
     @property
     def rank(self) -> int | None:
-        """How many parameters the data determine. None under ridge, or after iteration."""
+        """How many parameters the data determine. None under a penalty, or after iteration."""
         return self.solution.rank
 
     @property
@@ -484,7 +484,7 @@ class Fit:
 
     @property
     def loss(self) -> float:
-        """What the solver minimised: (Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w)."""
+        """What was minimised: (Σ w·residual² + ridge·‖slopes‖²) / (2·Σ w) + lasso·‖slopes‖₁."""
         return self.solution.sums.loss
 
     # What happened
@@ -503,6 +503,11 @@ class Fit:
     def ridge(self) -> float:
         """The penalty on ‖slopes‖² that was given, or that `ridge="auto"` chose."""
         return self.solution.ridge
+
+    @property
+    def lasso(self) -> float:
+        """The penalty on ‖slopes‖₁ that was given, or that `lasso="auto"` chose."""
+        return self.solution.lasso
 
     @property
     def condition(self) -> float:

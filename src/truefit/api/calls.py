@@ -5,6 +5,7 @@ from typing import Any
 
 from truefit.api.fitting import fit_source
 from truefit.api.options import (
+    LassoChoice,
     RidgeChoice,
     check_order,
     read_arrays,
@@ -31,6 +32,8 @@ def fit(
     weights: Any = None,
     frequencies: Any = None,
     ridge: RidgeChoice = 0.0,
+    lasso: LassoChoice = 0.0,
+    standardize: bool | None = None,
     positive: bool = False,
     collinear: Collinear = "auto",
     cov: Cov = "classical",
@@ -51,6 +54,10 @@ def fit(
         frequencies: How many times each row occurred.
         ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
             generalised cross-validation.
+        lasso: Adds lasso·‖slopes‖₁ to the `loss`, which sets some slopes to exactly 0. With
+            `ridge` it is the elastic net. "auto" picks it by 10-fold cross-validation.
+        standardize: Whether penalties see each slope times its column's standard deviation.
+            None is True for a lasso on a formula, and otherwise False.
         positive: Keep every slope at 0 or above.
         collinear: What to do with columns that others reproduce: "min_norm" (the default here)
             gives the shortest slopes, "drop" gives later columns NaN, and "error" refuses.
@@ -78,7 +85,14 @@ def fit(
         array([0.667, 1.857])
     """
     options = read_options(
-        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+        solver=solver,
+        ridge=ridge,
+        lasso=lasso,
+        standardize=standardize,
+        positive=positive,
+        collinear=collinear,
+        cov=cov,
+        cluster=cluster,
     )
     arrays = read_arrays(
         X, y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
@@ -97,6 +111,8 @@ def fit_many(
     weights: Any = None,
     frequencies: Any = None,
     ridge: RidgeChoice = 0.0,
+    lasso: LassoChoice = 0.0,
+    standardize: bool | None = None,
     positive: bool = False,
     collinear: Collinear = "auto",
     cov: Cov = "classical",
@@ -113,6 +129,8 @@ def fit_many(
         weights: Precision weights, which the responses share.
         frequencies: How many times each row occurred.
         ridge: The penalty on ‖slopes‖². "auto" picks one for each response.
+        lasso: The penalty on ‖slopes‖₁, as in `fit`. "auto" picks one for each response.
+        standardize: Whether penalties see each slope times its column's standard deviation.
         positive: Keep every slope at 0 or above.
         collinear: "min_norm" (the default here), "drop" or "error", as in `fit`.
         cov: The kind of standard errors, as in `fit`.
@@ -133,7 +151,14 @@ def fit_many(
         [[2.0], [-3.0]]
     """
     options = read_options(
-        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+        solver=solver,
+        ridge=ridge,
+        lasso=lasso,
+        standardize=standardize,
+        positive=positive,
+        collinear=collinear,
+        cov=cov,
+        cluster=cluster,
     )
     arrays = read_arrays(
         X, Y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
@@ -153,6 +178,8 @@ def lm(
     weights: str | None = None,
     frequencies: str | None = None,
     ridge: RidgeChoice = 0.0,
+    lasso: LassoChoice = 0.0,
+    standardize: bool | None = None,
     positive: bool = False,
     collinear: Collinear = "auto",
     cov: Cov = "classical",
@@ -186,6 +213,10 @@ def lm(
         frequencies: Likewise, how many times each row occurred.
         ridge: Adds ridge·‖slopes‖² to the weighted sum of squares. "auto" picks it by
             generalised cross-validation.
+        lasso: Adds lasso·‖slopes‖₁ to the `loss`, which sets some slopes to exactly 0. With
+            `ridge` it is the elastic net. "auto" picks it by 10-fold cross-validation.
+        standardize: Whether penalties see each slope times its column's standard deviation.
+            None is True for a lasso on a formula, and otherwise False.
         positive: Keep every slope at 0 or above.
         collinear: What to do with columns that others reproduce: "drop" (the default here) gives
             them NaN, "min_norm" gives the shortest slopes, and "error" refuses.
@@ -231,7 +262,14 @@ def lm(
         (['Intercept', 'g[b]'], [2.0, 9.0])
     """
     options = read_options(
-        solver=solver, ridge=ridge, positive=positive, collinear=collinear, cov=cov, cluster=cluster
+        solver=solver,
+        ridge=ridge,
+        lasso=lasso,
+        standardize=standardize,
+        positive=positive,
+        collinear=collinear,
+        cov=cov,
+        cluster=cluster,
     )
     check_order(formula, data)
     roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster, subset=subset)

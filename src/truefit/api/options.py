@@ -1,14 +1,16 @@
 """The one place where the keywords that choose and shape a fit are checked."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from truefit.base.arguments import check_choice, check_flag, real_number
 from truefit.base.errors import DataError, Error, FormulaError
 from truefit.inference.kinds import Cov, errors_named
-from truefit.model.options import Collinear, Options, Solver
+from truefit.model.options import Collinear, Feature, Options, Solver
 from truefit.model.penalties import NO_PENALTY, CrossValidatedRidge, Penalty, Ridge
 from truefit.model.serial_errors import DriscollKraay, SerialErrors
+from truefit.solvers.lasso.solver import LassoSolver
 from truefit.solvers.registry import BY_NAME, BY_SETTINGS, SolverChoice
 from truefit.sources.memory import Arrays
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from truefit.formula.series.ordering import Ordering
 
 RidgeChoice: TypeAlias = float | Literal["auto"]
+LassoChoice: TypeAlias = float | Literal["auto"]
 
 _COLLINEAR = get_args(Collinear)
 
@@ -25,6 +28,8 @@ def read_options(
     *,
     solver: SolverChoice = "auto",
     ridge: RidgeChoice = 0.0,
+    lasso: LassoChoice = 0.0,
+    standardize: bool | None = None,
     positive: bool = False,
     collinear: Collinear = "auto",
     cov: Cov = "classical",
@@ -33,9 +38,13 @@ def read_options(
     """Refuses all that is wrong whatever the data, before any is read."""
     check_flag("positive", positive)
     check_choice("collinear", collinear, _COLLINEAR)
+    if standardize is not None:
+        check_flag("standardize", standardize)
     options = Options(
         solver=_solver(solver),
         penalty=_penalty(ridge),
+        lasso=_strength("lasso", lasso),
+        standardize=None if standardize is None else bool(standardize),
         positive=bool(positive),
         collinear=collinear,
         errors=errors_named(cov, cluster is not None),
@@ -45,10 +54,13 @@ def read_options(
             f"positive=True needs every column to find the best fit, so it cannot honour "
             f"collinear={collinear!r}."
         )
-    if options.errors and (positive or options.penalty != NO_PENALTY):
+    if options.errors and (positive or options.lasso or options.penalty != NO_PENALTY):
         raise Error(
-            "cov and cluster choose standard errors, which ridge and positive fits do not have."
+            "cov and cluster choose standard errors, which lasso, ridge and positive fits do not "
+            "have."
         )
+    if {Feature.LASSO, Feature.STANDARDIZE} & set(options.features()):
+        return replace(options, solver=LassoSolver.in_place_of(options))
     options.solver.check(options)
     return options
 
@@ -121,6 +133,11 @@ def _solver(choice: Any) -> Solver:
 
 
 def _penalty(ridge: Any) -> Penalty:
-    if isinstance(ridge, str) and ridge == "auto":
-        return CrossValidatedRidge()
-    return Ridge(real_number("ridge", ridge, "'auto' or a finite number that is not negative", 0))
+    strength = _strength("ridge", ridge)
+    return CrossValidatedRidge() if strength == "auto" else Ridge(strength)
+
+
+def _strength(name: str, value: Any) -> float | Literal["auto"]:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
+    return real_number(name, value, "'auto' or a finite number that is not negative", 0)

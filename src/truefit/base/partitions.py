@@ -22,6 +22,25 @@ class Partitions(Protocol):
     def prepared(self, function: Callable[[Any], Any]) -> "Partitions":
         """The function's result for every block, kept beside it for many later folds."""
 
+    def mapped(self, function: Callable[[Any], Any]) -> "Partitions":
+        """The function's result for every block, made afresh in each pass."""
+
+    def numbered(
+        self, size: Callable[[Any], int], function: Callable[[int, Any], Any]
+    ) -> "Partitions":
+        """Likewise, for a function that first takes the total size of the blocks before."""
+
+
+def with_offsets(
+    size: Callable[[Any], int],
+    function: Callable[[int, Any], Any],
+    first: int,
+    blocks: Iterable[Any],
+) -> Iterable[Any]:
+    for block in blocks:
+        yield function(first, block)
+        first += size(block)
+
 
 @dataclass(frozen=True)
 class Local:
@@ -38,6 +57,12 @@ class Local:
     def prepared(self, function: Callable[[Any], Any]) -> "Local":
         results = list(self._map(function))
         return Local(lambda: results, self.in_threads)
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Local":
+        return Local(lambda: map(function, self.blocks()), self.in_threads)
+
+    def numbered(self, size: Callable[[Any], int], function: Callable[[int, Any], Any]) -> "Local":
+        return Local(lambda: with_offsets(size, function, 0, self.blocks()), self.in_threads)
 
     def _map(self, function: Callable[[Any], Result]) -> Iterable[Result]:
         if not self.in_threads:

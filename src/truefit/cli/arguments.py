@@ -83,6 +83,14 @@ GROUPS = {
         "ridge": _Option(
             "PENALTY", "Penalise the slopes' squares: a number, or auto.", {"type": _number_or_word}
         ),
+        "lasso": _Option(
+            "PENALTY", "Penalise the slopes' sizes: a number, or auto.", {"type": _number_or_word}
+        ),
+        "standardize": _Option(
+            None,
+            "Penalise slopes per standard deviation; the default with --lasso.",
+            {"action": BooleanOptionalAction},
+        ),
         "positive": _Option(None, "Keep slopes at 0 or above."),
         "collinear": _Option("MODE", "drop (the default), min_norm or error."),
         "cov": _Option(

@@ -23,6 +23,8 @@ class Feature(Enum):
 
     RIDGE = "ridge"
     CROSS_VALIDATED_RIDGE = "ridge='auto'"
+    LASSO = "lasso"
+    STANDARDIZE = "standardize=True"
     POSITIVE = "positive=True"
     ROBUST_ERRORS = "cov or cluster"
     MIN_NORM = "collinear='min_norm'"
@@ -46,11 +48,17 @@ class Options:
 
     solver: "Solver"
     penalty: Penalty = NO_PENALTY
+    lasso: float | Literal["auto"] = 0.0
+    standardize: bool | None = None  # None is True for a lasso on a formula
     positive: bool = False
     collinear: Collinear = "auto"
     errors: RobustErrors | None = None  # or the classical ones
 
     def features(self) -> Iterator[Feature]:
+        if self.lasso:
+            yield Feature.LASSO
+        if self.standardize and self.penalty != NO_PENALTY:
+            yield Feature.STANDARDIZE
         if self.positive:
             yield Feature.POSITIVE
         if self.errors:

@@ -72,6 +72,9 @@ class Solution:
     line: Line
     sums: Sums
     ridge: float = 0.0
+    lasso: float = 0.0
+    standardize: bool = False  # whether the penalties saw each slope times its column's spread
+    gap: float = math.nan  # a lasso's duality gap, which bounds how far its loss is from the least
     # From the direct solver only.
     factor: Factor | None = None
     target: int = -1  # the response's column in the factor's moments

@@ -1,5 +1,6 @@
 """What release 0.1.0 wrote, as records of format 2. Nothing else makes allowance for it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,9 @@ def upgrade_model(old: dict[str, Any]) -> dict[str, Any]:
         "moments": old["summary"] and _upgrade_moments(old["summary"]),
         "meat": old["meat"] and _upgrade_meat(old["meat"]),
         "moments_suffice": True,
+        "lasso": 0.0,
+        "standardize": False,
+        "duality_gap": math.nan,
         "notes": [],
     }
 

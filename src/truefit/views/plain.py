@@ -32,6 +32,7 @@ def fit_as_dict(model: FittedModel) -> dict[str, Any]:
             "loss": solution.sums.loss,
             "solver": solution.solver,
             "ridge": solution.ridge,
+            "lasso": solution.lasso,
             "condition": model.condition,
             "digits": model.digits,
             "aliased": model.aliased,

@@ -3,6 +3,8 @@
 import math
 import textwrap
 
+import numpy as np
+
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.inference.fitted import FittedModel
 from truefit.views.collapsing import table_rows
@@ -18,9 +20,12 @@ def fit_summary(model: FittedModel) -> Summary:
 
 def title(model: FittedModel) -> list[str]:
     design, solution = model.design, model.solution
-    method = "Least squares" + f" ({solution.solver})" * (solution.solver != "direct")
-    if solution.ridge:
-        method += f" with ridge {number(solution.ridge)}"
+    method = "Least squares" + f" ({solution.solver})" * (
+        solution.solver not in ("direct", "lasso")
+    )
+    strengths = {"lasso": solution.lasso, "ridge": solution.ridge}
+    if penalties := [f"{name} {number(value)}" for name, value in strengths.items() if value]:
+        method += f" with {' and '.join(penalties)}" + ", standardised" * solution.standardize
     what = design.formula or f"{design.response} on {counted(len(model.slopes), 'predictor')}"
     return textwrap.wrap(
         f"{method}: {printable(what)}", 96, subsequent_indent="  ", max_lines=5, placeholder=" ..."
@@ -82,6 +87,11 @@ def _solver_statistics(model: FittedModel) -> dict[str, str]:
         digits = f"{math.floor(model.digits)} correct digits or more"
         return {"Condition": f"{number(model.condition, 3)}, leaving {digits}"}
     figures = {}
+    if solution.lasso:
+        count = np.count_nonzero(model.slopes)
+        figures["Slopes that are not zero"] = f"{count:,} of {len(model.slopes):,}"
+    if solution.gap > 0:
+        figures["Duality gap"] = number(solution.gap, 2)
     if solution.steps:
         outcome = "converged" if solution.converged else "not converged"
         figures[solution.steps.capitalize()] = f"{len(solution.history):,}, {outcome}"

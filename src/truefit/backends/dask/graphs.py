@@ -1,6 +1,7 @@
 """`Partitions` on Dask: a task for each partition, and a tree of tasks that combine results."""
 
 import functools
+import itertools
 import operator
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from truefit.backends.dask.worker import PersistedBlocks, Pickled, run, run_with_polars
+from truefit.base.partitions import with_offsets
 
 _FAN_IN = 16
 # A function this small goes inside each task. As a shared input it would draw them to one worker.
@@ -45,6 +47,23 @@ class DaskPartitions:
     def expanded(self, function: Callable[[Any], Iterable[Any]]) -> "DaskPartitions":
         """With any number of blocks in place of each of these, made afresh in every pass."""
         return replace(self, read=functools.partial(_expand, self.read, function))
+
+    def mapped(self, function: Callable[[Any], Any]) -> "DaskPartitions":
+        return self.expanded(lambda block: [function(block)])
+
+    def numbered(
+        self, size: Callable[[Any], int], function: Callable[[int, Any], Any]
+    ) -> "DaskPartitions":
+        """This takes a pass, since a frame does not know its partitions' lengths."""
+        tasks: dict[Any, Any] = {}
+        count = functools.partial(_fold_partition, self.read, size, operator.add)
+        sizes = map(sum, self._run(tasks, self._add_tasks(tasks, "count", count, self.inputs)))
+        firsts, read = itertools.accumulate(sizes, initial=0), self.read
+        return replace(
+            self,
+            inputs=[(first, *own) for first, own in zip(firsts, self.inputs, strict=False)],
+            read=lambda first, *own: with_offsets(size, function, first, read(*own)),
+        )
 
     def prefixes(self) -> Iterator["DaskPartitions"]:
         """The first partition, then ever more, and lastly all."""
