@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from truefit.api.comparison import Comparison, compare
     from truefit.api.loading import load
     from truefit.api.loss import loss_and_gradient
+    from truefit.inference.held_out import Score
     from truefit.model.descent_settings import GradientDescent
     from truefit.model.iterative_settings import Iterative
     from truefit.model.serial_errors import DriscollKraay, NeweyWest
@@ -35,6 +36,7 @@ _HOMES = {
     "GradientDescent": "model.descent_settings",
     "Iterative": "model.iterative_settings",
     "NeweyWest": "model.serial_errors",
+    "Score": "inference.held_out",
     "compare": "api.comparison",
     "fit": "api.calls",
     "fit_many": "api.calls",
@@ -57,6 +59,7 @@ __all__ = [
     "GradientDescent",
     "Iterative",
     "NeweyWest",
+    "Score",
     "compare",
     "fit",
     "fit_many",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from truefit.backends.selection import backend_for
+from truefit.backends.prediction import predict
 from truefit.base.errors import Error
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
@@ -14,6 +14,7 @@ from truefit.inference import prediction
 from truefit.inference.f_tests import FTest
 from truefit.inference.fitted import FittedModel, read_only
 from truefit.inference.intervals import IntervalKind, intervals
+from truefit.inference.scales import Scale
 from truefit.model.design import Design
 from truefit.model.keywords import explains_keywords
 from truefit.model.solution import Solution
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
+    from truefit.inference.held_out import Score
     from truefit.inference.meat import Meat
 
 _reads_tables = fork_safe(lambda fit: fit.formula is not None)
@@ -80,6 +82,9 @@ class Fit:
             f"<Fit of {self.design.response!r}: {counted(len(self.params), 'parameter')}, "
             f"{counted(self.nobs, 'observation')}, r2 {self.r2:.4g}, solver {self.solver!r}>"
         )
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
 
     # Estimates
 
@@ -555,11 +560,13 @@ class Fit:
     # On rows
 
     @_reads_tables
-    def predict(self, data: Any, **options: Any) -> Any:
-        """Predict the response, on the scale of the formula's left side.
+    def predict(self, data: Any, *, scale: Scale = "formula", **options: Any) -> Any:
+        """Predict the response.
 
         Args:
             data: A table after `lm`, or `X` after `fit`. It need not have the response.
+            scale: "formula" predicts the left side as it is written. "response" undoes one such
+                as `log(y)`, which gives the median of `y`, not its mean.
             **options: For the reader: the file options of `lm`.
 
         Returns:
@@ -567,6 +574,7 @@ class Fit:
 
         Raises:
             DataError: If a column is absent, or holds a level or a value that cannot be used.
+            FormulaError: For the response's scale, if the left side cannot be undone.
 
         Warns:
             CollinearityWarning: If aliased columns were dropped and a row breaks their relation.
@@ -576,9 +584,12 @@ class Fit:
             >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
             >>> fit.predict({"area": [80, 120], "district": ["hills", "harbour"]}).round(1)
             array([242.5, 430.7])
+            >>> growth = truefit.lm("log(y) ~ t", {"t": [0, 1, 2], "y": [5, 10, 20]})
+            >>> growth.predict({"t": [3]}, scale="response").round(6)
+            array([40.])
         """
         slips.check_keywords("predict", options)
-        return backend_for(data).predict(self.design, self.solution, data, options)
+        return predict(self.record, data, scale, options)
 
     @_reads_tables
     def predict_interval(
@@ -588,6 +599,7 @@ class Fit:
         level: float = 0.95,
         *,
         weights: Any = None,
+        scale: Scale = "formula",
         **options: Any,
     ) -> np.ndarray:
         """Intervals for new observations, or for their means.
@@ -598,6 +610,7 @@ class Fit:
             level: As in `conf_int`.
             weights: A number, one for each row, or a column's name. An observation of weight w
                 has variance σ²/w. After a weighted `lm`, the default is the fit's own column.
+            scale: As in `predict`. On the response's scale, a confidence interval is for a median.
             **options: For the reader: the file options of `lm`.
 
         Returns:
@@ -618,7 +631,7 @@ class Fit:
             array([[287.3, 309.1]])
         """
         slips.check_keywords("predict_interval", options)
-        return intervals(self.record, data, kind, level, weights, options)
+        return intervals(self.record, data, kind, level, weights, options, scale)
 
     @_reads_tables
     def residuals(self, *data: Any, **options: Any) -> np.ndarray:
@@ -645,6 +658,41 @@ class Fit:
         return prediction.residuals(self.record, data, options)
 
     @_reads_tables
+    def score(self, *data: Any, scale: Scale = "formula", **options: Any) -> "Score":
+        """How well the fit predicts some rows, such as those held out of it.
+
+        Every complete row counts, whether or not it is in the fit's `subset`. A table's rows have
+        the fit's weights and frequencies if it has their columns, and otherwise count equally.
+
+        Args:
+            *data: A table after `lm`, or `X, y` after `fit`.
+            scale: As in `predict`. "response" lets a fit of `log(y)` be compared with one of `y`.
+            **options: For the reader: the file options of `lm`, or `weights` and `frequencies`
+                for arrays.
+
+        Returns:
+            `r2`, `rmse` and `mae`, and the `nobs` that they rest on.
+
+        Raises:
+            DataError: As in `predict`, or if no row can be scored.
+            Error: Without the data.
+
+        Warns:
+            CollinearityWarning: If the data do not determine some predictions. Those rows are
+                left out.
+
+        Examples:
+            >>> fit = truefit.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 6]})
+            >>> round(fit.score({"x": [4, 5], "y": [7, 13]}).mae, 6)
+            2.0
+        """
+        from truefit.inference.held_out import score
+
+        slips.check_keywords("score", options)
+        slips.check_data("score", self.design, data)
+        return score(self.record, data, scale, options)
+
+    @_reads_tables
     def diagnostics(self, *data: Any, **options: Any) -> "pl.DataFrame":
         """What each row does to the fit, by R's definitions.
 
@@ -655,7 +703,8 @@ class Fit:
 
         Returns:
             A Polars frame with `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and
-            `rstudent` for each row. Without `has_inference`, the last four are NaN.
+            `rstudent` for each row. Without `has_inference`, the last four are NaN. A row that
+            the fit left out is null throughout.
 
         Raises:
             DataError: As in `predict`, or if a weighted fit's arrays come without their weights.

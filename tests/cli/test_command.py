@@ -90,6 +90,11 @@ def test_predict_keeps_a_row_for_each_row(run, tmp_path):
     run("predict", "model.json", "groups.csv", "--interval", "confidence", "-o", "out.csv")
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert (lines[0], lines[-1]) == ("prediction,lower,upper", ",,")
+    out, err = run(
+        "predict", "model.json", "groups.csv", "--interval=confidence", "--scale=response"
+    )
+    logs, undone = (np.array(text[1].split(","), float) for text in (lines, out.splitlines()))
+    assert undone == pytest.approx(np.exp(logs)) and "medians of y" in err
 
 
 def test_predict_with_a_model_fitted_on_arrays(run, tmp_path):

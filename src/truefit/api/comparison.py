@@ -62,6 +62,9 @@ class Comparison:
         failed = f"; {listed(list(self.failures))} failed" if self.failures else ""
         return f"<Comparison of {listed(list(self.fits))}{failed}>"
 
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
 
         def __getattr__(self, name: str) -> Any:

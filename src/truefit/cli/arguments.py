@@ -74,6 +74,11 @@ GROUPS = {
             "Add lower and upper: prediction or confidence.",
             {"choices": ("prediction", "confidence")},
         ),
+        "scale": _Option(
+            "SCALE",
+            "formula (the default), or response, which undoes a left side such as log(y).",
+            {"choices": ("formula", "response"), "default": "formula"},
+        ),
         "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
     },
     "model": {
@@ -162,7 +167,7 @@ _COMMANDS = {
     "predict": (
         "Write a saved model's prediction for each row of a table, as CSV.",
         ["model", "data"],
-        ["output", "interval", "level", "weights"],
+        ["output", "interval", "level", "scale", "weights"],
     ),
     "compare": (
         "Solve one problem directly and by each kind of gradient descent, side by side.",

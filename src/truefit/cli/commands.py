@@ -67,7 +67,7 @@ def _fit(asked: Namespace) -> None:
 
 
 def _predict(asked: Namespace) -> None:
-    from truefit.views.predictions import write_predictions
+    from truefit.views.predictions import note_on_scale, write_predictions
 
     output = None if str(asked.output) == "-" else asked.output
     check_outputs([asked.data, str(asked.model)], {"--output": output})
@@ -80,10 +80,12 @@ def _predict(asked: Namespace) -> None:
     level = 0.95 if asked.level is None else asked.level
     result, table = truefit.load(asked.model), _open(asked)
     with replacing(output) if output else binary_output() as out:
-        empty = write_predictions(result.record, table, out, asked.interval, level, asked.weights)
+        empty = write_predictions(
+            result.record, table, out, asked.interval, level, asked.weights, asked.scale
+        )
     for remark in table.notes:
         note(for_command(remark))
-    note(f"Predictions are of {result.design.response}, on the scale of the formula's left side.")
+    note(note_on_scale(result.record, asked.scale))
     if empty:
         note(f"Left {counted(empty, 'row')} empty, for a missing predictor.")
 

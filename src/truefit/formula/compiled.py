@@ -139,6 +139,9 @@ class CompiledFormula:
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledFormula, (self.source, self.dot, self.kinds, self.roles, self.notations)
 
+    def with_roles(self, roles: Roles) -> "CompiledFormula":
+        return CompiledFormula(self.source, self.dot, self.kinds, roles, self.notations)
+
     @property
     def response(self) -> str:
         return display_name(self.left.ungrouped())

@@ -1,7 +1,7 @@
 """A formula with all that was learnt from its data, able to read further data the same way."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,6 +104,10 @@ class FormulaDesign:
         return bool(self._layout.dummies)
 
     @property
+    def baselines(self) -> list[str]:
+        return self._layout.baselines
+
+    @property
     def has_offset(self) -> bool:
         return self._layout.compiled.has_offset
 
@@ -150,6 +154,18 @@ class FormulaDesign:
                 yield rows, as_series(cases.columns[column]).to_numpy()
             else:
                 yield rows, cases.numbers(column) if is_read else None
+
+    def held_out(self, data: Sequence[Any], **options: Any) -> Iterator[Rows]:
+        table, compiled = self.open(data, options), self._layout.compiled
+        weights, frequencies = (
+            role if role is not None and self._has(table, role) else None
+            for role in (compiled.roles.weights, compiled.roles.frequencies)
+        )
+        roles = compiled.roles._replace(
+            weights=weights, frequencies=frequencies, cluster=(), subset=None
+        )
+        layout = Layout(compiled.with_roles(roles), self._layout.levels)
+        return replace(self, _layout=layout).read_table(table, observed=True)
 
     def _has(self, table: Table, role: str) -> bool:
         """Whether a table has the columns that make some weights or clusters."""

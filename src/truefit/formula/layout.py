@@ -61,6 +61,12 @@ class Layout:
     def term_name(self, position: int) -> str:
         return self._naming.of_term(self.terms[position])
 
+    @property
+    def baselines(self) -> list[str]:
+        """Each level that a term leaves out, named as its column would be."""
+        contrasted = {part.variable for term in self.terms for part in term if part.contrasts}
+        return [f"{self._naming.stems[v]}[{self.levels[v][0]}]" for v in sorted(contrasted)]
+
     @cached_property
     def _naming(self) -> Naming:
         return distinct_naming(self.compiled, self.levels)

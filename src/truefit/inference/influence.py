@@ -42,14 +42,21 @@ def diagnostics(model: FittedModel, data: Sequence[Any], options: dict[str, Any]
             require_weighting(model.design, rows, ("weights",) * model.has_inference)
             yield rows
 
-    def gather(influence: Influence) -> np.ndarray:
+    def frame_of(rows: Rows, values: np.ndarray) -> pl.DataFrame:
+        """Null marks a row that was left out, and NaN what the data do not determine."""
+        frame = pl.DataFrame(list(map(pl.Series, COLUMNS, rows.aligned(values).T)))
+        if rows.kept is None:
+            return frame
+        return frame.select(pl.when(pl.Series(rows.kept)).then(pl.all()))
+
+    def gather(influence: Influence) -> pl.DataFrame:
         check = Estimability.of_predictions(model.solution)
-        parts = [rows.aligned(determined(check, rows, influence(rows).T)).T for rows in blocks()]
+        parts = [frame_of(rows, determined(check, rows, influence(rows).T)) for rows in blocks()]
         if check:
             check.report("fitted value")
-        return parts[0] if len(parts) == 1 else np.hstack([np.empty((len(COLUMNS), 0)), *parts])
+        return pl.concat(parts or [pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.Float64))])
 
-    return pl.DataFrame(list(map(pl.Series, COLUMNS, with_influence(model, blocks, gather))))
+    return with_influence(model, blocks, gather)
 
 
 def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ from truefit.inference.estimability import Estimability
 from truefit.inference.fitted import FittedModel, check_level
 from truefit.inference.leverage import in_parts
 from truefit.inference.prediction import over_rows
+from truefit.inference.scales import Scale, inverse_for
 from truefit.model.design import Design
 from truefit.moments.checks import refuse_weight
 from truefit.sources.frames import index_of, require_one_index
@@ -28,18 +29,20 @@ def intervals(
     level: float,
     weights: Any,
     options: dict[str, Any],
+    scale: Scale = "formula",
 ) -> np.ndarray:
-    limits = interval_function(model, kind, level)
+    limits = interval_function(model, kind, level, scale)
     blocks = read_new_rows(model.design, data, kind, weights, **options)
     return over_rows(blocks, limits, Estimability.of_intervals(model.solution), "interval", (0, 2))
 
 
 def interval_function(
-    model: FittedModel, kind: IntervalKind, level: float
+    model: FittedModel, kind: IntervalKind, level: float, scale: Scale = "formula"
 ) -> Callable[[Rows], np.ndarray]:
     """A function from rows to their lower and upper limits, whether determined or not."""
     check_choice("kind", kind, get_args(IntervalKind))
     check_level(level)
+    inverse = inverse_for(model.design, scale)
     covariance, line = model.covariance, model.solution.line
     quantile, sigma = covariance.quantile(level), model.sigma / line.unit
 
@@ -54,6 +57,8 @@ def interval_function(
             half, middle = np.sqrt(variances) * (quantile * line.unit), line.predict(part)
             np.subtract(middle, half, out=out[span, 0])
             np.add(middle, half, out=out[span, 1])
+            if inverse:
+                out[span] = inverse(np.column_stack([middle, out[span]]))[:, 1:]
 
         held = len(covariance.factor.kept) if covariance.meat else 0
         deque(in_parts(rows, covariance.leverage.whitening, fill, held), maxlen=0)

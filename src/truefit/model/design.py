@@ -50,6 +50,10 @@ class Design(Protocol):
         """Whether any predictor is a level's column."""
 
     @property
+    def baselines(self) -> Sequence[str]:
+        """The levels with which the others are contrasted, named as their columns would be."""
+
+    @property
     def has_offset(self) -> bool: ...
 
     @property
@@ -74,6 +78,9 @@ class Design(Protocol):
 
     def read(self, data: Sequence[Any], *, observed: bool, **options: Any) -> Iterator[Rows]:
         """Blocks of `data`: the predictors, and if `observed` the response and weights too."""
+
+    def held_out(self, data: Sequence[Any], **options: Any) -> Iterator[Rows]:
+        """Observed blocks, whether or not in the fit's subset, with any weights that they have."""
 
     def read_with(
         self,

@@ -29,7 +29,7 @@ class ArrayDesign(OnceNamedInPickles):
 
     # What only a formula has.
     formula = weights_column = None
-    variables = date_columns = weighting_columns = ()
+    variables = date_columns = weighting_columns = baselines = ()
     has_categories = has_offset = has_lags = False
 
     @property
@@ -60,6 +60,9 @@ class ArrayDesign(OnceNamedInPickles):
             yield predictor_rows(x, self.predictors)
             return
         yield observations(x, self.predictors, read_responses(data[1], 1), **options)
+
+    def held_out(self, data: Sequence[Any], **options: Any) -> Iterator[Rows]:
+        return self.read(data, observed=True, **options)
 
     def read_with(
         self,

@@ -21,6 +21,7 @@ from truefit.inference.intervals import (
     read_new_rows,
     with_weights,
 )
+from truefit.inference.scales import Scale, inverse_for
 from truefit.sources.arrays import ArrayDesign
 from truefit.tables.table import Table
 
@@ -32,12 +33,14 @@ def write_predictions(
     interval: IntervalKind | None,
     level: float,
     weights: str | float | None = None,
+    scale: Scale = "formula",
 ) -> int:
     """Write only numbers, so nothing can run in a spreadsheet. Returns the incomplete rows.
 
     `weights` is a column's name or a number, for a prediction interval.
     """
-    limits = interval_function(model, interval, level) if interval else None
+    limits = interval_function(model, interval, level, scale) if interval else None
+    inverse = inverse_for(model.design, scale)
     names = ["prediction", "lower", "upper"] if limits else ["prediction"]
     design, solution, empty = model.design, model.solution, 0
     if weights is not None and weights not in table.kinds:
@@ -54,7 +57,9 @@ def write_predictions(
     first_blank = int(solution.if_aliased != "drop")
     heading = ",".join(names).encode() + b"\n"  # held back until the first block has been read
     for rows in blocks:
-        values = np.column_stack([solution.line.predict(rows), *([limits(rows)] if limits else [])])
+        predictions = solution.line.predict(rows)
+        predictions = inverse(predictions) if inverse else predictions
+        values = np.column_stack([predictions, *([limits(rows)] if limits else [])])
         determined(check, rows, values[:, first_blank:])
         frame = pl.DataFrame(
             dict(zip(names, rows.aligned(values).T, strict=True)), nan_to_null=True
@@ -70,6 +75,14 @@ def write_predictions(
     if check:
         check.report("interval" if first_blank else "prediction")
     return empty
+
+
+def note_on_scale(model: FittedModel, scale: Scale) -> str:
+    """What the predictions are of."""
+    left = model.design.response
+    if inverse := inverse_for(model.design, scale):
+        return f"Predictions are medians of {inverse.response}, found by undoing {left}."
+    return f"Predictions are of {left}, on the scale of the formula's left side."
 
 
 def _plain_rows(design: ArrayDesign, table: Table, weights: str | None) -> Iterator[Rows]:

@@ -22,7 +22,7 @@ _SYNONYMS = {
     "table()": "tidy",
     "test(hypotheses)": "t_test wald_test",
     "f_test(smaller_fit)": "compare_f_test",
-    "r2": "rsquared r_squared score",
+    "r2": "rsquared r_squared",
     "adj_r2": "rsquared_adj",
     "f.value": "fvalue",
     "f.p": "f_pvalue",

@@ -111,6 +111,10 @@ def notes(model: FittedModel) -> list[str]:
         more = ", ..." * (len(causes) > 8)
         rows, listing = counted(model.dropped.total, "row"), ", ".join(causes[:8])
         found.append(f"Dropped {rows} with missing values in {listing}{more}.")
+    if baselines := model.design.baselines:
+        more = ", ..." * (len(baselines) > _SAMPLE_ROWS)
+        label = "Baselines" if len(baselines) > 1 else "Baseline"
+        found.append(f"{label}: {', '.join(baselines[:_SAMPLE_ROWS])}{more}.")
     found += model.design.notes
     found += model.solution.notes
     if model.aliased and model.solution.factor:

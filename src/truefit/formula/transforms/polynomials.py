@@ -42,6 +42,9 @@ class Center(_FromRecurrence):
     def apply(self, x: np.ndarray, state: Recurrence) -> np.ndarray:
         return state.centred(x)
 
+    def derivative(self, x: np.ndarray, state: Recurrence) -> float:
+        return 1.0
+
 
 class Scale(_FromRecurrence):
     """As R's, which divides an uncentred variable by its root mean square."""
@@ -57,10 +60,14 @@ class Scale(_FromRecurrence):
     def apply(self, x: np.ndarray, state: Recurrence) -> np.ndarray:
         if not self._scales:
             return state.centred(x) if self._centres else x
-        spread, correction = state.spreads[0], math.sqrt(state.nobs / (state.nobs - 1))
-        if self._centres:
-            return state.centred(x) / (spread * correction)
-        return as_float(x) / (math.hypot(state.origin + state.centres[0], spread) * correction)
+        return (state.centred(x) if self._centres else as_float(x)) / self._divisor(state)
+
+    def derivative(self, x: np.ndarray, state: Recurrence) -> float:
+        return 1 / self._divisor(state) if self._scales else 1.0
+
+    def _divisor(self, state: Recurrence) -> float:
+        mean = 0.0 if self._centres else state.origin + state.centres[0]
+        return math.hypot(mean, state.spreads[0]) * math.sqrt(state.nobs / (state.nobs - 1))
 
 
 class Poly(_FromRecurrence):
@@ -78,3 +85,8 @@ class Poly(_FromRecurrence):
         if self.learns:
             return state.polynomials(x)
         return list(accumulate([as_float(x)] * (self.degree - 1), np.multiply, initial=x))
+
+    def derivative(self, x: np.ndarray, state: Recurrence) -> list[np.ndarray]:
+        if self.learns:
+            return state.derivatives(x)
+        return [(k + 1) * as_float(x) ** k for k in range(self.degree)]

@@ -60,6 +60,10 @@ class Transform(ABC, Generic[OwnLearner, OwnState]):
     def apply(self, x: np.ndarray, state: OwnState) -> Any:
         """A column, or a list with one for each suffix. A category is a Polars Enum series."""
 
+    def derivative(self, x: np.ndarray, state: OwnState) -> Any:
+        """Of `apply`, in the same form or as one number. At a corner, the mean of both sides."""
+        return 0.0  # as for a category
+
     def is_defined(self, x: np.ndarray, state: OwnState) -> np.ndarray:
         """Where it has a value. This is asked only if it `is_partial`."""
         return np.ones(len(x), bool)

@@ -65,6 +65,14 @@ class Recurrence(NamedTuple):
             columns.append(following)
         return columns[1:]
 
+    def derivatives(self, x: np.ndarray) -> list[np.ndarray]:
+        z, values = _shifted(x, self.origin), [1 / math.sqrt(self.nobs), *self.polynomials(x)]
+        slopes = [np.zeros(len(z))]
+        for k, spread in enumerate(self.spreads):
+            earlier = self.spreads[k - 1] * slopes[k - 1] if k else 0.0
+            slopes.append((values[k] + (z - self.centres[k]) * slopes[k] - earlier) / spread)
+        return slopes[1:]
+
 
 class RecurrenceLearner(Learner):
     """Learns a recurrence up to `degree` in one pass, without forming powers.
