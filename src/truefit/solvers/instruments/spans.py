@@ -101,9 +101,7 @@ class Spans:
             f"and has {self.instrument_count:,} for {self.instrumented_count:,}."
         )
         if useless := named(self.instruments.aliased):
-            message += (
-                f" Those that {others} reproduce do not count: {useless}."
-            )
+            message += f" Those that {others} reproduce do not count: {useless}."
         return DataError(message)
 
 
