@@ -436,6 +436,37 @@ class Fit:
         slips.check_keywords("marginal_effects", options)
         return marginal_effects(self.record, of, data, by, level, options)
 
+    # Instruments
+
+    @property
+    def first_stage(self) -> "dict[str, Fit]":
+        """For each instrumented column, its fit on the instruments and the other terms.
+
+        These have the fit's own rows, weights and kind of errors. It is empty without instruments.
+        """
+        found = self.record.instrumentation
+        return {name: Fit(each) for name, each in found.first_stages.items()} if found else {}
+
+    def iv_tests(self) -> "pl.DataFrame":
+        """Test whether the instruments are strong, needed and consistent with one another.
+
+        Returns:
+            A Polars frame with `test`, `value`, `df1`, `df2` and `p`. Its rows are each
+            "first-stage F", "Cragg-Donald", "Wu-Hausman", "Sargan", and under robust errors
+            "Hansen J". Cragg-Donald and Sargan are always classical. The others follow `cov`.
+
+        Raises:
+            Error: If the formula has no instruments.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ age | area ~ rooms", "examples/houses.csv")
+            >>> fit.iv_tests()["test"].to_list()
+            ['first-stage F (area)', 'Cragg-Donald', 'Wu-Hausman', 'Sargan']
+        """
+        from truefit.views.instruments import tests_frame
+
+        return tests_frame(self.record)
+
     # The whole model
 
     @property
@@ -474,7 +505,7 @@ class Fit:
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood, under normal errors."""
+        """The log-likelihood, under normal errors. NaN with instruments, as are `aic` and `bic`."""
         return self.record.loglik
 
     @property
@@ -703,8 +734,8 @@ class Fit:
 
         Returns:
             A Polars frame with `fitted`, `residual`, `leverage`, `cooks`, `rstandard` and
-            `rstudent` for each row. Without `has_inference`, the last four are NaN. A row that
-            the fit left out is null throughout.
+            `rstudent` for each row. Without `has_inference`, or with instruments, the last four
+            are NaN. A row that the fit left out is null throughout.
 
         Raises:
             DataError: As in `predict`, or if a weighted fit's arrays come without their weights.

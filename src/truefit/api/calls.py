@@ -8,6 +8,7 @@ from truefit.api.options import (
     LassoChoice,
     RidgeChoice,
     check_order,
+    has_instruments,
     read_arrays,
     read_options,
     read_ordering,
@@ -204,7 +205,8 @@ def lm(
     The options from `separator` on override what the reader works out for itself.
 
     Args:
-        formula: In R's grammar. None fits the last column on the usable others.
+        formula: In R's grammar. In "y ~ x | price ~ tax", price is instrumented by tax.
+            None fits the last column on the usable others.
         data: A frame, a dict of columns, a path, a glob, a list of paths or a stream. Files are
             read a block at a time.
         subset: An expression such as "year > 2000". Only the rows where it holds are fitted.
@@ -287,5 +289,11 @@ def lm(
         "text": text,
         "strip": strip,
     }
-    source = backend_for(data, client=client).table_source(formula, data, roles, reading)
-    return fit_source(source, options)[0]
+    backend = backend_for(data, client=client)
+    if has_instruments(formula):
+        from truefit.api.instruments import check_instrumented, fit_instrumented
+
+        check_instrumented(options)
+        source = backend.table_source(formula, data, roles._replace(stage="both"), reading)
+        return fit_instrumented(source, options)
+    return fit_source(backend.table_source(formula, data, roles, reading), options)[0]

@@ -19,7 +19,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
         source.require(Ability.PARTITIONS, "Computing robust or clustered errors")
     solutions = options.solver.solve(source, options)
     if solutions[0].aliased and solutions[0].factor:
-        _report_aliasing(design, solutions[0], options)
+        report_aliasing(design, solutions[0], options)
     for warning in {str(x): x for each in solutions for x in each.warnings}.values():
         warn(warning)
     meats = options.errors.meats(solutions, source) if options.errors else [None] * len(solutions)
@@ -29,7 +29,7 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
     ]
 
 
-def _report_aliasing(design: Design, solution: Solution, options: Options) -> None:
+def report_aliasing(design: Design, solution: Solution, options: Options) -> None:
     from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 
     cause = aliasing_cause(design, solution)

@@ -86,6 +86,12 @@ def check_order(formula: Any, data: Any) -> None:
         raise FormulaError("The formula comes first, as in lm('y ~ x', data).")
 
 
+def has_instruments(formula: Any) -> bool:
+    from truefit.formula.parts import split
+
+    return isinstance(formula, str) and split(formula).instrumenting is not None
+
+
 def read_roles(
     *, weights: Any = None, frequencies: Any = None, cluster: Any = None, subset: Any = None
 ) -> "Roles":

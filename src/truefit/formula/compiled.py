@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,17 @@ from truefit.formula.cases import Cases, Reading
 from truefit.formula.evaluation import Needs
 from truefit.formula.expressions import Compiler, check_name
 from truefit.formula.levels import LevelEncoder
+from truefit.formula.parts import split
 from truefit.formula.roles import as_clusters, as_counts, as_subset, written
 from truefit.formula.series.calls import sources
 from truefit.formula.series.ordering import Ordering
 from truefit.formula.series.reading import SeriesReading
-from truefit.formula.syntax import Node, parse, parse_expression, quoted
+from truefit.formula.stages import StageTerms
+from truefit.formula.syntax import Node, parse_expression, quoted
 from truefit.formula.terms import code, expand
 from truefit.formula.transforms.protocol import States
 from truefit.formula.variables import Category, Numeric, Variable, compile_variable
+from truefit.model.instruments import Stage
 from truefit.tables.columns.notation import PLAIN, Notation, Notations
 from truefit.tables.table import Kind
 
@@ -34,6 +37,7 @@ class Roles(NamedTuple):
     cluster: tuple[str, ...] = ()
     subset: str | None = None
     ordering: Ordering | None = None  # if an option relies on the order of the rows
+    stage: Stage | None = None  # whose terms are wanted, of a formula with instruments
 
     @property
     def order_columns(self) -> list[str]:
@@ -72,8 +76,13 @@ class CompiledFormula:
         notations: Notations,
     ) -> None:
         self.source, self.dot, self.roles = source, tuple(dot), roles
-        self.left, right = parse(source)
-        expansion = expand(self.left, right, dot)
+        parts = split(source)
+        if parts.effects:
+            raise parts.effects[0].variables[0].error("For groups, add factor(g) to the terms.")
+        self.left, right = parts.left, parts.main
+        main = expand(self.left, right, dot)
+        self.stages = StageTerms.of(parts, main, roles.stage)
+        expansion = self.stages.expansion if self.stages else main
         self.intercept, self.notes = expansion.intercept, tuple(expansion.notes)
         if not expansion.terms and not self.intercept:
             raise right.error("There is nothing to fit: no terms and no intercept.")
@@ -87,6 +96,10 @@ class CompiledFormula:
         self._predictor_needs = Needs()
         self._predictor_needs.include(compiler.needs)
         self._response = compiler.varying(self.left)
+        if self.stages:
+            self.left, self._response = self.stages.observe(
+                partial(_variable, compiler=compiler), self._response, notations
+            )
         self.transforms = compiler.transforms
         self._needs = compiler.needs
         nodes = roles.expressions(kinds)
@@ -108,7 +121,8 @@ class CompiledFormula:
         self.kinds = {name: kinds[column] if column else "number" for name, column in own.items()}
         self.notations = {name: notations[x] for name, x in own.items() if x in notations}
         self.categories = {v: x for v, x in self.variables.items() if isinstance(x, Category)}
-        self.terms = code(expansion.terms, self.categories, self.intercept)
+        coded = self.stages.coded if self.stages else partial(code, expansion.terms)
+        self.terms = coded(self.categories, self.intercept)
         self._removed = [
             node for v, node in enumerate(expansion.variables) if v and v not in self.variables
         ]
@@ -126,15 +140,10 @@ class CompiledFormula:
             if numeric and self.kinds[name] in ("date", "duration")
         ]
 
-        self.text = f"{self.left.text} ~ {right.text}"
-        if has_dot(right):
-            written = [
-                ":".join(self.variables[v].node.text for v in term) for term in expansion.terms
-            ]
-            written = (
-                ([] if self.intercept else ["0"]) + written + [n.text for n in expansion.offsets]
-            )
-            self.text = f"{self.left.text} ~ {' + '.join(written) or '1'}"
+        written = main.text if has_dot(right) else right.text
+        self.text = (
+            self.stages.text(self.left, written) if self.stages else parts.text_with(written)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledFormula, (self.source, self.dot, self.kinds, self.roles, self.notations)

@@ -22,6 +22,7 @@ from truefit.formula.sharing import PIECE_ROWS, in_pieces
 from truefit.formula.spelling import near_duplicates
 from truefit.formula.syntax import quoted
 from truefit.formula.transforms.protocol import Learner, State
+from truefit.model.instruments import Stage
 from truefit.moments import MAX_COLUMNS, Moments, batch_moments
 from truefit.tables.columns.dates import century_advice
 from truefit.tables.frames.memory import MemoryTable
@@ -45,6 +46,7 @@ def learn(
     cluster: Sequence[str] = (),
     subset: str | None = None,
     ordering: Ordering | None = None,
+    stage: Stage | None = None,
     takes_rows: bool = False,
 ) -> Learnt:
     """Learn a formula from a table. With no formula, the last column is fitted on the others.
@@ -52,7 +54,7 @@ def learn(
     A caller that `takes_rows` gets them in place of their moments, if they take little room.
     """
     parted = table if isinstance(table, PartedTable) else OnePart(table)
-    roles = Roles(weights, frequencies, tuple(cluster), subset, ordering)
+    roles = Roles(weights, frequencies, tuple(cluster), subset, ordering, stage)
     screening = Screening(parted)
     formula = screening.default_formula(roles) if formula is None else formula
     if not isinstance(formula, str):

@@ -10,6 +10,7 @@ from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
+from truefit.formula.parts import split
 from truefit.formula.roles import crossed
 from truefit.formula.series.calls import unshifted
 from truefit.formula.syntax import Node, parse, quoted
@@ -57,7 +58,7 @@ class Screening:
         mentions = _mentions(formula, self._role_nodes(roles))
         numbers = [*roles.counts, *(roles.ordering.times if roles.ordering else ())]
         columns, computed = self._columns, {*mentions.computed, *numbers}
-        taken = {*mentions.left, *roles.counts, *roles.cluster, *roles.order_columns}
+        taken = {*mentions.apart, *roles.counts, *roles.cluster, *roles.order_columns}
         offered = [name for name in self._kinds if name not in taken] if mentions.has_dot else []
         undeclared = dict.fromkeys([*offered, *mentions.outside_factors, *numbers])
         declared = mentions.in_factors.difference(undeclared)
@@ -152,7 +153,7 @@ class Screening:
 class _Mentions(NamedTuple):
     """The names in a formula."""
 
-    left: set[str]
+    apart: set[str]  # from the main terms, so that `.` leaves them out
     outside_factors: set[str]
     in_factors: set[str]
     computed: set[str]  # with, as numbers
@@ -166,7 +167,9 @@ def _mentions(formula: str, beside: Sequence[Node]) -> _Mentions:
     factors = [node for node in nodes if function_of(node) in ("factor", "relevel")]
     declared = {unshifted(part) for factor in factors for part in factor.parts}
     return _Mentions(
-        _names(left.walk()),
+        _names(
+            node for side in (left, *(split(formula).instrumenting or ())) for node in side.walk()
+        ),
         _names(node for node in nodes if node not in declared),
         _names(declared),
         _computed_names(right, False).union(*(_computed_names(x, True) for x in (left, *beside))),

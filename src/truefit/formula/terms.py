@@ -21,6 +21,13 @@ class Expansion(NamedTuple):
     intercept: bool
     notes: list[str]
 
+    @property
+    def text(self) -> str:
+        """The terms written out, as the right side of a formula."""
+        terms = [":".join(self.variables[v].text for v in term) for term in self.terms]
+        written = ["0"] * (not self.intercept) + terms + [call.text for call in self.offsets]
+        return " + ".join(written) or "1"
+
 
 class Part(NamedTuple):
     """A variable within a term."""

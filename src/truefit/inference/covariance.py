@@ -61,6 +61,12 @@ class Covariance:
     solution: Solution
     factor: Factor
     meat: Meat | None  # None for the classical estimator
+    is_instrumented: bool = False
+
+    @property
+    def tests_by_squares(self) -> bool:
+        """Whether a test may compare sums of squares. If not, it must be a Wald test."""
+        return not self.meat and not self.is_instrumented
 
     @property
     def df(self) -> int:
@@ -303,7 +309,7 @@ class Covariance:
         count = len(self.factor.kept) - first
         if not count or not self.can_test(count):
             return f_test(math.nan, count, self.df)
-        if self.meat:
+        if not self.tests_by_squares:
             dfbetas = self._whitened_dfbetas[:, first:] if self.dfbetas else None
             return self.wald(np.eye(first + count)[:, first:], dfbetas, self.effects[first:])
         return f_test(ratio(self.solution.sums.explained / count, self.variance), count, self.df)

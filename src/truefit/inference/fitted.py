@@ -2,9 +2,10 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from truefit.base.rows import Dropped
 from truefit.inference import statistics
 from truefit.inference.f_tests import FTest
 from truefit.model.design import Design
+from truefit.model.instruments import InstrumentTest
 from truefit.model.solution import Solution
 
 if TYPE_CHECKING:
@@ -24,14 +26,22 @@ class NoInferenceError(Error, AttributeError):
     """The fit has no standard errors. As an AttributeError, it makes `hasattr` say so."""
 
 
+class Instrumentation(NamedTuple):
+    """What a fit by two-stage least squares has beside its second stage."""
+
+    first_stages: "Mapping[str, FittedModel]"  # by instrumented column
+    tests: tuple[InstrumentTest, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
-    """Four fields, from which all else follows. `Fit` documents the statistics, by these names."""
+    """A few fields, from which all else follows. `Fit` documents the statistics, by these names."""
 
     design: Design
     solution: Solution
     meat: "Meat | None"  # None under classical errors
     dropped: Dropped
+    instrumentation: Instrumentation | None = None
     _estimates: np.ndarray = field(init=False)  # the intercept, wanted or not, then the slopes
 
     def __post_init__(self) -> None:
@@ -70,13 +80,20 @@ class FittedModel:
     def has_inference(self) -> bool:
         return self.solution.why_no_inference is None
 
+    @property
+    def has_leverages(self) -> bool:
+        """Whether each row's influence can be measured."""
+        return self.has_inference and not self.instrumentation
+
     @cached_property
     def covariance(self) -> "Covariance":
         from truefit.inference.covariance import Covariance  # which a plain fit never needs
 
         if not self.has_inference or self.solution.factor is None:
             raise NoInferenceError(self.solution.why_no_inference)
-        return Covariance(self.solution, self.solution.factor, self.meat)
+        return Covariance(
+            self.solution, self.solution.factor, self.meat, bool(self.instrumentation)
+        )
 
     @property
     def cov(self) -> str:
@@ -133,7 +150,7 @@ class FittedModel:
 
     @property
     def loglik(self) -> float:
-        return statistics.log_likelihood(self.solution.sums)
+        return math.nan if self.instrumentation else statistics.log_likelihood(self.solution.sums)
 
     @property
     def aic(self) -> float:

@@ -39,7 +39,7 @@ def diagnostics(model: FittedModel, data: Sequence[Any], options: dict[str, Any]
 
     def blocks() -> Iterator[Rows]:
         for rows in model.design.read(data, observed=True, **options):
-            require_weighting(model.design, rows, ("weights",) * model.has_inference)
+            require_weighting(model.design, rows, ("weights",) * model.has_leverages)
             yield rows
 
     def frame_of(rows: Rows, values: np.ndarray) -> pl.DataFrame:
@@ -74,7 +74,7 @@ def with_influence(
     If an extreme row turns up, `read` is called afresh once such rows have been refitted. That
     takes all of the fit's own rows, and among others its standardised figures are NaN.
     """
-    if not model.has_inference:
+    if not model.has_leverages:
         return read(lambda rows: _residuals_alone(model, rows))
     metrics = RowMetrics(model.solution, minds_squares=True)
     try:

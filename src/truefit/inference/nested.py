@@ -20,6 +20,11 @@ _SAME_COLUMN = 1e-6  # likewise for a column's figures, which allows for a copy 
 
 
 def compare_nested(larger: FittedModel, smaller: FittedModel) -> FTest:
+    if larger.instrumentation or smaller.instrumentation:
+        raise Error(
+            "A fit with instruments does not minimise its residuals, so f_test cannot compare it. "
+            "State the restriction with test() instead."
+        )
     covariance, theirs = larger.covariance, smaller.covariance
     _require_same_weights(larger, smaller)
     count = theirs.df_resid - covariance.df_resid

@@ -159,15 +159,8 @@ class Factor:
             vector,
             work,
         )
-        error = error / size if size else 0.0
-        if error > 1e-8 and moments.is_exact:  # the factor behind the estimate is itself coarse
-            error *= 20
-        spread = norms.spreads.item(target)
-        cancels = size > 1000 * spread
-        is_close = (size + spread) ** 2 >= 1e7 * residual
-        return Regression(
-            vector, residual, explained, penalty, error, residual_error, cancels, is_close
-        )
+        found = Regression(vector, residual, explained, penalty, error, residual_error)
+        return found.relative_to(size, norms.spreads.item(target), moments.is_exact)
 
 
 @dataclass(slots=True)
@@ -180,7 +173,16 @@ class Regression:
     penalty: float
     error: float  # of the slopes, relative, as `Fit.digits` reports it
     residual_error: float
-    cancels: bool  # whether its terms are far larger than their sum
-    is_close: bool  # and than the residuals
+    cancels: bool = False  # whether its terms are far larger than their sum
+    is_close: bool = True  # and than the residuals
     is_shortest: bool = True  # False where some aliased columns could not share the slopes
     is_refined: bool = False  # on the rows, so that it is more precise than the moments
+
+    def relative_to(self, size: float, spread: float, is_exact: bool) -> "Regression":
+        """Judges an absolute `error` by the scaled slopes' size and the target's spread."""
+        self.error = self.error / size if size else 0.0
+        if self.error > 1e-8 and is_exact:  # the factor behind the estimate is itself coarse
+            self.error *= 20
+        self.cancels = size > 1000 * spread
+        self.is_close = (size + spread) ** 2 >= 1e7 * self.residual
+        return self

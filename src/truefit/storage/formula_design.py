@@ -13,6 +13,7 @@ from truefit.formula.series.ordering import Ordering
 from truefit.formula.series.periods import PERIOD, Period
 from truefit.formula.transforms.protocol import State
 from truefit.storage.fields import DamageError, Fields
+from truefit.storage.instruments import read_stage, stage_record
 from truefit.tables.columns.notation import Notation
 from truefit.tables.table import Kind
 
@@ -29,6 +30,7 @@ def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
         "cluster": compiled.roles.cluster,
         "subset": compiled.roles.subset,
         "ordering": compiled.roles.ordering and compiled.roles.ordering._asdict(),
+        "stage": stage_record(compiled.roles.stage),
         "width": layout.width,
         "levels": {x.node.text: tuple(layout.levels[v]) for v, x in compiled.categories.items()},
         "transforms": {text: state.to_json() for text, state in states.items()},
@@ -65,6 +67,7 @@ def _read_formula(fields: Fields) -> CompiledFormula:
         cluster=fields.texts("cluster"),
         subset=fields.value("subset", str, None),
         ordering=_read_ordering(fields.part("ordering")) if fields.has("ordering") else None,
+        stage=read_stage(fields),
     )
     try:
         roles.check(kinds)

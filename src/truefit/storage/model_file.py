@@ -27,14 +27,12 @@ _UPGRADES = {1: format_1.upgrade_model}  # each to the next format
 
 
 def write_file(model: FittedModel, path: str | os.PathLike[str]) -> None:
-    factor = model.solution.factor
     record = as_json(
         {
             # For people and other programs to read. The precise values are in `line`.
             "names": model.names,
             "params": [None if math.isnan(value) else value for value in model.params.tolist()],
-            **model_record(model),
-            "moments": factor and response_record(factor, model.solution.target),
+            **model_record(model, response_record),
         }
     )
     document = {"kind": _KIND, "format": FORMAT, "model": record, "sha256": _checksum(record)}
@@ -98,8 +96,8 @@ def _current_record(document: dict[str, Any]) -> Any:
 
 
 def _read_model(fields: Fields) -> FittedModel:
-    def read_factor(design: Design, solution: Solution) -> tuple[Factor, int]:
-        predictors, moments = len(design.predictors), fields.part("moments")
+    def read_factor(moments: Fields, design: Design, solution: Solution) -> tuple[Factor, int]:
+        predictors = len(design.predictors)
         return refactorise(moments, predictors, design.intercept, solution.aliased), predictors + 1
 
     model = read_model(fields, read_factor)

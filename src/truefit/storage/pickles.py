@@ -15,15 +15,15 @@ from truefit.storage.schema import FORMAT, model_record, read_model
 
 
 def fit_state(model: FittedModel) -> dict[str, Any]:
-    solution = model.solution
     # The factor is an object of its own, so that fits which share one still do afterwards.
-    moments = solution.factor and {"factor": solution.factor, "response": int(solution.target)}
-    return {"format": FORMAT, **model_record(model), "moments": moments}
+    record = model_record(model, lambda factor, target: {"factor": factor, "response": int(target)})
+    return {"format": FORMAT, **record}
 
 
 def restore_fit(state: dict[str, Any]) -> FittedModel:
-    moments = state["moments"]
-    return read_model(_fields(state), lambda *_: (moments["factor"], moments["response"]))
+    return read_model(
+        _fields(state), lambda own, *_: (own.value("factor", Factor), own.count("response"))
+    )
 
 
 def restore_factor(state: dict[str, Any]) -> Factor:

@@ -1,4 +1,4 @@
-"""The record of a fitted model, short of its moments, and the number of its format."""
+"""The record of a fitted model, and the number of its format."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from truefit.base.rows import Dropped
-from truefit.inference.fitted import FittedModel
+from truefit.inference.fitted import FittedModel, Instrumentation
 from truefit.inference.meat import Estimator, Meat
 from truefit.model.combination import Combinations, Line
 from truefit.model.design import Design
@@ -15,6 +15,7 @@ from truefit.moments.factor import Factor
 from truefit.sources.arrays import ArrayDesign
 from truefit.storage.array_design import array_design_record, read_array_design
 from truefit.storage.fields import Fields
+from truefit.storage.instruments import read_tests, tests_record
 from truefit.storage.moments import read_scaling, scaling_record
 
 if TYPE_CHECKING:
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 
-# Gives the factor of a direct fit's moments, and the response's column in them.
-FactorReader = Callable[[Design, Solution], tuple[Factor, int]]
+# Between a model's `moments` and their factor, with the response's column in them.
+FactorWriter = Callable[[Factor, int], dict[str, Any]]
+FactorReader = Callable[[Fields, Design, Solution], tuple[Factor, int]]
 
 
-def model_record(model: FittedModel) -> dict[str, Any]:
-    dropped = model.dropped
+def model_record(model: FittedModel, write_factor: FactorWriter) -> dict[str, Any]:
+    dropped, factor, instrumentation = model.dropped, model.solution.factor, model.instrumentation
     return {
         "formula": model.design.formula,
         "design": _design_record(model.design),
@@ -37,6 +39,8 @@ def model_record(model: FittedModel) -> dict[str, Any]:
         },
         **_solution_record(model.solution),
         "meat": model.meat and _meat_record(model.meat),
+        "moments": factor and write_factor(factor, model.solution.target),
+        "instruments": instrumentation and _instrumentation_record(instrumentation, write_factor),
     }
 
 
@@ -46,14 +50,31 @@ def read_model(fields: Fields, read_factor: FactorReader) -> FittedModel:
     solution = _read_solution(fields, fields.part("design").count("width"))
     design, meat = _read_design(fields), None
     if fields.has("moments"):
-        solution.factor, solution.target = read_factor(design, solution)
+        solution.factor, solution.target = read_factor(fields.part("moments"), design, solution)
         if fields.has("meat"):
             meat = _read_meat(fields.part("meat"), solution.factor)
     fields.require("moments", solution.factor or solution.without_inference)
     dropped = fields.part("dropped")
     causes = dropped.part("by_variable")
     by_variable = {name: causes.count(name) for name in causes}
-    return FittedModel(design, solution, meat, Dropped(dropped.count("total"), by_variable))
+    instrumentation = None
+    if fields.has("instruments"):
+        instrumentation = _read_instrumentation(fields.part("instruments"), read_factor)
+    return FittedModel(
+        design, solution, meat, Dropped(dropped.count("total"), by_variable), instrumentation
+    )
+
+
+def _instrumentation_record(given: Instrumentation, write_factor: FactorWriter) -> dict[str, Any]:
+    stages = {name: model_record(each, write_factor) for name, each in given.first_stages.items()}
+    return {"first_stages": stages, "tests": tests_record(given.tests)}
+
+
+def _read_instrumentation(fields: Fields, read_factor: FactorReader) -> Instrumentation:
+    stages = fields.part("first_stages")
+    fields.require("first_stages", not any(stages.part(x).has("instruments") for x in stages))
+    models = {name: read_model(stages.part(name), read_factor) for name in stages}
+    return Instrumentation(models, read_tests(fields, models))
 
 
 def _design_record(design: Design) -> dict[str, Any]:

@@ -47,7 +47,18 @@ def fit_as_dict(model: FittedModel) -> dict[str, Any]:
             "f": model.f._asdict() if has_inference else None,
             "notes": notes(model),
         }
+        | _instrumentation(model)
     )
+
+
+def _instrumentation(model: FittedModel) -> dict[str, Any]:
+    if not model.instrumentation:
+        return {}
+    first_stages, tests = model.instrumentation
+    return {
+        "first_stage": {name: fit_as_dict(each) for name, each in first_stages.items()},
+        "iv_tests": [test._asdict() for test in tests],
+    }
 
 
 def comparison_as_dict(compared: ComparedModels) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.inference.fitted import FittedModel
 from truefit.views.collapsing import table_rows
+from truefit.views.instruments import instrument_concerns, instrument_statistics
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
 _MOST_ROWS, _SAMPLE_ROWS = 200, 30
@@ -23,6 +24,8 @@ def title(model: FittedModel) -> list[str]:
     method = "Least squares" + f" ({solution.solver})" * (
         solution.solver not in ("direct", "lasso")
     )
+    if model.instrumentation:
+        method = "Two-stage least squares"
     strengths = {"lasso": solution.lasso, "ridge": solution.ridge}
     if penalties := [f"{name} {number(value)}" for name, value in strengths.items() if value]:
         method += f" with {' and '.join(penalties)}" + ", standardised" * solution.standardize
@@ -74,11 +77,12 @@ def _inference_statistics(model: FittedModel) -> dict[str, str]:
     if model.f.df1:
         value, df1, df2, p = model.f
         figures["F"] = f"{number(value)} on {df1:,} and {df2:,} degrees of freedom, p {p_value(p)}"
-    criteria = f"AIC {number(model.aic)}, BIC {number(model.bic)}"
-    figures["Log-likelihood"] = f"{number(model.loglik)}, {criteria}"
+    if not model.instrumentation:
+        criteria = f"AIC {number(model.aic)}, BIC {number(model.bic)}"
+        figures["Log-likelihood"] = f"{number(model.loglik)}, {criteria}"
     if model.meat:
         figures["Standard errors"] = model.meat.estimator.description
-    return figures
+    return figures | instrument_statistics(model)
 
 
 def _solver_statistics(model: FittedModel) -> dict[str, str]:
@@ -103,7 +107,7 @@ def _solver_statistics(model: FittedModel) -> dict[str, str]:
 
 def notes(model: FittedModel) -> list[str]:
     """What was left out, and the reason for each NaN."""
-    found = []
+    found = [text for _, text in instrument_concerns(model)]
     if model.dropped.total:
         causes = [
             f"{name} ({count:,})" for name, count in model.dropped.by_variable.items() if count
