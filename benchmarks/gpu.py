@@ -1,13 +1,16 @@
 """Fits on a GPU beside each library's own least squares, through CuPy and PyTorch where present."""
 
 import importlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import truefit
-from benchmarks.harness import Target, best_time, digits, race
+from benchmarks.harness import Target, best_time, digits, race, verdict
+from truefit.backends.device import libraries
 from truefit.backends.device.libraries import Array, Device, open_gpu
 
 SHAPES = (50_000_000, 10), (10_000_000, 100), (1_000_000, 1000)
@@ -16,6 +19,7 @@ _DISTINCT_ROWS = 20_000
 
 
 def run() -> None:
+    traffic()
     try:
         open_gpu("cuda")
     except truefit.Error as error:
@@ -93,3 +97,44 @@ def _release(device: Device) -> None:
         importlib.import_module("torch").cuda.empty_cache()
     else:
         importlib.import_module("cupy").get_default_memory_pool().free_all_blocks()
+
+
+def traffic(count: int = 50_000_000, width: int = 10) -> None:
+    """Count, on PyTorch's CPU tensors, what a fit would ask of a GPU."""
+    try:
+        import torch
+    except ImportError:
+        print("The count of launches is skipped, because it needs PyTorch.")
+        return
+    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils._pytree import tree_leaves
+
+    def size(values: Any) -> int:
+        """In bytes. Two views of the same values, or a broadcast value, are read once."""
+        tensors = [x for x in tree_leaves(values) if isinstance(x, torch.Tensor)]
+        held = {
+            x.data_ptr(): x.element_size()
+            * math.prod(n for n, stride in zip(x.shape, x.stride(), strict=True) if stride)
+            for x in tensors
+        }
+        return sum(held.values())
+
+    class Counter(TorchDispatchMode):
+        launches = moved = 0
+
+        def __torch_dispatch__(self, call, types, arguments=(), keywords=None):
+            result = call(*arguments, **(keywords or {}))
+            if not call.is_view and "empty" not in call.__name__:
+                self.launches += 1
+                self.moved += size(arguments) + size(result)
+            return result
+
+    X = torch.randn(_DISTINCT_ROWS, width, dtype=torch.float64).tile(count // _DISTINCT_ROWS, 1)
+    y = X.sum(dim=1) + torch.randn(count, dtype=torch.float64)
+    with mock.patch.object(libraries, "host_view", return_value=None), Counter() as counter:
+        slopes = truefit.fit(X, y).slopes
+    right = digits(slopes, truefit.fit(X.numpy(), y.numpy()).slopes)
+    times = counter.moved / size([X, y])
+    print(f"{count:,} × {width} on CPU tensors, with {right:.1f} digits")
+    verdict("at most 4 times the data moved", f"{times:.2f}", times <= 4 and right >= 10)
+    verdict("at most 200 launches", str(counter.launches), counter.launches <= 200)

@@ -9,6 +9,7 @@ from truefit.backends.device.libraries import Array, Device
 from truefit.base.errors import DataError
 
 _LOW_BITS = 2**11 - 1  # of a 64-bit integer, which float64 may have no room for
+_BFLOAT16_EPSILON = 2.0**-7
 _DTYPES = "float64 float32 float16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool"
 
 
@@ -27,7 +28,8 @@ class Group:
     @classmethod
     def on_device(cls, array: Array, device: Device) -> "Group":
         dtype = numpy_dtype(array, device, "X")
-        epsilon = float(device.xp.finfo(array.dtype).eps) if dtype.kind == "f" else 0.0
+        epsilon = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+        epsilon = _BFLOAT16_EPSILON if _is_bfloat16(array) else epsilon
         return cls(array[:, None] if array.ndim == 1 else array, dtype, epsilon, True)
 
     @property
@@ -74,8 +76,15 @@ def numpy_dtype(array: Array, device: Device, label: str) -> np.dtype:
     for name in _DTYPES.split():
         if hasattr(xp, name) and array.dtype == getattr(xp, name):
             return np.dtype(name)
-    if xp.isdtype(array.dtype, "real floating"):
-        return np.dtype(np.float32)  # which holds any bfloat16
-    if xp.isdtype(array.dtype, "complex floating"):
+    if _is_bfloat16(array):
+        return np.dtype(np.float32)  # which holds it
+    if "complex" in str(array.dtype):
         return np.dtype(complex)  # for the usual refusal
-    raise DataError(f"{label} has dtype {array.dtype}, which is not a kind of real number.")
+    raise DataError(
+        f"{label} has dtype {array.dtype}, which truefit cannot read. Convert it to float32."
+    )
+
+
+def _is_bfloat16(array: Array) -> bool:
+    """By name, because CuPy's comes from ml_dtypes, which its `isdtype` and `finfo` refuse."""
+    return str(array.dtype).endswith("bfloat16")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import array_api_compat as compat
@@ -14,6 +15,7 @@ from truefit.base.errors import DataError, Error
 Array: TypeAlias = Any  # on a device
 
 _HOST_MEMORY = 1, 3  # DLPack's codes for ordinary and pinned memory
+_INSTALL = "install truefit[cuda13], or truefit[cuda12] for an older driver"
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,22 @@ class Device:
 
     def subtract(self, values: Array, shifts: Array, out: Array, columns: slice) -> None:
         """Convert, shift and store some columns, in one pass where the library can."""
-        if compat.is_torch_namespace(self.xp) or compat.is_cupy_namespace(self.xp):
-            self.xp.subtract(values, shifts, out=out[:, columns])
+        if self._writes_in_place:
+            self.xp.subtract(values, shifts, out=out[..., columns])
         else:
-            out[:, columns] = self.floats(values)
-            out[:, columns] -= shifts
+            out[..., columns] = self.floats(values)
+            out[..., columns] -= shifts
+
+    def multiply_transposed(self, stack: Array, out: Array, places: slice) -> None:
+        """Store each matrix's transpose times itself."""
+        if self._writes_in_place:
+            self.xp.matmul(self.xp.matrix_transpose(stack), stack, out=out[places])
+        else:
+            out[places, ...] = self.xp.matrix_transpose(stack) @ stack
+
+    @property
+    def _writes_in_place(self) -> bool:
+        return compat.is_torch_namespace(self.xp) or compat.is_cupy_namespace(self.xp)
 
 
 def device_of(array: Array) -> Device:
@@ -94,6 +107,14 @@ def usable_device_of(array: Array) -> Device:
             f"The device {device.handle} has no float64, which truefit needs for its digits. "
             "Move the arrays to the CPU."
         )
+    if compat.is_cupy_array(array):
+        try:
+            _check_kernels(device.handle.id)
+        except _Unusable as error:
+            raise Error(
+                f"CuPy {error}. Either {_INSTALL}, or pass torch.from_dlpack(X), which copies "
+                "nothing."
+            ) from error
     return device
 
 
@@ -133,15 +154,15 @@ def open_gpu(name: Any) -> Device:
     for library, open_with in ("CuPy", _cupy_gpu), ("PyTorch", _torch_gpu):
         try:
             return open_with(number)
-        except _TooFewGpus as error:
+        except _Unusable as error:
             findings.append(f"{library} {error}")
         except (ImportError, OSError, RuntimeError) as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name in ("cupy", "torch")
-            reason = str(error).strip().partition("\n")[0]
+            reason = _first_line(error)
             findings.append(f"{library} {'is not installed' if is_absent else f'fails ({reason})'}")
     raise Error(
         f"There is no GPU for device={str(name)!r}: {', and '.join(findings)}. On a machine with "
-        "one, install truefit[gpu]. To fit on the CPU, leave device out."
+        f"one, {_INSTALL}. To fit on the CPU, leave device out."
     )
 
 
@@ -149,9 +170,24 @@ def _cupy_gpu(number: int | None) -> Device:
     import cupy
 
     _require_gpu(number, cupy.cuda.runtime.getDeviceCount())
+    handle = cupy.cuda.Device(number)
+    _check_kernels(handle.id)
     from array_api_compat import cupy as xp
 
-    return Device(xp, cupy.cuda.Device(number))
+    return Device(xp, handle)
+
+
+@cache
+def _check_kernels(number: int) -> None:
+    """CuPy imports and finds GPUs without its compiler or cuBLAS, and fails only on first use."""
+    import cupy
+
+    try:
+        with cupy.cuda.Device(number):
+            ones = cupy.ones((2, 2, 2))
+            (ones + ones) @ ones
+    except Exception as error:  # its compiler's errors share no class with its loader's
+        raise _Unusable(f"cannot run a kernel ({_first_line(error)})") from error
 
 
 def _torch_gpu(number: int | None) -> Device:
@@ -165,10 +201,14 @@ def _torch_gpu(number: int | None) -> Device:
     )
 
 
-class _TooFewGpus(Exception):
-    pass
+class _Unusable(Exception):
+    """Its text follows the library's name."""
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _require_gpu(number: int | None, count: int) -> None:
     if (number or 0) >= count:
-        raise _TooFewGpus(f"finds {count} GPU{'s' * (count != 1)}")
+        raise _Unusable(f"finds {count} GPU{'s' * (count != 1)}")

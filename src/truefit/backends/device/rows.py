@@ -87,16 +87,23 @@ class DeviceRows:
 
     def scaled(self, scaling: DeviceScaling) -> Array:
         """A new array of [1, columns], to within a rounding, but for the pending scales."""
-        device, block = self.device, self.device.empty(self.count, self.width)
-        block[:, 0] = 1.0
+        return self.scaled_tiles(scaling, scaling.deferred_shifts[None, None, :])[0, ...]
+
+    def scaled_tiles(self, scaling: DeviceScaling, shifts: Array) -> Array:
+        """The same as a stack of tiles, each less its own row of `shifts`."""
+        device, xp = self.device, self.device.xp
+        shape = shifts.shape[0], self.count // shifts.shape[0]
+        stack = device.empty(*shape, self.width)
+        stack[..., :1] = 1 - shifts[..., :1]
         for columns, high, low in self._values():
             if not scaling.is_deferred:
                 high = device.floats(high) * scaling.scales[columns]
                 low = None if low is None else low * scaling.scales[columns]
-            device.subtract(high, scaling.deferred_shifts[columns], block, columns)
+            tiled = (*shape, high.shape[1])
+            device.subtract(xp.reshape(high, tiled), shifts[..., columns], stack, columns)
             if low is not None:
-                block[:, columns] += low
-        return block
+                stack[..., columns] += xp.reshape(low, tiled)
+        return stack
 
     def raw(self) -> tuple[Array, Array | None]:
         """New arrays of [1, columns] as given, and of what float64 leaves out, if anything."""

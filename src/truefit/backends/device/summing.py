@@ -28,7 +28,7 @@ def sum_rows(rows: DeviceRows, *, exact: bool) -> Moments:
         if not exact and weighting.nobs and not is_exact_tier_free(rows.count, rows.width):
             if not (guess := measure_sample(rows)):
                 guess = measured = measure_columns(rows, weights)
-            parts, noise = fast_sums(rows, weighting, guess.scaling)
+            parts, noise = fast_sums(rows, weighting, guess)
             if fits_scaling(parts[0].trace()) and np.isfinite(noise).all():
                 return _moments(rows, weighting, guess.scaling, parts, noise)
         measured = measured or measure_columns(rows, weights)
