@@ -67,7 +67,7 @@ def lags(firms: int, years: int, has_text: bool) -> None:
         "Polars, sorting": by_sorting,
     }
     race(
-        f"Four lags on {len(frame):,} shuffled rows, with firms as {'text' if has_text else 'integers'}",
+        f"Four lags on {len(frame):,} shuffled rows, firms as {'text' if has_text else 'integers'}",
         entrants,
         partial(digits, exact=by_joins()),
         [Target(1, "Polars by hand")],
