@@ -689,6 +689,37 @@ class Fit:
         return prediction.residuals(self.record, data, options)
 
     @_reads_tables
+    def checks(self, *data: Any, **options: Any) -> "pl.DataFrame":
+        """The report's tests of the residuals: uneven variance, serial correlation and outliers.
+
+        Serial correlation is between rows one period apart, by the fit's `time` and `unit`, or
+        else between neighbouring rows. A test that does not apply to the fit is left out.
+
+        Args:
+            *data: The fit's own rows: a table after `lm`, or `X, y` after `fit`.
+            **options: For the reader, as in `diagnostics`.
+
+        Returns:
+            A Polars frame with `test`, `value`, `df1`, `df2` and `p`. The tests are
+            "Breusch-Pagan", "variance trend", "Durbin-Watson", one of "Breusch-Godfrey",
+            "Wooldridge" and "Box-Pierce", and "Bonferroni outlier".
+
+        Raises:
+            DataError: As in `diagnostics`, or if the data have no complete row.
+            Error: Without the data.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area + district", "examples/houses.csv")
+            >>> fit.checks("examples/houses.csv")["test"].to_list()[:3]
+            ['Breusch-Pagan', 'variance trend', 'Durbin-Watson']
+        """
+        from truefit.inference.checks.residuals import checks_frame
+
+        slips.check_keywords("checks", options)
+        slips.check_data("checks", self.design, data)
+        return checks_frame(self.record, data, options)
+
+    @_reads_tables
     def score(self, *data: Any, scale: Scale = "formula", **options: Any) -> "Score":
         """How well the fit predicts some rows, such as those held out of it.
 

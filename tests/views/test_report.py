@@ -11,8 +11,10 @@ import statsmodels.api as sm
 from PIL import Image
 from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.outliers_influence import variance_inflation_factor
+from statsmodels.stats.stattools import durbin_watson
 
 import truefit
+from truefit.inference.checks.residuals import check_residuals
 from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.subject import Subject
 from truefit.views.report.findings import findings
@@ -43,10 +45,14 @@ class Page(HTMLParser):
             self.pieces.append(data.strip())
 
 
+def findings_on(fit, *data):
+    subject = Subject.of(fit.record, data, {})
+    return findings(ResidualAnalysis(subject), check_residuals(fit.record, subject.weighted_blocks))
+
+
 def found(x, y, **options):
     """Each finding's text, by its topic."""
-    analysis = ResidualAnalysis(Subject.of(truefit.fit(x, y, **options).record, (x, y), {}))
-    return {each.topic: each.text for each in findings(analysis)}
+    return {each.topic: each.text for each in findings_on(truefit.fit(x, y, **options), x, y)}
 
 
 def test_a_report_on_real_data(reference, tmp_path):
@@ -106,8 +112,8 @@ def test_a_row_of_leverage_one():
 
 
 def test_other_rows_than_the_fits_are_pointed_out():
-    analysis = ResidualAnalysis(Subject.of(truefit.fit(X, Y).record, (X[:50], Y[:50]), {}))
-    assert "on 200 observations, but the plots and checks are on 50" in findings(analysis)[0].text
+    first, *_ = findings_on(truefit.fit(X, Y), X[:50], Y[:50])
+    assert "on 200 observations, but the plots and checks are on 50" in first.text
 
 
 def test_many_rows_give_a_small_page_and_no_alarm_over_a_trifle():
@@ -149,3 +155,67 @@ def test_a_report_needs_the_data(tmp_path):
     with pytest.raises(truefit.Error, match="give it X and y"):
         truefit.fit(X, Y).report(path=tmp_path / "report.html")
     assert not list(tmp_path.iterdir())
+
+
+def on_correlation(fit, *data):
+    return next((each for each in findings_on(fit, *data) if "orrelation" in each.topic), None)
+
+
+def test_serial_correlation_names_its_remedy_in_place_of_hc3():
+    x = np.linspace(1, 5, 200)
+    y = x + x * NOISE.cumsum() / 10
+    texts = found(x, y)
+    statistic = durbin_watson(sm.OLS(y, sm.add_constant(x)).fit().resid)
+    assert f"Durbin–Watson {statistic:.3g}" in texts["Serial correlation"]
+    assert "cov=truefit.NeweyWest()" in texts["Serial correlation"]
+    assert "HC3" not in texts["Uneven variance"]
+    assert "NeweyWest()" in found(x, y, cov="HC3")["Serial correlation"]
+    assert "here allow for that" in found(x, y, cov=truefit.NeweyWest())["Serial correlation"]
+
+
+def test_serial_correlation_follows_time_and_unit():
+    order = np.random.default_rng(0).permutation(200)
+    y = X[:, 0] + np.convolve(NOISE, [1, 1, 1], "same")
+    table = {"x": X[order, 0], "y": y[order], "t": order % 50, "u": order // 50, "z": Y[order]}
+    assert on_correlation(truefit.lm("y ~ x", table), table) is None
+    finding = on_correlation(truefit.lm("y ~ x", table, time="t", unit="u"), table)
+    assert finding.is_concern and "within a unit" in finding.text and "NeweyWest" in finding.text
+    assert not on_correlation(truefit.lm("z ~ x", table, time="t", unit="u"), table).is_concern
+
+
+def test_rows_sorted_by_the_response_are_no_concern_but_a_rising_series_is():
+    order = np.argsort(Y + 2 * NOISE)
+    x, y = X[order], (Y + 2 * NOISE)[order]
+    finding = on_correlation(truefit.fit(x, y), x, y)
+    assert not finding.is_concern and "sorted by the response" in finding.text
+    x, y = (0.5 + X[:, 0]).cumsum(), np.exp(NOISE).cumsum()
+    assert on_correlation(truefit.fit(x, y), x, y).is_concern
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [
+        ("r/mtcars", "mpg ~ wt + hp"),
+        ("r/cars", "dist ~ speed"),
+        ("r/iris", "Sepal.Length ~ Petal.Length"),
+        ("r/Prestige", "prestige ~ education + log(income) + type"),
+        ("applied/Wage", "wage ~ age + education"),
+        ("applied/mroz", "lwage ~ educ + exper"),
+    ],
+)
+def test_cross_sections_raise_no_alarm_over_their_order(reference, name, formula):
+    path = reference / f"{name}.csv"
+    assert on_correlation(truefit.lm(formula, path), path) is None
+
+
+def test_variance_that_changes_with_a_predictor_but_not_with_the_fitted_value():
+    y = X[:, 0] + NOISE * np.exp(0.6 * X[:, 1])
+    assert "changes with the predictors" in found(X, y)["Uneven variance"]
+
+
+def test_weak_instruments_are_one_concern(monkeypatch):
+    monkeypatch.setattr("truefit.views.report.page._DPI", 40)
+    table = {"y": Y, "x": X[:, 0], "z": X[:, 1]}
+    page = Page(truefit.lm("y ~ 1 | x ~ z", table).report(table))
+    assert page.text.count("The instruments are weak") == 1 and "Weak instruments." in page.pieces
+    assert "Box-Pierce" in page.pieces and "Breusch-Pagan" not in page.pieces

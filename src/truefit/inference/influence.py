@@ -32,15 +32,7 @@ COLUMNS = ("fitted", "residual", "leverage", "cooks", "rstandard", "rstudent")
 def diagnostics(model: FittedModel, data: Sequence[Any], options: dict[str, Any]) -> "pl.DataFrame":
     import polars as pl
 
-    if model.design.formula and len(data) == 1:  # a stream cannot be opened twice
-        from truefit.tables import open_table
-
-        data, options = [open_table(data[0], **options)], {}
-
-    def blocks() -> Iterator[Rows]:
-        for rows in model.design.read(data, observed=True, **options):
-            require_weighting(model.design, rows, ("weights",) * model.has_leverages)
-            yield rows
+    blocks = observed_blocks(model.design, data, options, ("weights",) * model.has_leverages)
 
     def frame_of(rows: Rows, values: np.ndarray) -> pl.DataFrame:
         """Null marks a row that was left out, and NaN what the data do not determine."""
@@ -57,6 +49,23 @@ def diagnostics(model: FittedModel, data: Sequence[Any], options: dict[str, Any]
         return pl.concat(parts or [pl.DataFrame(schema=dict.fromkeys(COLUMNS, pl.Float64))])
 
     return with_influence(model, blocks, gather)
+
+
+def observed_blocks(
+    design: Design, data: Sequence[Any], options: dict[str, Any], weighting: Sequence[str]
+) -> Blocks:
+    """Passes over the data, which must come with such of the `weighting` as the fit had."""
+    if design.formula and len(data) == 1:  # a stream cannot be opened twice
+        from truefit.tables import open_table
+
+        data, options = [open_table(data[0], **options)], {}
+
+    def blocks() -> Iterator[Rows]:
+        for rows in design.read(data, observed=True, **options):
+            require_weighting(design, rows, weighting)
+            yield rows
+
+    return blocks
 
 
 def require_weighting(design: Design, rows: Rows, among: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from truefit.base.writing import refuse_overwriting, replacing
+from truefit.inference.checks.residuals import ResidualChecks, check_residuals
 from truefit.inference.fitted import FittedModel
 from truefit.views import summary
 from truefit.views.plots import descent, residuals
@@ -18,7 +19,7 @@ from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.subject import Subject
 from truefit.views.report.findings import findings
-from truefit.views.text import number, printable
+from truefit.views.text import number, p_value, printable
 
 _WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
 _DPI = 190
@@ -55,6 +56,8 @@ def write_report(
         refuse_overwriting(path, data if model.design.formula else ())
     subject = Subject.of(model, data, options)
     analysis = ResidualAnalysis(subject)
+    checks = check_residuals(model, subject.weighted_blocks)
+    found = findings(analysis, checks)
     intervals = " and 95% intervals, hollow where these include 0" * model.has_inference
     plots = [
         _plot(residuals.picture_of(analysis, kind, _WIDTH, _HEIGHT), caption)
@@ -65,13 +68,14 @@ def write_report(
         plots.append(_plot(descent.loss(subject, _WIDTH, _HEIGHT), "The loss after each epoch."))
     html = _template().render(
         title=" ".join(line.strip() for line in summary.title(model)),
-        findings=findings(analysis),
-        notes=summary.notes(model),
+        findings=found,
+        notes=[note for note in summary.notes(model) if all(note != x.text for x in found)],
         statistics=summary.statistics(model),
         coefficients=summary.coefficient_cells(model, _MOST_COEFFICIENTS),
         intervals=_plot(coefficients(subject, _WIDTH), f"Estimates{intervals}."),
         plots=plots,
         is_thinned=analysis.clouds["residuals"].is_thinned,
+        checks=_check_cells(checks),
         influential=_influential_cells(analysis),
     )
     subject.report_undetermined()
@@ -101,6 +105,19 @@ def _plot(picture: Picture, caption: str) -> _Plot:
     image, buffer = with_palette(snapshot(picture)), io.BytesIO()
     image.save(buffer, "PNG")
     return _Plot(base64.b64encode(buffer.getvalue()).decode(), image.size, caption)
+
+
+def _check_cells(checks: ResidualChecks) -> list[list[str]]:
+    rows = [
+        [
+            test[0].upper() + test[1:],
+            number(value, 4),
+            " and ".join(f"{df:,}" for df in (df1, df2) if df is not None),
+            "" if p is None else p_value(p),
+        ]
+        for test, value, df1, df2, p in checks.rows()
+    ]
+    return [["", "value", "degrees of freedom", "p"], *rows] if rows else []
 
 
 def _influential_cells(analysis: ResidualAnalysis) -> list[list[str]]:
