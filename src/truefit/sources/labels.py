@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from truefit.kernels.numbering import number_keys
+
 PADDING = " \t\n\r\0\u00a0\u2007\u202f\u3000\u200b\ufeff"
 # 6.0 is 6, but other zeros may tell codes apart: 011 from 11, or 1.10 from 1.1.
 WHOLE_WITH_POINT = r"^(?:-?(0)|(-?[1-9][0-9]*))\.0*$"
@@ -63,6 +65,45 @@ class Encoder:
 
     def merge(self, later: "Encoder") -> "Encoder":
         return Encoder(chain(self._codes, later._codes))
+
+
+class IntegerEncoder:
+    """An `Encoder` of arrays of integers, which makes no Python object for any."""
+
+    def __init__(self, known: np.ndarray | None = None) -> None:
+        self._count, self._distinct, self._slots = 0, np.empty(0, np.int64), np.full(1, -1, "i4")
+        if known is not None:
+            self._grow(len(known))
+            self.encode(known)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IntegerEncoder, (self.labels(),)
+
+    def labels(self) -> np.ndarray:
+        """In the order of their codes."""
+        return self._distinct[: self._count]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """A new value gets the next code."""
+        keys = np.ascontiguousarray(values, np.int64).view()
+        keys.flags.writeable = False  # as a frame's are, so that one compiled kernel serves
+        codes, start = np.empty(len(keys), np.int32), 0
+        while True:
+            done, self._count = number_keys(
+                keys[start:], self._slots, self._distinct, self._count, codes[start:]
+            )
+            if (start := start + done) == len(keys):
+                return codes
+            self._grow(max(2 * self._count, 256))
+
+    def _grow(self, least: int) -> None:
+        known, room = self.labels(), 1 << least.bit_length()
+        self._count, self._distinct = 0, np.empty(room, np.int64)
+        self._slots = np.full(2 * room, -1, np.int32)
+        self.encode(known)
 
 
 def first_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

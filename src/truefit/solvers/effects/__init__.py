@@ -1,0 +1,1 @@
+"""Least squares on the dummies of a few factors, which may have millions of levels."""
