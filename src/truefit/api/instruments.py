@@ -42,29 +42,30 @@ def fit_instrumented(source: Source, options: Options) -> Fit:
         source.require(Ability.PARTITIONS, "Computing robust or clustered errors")
     designs = stage_designs(cast(FormulaDesign, source.designs[0]))
     stages = solve_stages(source, designs.columns)
-    first, second = dict(zip(designs.first, stages.first, strict=True)), stages.second
+    first, second, names = stages.first, stages.second, designs.second.predictors
     if second.aliased:
         report_aliasing(designs.second, second, options)
-    _report_instruments(source.designs[0], stages.spans.redundant, options)
+    if redundant := stages.spans.redundant:
+        second.notes += (_report_redundant(source.designs[0], redundant, options),)
 
     def meat_of(solution: Solution) -> Meat | None:
         return options.errors.meats([solution], source)[0] if options.errors else None
 
     errors = StageErrors.of(stages, first, second, meat_of)
     first_stages = {
-        name: FittedModel(designs.first[name], solution, errors.first_meats[name], source.dropped)
-        for name, solution in first.items()
+        names[j]: FittedModel(designs.first[j], solution, errors.first_meats[j], source.dropped)
+        for j, solution in first.items()
     }
-    instrumentation = Instrumentation(first_stages, tuple(errors.tests()))
+    instrumentation = Instrumentation(first_stages, tuple(errors.tests(names)))
     return Fit(
         FittedModel(designs.second, second, errors.second_meat(), source.dropped, instrumentation)
     )
 
 
-def _report_instruments(design: Design, redundant: list[int], options: Options) -> None:
-    if not redundant:
-        return
+def _report_redundant(design: Design, redundant: list[int], options: Options) -> str:
+    """Returns the warning's words."""
     cause = f"The other columns reproduce {name_columns(design, redundant)}, among the instruments."
     if options.collinear == "error":
         raise DataError(f"{cause} Remove such instruments, or pass collinear='drop'.")
-    warn(CollinearityWarning(f"{cause} Such an instrument adds nothing, and is left out."))
+    warn(CollinearityWarning(note := f"{cause} Such an instrument adds nothing, and is left out."))
+    return note

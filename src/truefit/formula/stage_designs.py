@@ -13,7 +13,7 @@ from truefit.model.instruments import InstrumentedColumn, Stage, StageColumns
 
 class StageDesigns(NamedTuple):
     columns: StageColumns
-    first: dict[str, FormulaDesign]  # by instrumented column
+    first: dict[int, FormulaDesign]  # by the position of the instrumented column
     second: FormulaDesign
 
 
@@ -26,9 +26,8 @@ def stage_designs(both: FormulaDesign) -> StageDesigns:
     columns = StageColumns(*itertools.starmap(range, itertools.pairwise(edges)))
     picks = [each for position in range(first, last) for each in _picks(layout, position)]
     responses = map(InstrumentedColumn, layout.names[edges[1] : edges[2]], picks)
-    return StageDesigns(
-        columns, {x.name: _design(both, x) for x in responses}, _design(both, "second")
-    )
+    designs = {position: _design(both, x) for position, x in enumerate(responses, edges[1])}
+    return StageDesigns(columns, designs, _design(both, "second"))
 
 
 def _picks(layout: Layout, position: int) -> list[tuple[tuple[int, str | int], ...]]:

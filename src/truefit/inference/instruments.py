@@ -5,7 +5,7 @@ there, by the pass that any kind of errors has, and is then turned onto the axes
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,22 +32,20 @@ class StageErrors:
     """`first` and `second` are the stages' solutions, with any absorbed effects counted."""
 
     stages: Stages
-    first: Mapping[str, Solution]
+    first: Mapping[int, Solution]
     second: Solution
-    first_meats: Mapping[str, Meat | None]
+    first_meats: Mapping[int, Meat | None]
     structural: Covariance  # of the structural residuals' coordinates on the instruments
     meat_of: MeatOf
 
     @classmethod
     def of(
-        cls, stages: Stages, first: Mapping[str, Solution], second: Solution, meat_of: MeatOf
+        cls, stages: Stages, first: Mapping[int, Solution], second: Solution, meat_of: MeatOf
     ) -> "StageErrors":
         factor = stages.spans.instruments
         meats = {
-            name: meat_of(_on_the_whole(solution, factor, coefficients))
-            for (name, solution), coefficients in zip(
-                first.items(), stages.first_coefficients, strict=True
-            )
+            position: meat_of(_on_the_whole(each, factor, stages.first_coefficients(position)))
+            for position, each in first.items()
         }
         whole = _on_the_whole(second, factor, stages.second_coefficients)
         return cls(stages, first, second, meats, Covariance(whole, factor, meat_of(whole)), meat_of)
@@ -67,18 +65,18 @@ class StageErrors:
         matrix = meat.covariance(loadings @ axes, shows_rank=True)
         return Meat(meat.estimator, (matrix + matrix.T) / 2, np.ascontiguousarray(axes.T))
 
-    def tests(self) -> Iterator[InstrumentTest]:
-        for name in self.first:
-            yield InstrumentTest(first_stage_test(name), *self._first_stage_f(name))
+    def tests(self, names: Sequence[str]) -> Iterator[InstrumentTest]:
+        for position in self.first:
+            yield InstrumentTest(first_stage_test(names[position]), *self._first_stage_f(position))
         yield self._cragg_donald()
         yield InstrumentTest("Wu-Hausman", *self._wu_hausman())
         yield from self._overidentification()
 
-    def _first_stage_f(self, name: str) -> FTest:
+    def _first_stage_f(self, position: int) -> FTest:
         """That the excluded instruments add nothing."""
-        solution, first = self.first[name], self.stages.spans.exogenous
+        solution, first = self.first[position], self.stages.spans.exogenous
         assert solution.factor
-        covariance = Covariance(solution, solution.factor, self.first_meats[name])
+        covariance = Covariance(solution, solution.factor, self.first_meats[position])
         basis = np.eye(len(solution.factor.kept))[:, first:]
         return covariance.wald(basis, None, covariance.effects[first:])
 

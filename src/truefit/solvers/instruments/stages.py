@@ -33,32 +33,34 @@ class Stages:
         """Whether the exact tier has nothing to add."""
         spans, response = self.spans, self._response
         return (
-            all(keeps_promises(spans.instruments, each) for each in self._first)
+            all(keeps_promises(spans.instruments, each) for each in self._first.values())
             and keeps_promises(self._second_factor, self._second)
             and keeps_promises(spans.whole, spans.whole.solve(response))
         )
 
     @cached_property
-    def first(self) -> list[Solution]:
-        """On [X, Z], for each instrumented column."""
+    def first(self) -> dict[int, Solution]:
+        """On [X, Z], by the position of each instrumented column that is not aliased."""
         predictors = np.add(self.spans.columns.first, 1)
         order = np.r_[0, predictors, self._instrumented]
         moments = self._moments.rearranged(order, len(predictors))
         factor = self._factor(moments, ~np.isin(predictors, self.spans.instruments.kept))
-        return [
-            self._solution(factor, target, replace(x, coefficients=x.coefficients[:, order]))
-            for target, x in enumerate(self._first, 1 + len(predictors))
-        ]
+        return {
+            position: self._solution(
+                factor, target, replace(found, coefficients=found.coefficients[:, order])
+            )
+            for target, (position, found) in enumerate(self._first.items(), 1 + len(predictors))
+            if position not in self.second.aliased
+        }
 
     @cached_property
     def second(self) -> Solution:
         """On [X, D]."""
         return self._solution(self._second_factor, self._second_width, self._second)
 
-    @property
-    def first_coefficients(self) -> list[np.ndarray]:
+    def first_coefficients(self, position: int) -> np.ndarray:
         """On the whole, and giving minus the residuals, as a `Line` has them."""
-        return [each.coefficients for each in self._first]
+        return self._first[position].coefficients
 
     @cached_property
     def second_coefficients(self) -> np.ndarray:
@@ -107,13 +109,13 @@ class Stages:
         return np.r_[: self._instrumented[0], self._moments.width : self._extended.width]
 
     @cached_property
-    def _first(self) -> list[Regression]:
-        return [self.spans.instruments.solve(column) for column in self._instrumented.tolist()]
+    def _first(self) -> dict[int, Regression]:
+        return {x: self.spans.instruments.solve(x + 1) for x in self.spans.columns.instrumented}
 
     @cached_property
     def _projections(self) -> np.ndarray:
         """D̂, as combinations on the whole."""
-        combinations = np.stack(self.first_coefficients, axis=1)
+        combinations = np.stack([each.coefficients for each in self._first.values()], axis=1)
         combinations[:, :, self._instrumented] = 0.0
         return combinations
 
@@ -123,7 +125,7 @@ class Stages:
         extended = with_combinations(self._moments, self._projections, self._instrumented)
         # The errors of D's own products reach D̂'s, however little of D that is.
         noise = noise_of(self._moments, np.eye(self._moments.width)[self._instrumented], 0.0)
-        residuals = np.array([each.residual for each in self._first])
+        residuals = np.array([each.residual for each in self._first.values()])
         extended.noise[self._moments.width :] += noise + self._moments.relative_error * residuals
         return extended
 
@@ -175,11 +177,9 @@ class Stages:
         is_slope = factor.kept > 0
         inverse = np.zeros((np.count_nonzero(is_slope), moments.width))
         inverse[:, factor.kept] = factor.covariance[is_slope]
-        variances, on_instrumented = (
-            factor.covariance.diagonal()[is_slope],
-            inverse[:, self._instrumented],
-        )
-        by_residuals = on_instrumented @ np.array(self.first_coefficients)[:, 0]
+        variances = factor.covariance.diagonal()[is_slope]
+        on_instrumented = inverse[:, self._instrumented]
+        by_residuals = on_instrumented @ [x.coefficients[0] for x in self._first.values()]
         inverse[:, self._instrumented] = 0.0
         by_projections = inverse + on_instrumented @ self._projections[0]
         coordinates = self.residual_coordinates
