@@ -91,22 +91,43 @@ class Fit:
     @property
     def params(self) -> np.ndarray:
         """The intercept, if there is one, then the slopes. NaN marks a dropped column."""
-        return self.record.params
+        return self.record.shown.params
 
     @property
     def names(self) -> list[str]:
         """The name of each of `params`, such as "Intercept", "area" or "district[hills]"."""
-        return self.record.names
+        return self.record.shown.names
 
     @property
     def intercept(self) -> float:
         """The constant term, or 0 for a model without one."""
-        return self.record.intercept
+        return self.record.shown.intercept
 
     @property
     def slopes(self) -> np.ndarray:
         """`params` without the intercept: a coefficient for each predictor."""
-        return self.record.slopes
+        return self.record.shown.slopes
+
+    def fixed_effects(self) -> "pl.DataFrame":
+        """The estimates of the absorbed effects.
+
+        The first factor's include the constant. In each later factor, the first level of each
+        connected set is 0, so only levels in one set can be compared.
+
+        Returns:
+            A Polars frame with `factor`, `level` and `estimate`, and a row for each level fitted.
+
+        Raises:
+            Error: If the fit absorbs no effects.
+
+        Examples:
+            >>> fit = truefit.lm("price ~ area | district", "examples/houses.csv")
+            >>> fit.fixed_effects()["level"].to_list()
+            ['centre', 'harbour', 'hills']
+        """
+        from truefit.inference.effects import fixed_effects
+
+        return fixed_effects(self.record)
 
     # Inference
 
@@ -131,27 +152,27 @@ class Fit:
     @property
     def se(self) -> np.ndarray:
         """The standard error of each of `params`. Needs `has_inference`."""
-        return self.record.se
+        return self.record.shown.se
 
     @property
     def t(self) -> np.ndarray:
         """Each of `params` over its standard error. Needs `has_inference`."""
-        return self.record.t
+        return self.record.shown.t
 
     @property
     def p(self) -> np.ndarray:
         """For each of `params`, the two-sided p-value that it is zero. Needs `has_inference`."""
-        return self.record.p
+        return self.record.shown.p
 
     @property
     def vcov(self) -> np.ndarray:
         """The covariance matrix of `params`. Needs `has_inference`."""
-        return self.record.vcov
+        return self.record.shown.vcov
 
     @property
     def f(self) -> FTest:
         """The F test that every slope is zero. Needs `has_inference`."""
-        return self.record.f
+        return self.record.shown.f
 
     @explains_keywords
     def conf_int(self, level: float = 0.95) -> np.ndarray:
@@ -171,7 +192,7 @@ class Fit:
             array([[38.97, 80.01],
                    [ 2.81,  3.16]])
         """
-        return self.record.conf_int(level)
+        return self.record.shown.conf_int(level)
 
     @explains_keywords
     def table(self, level: float = 0.95) -> "pl.DataFrame":
@@ -499,6 +520,11 @@ class Fit:
         return self.record.r2
 
     @property
+    def r2_within(self) -> float:
+        """The share that the slopes explain of what absorbed effects leave. Without any, `r2`."""
+        return self.record.r2_within
+
+    @property
     def adj_r2(self) -> float:
         """R², adjusted for the number of parameters."""
         return self.record.adj_r2
@@ -561,7 +587,7 @@ class Fit:
     @property
     def aliased(self) -> list[str]:
         """The names of the predictors that other columns reproduce."""
-        return self.record.aliased
+        return self.record.shown.aliased
 
     @property
     def n_dropped(self) -> int:

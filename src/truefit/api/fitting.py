@@ -1,5 +1,6 @@
 """From a source to fits: the steps that all calls share."""
 
+from truefit.api.effects import with_effects_absorbed
 from truefit.base.errors import CollinearityWarning, DataError, warn
 from truefit.inference.fitted import FittedModel
 from truefit.model.design import Design
@@ -10,14 +11,16 @@ from truefit.result import Fit
 
 
 def fit_source(source: Source, options: Options) -> list[Fit]:
+    source = with_effects_absorbed(source, options)
     design = source.designs[0]
-    if not design.intercept and not design.predictors:
+    if not (design.intercept or design.predictors or design.absorbed_factors):
         raise DataError(
             "The model has neither predictors nor an intercept, so there is nothing to fit."
         )
     if options.errors:
         source.require(Ability.PARTITIONS, "Computing robust or clustered errors")
     solutions = options.solver.solve(source, options)
+    solutions[0].absorb(source.absorbed, design.response)
     if solutions[0].aliased and solutions[0].factor:
         report_aliasing(design, solutions[0], options)
     for warning in {str(x): x for each in solutions for x in each.warnings}.values():

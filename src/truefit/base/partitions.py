@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Protocol, TypeVar
 
 from truefit.base import threads
@@ -21,6 +21,9 @@ class Partitions(Protocol):
 
     def prepared(self, function: Callable[[Any], Any]) -> "Partitions":
         """The function's result for every block, kept beside it for many later folds."""
+
+    def expanded(self, function: Callable[[Any], Iterable[Any]]) -> "Partitions":
+        """With any number of blocks in place of each of these, made afresh in every pass."""
 
     def mapped(self, function: Callable[[Any], Any]) -> "Partitions":
         """The function's result for every block, made afresh in each pass."""
@@ -63,6 +66,9 @@ class Local:
 
     def numbered(self, size: Callable[[Any], int], function: Callable[[int, Any], Any]) -> "Local":
         return Local(lambda: with_offsets(size, function, 0, self.blocks()), self.in_threads)
+
+    def expanded(self, function: Callable[[Any], Iterable[Any]]) -> "Local":
+        return Local(lambda: chain.from_iterable(map(function, self.blocks())), self.in_threads)
 
     def _map(self, function: Callable[[Any], Result]) -> Iterable[Result]:
         if not self.in_threads:

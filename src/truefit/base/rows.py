@@ -34,6 +34,7 @@ class Rows:
     positions: np.ndarray | None = None  # of the dense columns among the predictors, with `sparse`
     offset: np.ndarray | None = None  # added to predictions
     clusters: Sequence[np.ndarray] = ()  # codes from 0, which mean the same in every block
+    effects: Sequence[np.ndarray] = ()  # likewise, as int32, of the factors that are absorbed
     periods: np.ndarray | None = None  # int64, if a formula's rows have an order in time
     units: np.ndarray | None = None  # codes from 0 of the series that the rows are split into
     kept: np.ndarray | None = None  # mask over the input rows, if incomplete ones were left out
@@ -84,6 +85,7 @@ class Rows:
             and self.sparse._replace(starts=self.sparse.starts[start : stop + 1]),
             offset=cut(self.offset),
             clusters=[codes[which] for codes in self.clusters],
+            effects=[codes[which] for codes in self.effects],
             periods=cut(self.periods),
             units=cut(self.units),
             kept=None,
@@ -134,6 +136,7 @@ def joined(blocks: Iterable[Rows]) -> Rows:
         stacked(part.frequencies for part in parts),
         sparse,
         first.positions,
+        effects=[stacked(own) for own in zip(*(part.effects for part in parts), strict=True)],
         periods=stacked(part.periods for part in parts),
         units=stacked(part.units for part in parts),
     )

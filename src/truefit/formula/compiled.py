@@ -13,6 +13,7 @@ from truefit.formula.calls import arguments
 from truefit.formula.cases import Cases, Reading
 from truefit.formula.evaluation import Needs
 from truefit.formula.expressions import Compiler, check_name
+from truefit.formula.factors import compile_effect
 from truefit.formula.levels import LevelEncoder
 from truefit.formula.parts import split
 from truefit.formula.roles import as_clusters, as_counts, as_subset, written
@@ -77,13 +78,13 @@ class CompiledFormula:
     ) -> None:
         self.source, self.dot, self.roles = source, tuple(dot), roles
         parts = split(source)
-        if parts.effects:
-            raise parts.effects[0].variables[0].error("For groups, add factor(g) to the terms.")
         self.left, right = parts.left, parts.main
         main = expand(self.left, right, dot)
         self.stages = StageTerms.of(parts, main, roles.stage)
         expansion = self.stages.expansion if self.stages else main
-        self.intercept, self.notes = expansion.intercept, tuple(expansion.notes)
+        # Effects hold a constant, so the terms beside them are coded as they are beside one.
+        self.intercept = expansion.intercept or bool(parts.effects)
+        self.notes = tuple(expansion.notes)
         if not expansion.terms and not self.intercept:
             raise right.error("There is nothing to fit: no terms and no intercept.")
 
@@ -92,6 +93,7 @@ class CompiledFormula:
         self.variables = {v: _variable(expansion.variables[v], compiler) for v in used}
         self.offsets = expansion.offsets
         self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
+        self.effects = tuple(compile_effect(effect, compiler) for effect in parts.effects)
         self.predictor_columns = dict(compiler.columns)
         self._predictor_needs = Needs()
         self._predictor_needs.include(compiler.needs)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.base.errors import DataError, listed
+from truefit.base.errors import DataError, FormulaError, listed
 from truefit.base.rows import Rows
 from truefit.formula.calls import suggestion
 from truefit.formula.cases import Cases, Reading, complete_cases, weightless_rows
+from truefit.formula.effects import Coding, FittedEffects
 from truefit.formula.expressions import unknown_column
+from truefit.formula.factors import worth_absorbing
 from truefit.formula.layout import Layout
 from truefit.formula.levels import LevelEncoder
 from truefit.formula.precedence import precedence
@@ -33,13 +35,34 @@ class FormulaDesign:
     _states: States
     _date_unit: str
     notes: tuple[str, ...]
+    effects: FittedEffects | None = None  # of the absorbed factors, once they have been found
 
     is_named = True
     needs = ()  # its weights and frequencies are columns
 
     @property
     def intercept(self) -> bool:
-        return self._layout.compiled.intercept
+        return self._layout.compiled.intercept and not self._layout.factors
+
+    @property
+    def absorbed_factors(self) -> list[str]:
+        return [factor.name for factor in self._layout.factors]
+
+    def with_wide_categories_absorbed(self) -> "FormulaDesign":
+        """If that is what it takes for the direct solver to fit the rest."""
+        layout = self._layout
+        if not (absorbed := worth_absorbing(layout.terms, layout.widths, layout.levels)):
+            return self
+        return replace(self, _layout=Layout(layout.compiled, layout.levels, absorbed=absorbed))
+
+    def with_dummies(self) -> "FormulaDesign":
+        """The design from which those were absorbed."""
+        layout = Layout(self._layout.compiled, self._layout.levels)
+        return replace(self, _layout=layout, effects=None)
+
+    def require_effects(self) -> None:
+        if self._layout.factors and not self.effects:
+            raise FormulaError("Only lm absorbs the effects after '|'. Here, write factor(g).")
 
     @property
     def formula(self) -> str:
@@ -164,7 +187,9 @@ class FormulaDesign:
         roles = compiled.roles._replace(
             weights=weights, frequencies=frequencies, cluster=(), subset=None
         )
-        layout = Layout(compiled.with_roles(roles), self._layout.levels)
+        layout = Layout(
+            compiled.with_roles(roles), self._layout.levels, absorbed=self._layout.absorbed
+        )
         return replace(self, _layout=layout).read_table(table, observed=True)
 
     def _has(self, table: Table, role: str) -> bool:
@@ -206,6 +231,8 @@ class FormulaDesign:
         for v, x in self._layout.compiled.categories.items():
             if x.column and (marks := tuple(filter(is_missing, self._layout.levels[v]))):
                 notations[x.column] = notations.get(x.column, PLAIN)._replace(levels=marks)
+        for column, marks in self.effects.marks(self._layout) if self.effects else ():
+            notations[column] = notations.get(column, PLAIN)._replace(levels=marks)
         return notations
 
     def read_table(
@@ -224,8 +251,16 @@ class FormulaDesign:
         self, table: Table, observed: bool, extra: Sequence[str] = (), required: Container[str] = ()
     ) -> Iterator[tuple[Rows, Cases]]:
         """Rows, and the block that they were made from, which has `extra` columns of numbers."""
-        for cases, codes in self.coded_cases(table, observed, extra, required):
-            yield self._layout.rows(cases, codes, observed=observed), cases
+        self.require_effects()
+        layout, blocks = self._layout, self.coded_cases(table, observed, extra, required)
+        if self.effects:
+            return self.effects.blocks(layout, blocks, table.kinds, observed)
+        return ((layout.rows(cases, codes, observed=observed), cases) for cases, codes in blocks)
+
+    def coded_rows(self, table: Table, coding: Coding) -> Iterator[Rows]:
+        """Observed rows with their effects still in them, and codes for those and for clusters."""
+        for cases, codes in self.coded_cases(table, True, required=self.cluster):
+            yield coding.rows(self._layout, cases, codes)
 
     def coded_cases(
         self,
@@ -335,11 +370,11 @@ class FormulaDesign:
 
     @property
     def parts(self) -> tuple[Layout, States, str, tuple[str, ...]]:
-        """What it is made from, which is all that need be saved."""
+        """What it is made from, which with `effects` is all that need be saved."""
         return self._layout, self._states, self._date_unit, self.notes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FormulaDesign, self.parts
+        return FormulaDesign, (*self.parts, self.effects)
 
     def __repr__(self) -> str:
         return f"FormulaDesign({self.formula!r})"

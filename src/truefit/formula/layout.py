@@ -12,21 +12,23 @@ from truefit.base.errors import DataError
 from truefit.base.rows import Rows, Sparse
 from truefit.formula.arithmetic import as_float
 from truefit.formula.cases import Cases
-from truefit.formula.compiled import CompiledFormula
+from truefit.formula.compiled import CompiledFormula, display_name
+from truefit.formula.factors import AbsorbedFactor
 from truefit.formula.naming import Naming, distinct_naming
 from truefit.formula.precision import widened
 from truefit.formula.series.ordering import PERIODS, UNITS
 from truefit.formula.terms import Part
 from truefit.formula.variables import Numeric
 
-_MOST_DENSE_DUMMIES = 24  # so few are quicker to sum as whole columns than as entries
+MOST_DENSE_DUMMIES = 24  # so few are quicker to sum as whole columns than as entries
 
 
 class Layout:
     """Within a term the first variable varies fastest, as in R.
 
     With `every_level`, no level is left out as a baseline. That serves while levels are still
-    being met, since which one comes first is not yet known.
+    being met, since which one comes first is not yet known. The `absorbed` categories, each of
+    which is a term alone, have no columns.
     """
 
     def __init__(
@@ -35,9 +37,10 @@ class Layout:
         levels: Mapping[int, Sequence[Any]],
         *,
         every_level: bool = False,
+        absorbed: tuple[int, ...] = (),
     ) -> None:
-        self.compiled, self.levels = compiled, levels
-        self.terms = compiled.terms
+        self.compiled, self.levels, self.absorbed = compiled, levels, absorbed
+        self.terms = [term for term in compiled.terms if term[0].variable not in absorbed]
         if every_level:
             self.terms = [tuple(Part(part.variable, False) for part in term) for term in self.terms]
         self.widths = [math.prod(map(self._width, term)) for term in self.terms]
@@ -49,14 +52,24 @@ class Layout:
             if any(part.variable in levels for part in term)
         )
         # Every level together is collinear, which the fast sums allow for only in sparse columns.
-        self.is_sparse = self.dummies > (0 if every_level else _MOST_DENSE_DUMMIES)
+        self.is_sparse = self.dummies > (0 if every_level else MOST_DENSE_DUMMIES)
+        self.is_sparse &= not self.factors  # demeaning fills every column
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field: value for field, value in vars(self).items() if field != "names"}
+        return {
+            field: value for field, value in vars(self).items() if field not in ("names", "factors")
+        }
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(name for term in self.terms for name in self._naming.of_columns(term))
+
+    @cached_property
+    def factors(self) -> tuple[AbsorbedFactor, ...]:
+        """Those after `|`, and then the absorbed categories."""
+        categories = {v: self.compiled.categories[v] for v in self.absorbed}
+        own = (AbsorbedFactor(display_name(x.node), (x,), v) for v, x in categories.items())
+        return (*self.compiled.effects, *own)
 
     def term_name(self, position: int) -> str:
         return self._naming.of_term(self.terms[position])

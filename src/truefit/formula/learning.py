@@ -32,7 +32,7 @@ from truefit.tables.table import Table
 
 class Learnt(NamedTuple):
     design: FormulaDesign
-    moments: Moments | Rows | None  # None if the design is too wide for them
+    moments: Moments | Rows | None  # None if the design is too wide for them, or has effects
     dropped: Dropped
     reader_notes: Sequence[str]  # from the parts of the table
 
@@ -70,7 +70,7 @@ def learn(
             states, on_time = learn_period(table, compiled.reading(date_unit, {}, observed=True))
             notes += on_time
         # Categories are summed sooner once all their levels are known.
-        elif isinstance(table, MemoryTable) and not compiled.categories:
+        elif isinstance(table, MemoryTable) and not (compiled.categories or compiled.effects):
             pieces = in_pieces(table, compiled.columns, compiled.made_columns)
         step = Pass(compiled, date_unit, states, isinstance(parted, OnePart) and not pieces)
         learning = _Learning(step, pieces or parted.parts(compiled.columns), screening)
@@ -113,7 +113,9 @@ class _Learning:
         ]
         design = FormulaDesign(layout, self.states, self.date_unit, tuple(notes))
         found: Moments | Rows | None = moments
-        if moments and orders:
+        if layout.factors:
+            found = None
+        elif moments and orders:
             places = {v: np.array(order) for v, order in orders.items()}
             found = moments.take(layout.positions_in(step.layout(encoders), places))
         elif whole and layout.width <= MAX_COLUMNS:

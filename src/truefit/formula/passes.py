@@ -96,7 +96,7 @@ class Pass(NamedTuple):
         categories, seen = self.compiled.categories, RowsSeen(self.date_unit)
         encoders = {v: self.compiled.encoder(x.kind, x.column) for v, x in categories.items()}
         moments, full = None, self.layout(encoders)
-        is_summed = full.width <= MAX_COLUMNS
+        is_summed = full.width <= MAX_COLUMNS and not full.factors
         for cases in self._blocks(table, seen):
             codes = {
                 v: encoders[v].codes(category.labels(cases)) for v, category in categories.items()

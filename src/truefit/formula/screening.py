@@ -165,11 +165,12 @@ def _mentions(formula: str, beside: Sequence[Node]) -> _Mentions:
     left, right = parse(formula)
     nodes = [*left.walk(), *right.walk(), *(part for node in beside for part in node.walk())]
     factors = [node for node in nodes if function_of(node) in ("factor", "relevel")]
-    declared = {unshifted(part) for factor in factors for part in factor.parts}
+    parts = split(formula)
+    effects = [variable for effect in parts.effects for variable in effect.variables]
+    labels = [*effects, *(part for factor in factors for part in factor.parts)]
+    declared = set(map(unshifted, labels))
     return _Mentions(
-        _names(
-            node for side in (left, *(split(formula).instrumenting or ())) for node in side.walk()
-        ),
+        _names(x for side in (left, *effects, *(parts.instrumenting or ())) for x in side.walk()),
         _names(node for node in nodes if node not in declared),
         _names(declared),
         _computed_names(right, False).union(*(_computed_names(x, True) for x in (left, *beside))),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from truefit.base.partitions import Local
 from truefit.base.rows import Rows
 from truefit.formula.compiled import Roles
 from truefit.formula.learning import learn
@@ -20,9 +21,11 @@ class TableSource(Source):
         # Some of the reader's notes arise only during the pass.
         self._design = replace(design, notes=(*table.notes, *design.notes))
         self.designs, self._table, self._roles = [self._design], table, roles
+        self.tables = Local(lambda: [table])
         self._found = RereadRows(found) if isinstance(found, Rows) else found
 
     def sum_moments(self) -> Moments:
+        self._design.require_effects()
         assert self._found
         return self._found.first() if isinstance(self._found, RereadRows) else self._found.centred()
 

@@ -89,7 +89,7 @@ class Clustered(Sandwich[_Sums]):
         """Add whole clusters of a way that has `count` in all."""
         weight = sign * count / max(count - 1, 1)
         if self.adjustment == "HC1":
-            weight *= (scores.metrics.sums.nobs - 1) / max(scores.metrics.df, 1)
+            weight *= (scores.metrics.sums.nobs - 1) / max(scores.metrics.cluster_df, 1)
         for run in way.runs():
             scores.add(matrix, scores.term(run, weight))
 

@@ -66,10 +66,12 @@ def deletions(
     split = partitions.fold(functools.partial(_split, metrics, response), _Split.merge)
     sums = metrics.sums
     tolerance = np.array([0, 0, 1e-9 * abs(sums.explained) + 1e-28 * sums.weight])
-    expected = [float(sums.nobs), metrics.rank, sums.residual]
+    expected = [float(sums.nobs), metrics.parameters, sums.residual]
     if not split.extremes or not np.allclose(split.totals, expected, rtol=1e-6, atol=tolerance):
         return []
     rows = _stacked(split.extremes)
+    if metrics.absorbed:  # where only rows of leverage 1 count as extreme
+        return [Deletion(int(at), rows.part(k, k + 1)) for k, at in enumerate(split.positions)]
     return list(_each_left_out(metrics, split.others, rows, split.positions, rows.count > _FEW))
 
 
@@ -103,7 +105,8 @@ def _by_columns(rows: Rows) -> Rows:
     """With an array for each column."""
     columns = dense_columns(rows)
     response = [rows.responses[0].ravel()]
-    return Rows(rows.count, rows.names, columns, response, rows.response_names, rows.weights)
+    own = Rows(rows.count, rows.names, columns, response, rows.response_names, rows.weights)
+    return replace(own, effects=rows.effects)
 
 
 def _each_left_out(

@@ -36,6 +36,11 @@ def means(
     model: FittedModel, of: Any, data: Any, by: Any, at: Any, level: float, options: dict[str, Any]
 ) -> pl.DataFrame:
     check_level(level)
+    if model.design.absorbed_factors:
+        raise Error(
+            "With absorbed effects, a mean has no standard error, since it takes in theirs. "
+            "Use pairs for differences, or write the effects as factor(g)."
+        )
     estimand = Estimand(model.covariance, False)
     cells = _cells(model, "means", of, data, by, at, options)
     found = estimand.estimates(with_intercept(cells.weights, model.design.intercept))

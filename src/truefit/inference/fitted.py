@@ -19,6 +19,7 @@ from truefit.model.solution import Solution
 
 if TYPE_CHECKING:
     from truefit.inference.covariance import Covariance
+    from truefit.inference.effects import Dummies
     from truefit.inference.meat import Meat
 
 
@@ -74,6 +75,19 @@ class FittedModel:
     def aliased(self) -> list[str]:
         return [self.design.predictors[position] for position in self.solution.aliased]
 
+    @cached_property
+    def _dummies(self) -> "Dummies | None":
+        if not self.design.absorbed_factors:
+            return None
+        from truefit.inference.effects import dummies_of  # which needs Polars
+
+        return dummies_of(self)
+
+    @property
+    def shown(self) -> "FittedModel | Dummies":
+        """The coefficients as the formula asked for them, with those of any absorbed category."""
+        return self._dummies or self
+
     # Inference
 
     @property
@@ -83,7 +97,8 @@ class FittedModel:
     @property
     def has_leverages(self) -> bool:
         """Whether each row's influence can be measured."""
-        return self.has_inference and not self.instrumentation
+        has_few_factors = len(self.design.absorbed_factors) < 2
+        return self.has_inference and has_few_factors and not self.instrumentation
 
     @cached_property
     def covariance(self) -> "Covariance":
@@ -140,13 +155,29 @@ class FittedModel:
 
     @property
     def r2(self) -> float:
+        return 1 - self.unexplained_share if self.solution.absorbed else self.r2_within
+
+    @property
+    def r2_within(self) -> float:
         return statistics.share_of_total(self.solution.sums.explained, self.solution.sums)
 
     @property
+    def unexplained_share(self) -> float:
+        """1 - `r2`, with all its digits."""
+        sums, absorbed = self.solution.sums, self.solution.absorbed
+        within = absorbed.within_shares[self.design.response] if absorbed else 1.0
+        return within and within * statistics.share_of_total(sums.residual, sums)
+
+    @property
     def adj_r2(self) -> float:
-        variance = statistics.residual_variance(self.solution.sums, self.df_resid)
-        df_total = self.nobs - self.design.intercept
-        return 1 - statistics.share_of_total(variance * df_total, self.solution.sums)
+        df_total = self.nobs - self.is_centred
+        return 1 - self.unexplained_share * df_total / self.df_resid if self.df_resid else math.nan
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether `r2` is about the mean, as it is with an intercept or with effects after `|`."""
+        design = self.shown.design
+        return design.intercept or bool(design.absorbed_factors)
 
     @property
     def loglik(self) -> float:

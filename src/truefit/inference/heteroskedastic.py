@@ -68,8 +68,9 @@ class Heteroskedastic(Sandwich[_Sums]):
         if self.name == "HC1":
             squares *= metrics.sums.nobs / max(metrics.df, 1)
         elif self.name in _POWERS and metrics.df:
-            complement = 1 - weights * scores.squared_lengths(rows, vectors, weights)
+            lengths = scores.squared_lengths(rows, vectors, weights) + metrics.of_effects(rows)
+            complement = 1 - weights * lengths
             extremes = metrics.extremes(rows, complement, residuals, weights, counts)
-            complement[extremes] = np.inf
+            complement[extremes] = complement[complement <= 0] = np.inf
             squares /= complement ** _POWERS[self.name]
         return scores.term(vectors, squares), len(extremes)

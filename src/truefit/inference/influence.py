@@ -106,7 +106,8 @@ class _ExtremeRow(Exception):
 class _Influence:
     def __init__(self, metrics: RowMetrics, refitted: list[Deletion] | None) -> None:
         self._metrics, self._refitted, self._seen = metrics, refitted, 0
-        self._scale = residual_variance(metrics.sums, metrics.df), metrics.rank, float(metrics.df)
+        variance = residual_variance(metrics.sums, metrics.df)
+        self._scale = variance, metrics.parameters, float(metrics.df)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         metrics, out = self._metrics, np.empty((len(COLUMNS), rows.count))

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from truefit.base.arguments import check_choice
-from truefit.base.errors import DataError
+from truefit.base.errors import DataError, Error
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability
 from truefit.inference.fitted import FittedModel, check_level
@@ -43,6 +43,11 @@ def interval_function(
     check_choice("kind", kind, get_args(IntervalKind))
     check_level(level)
     inverse = inverse_for(model.design, scale)
+    if (absorbed := model.solution.absorbed) and (model.meat or not model.has_leverages):
+        raise Error(
+            "With absorbed effects, intervals need a single factor and classical errors, since "
+            "they take in the errors of the effects."
+        )
     covariance, line = model.covariance, model.solution.line
     quantile, sigma = covariance.quantile(level), model.sigma / line.unit
 
@@ -51,6 +56,9 @@ def interval_function(
 
         def fill(part: Rows, span: slice) -> None:
             variances = variances_of(part)
+            if absorbed:
+                exponent = model.solution.sums.weight_exponent
+                variances += absorbed.squared_lengths(part, exponent) * covariance.variance
             if kind == "prediction":
                 with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
                     variances += (sigma / np.sqrt(part.scaled_weights(0)[0])) ** 2

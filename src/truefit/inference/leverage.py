@@ -27,6 +27,7 @@ _TYPICAL = 0.1  # of the moments' bound on their noise
 # which rows could equal, to fall on either side by rounding.
 _WIDEST = 0.3679
 _HIGH_LEVERAGE = 0.9
+_NEARLY_ONE = 1e-8  # 1 - leverage, below which it has fewer than eight digits
 _LEAST_ERROR = 2.0**-50  # of a leverage
 
 
@@ -90,6 +91,10 @@ class RowMetrics:
         assert solution.factor is not None
         self.factor, self.sums = solution.factor, solution.sums
         self.rank, self.df = len(self.factor.kept), solution.df_resid
+        self.absorbed = absorbed = solution.absorbed
+        self.parameters = self.rank + (absorbed.rank if absorbed else 0)
+        # Effects that are nested in the clusters take nothing from the variation between those.
+        self.cluster_df = self.df + (absorbed.rank - absorbed.cluster_rank if absorbed else 0)
         self.needs_squares = minds_squares and self.df > 1 and not self.sums.is_perfect
         self._solution, self.line = solution, solution.line
         self.leverage = Leverage(self.factor)
@@ -113,7 +118,16 @@ class RowMetrics:
             lengths = self.leverage.squared_lengths(rows, self.weights(rows)[0])
             return lengths, self.line.residual.of(rows)[0]
         values = self.mapping.of(rows, self.rank)
-        return values[0] if self.rank else np.zeros(rows.count), self._residuals(rows, values)
+        lengths = values[0] if self.rank else np.zeros(rows.count)
+        if self.absorbed:
+            lengths = lengths + self.of_effects(rows)
+        return lengths, self._residuals(rows, values)
+
+    def of_effects(self, rows: Rows) -> Any:
+        """What an absorbed factor adds to the rows' squared lengths."""
+        return (
+            self.absorbed.squared_lengths(rows, self.sums.weight_exponent) if self.absorbed else 0
+        )
 
     def _residuals(self, rows: Rows, values: np.ndarray) -> np.ndarray:
         return values[-1] if self._is_joint else self.line.residual.of(rows)[0]
@@ -134,6 +148,11 @@ class RowMetrics:
         self, rows: Rows, complement: np.ndarray, residuals: np.ndarray, weights: Any, counts: Any
     ) -> np.ndarray:
         """The positions of the extreme rows, given 1 - leverage."""
+        if self.absorbed:
+            # Demeaned rows cannot be refitted without one, so its leverage is taken to be 1.
+            least = max(_NEARLY_ONE, 100 * self.leverage_error)
+            is_alone = 1 - weights * self.of_effects(rows) < least
+            return np.flatnonzero((complement < least) & (counts == 1) & ~is_alone & (self.df > 0))
         sums, factor = self.sums, self.factor
         if self.needs_squares:
             unsure = min(_MARGIN * self._residual_noise / sums.residual, _WIDEST)

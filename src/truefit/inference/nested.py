@@ -25,6 +25,8 @@ def compare_nested(larger: FittedModel, smaller: FittedModel) -> FTest:
             "A fit with instruments does not minimise its residuals, so f_test cannot compare it. "
             "State the restriction with test() instead."
         )
+    if set(larger.design.absorbed_factors) != set(smaller.design.absorbed_factors):
+        raise Error("f_test compares fits that absorb the same effects.")
     covariance, theirs = larger.covariance, smaller.covariance
     _require_same_weights(larger, smaller)
     count = theirs.df_resid - covariance.df_resid

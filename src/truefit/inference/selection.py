@@ -27,6 +27,7 @@ def take_rows(rows: Rows, positions: np.ndarray) -> Rows:
         sparse=rows.sparse and _take_entries(rows.sparse, positions),
         offset=taken(rows.offset),
         clusters=[taken(codes) for codes in rows.clusters],
+        effects=[taken(codes) for codes in rows.effects],
         periods=taken(rows.periods),
         units=taken(rows.units),
         kept=None,

@@ -33,7 +33,7 @@ FLOAT64, FLOAT32, INT64, UINT64, INT32, UINT32, INT16, UINT16, INT8, UINT8, PAIR
 _KINDS = {
     np.dtype(code): kind
     for kind, code in enumerate(["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"])
-} | {np.dtype(bool): UINT8}
+} | {np.dtype(bool): UINT8, np.dtype(complex): PAIRS}
 
 WHOLE_LIMIT = 2.0**53  # an integer that becomes a smaller float than this was not rounded
 

@@ -34,12 +34,13 @@ def describe_relations(design: Design, relations: Mapping[int, Collection[int]])
     for positions in by_cause.values():
         verb = "is a linear combination" if len(positions) == 1 else "are linear combinations"
         others = {other for each in positions for other in relations[each]}
-        sentences.append(
-            f"{name_columns(design, positions)} {verb} of {name_columns(design, others)}."
-        )
+        causes = name_columns(design, others) + " and the effects" * bool(design.absorbed_factors)
+        sentences.append(f"{name_columns(design, positions)} {verb} of {causes}.")
     if constants:
         verb = "is" if len(constants) == 1 else "are"
         state = "constant" if design.intercept else "all zeros"
+        if design.absorbed_factors:
+            state = f"reproduced by the effects of {listed(design.absorbed_factors)}"
         sentences.append(f"{name_columns(design, constants)} {verb} {state}.")
     return " ".join(sentences)
 

@@ -54,6 +54,10 @@ class Design(Protocol):
         """The levels with which the others are contrasted, named as their columns would be."""
 
     @property
+    def absorbed_factors(self) -> Sequence[str]:
+        """Those whose effects `read` takes off every column. They stand for the intercept too."""
+
+    @property
     def has_offset(self) -> bool: ...
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from truefit.model.combination import Combinations, Line
 from truefit.model.descent_settings import SHORTHANDS
+from truefit.model.effects import Absorbed
 from truefit.moments import Moments
 from truefit.moments.factor import Factor, residual_df
 from truefit.moments.precision import Route
@@ -87,6 +88,7 @@ class Solution:
     is_precise: bool = True  # False where the moments were too coarse for the promised digits
     # Why there are no standard errors or tests. There are none without a factor in any case.
     without_inference: str | None = None
+    absorbed: Absorbed | None = None  # if its columns were demeaned
     # From iterative solvers only.
     converged: bool = True
     history: np.ndarray = field(default_factory=lambda: _NO_HISTORY)
@@ -113,6 +115,14 @@ class Solution:
         if self.factor or self.without_inference:
             return self.without_inference
         return f"The {self.solver} solver has no standard errors or tests."
+
+    def absorb(self, absorbed: Absorbed | None, response: str) -> None:
+        """Count any effects that were taken off its columns among its parameters."""
+        if absorbed and self.df_model is not None:
+            shares = {response: absorbed.within_shares[response]}
+            self.absorbed = absorbed._replace(within_shares=shares)
+            self.df_model += absorbed.rank
+            self.rank = None if self.rank is None else self.rank + absorbed.rank
 
     def distance_to(self, line: Line) -> float:
         """The error of another line's slopes, taking this direct solution as the truth."""

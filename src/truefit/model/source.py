@@ -12,6 +12,7 @@ from truefit.base.partitions import Local, Partitions
 from truefit.base.rows import Dropped, Rows
 from truefit.model.descent_settings import GradientDescent
 from truefit.model.design import Design
+from truefit.model.effects import Absorbed
 from truefit.moments.rereading import RereadRows
 from truefit.moments.state import Moments, check_width
 
@@ -38,12 +39,18 @@ class Source(Protocol):
     is_sparse: bool = False
     dropped: Dropped = Dropped()
     lacks: Mapping[Ability, str] = {}  # with why, and what the user can do
+    tables: Partitions | None = None  # of the table that a formula reads
     _moments: Moments | None = None
 
     @property
     def width(self) -> int:
         """The number of predictors."""
         return len(self.designs[0].predictors)
+
+    @property
+    def absorbed(self) -> Absorbed | None:
+        """If the rows come less their effects. Each solution must then `absorb` it."""
+        return None
 
     def can(self, ability: Ability) -> bool:
         return ability not in self.lacks

@@ -29,7 +29,7 @@ class ArrayDesign(OnceNamedInPickles):
 
     # What only a formula has.
     formula = weights_column = None
-    variables = date_columns = weighting_columns = baselines = ()
+    variables = date_columns = weighting_columns = baselines = absorbed_factors = ()
     has_categories = has_offset = has_lags = False
 
     @property

@@ -75,6 +75,13 @@ class Fields:
     def texts(self, key: str) -> tuple[str, ...]:
         return self.sequence(key, str)
 
+    def labels(self, key: str) -> tuple[str, ...]:
+        """JSON can spell half of a surrogate pair, which no table can hold."""
+        labels = self.texts(key)
+        joined = "".join(labels)
+        self.require(key, joined.encode(errors="replace").decode() == joined)
+        return labels
+
     def integers(self, key: str, least: int, most: int) -> np.ndarray:
         values = self._record.get(key)
         if not isinstance(values, np.ndarray):

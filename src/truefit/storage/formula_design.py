@@ -12,6 +12,7 @@ from truefit.formula.layout import Layout
 from truefit.formula.series.ordering import Ordering
 from truefit.formula.series.periods import PERIOD, Period
 from truefit.formula.transforms.protocol import State
+from truefit.storage.effects import effects_record, read_absorbed_categories, read_effects
 from truefit.storage.fields import DamageError, Fields
 from truefit.storage.instruments import read_stage, stage_record
 from truefit.tables.columns.notation import Notation
@@ -37,13 +38,17 @@ def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
         "date_unit": date_unit,
         "notations": {name: _notation_record(x) for name, x in compiled.notations.items()},
         "notes": notes,
+        "absorbed_categories": layout.absorbed,
+        "effects": design.effects and effects_record(design.effects, layout),
     }
 
 
 def read_formula_design(fields: Fields) -> FormulaDesign:
     compiled, levels = _read_formula(fields), fields.part("levels")
     layout = Layout(
-        compiled, {v: _levels(levels, x.node.text) for v, x in compiled.categories.items()}
+        compiled,
+        {v: _levels(levels, x.node.text) for v, x in compiled.categories.items()},
+        absorbed=read_absorbed_categories(fields, compiled),
     )
     fields.require("width", layout.width == fields.count("width"))
     states = {
@@ -52,8 +57,9 @@ def read_formula_design(fields: Fields) -> FormulaDesign:
     }
     if compiled.roles.ordering and compiled.roles.ordering.times:
         states[PERIOD] = _read_state(fields.part("transforms"), PERIOD, Period.restore)
+    effects = read_effects(fields.part("effects"), layout) if layout.factors else None
     return FormulaDesign(
-        layout, states, fields.choice("date_unit", NANOSECONDS), fields.texts("notes")
+        layout, states, fields.choice("date_unit", NANOSECONDS), fields.texts("notes"), effects
     )
 
 
@@ -82,17 +88,9 @@ def _read_ordering(fields: Fields) -> Ordering:
 
 
 def _levels(fields: Fields, key: str) -> tuple[str, ...]:
-    levels = _labels(fields, key)
+    levels = fields.labels(key)
     fields.require(key, 0 < len(levels) == len(set(levels)))
     return levels
-
-
-def _labels(fields: Fields, key: str) -> tuple[str, ...]:
-    """JSON can spell half of a surrogate pair, which no table can hold."""
-    labels = fields.texts(key)
-    joined = "".join(labels)
-    fields.require(key, joined.encode(errors="replace").decode() == joined)
-    return labels
 
 
 def _read_state(fields: Fields, key: str, restore: Callable[[Mapping[str, Any]], State]) -> State:
@@ -129,7 +127,7 @@ def _notation_record(notation: Notation) -> dict[str, Any]:
 
 def _read_notation(fields: Fields) -> Notation:
     def labels(key: str) -> tuple[str, ...]:
-        return _labels(fields, key) if fields.has(key) else ()
+        return fields.labels(key) if fields.has(key) else ()
 
     def flag(key: str) -> bool:
         return fields.has(key) and fields.flag(key)

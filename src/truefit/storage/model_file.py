@@ -30,8 +30,10 @@ def write_file(model: FittedModel, path: str | os.PathLike[str]) -> None:
     record = as_json(
         {
             # For people and other programs to read. The precise values are in `line`.
-            "names": model.names,
-            "params": [None if math.isnan(value) else value for value in model.params.tolist()],
+            "names": model.shown.names,
+            "params": [
+                None if math.isnan(value) else value for value in model.shown.params.tolist()
+            ],
             **model_record(model, response_record),
         }
     )
@@ -102,8 +104,10 @@ def _read_model(fields: Fields) -> FittedModel:
 
     model = read_model(fields, read_factor)
     # The names are worked out again, so they show that each coefficient has found its column.
-    fields.require("names", model.names == list(fields.texts("names")))
-    fields.require("line", len(model.params))  # which raises if one is out of range
+    fields.require("names", model.shown.names == list(fields.texts("names")))
+    fields.require(
+        "line", len(model.params) or model.solution.absorbed
+    )  # which raises if one is out of range
     return model
 
 

@@ -13,6 +13,7 @@ from truefit.model.design import Design
 from truefit.model.solution import NullSpace, Solution, Sums
 from truefit.moments.factor import Factor
 from truefit.sources.arrays import ArrayDesign
+from truefit.storage.absorbed import absorbed_record, read_absorbed
 from truefit.storage.array_design import array_design_record, read_array_design
 from truefit.storage.fields import Fields
 from truefit.storage.instruments import read_tests, tests_record
@@ -54,6 +55,7 @@ def read_model(fields: Fields, read_factor: FactorReader) -> FittedModel:
         if fields.has("meat"):
             meat = _read_meat(fields.part("meat"), solution.factor)
     fields.require("moments", solution.factor or solution.without_inference)
+    fields.require("absorbed", bool(solution.absorbed) == bool(design.absorbed_factors))
     dropped = fields.part("dropped")
     causes = dropped.part("by_variable")
     by_variable = {name: causes.count(name) for name in causes}
@@ -117,6 +119,7 @@ def _solution_record(solution: Solution) -> dict[str, Any]:
         "step_losses": solution.step_losses,
         "null_space": solution.null_space and _null_space_record(solution.null_space),
         "notes": solution.notes,
+        "absorbed": solution.absorbed and absorbed_record(solution.absorbed),
     }
 
 
@@ -149,6 +152,7 @@ def _read_solution(fields: Fields, predictors: int) -> Solution:
         step_losses=fields.optional_floats("step_losses", -1),
         null_space=null_space,
         notes=fields.texts("notes"),
+        absorbed=read_absorbed(fields.part("absorbed")) if fields.has("absorbed") else None,
     )
 
 

@@ -13,18 +13,20 @@ from truefit.views.summary import notes
 def fit_as_dict(model: FittedModel) -> dict[str, Any]:
     """Under the names of `Fit`'s attributes."""
     solution, has_inference = model.solution, model.has_inference
+    shown = model.shown
     return _plain(
         {
             "formula": model.design.formula,
-            "names": model.names,
-            "params": model.params,
-            "intercept": model.intercept,
-            "slopes": model.slopes,
+            "names": shown.names,
+            "params": shown.params,
+            "intercept": shown.intercept,
+            "slopes": shown.slopes,
             "nobs": model.nobs,
             "rank": solution.rank,
             "df_resid": model.df_resid,
             "sigma": model.sigma,
             "r2": model.r2,
+            "r2_within": model.r2_within,
             "adj_r2": model.adj_r2,
             "loglik": model.loglik,
             "aic": model.aic,
@@ -35,16 +37,16 @@ def fit_as_dict(model: FittedModel) -> dict[str, Any]:
             "lasso": solution.lasso,
             "condition": model.condition,
             "digits": model.digits,
-            "aliased": model.aliased,
+            "aliased": shown.aliased,
             "n_dropped": model.dropped.total,
             "converged": solution.converged,
             "history": solution.history,
             "cov": model.cov if has_inference else None,
-            "se": model.se if has_inference else None,
-            "t": model.t if has_inference else None,
-            "p": model.p if has_inference else None,
-            "conf_int": model.conf_int() if has_inference else None,
-            "f": model.f._asdict() if has_inference else None,
+            "se": shown.se if has_inference else None,
+            "t": shown.t if has_inference else None,
+            "p": shown.p if has_inference else None,
+            "conf_int": shown.conf_int() if has_inference else None,
+            "f": shown.f._asdict() if has_inference else None,
             "notes": notes(model),
         }
         | _instrumentation(model)

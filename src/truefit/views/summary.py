@@ -8,6 +8,7 @@ import numpy as np
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.inference.fitted import FittedModel
 from truefit.views.collapsing import table_rows
+from truefit.views.effects import effects_notes, effects_statistics
 from truefit.views.instruments import instrument_concerns, instrument_statistics
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
 
@@ -35,8 +36,9 @@ def title(model: FittedModel) -> list[str]:
     )
 
 
-def coefficient_cells(model: FittedModel, most: int = _MOST_ROWS) -> list[list[str]]:
+def coefficient_cells(whole: FittedModel, most: int = _MOST_ROWS) -> list[list[str]]:
     """The table's heading and rows, of which a large model has no more than `most`."""
+    model = whole.shown
     layout = table_rows(model.design, most, _SAMPLE_ROWS)
     shown = [position for position, _ in layout if position is not None]
     columns = {"estimate": [number(value) for value in model.params[shown]]}
@@ -62,9 +64,11 @@ def statistics(model: FittedModel) -> dict[str, str]:
         figures["Residual standard error"] = (
             f"{number(model.sigma)} on {degrees} degrees of freedom"
         )
-    label = "R-squared" if model.design.intercept else "R-squared (uncentred)"
+    label = "R-squared" if model.is_centred else "R-squared (uncentred)"
     adjusted = "" if math.isnan(model.adj_r2) else f", adjusted {number(model.adj_r2)}"
     figures[label] = number(model.r2) + adjusted
+    if absorbed := model.solution.absorbed:
+        figures |= effects_statistics(model, absorbed)
     if model.has_inference:
         figures |= _inference_statistics(model)
     else:
@@ -74,8 +78,8 @@ def statistics(model: FittedModel) -> dict[str, str]:
 
 def _inference_statistics(model: FittedModel) -> dict[str, str]:
     figures = {}
-    if model.f.df1:
-        value, df1, df2, p = model.f
+    if model.shown.f.df1:
+        value, df1, df2, p = model.shown.f
         figures["F"] = f"{number(value)} on {df1:,} and {df2:,} degrees of freedom, p {p_value(p)}"
     if not model.instrumentation:
         criteria = f"AIC {number(model.aic)}, BIC {number(model.bic)}"
@@ -115,7 +119,9 @@ def notes(model: FittedModel) -> list[str]:
         more = ", ..." * (len(causes) > 8)
         rows, listing = counted(model.dropped.total, "row"), ", ".join(causes[:8])
         found.append(f"Dropped {rows} with missing values in {listing}{more}.")
-    if baselines := model.design.baselines:
+    if absorbed := model.solution.absorbed:
+        found += effects_notes(model, absorbed)
+    if baselines := model.shown.design.baselines:
         more = ", ..." * (len(baselines) > _SAMPLE_ROWS)
         label = "Baselines" if len(baselines) > 1 else "Baseline"
         found.append(f"{label}: {', '.join(baselines[:_SAMPLE_ROWS])}{more}.")
@@ -125,7 +131,7 @@ def notes(model: FittedModel) -> list[str]:
         found.append(
             f"{aliasing_cause(model.design, model.solution)} {aliasing_outcome(model.solution)}"
         )
-    if not model.design.intercept:
+    if not model.is_centred:
         found.append(
             "With no intercept, R-squared measures variation about zero, not about the mean."
         )

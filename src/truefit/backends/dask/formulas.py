@@ -31,13 +31,13 @@ def table_source(
 ) -> DaskSource:
     table = _open(data, client, ReadOptions(**reading))
     design, moments, dropped, notes = learn(formula, table, **roles._asdict())
-    clusters = design.cluster_columns
+    clusters = [] if design.absorbed_factors else design.cluster_columns  # which code their own
     found = table.parts(clusters).fold(partial(_labels, design), labels.union) if clusters else ()
     read = partial(_rows, design, found)
     design = replace(design, notes=(*few_notes([*table.notes, *notes]), *design.notes))
     known = moments if isinstance(moments, Moments) else None
-    partitions = table.parts(design.columns).expanded(read)
-    return DaskSource([design], partitions, dropped=dropped, known=known)
+    tables = table.parts(design.columns)
+    return DaskSource([design], tables.expanded(read), dropped=dropped, known=known, tables=tables)
 
 
 def _open(data: Any, client: Any, options: ReadOptions) -> DaskTable:

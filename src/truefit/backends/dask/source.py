@@ -29,6 +29,7 @@ class DaskSource(Source):
     dropped: Dropped = Dropped()
     is_weighted: bool = False
     known: Moments | None = None  # from the pass that learnt a formula
+    tables: DaskPartitions | None = None
 
     def sum_moments(self) -> Moments:
         moments = self.known or self.rows.fold(batch_moments, Moments.merge)
