@@ -9,9 +9,10 @@ import polars as pl
 
 from truefit.base.errors import CollinearityWarning, Error, listed, warn
 from truefit.formula.averages.grid import Cells, ReferenceGrid
-from truefit.formula.averages.rows import as_names, rows_used
+from truefit.formula.averages.rows import rows_used
 from truefit.formula.averages.slopes import average_slopes
 from truefit.formula.averages.sums import added
+from truefit.formula.averages.variables import as_names
 from truefit.formula.design import FormulaDesign
 from truefit.inference.covariance import ratio
 from truefit.inference.fitted import FittedModel, check_level

@@ -1,4 +1,4 @@
-"""The derivatives of a formula's variables in one column, by the chain rule."""
+"""The derivatives of a formula's variables in a column, by the chain rule."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,9 +9,9 @@ import numpy as np
 from truefit.base.errors import DataError
 from truefit.formula.arithmetic import ARITHMETIC, FUNCTIONS, as_float
 from truefit.formula.averages.sums import Codes, Groups, Numbers, added
+from truefit.formula.averages.variables import Variables, names_in
 from truefit.formula.calls import arguments, function_of
 from truefit.formula.cases import Cases
-from truefit.formula.expressions import Compiler
 from truefit.formula.layout import Layout
 from truefit.formula.syntax import Node
 from truefit.formula.transforms import TRANSFORMS
@@ -78,22 +78,21 @@ class _Operand(NamedTuple):
     differential: OfCases | None  # None if it is zero
 
 
-def columns_in(node: Node) -> set[str]:
-    return {part.value for part in node.walk() if part.form == "name"}
-
-
 class Differentials:
-    """Derivatives in a column times `step`, which keeps them in range whatever its units."""
+    """Derivatives in some columns that move together, times a `step` that keeps them in range."""
 
-    def __init__(self, layout: Layout, column: str, step: float) -> None:
-        compiled = layout.compiled
-        self._layout, self._column, self._step = layout, column, step
-        self._compiler = Compiler(compiled.kinds)
-        self._numeric = {v: x for v, x in compiled.variables.items() if isinstance(x, Numeric)}
-        self._of_variables = {
-            v: found for v, x in self._numeric.items() if (found := self._checked(x.node))
+    def __init__(
+        self, layout: Layout, variables: Variables, columns: Sequence[str], step: float
+    ) -> None:
+        self._layout, self._columns, self._step = layout, columns, step
+        self._compiler = variables.compiler
+        self._numeric = {
+            v: x for v, x in layout.compiled.variables.items() if isinstance(x, Numeric)
         }
-        self._of_offsets = [found for node in compiled.offsets if (found := self._checked(node))]
+        self._of_variables = {
+            v: found for v in self._numeric if (found := self._checked(variables.nodes[v]))
+        }
+        self._of_offsets = [found for node in variables.offsets if (found := self._checked(node))]
         self.terms = [  # the positions of those that vary
             position
             for position, term in enumerate(layout.terms)
@@ -130,7 +129,7 @@ class Differentials:
             for column in columns:
                 if not (is_finite := np.isfinite(column)).all():
                     raise DataError(
-                        f"{node.text!r} has no finite derivative in {self._column!r} in "
+                        f"{node.text!r} has no finite derivative in {self._columns[0]!r} in "
                         f"{cases.locate(int(is_finite.argmin()))}."
                     )
             return columns
@@ -139,7 +138,7 @@ class Differentials:
 
     def _of(self, node: Node) -> OfCases | None:
         node = node.ungrouped()
-        if self._column not in columns_in(node):
+        if names_in(node).isdisjoint(self._columns):
             return None
         if node.form == "name":
             return lambda _: self._step
@@ -171,7 +170,7 @@ class Differentials:
         if function == "is.na":
             return None
         if function not in RULES:
-            raise call.error(f"{call.text!r} has no derivative in {self._column!r}.")
+            raise call.error(f"{call.text!r} has no derivative in {self._columns[0]!r}.")
         operation, signature = FUNCTIONS[function]
         given, order = arguments(call, signature), signature.replace("?", "").split()
         operands = [self._operand(given[name]) for name in order if name in given]
@@ -196,7 +195,7 @@ class Differentials:
         given = arguments(call, "test yes no")
         test = self._compiler.operand(given["test"]).evaluate
         branches = {True: self._of(given["yes"]), False: self._of(given["no"])}
-        columns = columns_in(call) & self._compiler.kinds.keys()
+        columns = names_in(call) & self._compiler.kinds.keys()
         if not any(branches.values()):
             return None
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from truefit.base.errors import DataError, Error
-from truefit.formula.averages.rows import category_named, with_value
+from truefit.formula.averages.rows import with_value
 from truefit.formula.averages.sums import Groups, added
 from truefit.formula.cases import Cases, Reading, complete_cases
 from truefit.formula.layout import Layout
@@ -21,7 +21,10 @@ _SAMPLE = 256  # rows, whose range bounds that of all from below
 
 class Factor(NamedTuple):
     labels: pl.Series
-    values: Any = None  # of a column, for each label
+    values: Any  # for each label: a column's value, or a category's code
+
+    def take(self, positions: np.ndarray) -> "Factor":
+        return Factor(self.labels.gather(positions), self.values[positions])
 
 
 class Mean:
@@ -56,8 +59,9 @@ class Mean:
 class ValuesMet:
     """One value for each of a column's levels."""
 
-    def __init__(self, layout: Layout, column: str, most: int | None) -> None:
-        compiled, v = layout.compiled, category_named(layout.compiled, column)
+    def __init__(self, layout: Layout, column: str, v: int | None, most: int | None) -> None:
+        """`v` is the category that the column is, if any."""
+        compiled = layout.compiled
         self._column, self._most = column, most or math.inf
         self._known = () if v is None else layout.levels[v]
         self._encoder = compiled.encoder(compiled.kinds[column], column, self._known)

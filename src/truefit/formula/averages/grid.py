@@ -1,7 +1,6 @@
 """The reference grid: every combination of the categories' levels, with numbers at their means."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from truefit.base.errors import DataError, Error, FormulaError, listed
-from truefit.formula.averages.derivatives import Differentials, columns_in
+from truefit.formula.averages.derivatives import Differentials
 from truefit.formula.averages.factors import Factor, Mean, ValuesMet, given_values
-from truefit.formula.averages.rows import category_named, require_predictor
 from truefit.formula.averages.slopes import MOST_WEIGHTS
 from truefit.formula.averages.sums import Groups, added, divided
+from truefit.formula.averages.variables import Variables
 from truefit.formula.cases import Cases
+from truefit.formula.compiled import display_name
 from truefit.formula.design import FormulaDesign
 from truefit.formula.syntax import Node
 from truefit.formula.variables import Numeric
@@ -39,38 +39,64 @@ class ReferenceGrid:
     """
 
     def __init__(
-        self, design: FormulaDesign, shown: Sequence[str], at: Mapping[str, Any] = {}
+        self,
+        design: FormulaDesign,
+        shown: Sequence[str],
+        at: Mapping[str, Any] = {},
+        later: Sequence[str] = (),
     ) -> None:
-        """The factors `shown` are not averaged over. `at` gives the values of some columns."""
+        """The factors `shown` are not averaged over. `at` gives the values of some columns, and
+        those of others are given `later`, with `hold`."""
         self._layout, self._compiled = layout, compiled = design.layout, design.layout.compiled
-        self._reading = design.reading()
-        for name in at:
-            require_predictor(compiled, name)
+        self._reading, self._variables = design.reading(), Variables(compiled)
+        variables, held = self._variables, [*at, *later]
+        for name in held:
+            variables.require(name)
         self._factors: dict[int | str, Factor] = {
             name: given_values(self._reading, name, values) for name, values in at.items()
         }
-        nodes = [x.node for x in compiled.variables.values()] + compiled.offsets
-        uses = Counter(column for node in nodes for column in self._columns(node))
-        for v, category in compiled.categories.items():
-            own = self._columns(category.node)
-            if all(uses[column] == 1 and column not in at for column in own):
-                self._factors[v] = Factor(pl.Series(layout.levels[v], dtype=pl.String))
-                uses.subtract(own)
-        self._shown = {name: self._key(name) for name in shown}
+        for v in variables.lone_categories(held):
+            levels = layout.levels[v]
+            self._factors[v] = Factor(pl.Series(levels, dtype=pl.String), np.arange(len(levels)))
+            held += variables.columns_in(variables.nodes[v])
+        self._shown = {name: self._key(name, [*at, *later]) for name in shown}
         if len(set(self._shown.values())) < len(shown):
             raise Error(f"{listed(list(shown))} name one variable twice.")
         self._met: dict[str, ValuesMet] = {}
         self._means: dict[str, Mean] = {}
-        for column in (column for column in +uses if column not in at):
-            if self.is_discrete(column) or column in self._shown.values():
-                most = None if self.is_discrete(column) else MOST_VALUES
-                self._met[column] = ValuesMet(layout, column, most)
+        for column in (column for column in compiled.predictor_columns if column not in held):
+            if variables.is_discrete(column) or column in self._shown.values():
+                most = None if variables.is_discrete(column) else MOST_VALUES
+                self._met[column] = ValuesMet(layout, column, variables.category(column), most)
             else:
                 self._means[column] = Mean(column)
 
-    def is_discrete(self, column: str) -> bool:
-        is_category = category_named(self._compiled, column) is not None
-        return is_category or self._compiled.kinds[column] in ("text", "boolean")
+    @property
+    def at_means(self) -> list[str]:
+        """The terms' columns that are held at their means."""
+        variables = self._variables
+        used = {
+            column for node in variables.nodes.values() for column in variables.columns_in(node)
+        }
+        return [column for column in self._means if column in used]
+
+    @property
+    def averaged(self) -> list[str]:
+        keys = (key for key in (*self._factors, *self._met) if key not in self._shown.values())
+        variables = self._compiled.variables
+        return [key if isinstance(key, str) else display_name(variables[key].node) for key in keys]
+
+    def hold(self, column: str, values: np.ndarray) -> None:
+        """At some numbers, which for dates are counts of the model's unit."""
+        self._factors[column] = Factor(pl.Series(values), values)
+
+    def keep_levels(self, name: str, positions: np.ndarray) -> None:
+        """Of a category that is shown, once all the rows have been added."""
+        key = self._shown[name]
+        self._factors[key] = self._all_factors()[key].take(positions)
+
+    def _all_factors(self) -> dict[int | str, Factor]:
+        return {**{name: met.factor() for name, met in self._met.items()}, **self._factors}
 
     def add(self, cases: Cases, frequencies: np.ndarray | None) -> None:
         for met in self._met.values():
@@ -78,27 +104,24 @@ class ReferenceGrid:
         for mean in self._means.values():
             mean.add(cases, frequencies)
 
-    def cells(self, values: Mapping[str, Factor] = {}) -> Cells:
-        """Averaged over the factors not shown. `values` show columns in place of their means."""
-        layout, compiled = self._layout, self._compiled
-        factors = (
-            self._factors | {name: met.factor() for name, met in self._met.items()} | {**values}
-        )
-        shown = {name: name for name in values} | self._shown
+    def cells(self) -> Cells:
+        """Averaged over the factors that are not shown."""
+        layout, compiled, variables = self._layout, self._compiled, self._variables
+        factors, shown = self._all_factors(), self._shown
         sizes = {key: len(factors[key].labels) for key in reversed(shown.values())}
         if (count := math.prod(sizes.values())) * layout.width > MOST_WEIGHTS:
             raise Error(f"{listed(list(shown))} have {count:,} means, which is too many.")
         sums = np.zeros((2, *sizes.values(), layout.width + 1))
-        means = {name: mean.split() for name, mean in self._means.items() if name not in values}
+        means = {name: mean.split() for name, mean in self._means.items()}
         with np.errstate(all="ignore"):
             for position, term in enumerate(layout.terms):
-                nodes = {v: compiled.variables[v].node for v, _ in term}
+                nodes = {v: variables.nodes[v] for v, _ in term}
                 keys = [v for v in nodes if v in factors]
                 points = self._points(factors, means, sizes, keys, nodes.values())
                 span = slice(*layout.starts[position : position + 2])
                 sums[..., span] = points.averaged(self._term_sums(position, points))
             if compiled.has_offset:
-                points = self._points(factors, means, sizes, [], compiled.offsets)
+                points = self._points(factors, means, sizes, [], variables.offsets)
                 offsets = points.groups.sums(compiled.offset(points.cases))
                 sums[..., -1:] = points.averaged(offsets[..., None])
         places = dict(zip(sizes, _all_codes(list(sizes.values())), strict=True))
@@ -106,18 +129,13 @@ class ReferenceGrid:
         sums = sums.reshape(2, count, -1)
         return Cells(labels, sums[..., :-1], sums[0, :, -1])
 
-    def _columns(self, node: Node) -> list[str]:
-        return sorted(columns_in(node) & self._compiled.predictor_columns.keys())
-
-    def _key(self, name: str) -> int | str:
-        compiled = self._compiled
-        if (v := category_named(compiled, name)) is None:
-            require_predictor(compiled, name)
-            alone = (v for v, x in compiled.categories.items() if self._columns(x.node) == [name])
-            return next((v for v in alone if v in self._factors), name)
+    def _key(self, name: str, held: Sequence[str]) -> int | str:
+        if (v := self._variables.category_from(name, held)) is None:
+            self._variables.require(name)
+            return name
         if v in self._factors:
             return v
-        if column := compiled.categories[v].column:
+        if column := self._compiled.categories[v].column:
             return column
         raise FormulaError(
             f"{name!r} shares a column with other terms, so it cannot vary alone. "
@@ -133,14 +151,16 @@ class ReferenceGrid:
         nodes: Iterable[Node],
     ) -> "_Points":
         """The grid on only those factors that some variables depend on."""
-        columns = [column for node in nodes for column in self._columns(node)]
+        columns = [column for node in nodes for column in self._variables.columns_in(node)]
         used: list[int | str] = [*categories, *(column for column in columns if column in factors)]
         keys = list(dict.fromkeys([*(key for key in shown if key in used), *used]))
         sizes = [len(factors[key].labels) for key in keys]
         if (count := math.prod(sizes)) > MOST_WEIGHTS:
             raise Error(f"{listed(columns)} have {count:,} combinations, which is too many.")
-        codes = dict(zip(keys, _all_codes(sizes), strict=True))
-        values = {key: factors[key].values[codes[key]] for key in keys if isinstance(key, str)}
+        taken = {
+            key: factors[key].values[x] for key, x in zip(keys, _all_codes(sizes), strict=True)
+        }
+        values = {key: x for key, x in taken.items() if isinstance(key, str)}
         values |= {name: np.full(count, means[name][0]) for name in columns if name in means}
         # A date in an array has been counted already.
         counted = [name for name, x in values.items() if isinstance(x, np.ndarray)]
@@ -150,7 +170,7 @@ class ReferenceGrid:
         shape = [size if key in used else 1 for key, size in shown.items()]
         groups = Groups(count, math.prod(shape), np.arange(count) // (count // math.prod(shape)))
         remainders = {name: float(means[name][1]) for name in columns if name in means}
-        return _Points(cases, {v: codes[v] for v in categories}, groups, shape, remainders)
+        return _Points(cases, {v: taken[v] for v in categories}, groups, shape, remainders)
 
     def _term_sums(self, position: int, points: "_Points") -> np.ndarray:
         layout, term = self._layout, self._layout.terms[position]
@@ -163,7 +183,7 @@ class ReferenceGrid:
         sums = points.groups.term_sums(layout, term, numbers, codes)
         for column, remainder in points.remainders.items():
             if remainder:
-                to_the_mean = Differentials(layout, column, remainder)
+                to_the_mean = Differentials(layout, self._variables, [column], remainder)
                 sums = added(
                     sums, to_the_mean.term_sums(position, points.cases, codes, points.groups)
                 )

@@ -10,8 +10,10 @@ import polars as pl
 from truefit.base import threads
 from truefit.base.errors import DataError, Error, FormulaError
 from truefit.formula.averages.derivatives import Differentials
-from truefit.formula.averages.rows import category_named, require_predictor, rows_used, with_value
+from truefit.formula.averages.rows import rows_used, with_value
 from truefit.formula.averages.sums import Codes, Groups, added, divided
+from truefit.formula.averages.variables import Variables, names_in
+from truefit.formula.calls import function_of
 from truefit.formula.cases import Cases
 from truefit.formula.design import FormulaDesign
 from truefit.formula.expressions import unknown_column
@@ -35,9 +37,9 @@ class Slopes(NamedTuple):
 class Grouping:
     """Splits rows by one of the model's categories, or by the values in any column."""
 
-    def __init__(self, layout: Layout, table: Table, name: str) -> None:
+    def __init__(self, layout: Layout, variables: Variables, table: Table, name: str) -> None:
         compiled = layout.compiled
-        self.name, self._layout, self._variable = name, layout, category_named(compiled, name)
+        self.name, self._layout, self._variable = name, layout, variables.category(name)
         self.columns = [name] if self._variable is None else []
         if self.columns and name not in table.kinds:
             raise FormulaError(unknown_column(name, table.kinds))
@@ -70,10 +72,9 @@ class Grouping:
 def average_slopes(
     design: FormulaDesign, table: Table, columns: Sequence[str], by: Sequence[str]
 ) -> Slopes:
-    layout = design.layout
-    for column in columns:
-        _require_slope(layout, column)
-    groupings = [Grouping(layout, table, name) for name in reversed(by)]
+    layout, variables = design.layout, Variables(design.layout.compiled)
+    moved = [_moved_with(layout, variables, column) for column in columns]
+    groupings = [Grouping(layout, variables, table, name) for name in reversed(by)]
     # For each group and column: the predictors' sums, then the offset's, then the count.
     totals = np.zeros((2, *[1] * len(by), len(columns), layout.width + 2))
     exponents: list[int] = []
@@ -81,12 +82,11 @@ def average_slopes(
     for cases, codes, frequencies in rows_used(design, table, labels):
         if not exponents:
             exponents = [
-                _exponent(cases.part(0, min(cases.count, _PIECE_ROWS)), column)
-                for column in columns
+                _exponent(cases.part(0, min(cases.count, _PIECE_ROWS)), own[0]) for own in moved
             ]
             differentials = [
-                Differentials(layout, column, 2.0**exponent)
-                for column, exponent in zip(columns, exponents, strict=True)
+                Differentials(layout, variables, own, 2.0**exponent)
+                for own, exponent in zip(moved, exponents, strict=True)
             ]
         cells = 0
         for grouping in groupings:
@@ -144,14 +144,25 @@ def _exponent(cases: Cases, column: str) -> int:
     return math.frexp(max(-float(values.min(initial=0)), float(values.max(initial=0))))[1] - 1
 
 
-def _require_slope(layout: Layout, column: str) -> None:
+def _moved_with(layout: Layout, variables: Variables, column: str) -> list[str]:
+    """The column and its lags, so far as the model uses them. It must have a slope in them."""
     compiled = layout.compiled
-    if category_named(compiled, column) is None:
-        require_predictor(compiled, column)
-        is_number = compiled.kinds[column] not in ("text", "boolean")
-        if is_number and not Differentials(layout, column, 1.0).are_zero:
-            return
-    raise FormulaError(
-        f"The model has no slope in {column!r}, which it takes in steps or as a category. "
-        f"For the differences between its levels, use pairs({column!r}, data)."
-    )
+    lags = [name for name, shift in compiled.shifts.items() if shift.column == column]
+    moved = [name for name in (column, *lags) if name in compiled.predictor_columns]
+    if not moved and variables.category(column) is None:
+        variables.require(column)
+    for part in (part for x in compiled.variables.values() for part in x.node.walk()):
+        if function_of(part) == "diff" and column in names_in(part):
+            raise FormulaError(
+                f"A lasting change in {column!r} leaves {part.text!r} as it was, so its effect "
+                "depends on the period meant. Write out the combination for estimate."
+            )
+    if (
+        any(map(variables.is_discrete, moved))
+        or Differentials(layout, variables, moved, 1).are_zero
+    ):
+        raise FormulaError(
+            f"The model has no slope in {column!r}, which it takes in steps or as a category. "
+            f"For the differences between its levels, use pairs({column!r}, data)."
+        )
+    return moved

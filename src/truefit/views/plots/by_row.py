@@ -22,7 +22,7 @@ def rows(subject: Subject) -> Picture:
         for label, model in subject.models.items():
             values = subject.fitted(model, part.rows)
             fitted[label].add(part.positions, values, counts=part.counts)
-    picture = Picture()
+    picture = subject.picture()
     axes = picture.panel()
     marks: dict[str, Artist] = {cloud_label(observed): draw_cloud(axes, observed)}
     title = "Observed and fitted values"
@@ -47,7 +47,7 @@ def observed(subject: Subject) -> Picture:
     model, cloud = subject.model, Cloud()
     for part in parts_of(subject.blocks()):
         cloud.add(subject.fitted(model, part.rows), part.observed(), counts=part.counts)
-    picture = Picture()
+    picture = subject.picture()
     axes = picture.panel()
     ends = np.sort(cloud.points[0])[[0, -1]] if len(cloud.counts) else np.zeros(0)
     marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}

@@ -71,6 +71,9 @@ def save_plot(
     data: tuple[Any, ...],
     path: str | os.PathLike[str],
     kind: PlotKind = "auto",
+    *,
+    x: str | None = None,
+    by: str | None = None,
     **options: Any,
 ) -> None:
     """Draw a picture and write it, as the command's --plot does.
@@ -80,6 +83,7 @@ def save_plot(
         data: `(table,)` after `lm`, `(X, y)` after `fit`, or `()` if the kind needs none.
         path: The file, whose suffix chooses the format, as in `save_figure`.
         kind: As in `Fit.plot`. For a .gif, "auto" is "path" if one was kept, and else "rates".
+        x, by: As in `Fit.plot`.
         **options: For the reader, as in `Fit.plot`.
 
     Raises:
@@ -97,7 +101,7 @@ def save_plot(
     chosen = _subject("save_plot", subject, data, options)
     if kind == "auto" and image_format(path) == "gif":
         kind = "path" if chosen.has_path else "rates"
-    save_figure(draw(chosen, kind), path)
+    save_figure(draw(chosen, kind, x, by), path)
 
 
 def check_plot(path: str | os.PathLike[str], kind: PlotKind = "auto") -> None:

@@ -1,7 +1,7 @@
 """Figures and their shared look. Nothing here touches pyplot or Matplotlib's global settings."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
@@ -59,9 +60,7 @@ class Picture(Figure):
             fontsize=9,
             handlelength=2.8,
         )
-        # Set afterwards, because a legend may leave out labels that start with an underscore.
-        for text, label in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(shortened(label, 120 // columns + 10))
+        _name(legend, entries, round(self.get_figwidth() * 16.7) // columns + 10)
 
     def finished(self) -> "Picture":
         """With every text taken literally, in fonts that have its characters."""
@@ -77,10 +76,61 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
+class InAxes(Picture):
+    """Stands in for a picture of one panel, and draws in the user's axes. Their style and their
+    own texts stay as they are."""
+
+    def __init__(self, axes: Axes) -> None:
+        super().__init__()
+        self._target = axes
+        self._earlier = {text: text.get_text() for text in axes.findobj(Text)}
+
+    def panel(self, *place: Any, **settings: Any) -> Axes:
+        return self._target
+
+    def colorbar(self, *mappable: Any, **settings: Any) -> Any:
+        return self._target.figure.colorbar(*mappable, **settings)
+
+    def add_legend(self, entries: Mapping[str, Artist], columns: int = 3) -> None:
+        legend = self._target.legend(entries.values(), [""] * len(entries), loc="best", fontsize=8)
+        _name(legend, entries, 40)
+
+    def finished(self) -> Any:
+        """The user's figure."""
+        texts = [x for x in self._target.findobj(Text) if self._earlier.get(x) != x.get_text()]
+        fallbacks = families_for("".join(text.get_text() for text in texts))
+        for text in texts:
+            families = list(dict.fromkeys([*text.get_fontfamily(), *fallbacks]))
+            text.set(parse_math=False, usetex=False, fontfamily=families)
+        return self._target.figure.figure  # which is not a subfigure
+
+
+def _name(legend: Legend, labels: Iterable[str], most: int) -> None:
+    """Afterwards, because a legend may leave out labels that start with an underscore."""
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(shortened(label, most))
+
+
 def describe(axes: Axes, title: str, across: str, up: str) -> None:
-    axes.set_title(shortened(title, 70), loc="left", fontsize=11, color=INK)
+    axes.set_title(
+        shortened(title, min(_letters(axes, 13), 70)), loc="left", fontsize=11, color=INK
+    )
     axes.set_xlabel(shortened(across, 70), fontsize=10, color=INK)
     axes.set_ylabel(shortened(up, 44), fontsize=10, color=INK)
+
+
+def subtitle(axes: Axes, words: str) -> None:
+    """A line of small print under the title."""
+    if words:
+        axes.set_title(axes.get_title("left"), loc="left", fontsize=11, color=INK, pad=18)
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        look: dict[str, Any] = {"fontsize": 8.5, "color": MUTED, "in_layout": False}
+        axes.annotate(shortened(words, _letters(axes, 17)), (0, 1), (0, 5), **place, **look)
+
+
+def _letters(axes: Axes, per_inch: int) -> int:
+    """About how many fit across a panel."""
+    return max(round(axes.bbox.width / axes.figure.dpi * per_inch), 24)
 
 
 def say(axes: Axes, message: str) -> None:

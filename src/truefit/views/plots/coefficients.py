@@ -27,7 +27,7 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     model, count = subject.model, len(subject.models)
     shown, collapsed, title = _choose(model)
     height = len(shown) + len(collapsed)
-    picture = Picture(width, 1.3 + 0.4 * (count > 1) + height * (0.19 + 0.07 * count))
+    picture = subject.picture(width, 1.3 + 0.4 * (count > 1) + height * (0.19 + 0.07 * count))
     axes, rows = picture.panel(), np.arange(len(shown))
     axes.axvline(0, color=MUTED, linewidth=1)
     across = "estimate"

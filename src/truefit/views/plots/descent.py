@@ -28,7 +28,7 @@ def loss(subject: Subject, width: float = 7.2, height: float = 4.6) -> Picture:
         len(model.solution.history) for model in subject.models.values()
     ):
         raise Error("Only gradient descent has a loss curve. Fit with solver='bgd' or 'sgd'.")
-    picture = Picture(width, height)
+    picture = subject.picture(width, height)
     marks = _draw_losses(picture, picture.panel(), subject)
     if len(marks) > 1 or subject.failures:
         subject.add_legend(picture, marks)
@@ -116,7 +116,7 @@ def path(subject: Subject) -> Picture:
         steps[trace.losses[: len(steps)] <= PATH_GROWTH * trace.losses[0]]
         for trace, steps, _ in diverged
     ]
-    surface, picture = Surface(subject), Picture(7.2, 5.2)
+    surface, picture = Surface(subject), subject.picture(7.2, 5.2)
     axes, pair = picture.panel(), surface.most_travelled(seen)
     surface.explain(picture, surface.draw(axes, pair, np.concatenate(seen)), axes)
     marks: dict[str, Artist] = {}

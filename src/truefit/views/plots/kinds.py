@@ -1,20 +1,31 @@
 """The kinds of picture, and the choice among them."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from truefit.base.arguments import check_choice
 from truefit.base.errors import Error, listed
 from truefit.views.plot_kinds import PlotKind
 from truefit.views.plots import by_row, descent, residuals
+from truefit.views.plots.added_variable import added_variable
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
-from truefit.views.plots.line import line, lone_variable, plane
+from truefit.views.plots.line import line, plane
 from truefit.views.plots.rates import learning_rates
 from truefit.views.plots.residual_analysis import AXES
 from truefit.views.plots.subject import Subject
+
+_MOST_SLOPES = 100_000  # for an effect, each of whose points is a dense row
+
+
+def effect(subject: Subject, *size: float, x: str | None = None, by: str | None = None) -> Picture:
+    from truefit.views.plots.effect import draw_effect  # which loads Polars
+
+    return draw_effect(subject, *size, x=x, by=by)
+
 
 _MOVING: dict[str, Callable[..., Picture]] = {
     "loss": descent.loss,
@@ -22,6 +33,7 @@ _MOVING: dict[str, Callable[..., Picture]] = {
     "rates": learning_rates,
 }
 _OF_ONE_FIT: dict[str, Callable[..., Picture]] = {
+    "added_variable": added_variable,
     "observed": by_row.observed,
     **{kind: residuals.one_plot(kind) for kind in AXES},
     "diagnostics": residuals.diagnostics,
@@ -29,6 +41,7 @@ _OF_ONE_FIT: dict[str, Callable[..., Picture]] = {
 _DRAWINGS: dict[str, Callable[..., Picture]] = {
     "line": line,
     "plane": plane,
+    "effect": effect,
     "rows": by_row.rows,
     "coefficients": coefficients,
     **_MOVING,
@@ -44,7 +57,9 @@ def check_kind(kind: PlotKind, *, is_animated: bool = False) -> None:
         raise Error(f"Only {listed(list(_MOVING))} can be animated. Save {kind!r} as .png.")
 
 
-def draw(subject: Subject, kind: PlotKind) -> Figure:
+def draw(
+    subject: Subject, kind: PlotKind, x: str | None = None, by: str | None = None, ax: Any = None
+) -> Figure:
     check_kind(kind)
     if subject.is_comparison and kind in _OF_ONE_FIT:
         raise Error(f"{kind!r} is a picture of one fit. Take one from the comparison's .fits.")
@@ -52,12 +67,50 @@ def draw(subject: Subject, kind: PlotKind) -> Figure:
     settings = {name: subject.options.pop(name) for name in own if name in subject.options}
     if subject.options and not subject.data:
         raise Error(f"{listed(list(subject.options))} can only describe data, and none are given.")
-    kind = _suited(subject) if kind == "auto" else kind
-    picture = _DRAWINGS[kind](subject, **settings)
-    if subject.diverged and kind not in _MOVING:  # such a run has no line or slopes to draw
-        descent.add_losses(picture, subject)
+    chosen = {name: value for name, value in (("x", x), ("by", by)) if value is not None}
+    subject.axes = ax
+    if kind == "auto":
+        kind = "effect" if chosen else _suited(subject)
+    elif kind == "line" and _has_one_number(subject):
+        kind = "effect"
+    if unused := chosen.keys() - {"effect": ("x", "by"), "added_variable": ("x",)}.get(kind, ()):
+        raise Error(f"kind={kind!r} takes no {min(unused)}, which is for kind='effect'.")
+    if ax is not None:
+        _check_axes(ax, kind)
+    picture = _DRAWINGS[kind](subject, **settings, **chosen)
+    if subject.diverged and kind not in _MOVING and ax is None:
+        descent.add_losses(picture, subject)  # such a run has no line or slopes to draw
     subject.report_undetermined()
     return picture.finished()
+
+
+def _check_axes(ax: Any, kind: PlotKind) -> None:
+    if not isinstance(ax, Axes):
+        raise Error(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    if kind in ("diagnostics", "rates"):
+        single = listed(list(AXES) if kind == "diagnostics" else ["loss", "path"])
+        raise Error(f"{kind!r} has several panels, so it takes no ax. Draw one of {single}.")
+    if (ax.name == "3d") != (kind == "plane"):
+        raise Error("Axes with projection='3d' are needed for 'plane', and suit no other kind.")
+
+
+def suits_effect(subject: Subject) -> bool:
+    """Whether the columns that the picture does not show can be held still as the others vary."""
+    model = subject.model
+    design, factor = model.design, model.solution.factor
+    if _has_one_number(subject):
+        return True
+    if not design.formula or subject.is_comparison or design.has_lags:
+        return False
+    is_free = not factor.is_varying(factor.aliased).any() if factor else subject.predicts_everywhere
+    shows_all = design.has_categories and len(design.variables) <= 2
+    return 0 < len(model.slopes) <= _MOST_SLOPES and (is_free or shows_all)
+
+
+def _has_one_number(subject: Subject) -> bool:
+    """Whether all of a formula's predictors are made from one column of numbers or dates."""
+    design = subject.model.design
+    return len(design.variables) == 1 and bool(design.predictors) and not design.has_categories
 
 
 def _suited(subject: Subject) -> PlotKind:
@@ -66,9 +119,11 @@ def _suited(subject: Subject) -> PlotKind:
     )
     if not subject.data and has_losses:
         return "loss"
-    if lone_variable(subject):
-        return "line"
+    if getattr(subject.axes, "name", None) == "3d":
+        return "plane"
+    if suits_effect(subject):
+        return "effect"
     if subject.model.design.has_categories or not subject.predicts_everywhere:
         return "rows"
     count = len(subject.model.slopes)
-    return "line" if count == 1 else "plane" if count == 2 else "rows"
+    return "line" if count == 1 else "plane" if count == 2 and subject.axes is None else "rows"

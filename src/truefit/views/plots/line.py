@@ -1,94 +1,47 @@
-"""The data with each fit's line or curve (one predictor) or plane (two)."""
+"""The data with each fit's line (one predictor) or plane (two)."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from truefit.base.errors import DataError, Error
+from truefit.base.errors import Error
 from truefit.base.rows import Rows
-from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
-from truefit.inference.intervals import interval_function
-from truefit.views.plots.canvas import (
-    BLUE,
-    INK,
-    MUTED,
-    Picture,
-    describe,
-    line_style,
-    shortened,
-    signed,
-)
-from truefit.views.plots.marks import cloud_label, draw_cloud, halo
+from truefit.views.plots.canvas import BLUE, INK, MUTED, Picture, describe, line_style, shortened
+from truefit.views.plots.fitted import draw_fits, response_of, title_of, where_defined
+from truefit.views.plots.marks import cloud_label, draw_cloud, draw_clouds
 from truefit.views.plots.subject import Subject, parts_of
 from truefit.views.plots.thinning import Cloud
 from truefit.views.text import counted
 
-_CURVE_POINTS = 200
 _MESH_LINES = 7
-_POINTS = {"linestyle": "", "marker": "_", "ms": 16, "mew": 2}  # for fitted values with no line
-
-
-def lone_variable(subject: Subject) -> str | None:
-    """The column of numbers or dates that all of a formula's predictors are made from, if any."""
-    design = subject.model.design
-    variables = design.variables
-    if len(variables) != 1 or not design.predictors:
-        return None
-    return None if design.has_categories or design.has_offset else variables[0]
 
 
 def line(subject: Subject) -> Picture:
-    model, picture = subject.model, Picture()
-    axes = picture.panel()
-    if name := lone_variable(subject):
-        cloud, rows_at = _read_variable(subject, name, axes)
-    else:
-        cloud, name = _read_predictors(subject, "line", 1), model.design.predictors[0]
-
-        def rows_at(values: np.ndarray) -> Rows:
-            return Rows(len(values), model.design.predictors, [values])
-
-    marks: dict[str, Artist] = {cloud_label(cloud): draw_cloud(axes, cloud)}
-    x = np.linspace(cloud.points[0].min(), cloud.points[0].max(), _CURVE_POINTS)
-    try:
-        rows = rows_at(x)
-    except DataError:  # a transform is undefined somewhere between the data's own values
-        rows = rows_at(x := np.unique(cloud.points[0]))
-    look: dict[str, Any] = {}
-    if np.isnan(subject.fitted(model, rows)).any():  # too few distinct values to determine a curve
-        rows, look = rows_at(x := np.unique(cloud.points[0])), _POINTS
-    for position, (label, each) in enumerate(subject.models.items()):
-        heights = subject.fitted(each, rows)
-        if subject.is_comparison and len(model.slopes) == 1:  # the lines may all but coincide
-            label = f"{label}: {_equation(each)}"
-        edge = halo(3.4) if cloud.is_thinned and not position else []
-        (marks[label],) = axes.plot(
-            x, heights, gid="fitted", path_effects=edge, **line_style(position, **look)
-        )
-    if not subject.is_comparison and model.has_inference and model.df_resid:
-        limits = interval_function(model, "confidence", 0.95)(rows)
-        lower, upper = determined(Estimability.of_intervals(model.solution), rows, limits).T
-        style: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "gid": "band"}
-        if look:
-            marks["95% interval for the mean"] = axes.vlines(x, lower, upper, linewidth=9, **style)
-        else:
-            marks["95% band for the mean"] = axes.fill_between(x, lower, upper, lw=0, **style)
-    describe(axes, _title(subject), name, _response(subject))
+    cloud, picture = _read_predictors(subject, "line", 1), subject.picture()
+    axes, names = picture.panel(), subject.model.design.predictors
+    marks = draw_clouds(axes, [cloud])
+    x, rows, is_continuous = where_defined(
+        subject, cloud.points[0], lambda values: Rows(len(values), names, [values])
+    )
+    marks |= draw_fits(axes, subject, x, rows, is_continuous, cloud.is_thinned)
+    describe(axes, title_of(subject), names[0], response_of(subject))
     subject.add_legend(picture, marks)
     return picture
 
 
 def plane(subject: Subject) -> Picture:
-    model, cloud, picture = subject.model, _read_predictors(subject, "plane", 2), Picture(6.8, 5.6)
+    model, cloud, picture = (
+        subject.model,
+        _read_predictors(subject, "plane", 2),
+        subject.picture(6.8, 5.6),
+    )
     # Matplotlib would put the whole plane before or behind all points. Three layers do better.
-    axes: Any = picture.add_subplot(projection="3d", computed_zorder=False, facecolor="white")
+    axes: Any = subject.axes or picture.add_subplot(projection="3d", facecolor="white")
+    axes.computed_zorder = False
     names = model.design.predictors
 
     def heights(each: FittedModel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -120,8 +73,8 @@ def plane(subject: Subject) -> Picture:
     corner = np.degrees(np.arctan2(-1 if rising[1] else 1, -1 if rising[0] else 1))
     axes.view_init(elev=18, azim=corner + 22)
     axes.set_box_aspect((4, 4, 3.6), zoom=0.97)
-    describe(axes, _title(subject), shortened(names[0], 36), shortened(names[1], 36))
-    axes.set_zlabel(shortened(_response(subject), 36), fontsize=10, color=INK)
+    describe(axes, title_of(subject), shortened(names[0], 36), shortened(names[1], 36))
+    axes.set_zlabel(shortened(response_of(subject), 36), fontsize=10, color=INK)
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_major_locator(MaxNLocator(5))
         axis.set_pane_color("#f8f9fb")
@@ -140,39 +93,3 @@ def _read_predictors(subject: Subject, kind: str, count: int) -> Cloud:
     for part in parts_of(subject.blocks()):
         cloud.add(*map(part.predictor, range(count)), part.response(), counts=part.counts)
     return cloud
-
-
-def _read_variable(
-    subject: Subject, name: str, axes: Axes
-) -> tuple[Cloud, Callable[[np.ndarray], Rows]]:
-    from truefit.views.plots.variable import Variable  # which loads Polars
-
-    variable, cloud = Variable(subject, name), Cloud()
-    for part, values in variable.parts():
-        cloud.add(values, part.response(), counts=part.counts)
-    if variable.is_date:
-        locator = AutoDateLocator()
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    return cloud, variable.rows_at
-
-
-def _title(subject: Subject) -> str:
-    model = subject.model
-    if subject.is_comparison:
-        return model.design.formula or "Each method's fit"
-    title = model.design.formula or _equation(model)
-    return title if np.isnan(model.r2) else f"{shortened(title, 56)}   (R² {signed(model.r2)})"
-
-
-def _equation(model: FittedModel) -> str:
-    terms = [signed(model.intercept, 4)] * model.design.intercept + [
-        f"{signed(slope, 4)} {shortened(name, 16)}"
-        for name, slope in zip(model.design.predictors, np.nan_to_num(model.slopes), strict=True)
-    ]
-    right = " + ".join(terms).replace("+ \N{MINUS SIGN}", "\N{MINUS SIGN} ")
-    return f"{shortened(model.design.response, 16)} = {right}"
-
-
-def _response(subject: Subject) -> str:
-    design = subject.model.design
-    return design.response + " less its offset" * design.has_offset

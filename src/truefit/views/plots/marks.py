@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import AbstractPathEffect, withStroke
 from matplotlib.transforms import Bbox
 
-from truefit.views.plots.canvas import INK, MUTED, RED
-from truefit.views.plots.thinning import Cloud, MarkedRow
+from truefit.views.plots.canvas import COLOURS, INK, MUTED, RED
+from truefit.views.plots.thinning import MOST_POINTS, Cloud, MarkedRow
 
 _SHADES = LinearSegmentedColormap.from_list("crowding", ["#9facb9", "#4d5966"])
 _LEVELS = 10
@@ -41,6 +42,22 @@ def draw_cloud(
         shade = _SHADES(level / _LEVELS)
         axes.plot(*points[:, levels == level], "o", color=shade, ms=3.2, rasterized=True, **style)
     return Line2D([], [], marker="o", linestyle="", color=MUTED, ms=4)
+
+
+def draw_clouds(axes: Axes, clouds: Sequence[Cloud]) -> dict[str, Artist]:
+    """Each in its own colour, or as one in grey if the last would hide the others. Returns the
+    legend's entry."""
+    count, total = sum(len(x.counts) for x in clouds), sum(x.counts.sum() for x in clouds)
+    if len(clouds) == 1 or any(cloud.is_thinned for cloud in clouds):
+        whole, *others = clouds
+        for cloud in others:
+            whole.add(*cloud.points, counts=cloud.counts)
+        return {cloud_label(whole): draw_cloud(axes, whole)}
+    size, alpha = (5, 0.55) if count <= 100 else (3.6, 0.4) if count <= 600 else (2.6, 0.28)
+    style: dict[str, Any] = {"mew": 0, "gid": "rows", "zorder": 0.9, "ms": size, "alpha": alpha}
+    for cloud, colour in zip(clouds, COLOURS, strict=False):
+        axes.plot(*cloud.points, "o", color=colour, rasterized=count > MOST_POINTS, **style)
+    return {f"{total:,.0f} observed": Line2D([], [], marker="o", ls="", color=MUTED, ms=4)}
 
 
 def cloud_label(cloud: Cloud) -> str:

@@ -28,7 +28,9 @@ def one_plot(kind: str) -> Callable[[Subject], Picture]:
     def draw(subject: Subject) -> Picture:
         if kind == "leverage" and not subject.model.has_inference:
             raise Error("Ridge, positive and descent fits have no leverages. Use kind='residuals'.")
-        return picture_of(ResidualAnalysis(subject, [kind]), kind)
+        analysis, picture = ResidualAnalysis(subject, [kind]), subject.picture()
+        _draw(picture.panel(), analysis, kind)
+        return picture
 
     return draw
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from truefit.base.errors import DataError, warn
@@ -20,12 +21,13 @@ from truefit.moments.checks import refuse_non_finite, refuse_weight
 from truefit.solvers.descent.traces import Trace
 from truefit.views import slips
 from truefit.views.comparison import ComparedModels
-from truefit.views.plots.canvas import Picture, line_style
+from truefit.views.plots.canvas import InAxes, Picture, line_style
 
 if TYPE_CHECKING:
     from truefit.tables.table import Table
 
-_PART_ROWS = 1 << 17
+PART_ROWS = 1 << 17
+NOTHING_TO_DRAW = "There is nothing to draw: the data have no complete row with a weight."
 
 
 class Part(NamedTuple):
@@ -54,6 +56,7 @@ class Subject:
     is_comparison: bool = False
     failures: Mapping[str, str] = field(default_factory=dict)
     diverged: Mapping[str, Trace] = field(default_factory=dict)
+    axes: Axes | None = None  # the user's, to draw in
 
     def __post_init__(self) -> None:
         slips.check_keywords("plot", self.options)
@@ -86,6 +89,10 @@ class Subject:
 
         slips.check_data("plot", self.model.design, self.data)
         return open_table(self.data[0], **self.options)
+
+    def picture(self, *size: float) -> Picture:
+        """An empty one, for a single panel."""
+        return Picture(*size) if self.axes is None else InAxes(self.axes)
 
     @property
     def has_path(self) -> bool:
@@ -144,9 +151,8 @@ class Subject:
                     [], [], marker="x", linestyle="", color="black"
                 )
         entries = {**marks, **failed}
-        picture.add_legend(
-            entries, min(len(entries), 3 if sum(sorted(map(len, entries))[-3:]) < 72 else 2)
-        )
+        is_narrow = sum(sorted(map(len, entries))[-3:]) < 14 * picture.get_figwidth() - 29
+        picture.add_legend(entries, min(len(entries), 3 if is_narrow else 2))
 
 
 def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
@@ -154,8 +160,8 @@ def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
     start, seen = 0, False
     for block in blocks:
         kept = None if block.kept is None else np.flatnonzero(block.kept)
-        for first in range(0, block.count, _PART_ROWS):
-            rows = block.part(first, first + _PART_ROWS)
+        for first in range(0, block.count, PART_ROWS):
+            rows = block.part(first, first + PART_ROWS)
             places = np.arange(first, first + rows.count)
             part = Part(rows, start + (places if kept is None else kept[places]), _counts(rows))
             require_finite(rows, part.response())
@@ -163,7 +169,7 @@ def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
             yield part
         start += block.count if block.kept is None else len(block.kept)
     if not seen:
-        raise DataError("There is nothing to draw: the data have no complete row with a weight.")
+        raise DataError(NOTHING_TO_DRAW)
 
 
 def require_finite(rows: Rows, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""Which columns a formula's variables are made from, and what a call may name among them."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from truefit.base.errors import Error, FormulaError, listed
+from truefit.formula.calls import suggestion
+from truefit.formula.compiled import CompiledFormula
+from truefit.formula.expressions import Compiler
+from truefit.formula.syntax import Node
+
+
+def names_in(node: Node) -> set[str]:
+    return {part.value for part in node.walk() if part.form == "name"}
+
+
+def as_names(option: str, value: Any) -> list[str]:
+    """An option that is None, a name, or a list of names."""
+    names = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise Error(f"{option} must be a column's name or a list of names, not {value!r:.80}.")
+    return list(names)
+
+
+class Variables:
+    """A lag counts as a column of its own, under a name such as "lag(x, 1)"."""
+
+    def __init__(self, compiled: CompiledFormula) -> None:
+        self._compiled, self.compiler = compiled, Compiler(compiled.kinds)
+        self.nodes = {v: self.compiler.resolved(x.node) for v, x in compiled.variables.items()}
+        self.offsets = [self.compiler.resolved(node) for node in compiled.offsets]
+
+    def columns_in(self, node: Node) -> list[str]:
+        return sorted(names_in(node) & self._compiled.predictor_columns.keys())
+
+    def require(self, name: str) -> None:
+        columns = list(self._compiled.predictor_columns)
+        if name not in columns:
+            hint = suggestion(name, columns) or f" They are made from {listed(columns) or 'none'}."
+            raise FormulaError(f"The model's terms use no column {name!r}.{hint}")
+
+    def category(self, name: str) -> int | None:
+        """The category that is a column, or is written as `name` with any spacing."""
+        categories, squeezed = self._compiled.categories.items(), "".join(name.split())
+        found = [v for v, x in categories if x.column == name]
+        found += [v for v, x in categories if "".join(x.node.text.split()) == squeezed]
+        return found[0] if found else None
+
+    def category_from(self, name: str, held: Collection[str] = ()) -> int | None:
+        """Or else a category such as cut(name, 3), if nothing else uses the column."""
+        own = (v for v in self.lone_categories(held) if self.columns_in(self.nodes[v]) == [name])
+        return v if (v := self.category(name)) is not None else next(own, None)
+
+    def lone_categories(self, held: Collection[str] = ()) -> list[int]:
+        """Those that share no column with another variable, and have none that is `held`."""
+        nodes = [*self.nodes.values(), *self.offsets]
+        uses = Counter([*held, *(column for node in nodes for column in self.columns_in(node))])
+        return [
+            v
+            for v in self._compiled.categories
+            if all(uses[column] == 1 for column in self.columns_in(self.nodes[v]))
+        ]
+
+    def is_discrete(self, column: str) -> bool:
+        is_label = self._compiled.kinds[column] in ("text", "boolean")
+        return is_label or self.category(column) is not None
+
+    def numeric_columns(self) -> list[str]:
+        """Those that some term takes as a number and none as a category, in the terms' order."""
+        nodes = (node for v, node in self.nodes.items() if v not in self._compiled.categories)
+        columns = dict.fromkeys(column for node in nodes for column in self.columns_in(node))
+        return [column for column in columns if not self.is_discrete(column)]
