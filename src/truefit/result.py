@@ -24,6 +24,7 @@ from truefit.views.text import Summary, counted
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from truefit.inference.held_out import Score
@@ -829,19 +830,31 @@ class Fit:
         return fit_summary(self.record)
 
     @_reads_tables
-    def plot(self, *data: Any, kind: PlotKind = "auto", **options: Any) -> "Figure":
+    def plot(
+        self,
+        *data: Any,
+        kind: PlotKind = "auto",
+        x: str | None = None,
+        by: str | None = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Figure":
         """Draw the fit, its residuals or its descent.
 
         Args:
             *data: A table after `lm`, or `X, y` after `fit`. "coefficients" and "loss" need none.
-            kind: The fit with its data is "line", "plane", "rows" or "observed". Its estimates
-                are "coefficients". Its residuals are "residuals", "qq", "scale_location",
-                "leverage", or all four as "diagnostics". Descent is "loss", "path" or "rates".
-                "auto" picks one of the first three, or "loss" for a descent without data.
+            kind: The fit with its data is "effect", "line", "plane", "rows" or "observed". Its
+                estimates are "coefficients" or "added_variable". Its residuals are "residuals",
+                "qq", "scale_location", "leverage", or all four as "diagnostics". Descent is
+                "loss", "path" or "rates". "auto" picks one of the first four, or "loss" for a
+                descent without data.
+            x: The column that lies across an "effect", or the slope of an "added_variable".
+            by: The column for whose values an "effect" has a line each.
+            ax: Matplotlib axes to draw in, for a kind with one panel.
             **options: For the reader, as in `diagnostics`.
 
         Returns:
-            A Matplotlib figure, made without pyplot. A notebook shows it.
+            A Matplotlib figure, made without pyplot, or that of `ax`. A notebook shows it.
 
         Raises:
             DataError: If the data cannot be read as the fit's was, or have no complete row.
@@ -854,7 +867,7 @@ class Fit:
         from truefit.views.plots.kinds import draw
         from truefit.views.plots.subject import Subject
 
-        return draw(Subject.of(self.record, data, options), kind)
+        return draw(Subject.of(self.record, data, options), kind, x, by, ax)
 
     @_reads_tables
     def report(self, *data: Any, path: str | os.PathLike[str] | None = None, **options: Any) -> str:

@@ -30,6 +30,7 @@ from truefit.views.plot_kinds import PlotKind
 from truefit.views.text import Summary
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Result = TypeVar("Result")
@@ -119,13 +120,21 @@ class Comparison:
         return comparison_summary(self.record)
 
     @fork_safe(lambda comparison: comparison.exact.formula is not None)
-    def plot(self, *data: Any, kind: PlotKind = "auto", **options: Any) -> "Figure":
+    def plot(
+        self,
+        *data: Any,
+        kind: PlotKind = "auto",
+        x: str | None = None,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Figure":
         """Draw the fits together.
 
         Args:
             *data: As given to `compare`: a table, or `X, y`. "coefficients" and "loss" need none.
-            kind: "auto", "line", "plane", "rows", "coefficients", "loss", "path" or "rates", as
-                in `Fit.plot`. "path" needs `keep_path`.
+            kind: "auto", "effect", "line", "plane", "rows", "coefficients", "loss", "path" or
+                "rates", as in `Fit.plot`. "path" needs `keep_path`.
+            x, ax: As in `Fit.plot`.
             **options: For the reader, as in `Fit.plot`.
 
         Returns:
@@ -141,7 +150,7 @@ class Comparison:
         from truefit.views.plots.kinds import draw
         from truefit.views.plots.subject import Subject
 
-        return draw(Subject.of(self.record, data, options), kind)
+        return draw(Subject.of(self.record, data, options), kind, x, ax=ax)
 
 
 @fork_safe(lambda X: X is None or isinstance(X, str))

@@ -67,6 +67,8 @@ GROUPS = {
         "plot_kind": _Option(
             "KIND", "Which picture, such as loss, path, residuals or qq.", {"default": "auto"}
         ),
+        "plot_x": _Option("COLUMN", "The column that lies across the picture."),
+        "plot_by": _Option("COLUMN", "Draw a line for each of this column's levels."),
         "report": _Option("PAGE", "Write a one-page HTML report.", _PATH),
         "output": _Option("FILE", "Write here, not to standard output.", _PATH),
         "interval": _Option(
@@ -156,7 +158,7 @@ GROUPS = {
         ),
     },
 }
-_PRINTING = "json", "plot", "plot_kind"
+_PRINTING = "json", "plot", "plot_kind", "plot_x", "plot_by"
 # What each command does, its positional arguments, and its options beside those for reading.
 _COMMANDS = {
     "fit": (

@@ -115,8 +115,9 @@ def _open(asked: Namespace) -> Any:
 def _needs_path(asked: Namespace) -> bool:
     """Whether the picture shows the path of a descent. One that cannot be drawn is refused now."""
     if not asked.plot:
-        if asked.plot_kind != "auto":
-            raise truefit.Error("--plot-kind chooses a picture, so give --plot too.")
+        for name in "plot_kind", "plot_x", "plot_by":
+            if vars(asked)[name] not in ("auto", None):
+                raise truefit.Error(f"{flag(name)} chooses a picture, so give --plot too.")
         return False
     from truefit.views.plots import check_plot
 
@@ -158,4 +159,4 @@ def _draw(subject: Any, table: Any, asked: Namespace) -> None:
     if asked.plot:
         from truefit.views.plots import save_plot
 
-        save_plot(subject, (table,), asked.plot, asked.plot_kind)
+        save_plot(subject, (table,), asked.plot, asked.plot_kind, x=asked.plot_x, by=asked.plot_by)

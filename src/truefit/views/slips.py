@@ -40,7 +40,7 @@ _OURS = {theirs: ours for ours, names in _SYNONYMS.items() for theirs in names.s
 _KEYWORDS = {
     "interval": "For intervals, use fit.predict_interval(data, kind=...).",
     "alpha": "Give level, such as level=0.95 for alpha=0.05.",
-    "ax": "A picture is a figure of its own, whose axes are in figure.axes.",
+    "ax": "To draw in your own axes, use fit.plot(data, ax=ax).",
     **dict.fromkeys(("data", "X", "y"), "Give the data by position."),
 }
 
