@@ -28,7 +28,7 @@ from truefit.solvers.direct.refinement import refine
 # Up to this width relations are as quick as refinement, and their moments suit further rows too.
 _NARROW = 12
 
-_SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
+SHRUNK = "A ridge fit has no standard errors or tests: they are not valid for shrunken slopes."
 _BOUNDED = (
     "A positive fit has no standard errors or tests: they are not valid for slopes held at a bound."
 )
@@ -170,7 +170,7 @@ class _Request(NamedTuple):
                 if found.is_refined
                 else self.route,
                 is_precise=not found.is_refined and keeps_promises(factor, found),
-                without_inference=_SHRUNK if ridge else None,
+                without_inference=SHRUNK if ridge else None,
             )
             for target, found in zip(targets, regressions, strict=True)
         ]

@@ -7,6 +7,8 @@ from truefit.model.source import Source
 from truefit.moments import MAX_COLUMNS
 from truefit.solvers.direct.normal_equations import solve_source
 
+ALWAYS_DIRECT = 100  # columns; past this, fewer rows than columns are far quicker by the dual
+
 
 class DirectSolver(Solver):
     title = "The direct solver"

@@ -1,0 +1,101 @@
+"""Products of large matrices in float64, on our own threads."""
+
+import numpy as np
+
+from truefit.base import threads
+from truefit.kernels import panels
+from truefit.kernels.columns import FLOAT32, FLOAT64, aligned
+from truefit.kernels.lanes import LANES
+
+_KINDS = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32}
+_PACKING_WORK = 30  # for a value, in multiply-adds
+_LEAST_SPAN = 192  # columns of a left matrix, which repay bringing the right one into the cache
+_ADD = np.zeros(0)
+
+
+class Panels:
+    """Room for a matrix of up to `depth` rows, as one side of products."""
+
+    def __init__(self, depth: int, width: int, shifts: np.ndarray | None = None) -> None:
+        self.depth, self.width = depth, width
+        count = -(-width // (panels.ACROSS * LANES)) * panels.ACROSS
+        length = (depth | 1) * LANES  # odd, to keep panels out of each other's cache sets
+        buffer = np.empty(count * length + 8)
+        self._values = buffer[-buffer.ctypes.data % 64 // 8 :][: count * length].reshape(count, -1)
+        self._values[-(-width // LANES) :] = 0.0
+        self._shifts, self._totals = np.zeros(count * LANES), np.zeros((2, count * LANES))
+        if shifts is not None:
+            self._shifts[:width] = shifts
+
+    @classmethod
+    def of(
+        cls, matrix: np.ndarray, shifts: np.ndarray | None = None, factors: np.ndarray | None = None
+    ) -> "Panels":
+        return cls(*matrix.shape, shifts).fill(matrix, factors)
+
+    def fill(self, matrix: np.ndarray, factors: np.ndarray | None = None) -> "Panels":
+        """Hold these rows, less the shifts and each times its factor."""
+        matrix = matrix if matrix.dtype in _KINDS else matrix.astype(float)
+        layout = matrix.ctypes.data, *matrix.strides, *matrix.shape, _KINDS[matrix.dtype]
+        self.depth = len(matrix)
+        factors = np.ones(self.depth) if factors is None else factors
+
+        def task(start: int, stop: int) -> None:
+            arrays = self._shifts, factors, self._values, self._totals, np.empty(LANES)
+            panels.pack(layout, *_panel_span(start, stop), *arrays)
+
+        threads.run(task, threads.spans(self.width, _PACKING_WORK * self.depth, self.width))
+        return self
+
+    @property
+    def sums(self) -> np.ndarray:
+        """Each column's products with the factors, over all the rows that it has held."""
+        return self._totals[0, : self.width]
+
+    @property
+    def squares(self) -> np.ndarray:
+        """Likewise, with itself."""
+        return self._totals[1, : self.width]
+
+    def matrix(self) -> np.ndarray:
+        """The rows that it holds."""
+        by_panel = self._values.reshape(len(self._values), -1, LANES)[:, : self.depth]
+        return by_panel.swapaxes(0, 1).reshape(self.depth, -1)[:, : self.width]
+
+    def times(self, right: "Panels", shape: int = panels.WHOLE) -> np.ndarray:
+        """selfᵀ·right"""
+        out = np.empty((self.width, right.width))
+        self._multiply(right, shape, np.zeros(right.width), out)
+        return out
+
+    def add_times(self, right: "Panels", out: np.ndarray) -> None:
+        """Add selfᵀ·right to a contiguous matrix. Of a square, only the lower triangle is sure."""
+        self._multiply(right, panels.LOWER_RESULT if right is self else panels.WHOLE, _ADD, out)
+
+    def _multiply(self, right: "Panels", shape: int, base: np.ndarray, out: np.ndarray) -> None:
+        def task(start: int, stop: int) -> None:
+            sides = self._values, right._values, self.depth
+            panels.multiply(
+                *sides, *_panel_span(start, stop), shape, base, out, aligned(panels.WORK)
+            )
+
+        # A triangle's last rows are its longest, so they go first and in smaller tasks.
+        least = _LEAST_SPAN // (2 if shape == panels.LOWER_RESULT else 1)
+        threads.run(task, threads.spans(self.width, self.depth * right.width, least)[::-1])
+
+
+def _panel_span(start: int, stop: int) -> tuple[int, int]:
+    return start // LANES, -(-stop // LANES)
+
+
+def affine_map(X: np.ndarray, slopes: np.ndarray, intercepts: np.ndarray) -> np.ndarray | None:
+    """X·slopesᵀ + intercepts, or None if X may hold NaN or infinity."""
+    right, out = Panels.of(slopes.T), np.empty((len(X), len(slopes)))
+
+    def task(start: int, stop: int) -> bool:
+        left = Panels.of(X[start:stop].T)
+        left._multiply(right, panels.WHOLE, intercepts, out[start:stop])
+        return bool(np.isfinite(left.squares).all())
+
+    spans = threads.spans(len(X), slopes.size, _LEAST_SPAN, most=4 * _LEAST_SPAN)
+    return out if all(threads.in_order(task, spans)) else None

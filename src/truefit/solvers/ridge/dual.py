@@ -1,0 +1,143 @@
+"""The dual equations, (X·Xᵀ + ridge·I)·duals = Y, for no more rows than columns.
+
+The slopes are Xᵀ·duals. Every row is taken times the root of its weight.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from truefit.kernels.panels import mirror
+from truefit.moments.precision import TooCoarse
+from truefit.moments.products import Panels
+from truefit.solvers.ridge.inverses import Inverse, row_squares
+from truefit.solvers.ridge.problem import Problem, blocks, sum_error
+from truefit.solvers.ridge.system import ROW_ERROR, Estimate, LeftOut, System
+
+
+class Dual(System):
+    solver = "dual"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, count, roots = problem, problem.count, problem.roots
+        self._shifts, self._blocks = problem.shifts(problem.x), blocks(problem.x.width, count)
+        self._entries = None if problem.rows.sparse is None else problem.entries * roots[:, None]
+        y_shifts = problem.shifts(problem.y)
+        self._right = y = Panels.of(problem.y[:, :], y_shifts, roots)
+        self.y = problem.totals(y_shifts, y.sums, y.squares, problem.y.roundings)
+
+        self.matrix, totals, others = np.zeros((count, count)), np.zeros((2, problem.x.width)), 0.0
+        if (entries := self._entries) is not None:
+            self._entries = entries = entries.tocsr()
+            transpose, others = entries.T.tocsr(), np.array([roots @ entries, (entries**2).sum(0)])
+            for rows in blocks(count, count):
+                self.matrix[rows] = (entries[rows] @ transpose).toarray()
+        for columns, values in self._columns():
+            totals[:, columns] = np.einsum("i,ij->j", roots, values), row_squares(values.T)
+            transposed = Panels.of(values.T)
+            transposed.add_times(transposed, self.matrix)
+        shifts = problem.on_every_predictor(self._shifts, 0.0)
+        self.x = problem.predictor_totals(shifts, *problem.on_every_predictor(totals, others))
+        self._longest = self.matrix.diagonal().max()  # of the rows' squared lengths
+        self._epsilon = sum_error(problem.width)
+
+        # Centring leaves this direction no variance. It is given a typical one, so that it does
+        # not spoil the condition, and is then taken out of the duals.
+        self._ones = roots * (problem.intercept / problem.weight**0.5)
+        self._variance = self.matrix.trace() / count
+        mirror(self.matrix, count)
+        along = np.einsum("ij,j->i", self.matrix, self._ones)
+        along -= (along @ self._ones + self._variance) / 2 * self._ones
+        pair = np.array([along, self._ones])
+        Panels.of(-pair).add_times(Panels.of(pair[::-1]), self.matrix)
+
+    def _columns(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Blocks of the dense columns, shifted and weighted."""
+        for columns in self._blocks:
+            values = self.problem.x[:, columns] - self._shifts[columns]
+            values *= self.problem.roots[:, None]
+            yield columns, values
+
+    def _duals(self, inverse: Inverse, right: Panels) -> np.ndarray:
+        duals = inverse.solve(right)
+        along = np.einsum("ij,j->i", duals, self._ones)
+        Panels.of(-along[None]).add_times(Panels.of(self._ones[None]), duals)
+        return duals
+
+    def _slopes(self, duals: np.ndarray) -> np.ndarray:
+        problem, left = self.problem, Panels.of(duals.T)
+        parts = [
+            left.times(Panels.of(problem.x[:, columns], self._shifts[columns], problem.roots))
+            for columns in self._blocks
+        ]
+        dense = parts[0] if len(parts) == 1 else np.hstack([np.zeros((len(duals), 0)), *parts])
+        return problem.on_every_predictor(
+            dense, self._entries is not None and duals @ self._entries
+        )
+
+    def _noise(self, inverse: Inverse) -> Any:
+        """The error of the matrix's entries."""
+        return self._epsilon * (self._longest + inverse.ridges) + inverse.noise
+
+    def _norm(self, inverse: Inverse) -> Any:
+        """Frobenius's."""
+        ones = np.ones(len(self.matrix))
+        return np.sqrt(inverse.squares(ones, ones))
+
+    def _estimate(self, inverse: Inverse) -> Estimate:
+        duals = self._duals(inverse, self._right)
+        squares = row_squares(duals)
+        # The norm of Xᵀ times the inverse is at most the root of the inverse's trace.
+        error = self._noise(inverse) * np.sqrt(inverse.trace * squares)
+        error += ROW_ERROR * self._norm(inverse) * np.sqrt(self._longest * self.y.squares)
+        error *= self.problem.spreads(self.x).max()
+        residual = inverse.ridges**2 * squares
+        residual_error = 2 * self._contraction(inverse) * residual
+        return Estimate(self._slopes(duals), residual, residual_error, error, duals)
+
+    def _contraction(self, inverse: Inverse) -> Any:
+        return self._noise(inverse) * self._norm(inverse)
+
+    def _refine(self, inverse: Inverse, estimate: Estimate, contraction: Any) -> Estimate:
+        problem, slopes, duals = self.problem, estimate.slopes, estimate.duals
+        excess = (problem.y[:, :] - self.y.shifts) * problem.roots[:, None]
+        excess = np.subtract(excess, inverse.ridges * duals.T, order="C")
+        if self._entries is not None:
+            excess -= self._entries @ slopes.T
+        dense = -slopes[:, problem.rows.dense_positions]
+        for columns, values in self._columns():
+            Panels.of(values.T).add_times(Panels.of(dense[:, columns].T), excess)
+        excess -= np.outer(self._ones, np.einsum("i,ij->j", self._ones, excess))
+        change = self._duals(inverse, Panels.of(excess))
+        step, spreads = self._slopes(change), problem.spreads(self.x)
+        rounding = ROW_ERROR * np.sqrt(self._longest * row_squares(slopes) + self.y.squares)
+        # Roundings of the first slopes that lie outside the rows' span show in no residual.
+        outside = ROW_ERROR * np.sqrt(row_squares(duals) * (spreads**2 @ self.x.squares))
+        error = contraction * np.maximum(estimate.error, self._step_sizes(step))
+        error += spreads.max() * rounding * np.sqrt(inverse.trace) + outside
+        residual = inverse.ridges**2 * row_squares(duals + change)
+        residual_error = contraction * estimate.residual_error + 2 * rounding * np.sqrt(residual)
+        return Estimate(slopes + step, residual, residual_error, error, duals + change)
+
+    def _df_model(self, inverse: Inverse) -> Any:
+        of_ones = self.problem.intercept / (self._variance + inverse.ridges)
+        return self.problem.count - inverse.ridges * (inverse.trace - of_ones)
+
+    def leave_one_out(self, given: np.ndarray, keeps_residuals: bool) -> LeftOut:
+        """Each is the row's dual over its entry on the inverse's diagonal."""
+        problem, error = self.problem, 0.0
+        if keeps_residuals and not problem.roots.all():  # such a row has no dual to go by
+            raise TooCoarse
+        squares = np.empty((problem.y.width, len(given)))
+        kept = np.empty((problem.count, *squares.shape)) if keeps_residuals else None
+        for which, inverse in enumerate(self._choleskys(problem.ridges(given))):
+            whole = inverse.matrix.diagonal()
+            diagonal = whole - self._ones**2 / (self._variance + inverse.ridges)
+            residuals = self._duals(inverse, self._right)
+            residuals /= diagonal
+            squares[:, which] = row_squares(residuals)
+            error = np.maximum(error, self._contraction(inverse) * np.abs(whole / diagonal).max())
+            if kept is not None:
+                kept[..., which] = residuals.T / problem.roots[:, None]
+        return LeftOut(np.ldexp(squares, problem.weighting.exponent), kept, float(error))
