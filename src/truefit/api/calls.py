@@ -14,6 +14,7 @@ from truefit.api.options import (
     read_ordering,
     read_roles,
 )
+from truefit.backends.host import HostBackend
 from truefit.backends.selection import backend_for
 from truefit.base.forks import fork_safe
 from truefit.inference.kinds import Cov
@@ -120,7 +121,7 @@ def fit_many(
     cluster: Any = None,
     device: str | None = None,
 ) -> list[Fit]:
-    """Fit each column of `Y` on `X`, sharing one pass over the rows for every 200 of them.
+    """Fit each column of `Y` on `X`, sharing the passes over the rows.
 
     Args:
         X: The predictors, as in `fit`.
@@ -164,7 +165,13 @@ def fit_many(
     arrays = read_arrays(
         X, Y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
     )
-    sources = backend_for(X, device=device).array_sources(arrays, many=True)
+    backend = backend_for(X, device=device)
+    if ridge and isinstance(backend, HostBackend):
+        from truefit.api.ridges import fit_ridges  # which a plain fit never needs
+
+        if fits := fit_ridges(arrays, options):
+            return fits
+    sources = backend.array_sources(arrays, many=True)
     return [each for source in sources for each in fit_source(source, options)]
 
 

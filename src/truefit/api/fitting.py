@@ -35,6 +35,10 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
 def report_aliasing(design: Design, solution: Solution, options: Options) -> None:
     from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 
+    assert solution.factor
+    is_determined = solution.ridge and not solution.factor.is_varying(solution.factor.aliased).any()
+    if is_determined and not options.drops_aliased(design):  # a constant column's slope is then 0
+        return
     cause = aliasing_cause(design, solution)
     if options.collinear == "error":
         raise DataError(f"{cause} Remove such columns, or pass collinear='drop' or 'min_norm'.")

@@ -308,6 +308,24 @@ add_half_products = _product_adder(False, PANEL // 2)
 
 
 @intrinsic
+def add_outer_products(_: Any, sums: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Add each of a tuple's vectors times each of LANES floats of an array to running sums. The
+    floats are taken in turn, so that they need only one register."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, rights = (list(cgutils.unpack_tuple(builder, values[each])) for each in (0, 3))
+        data = context.make_array(array)(context, builder, values[1]).data
+        first = builder.gep(data, [values[2]])
+        for lane in range(LANES):
+            (left,) = _split(builder, builder.load(builder.gep(first, [_INDEX(lane)])), 1)
+            for at, right in zip(range(lane, len(sums), LANES), rights, strict=True):
+                sums[at] = _llvm("fmuladd")(builder, left, *_split(builder, right, 1), sums[at])
+        return _join(builder, sums)
+
+    return sums(sums, array, types.intp, vectors), generate
+
+
+@intrinsic
 def totals(_: Any, vectors: Any) -> Any:
     """For each panel of vectors, one vector: the sum of the first's lanes, the second's, ..."""
 

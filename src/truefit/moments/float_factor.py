@@ -11,14 +11,14 @@ from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES
 
 # LAPACK's threads spin after each call, against ours, which it repays only past this size.
-_OWN_COLUMNS = 1100
+OWN_COLUMNS = 1100
 
 
 class Cholesky:
     """L·Lᵀ = G, where `fill` writes G's lower triangle on zeros."""
 
     def __init__(self, size: int, fill: Callable[[np.ndarray], object]) -> None:
-        if size <= _OWN_COLUMNS:
+        if size <= OWN_COLUMNS:
             self._padded = _padded(size, 1)[0]
             np.fill_diagonal(self._padded, 1.0)
             self.lower = self._padded[:size, :size].T
@@ -27,7 +27,7 @@ class Cholesky:
             self.lower = self._padded[0]
         fill(self.lower)
         diagonal = self.lower.diagonal().copy()
-        if size <= _OWN_COLUMNS:
+        if size <= OWN_COLUMNS:
             good = min(float_cholesky.factorise(self._padded, aligned(float_cholesky.WORK)), size)
         else:
             # LAPACK sees the transpose, so its upper triangle is our lower one.
@@ -41,7 +41,7 @@ class Cholesky:
     def invert(self) -> tuple[np.ndarray, np.ndarray]:
         """L⁻¹ followed by zeros for its low parts, and the lower triangle of G⁻¹. Both may have
         spare rows and columns. This overwrites `lower`."""
-        if (size := len(self.lower)) > _OWN_COLUMNS:
+        if (size := len(self.lower)) > OWN_COLUMNS:
             upper, _ = scipy.linalg.lapack.dtrtri(self.lower.T, overwrite_c=True)
             return self._padded, scipy.linalg.lapack.dlauum(upper)[0].T
         inverse, covariance = _padded(size, 2), _padded(size, 1)[0]

@@ -31,6 +31,10 @@ _SLOPES_NOISE, _EVERY_NOISE = 1e-13, 5e-12
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 
 
+class TooCoarse(Exception):
+    """A method cannot keep the promises on these rows, so a more precise one must take them."""
+
+
 def is_exact_tier_free(count: int, width: int) -> bool:
     """Whether so few rows might as well have all sixteen digits."""
     return count * width**2 <= _FREE_EXACT_WORK
@@ -62,6 +66,16 @@ def keeps_promises(factor: Factor, regression: Regression) -> bool:
 def is_within_promise(error: float) -> bool:
     """For the relative error of slopes."""
     return error <= _SLOPE_ERROR
+
+
+def keep_ridge_promises(errors: np.ndarray, squares_errors: np.ndarray, losses: np.ndarray) -> bool:
+    """For many responses' slopes, and their penalised sums of squares."""
+    return bool(((errors <= _SLOPE_ERROR) & (squares_errors <= _SQUARES_ERROR * losses)).all())
+
+
+def can_rank_ridges(error: float, *, is_last_resort: bool) -> bool:
+    """For a bound on the relative error of leave-one-out residuals, some 1,000 times the truth."""
+    return error <= (1e-3 if is_last_resort else 1e-7)
 
 
 def has_digits_to_spare(error: float) -> bool:

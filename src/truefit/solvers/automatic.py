@@ -4,13 +4,12 @@ from truefit.model.options import Feature, Options, Solver
 from truefit.model.solution import Solution
 from truefit.model.source import Source
 from truefit.moments import MAX_COLUMNS
-from truefit.solvers.direct.solver import DirectSolver
+from truefit.solvers.direct.solver import ALWAYS_DIRECT, DirectSolver
 from truefit.solvers.dual.features import filled_columns
 from truefit.solvers.dual.solver import DualSolver, held_for_dual
 from truefit.solvers.iterative.solver import IterativeSolver
 from truefit.sources.memory import RowsSource
 
-_ALWAYS_DIRECT = 100  # columns; past this, fewer rows than columns are far quicker by the dual
 _SPARSE_DIRECT = 2000  # past this, a sparse matrix's p³ solve outweighs iterating
 _CHEAP_DUAL = 4e9  # multiply-adds, past which iterating on a sparse matrix is far quicker
 
@@ -39,7 +38,7 @@ def short_source(source: Source) -> RowsSource | None:
     """The source as one block, if it has no more rows than columns and suits the dual solver."""
     width = source.width
     # A table's rows are not counted, and its moments are known already unless it is too wide.
-    if width <= _ALWAYS_DIRECT or source.count > width or not source.count and width <= MAX_COLUMNS:
+    if width <= ALWAYS_DIRECT or source.count > width or not source.count and width <= MAX_COLUMNS:
         return None
     return held_for_dual(source)
 

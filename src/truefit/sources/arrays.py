@@ -15,7 +15,7 @@ from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import Numbers, check_count, read_column, read_numbers
 from truefit.sources.objects import is_from
 
-_RESPONSES_AT_ONCE = 200
+RESPONSES_AT_ONCE = 200
 
 
 @dataclass(slots=True)
@@ -145,8 +145,8 @@ def read_responses(y: Any, width: int | None = None) -> Numbers:
 def response_groups(y: Numbers) -> Iterator[Numbers]:
     """Responses a few hundred at a time, because moments grow with the square of the width."""
     names = y.names or (None if y.width == 1 else numbered_names("y", y.width))
-    for first in range(0, y.width, _RESPONSES_AT_ONCE):
-        group = slice(first, min(first + _RESPONSES_AT_ONCE, y.width))
+    for first in range(0, y.width, RESPONSES_AT_ONCE):
+        group = slice(first, min(first + RESPONSES_AT_ONCE, y.width))
         arrays = [y.arrays[0][:, group]] if y.arrays[0].ndim == 2 else y.arrays[group]
         yield Numbers(
             arrays, y.count, group.stop - first, names and names[group], False, index=y.index

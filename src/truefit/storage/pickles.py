@@ -22,13 +22,13 @@ def fit_state(model: FittedModel) -> dict[str, Any]:
 
 def restore_fit(state: dict[str, Any]) -> FittedModel:
     return read_model(
-        _fields(state), lambda own, *_: (own.value("factor", Factor), own.count("response"))
+        state_fields(state), lambda own, *_: (own.value("factor", Factor), own.count("response"))
     )
 
 
 def restore_factor(state: dict[str, Any]) -> Factor:
     """Pickles name this function, so it stays here."""
-    return read_factor(_fields(state))
+    return read_factor(state_fields(state))
 
 
 def _reduce_factor(factor: Factor) -> tuple[Any, ...]:
@@ -49,7 +49,9 @@ def accumulator_state(accumulated: Accumulated | None) -> dict[str, Any]:
 
 
 def restore_accumulator(state: dict[str, Any]) -> Accumulated | None:
-    fields = _fields(state) if "format" in state else Fields(format_1.upgrade_accumulator(state))
+    fields = (
+        state_fields(state) if "format" in state else Fields(format_1.upgrade_accumulator(state))
+    )
     if not fields.has("accumulated"):
         return None
     fields = fields.part("accumulated")
@@ -61,7 +63,7 @@ def restore_accumulator(state: dict[str, Any]) -> Accumulated | None:
     return Accumulated(design, responses, moments, unverified)
 
 
-def _fields(state: dict[str, Any]) -> Fields:
+def state_fields(state: dict[str, Any]) -> Fields:
     if state["format"] > FORMAT:
         raise DataError(
             f"This was pickled in format {state['format']}, by a newer truefit. This one reads up "

@@ -127,7 +127,7 @@ def test_the_last_term_s_f_is_its_t_squared_in_a_close_fit(width):
 
 @pytest.mark.parametrize("limit", [0, 1000])
 def test_either_float64_factor(monkeypatch, limit):
-    monkeypatch.setattr(float_factor, "_OWN_COLUMNS", limit)
+    monkeypatch.setattr(float_factor, "OWN_COLUMNS", limit)
     rng = np.random.default_rng(0)
     X, y = rng.integers(-99, 99, (300, 70)), rng.integers(-99, 99, 300)
     check(truefit.fit(X, y), Exact(X, y))
