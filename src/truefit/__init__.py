@@ -9,6 +9,7 @@ from truefit.base.errors import (
     DataError,
     DivergenceError,
     Error,
+    ExtrapolationWarning,
     FormulaError,
 )
 
@@ -54,6 +55,7 @@ __all__ = [
     "DivergenceError",
     "DriscollKraay",
     "Error",
+    "ExtrapolationWarning",
     "Fit",
     "FormulaError",
     "GradientDescent",

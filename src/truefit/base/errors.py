@@ -40,6 +40,10 @@ class ConvergenceWarning(UserWarning):
     """An iterative fit stopped short of its tolerance, and its `converged` is False."""
 
 
+class ExtrapolationWarning(UserWarning):
+    """Some rows lie beyond the boundary knots of `bs`, whose end pieces are continued there."""
+
+
 def require_observations(nobs: int) -> None:
     if not nobs:
         raise DataError("There are no observations: every row has a weight or frequency of zero.")

@@ -75,8 +75,10 @@ class CompiledFormula:
         kinds: Mapping[str, Kind],
         roles: Roles,
         notations: Notations,
+        suffixes: Mapping[str, tuple[str, ...]] = {},
     ) -> None:
-        self.source, self.dot, self.roles = source, tuple(dot), roles
+        """`suffixes` are those of any transforms that the data have left with fewer columns."""
+        self.source, self.dot, self.roles, self._suffixes = source, tuple(dot), roles, suffixes
         parts = split(source)
         self.left, right = parts.left, parts.main
         main = expand(self.left, right, dot)
@@ -91,6 +93,9 @@ class CompiledFormula:
         compiler = Compiler(kinds)
         used = sorted({variable for term in expansion.terms for variable in term})
         self.variables = {v: _variable(expansion.variables[v], compiler) for v in used}
+        for v, x in self.variables.items():
+            if isinstance(x, Numeric) and x.node.text in suffixes:
+                self.variables[v] = x._replace(suffixes=suffixes[x.node.text])
         self.offsets = expansion.offsets
         self._offsets = [compiler.varying(arguments(call, "x")["x"]) for call in expansion.offsets]
         self.effects = tuple(compile_effect(effect, compiler) for effect in parts.effects)
@@ -148,10 +153,24 @@ class CompiledFormula:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledFormula, (self.source, self.dot, self.kinds, self.roles, self.notations)
+        made_from = self.source, self.dot, self.kinds, self.roles, self.notations, self._suffixes
+        return CompiledFormula, made_from
 
     def with_roles(self, roles: Roles) -> "CompiledFormula":
-        return CompiledFormula(self.source, self.dot, self.kinds, roles, self.notations)
+        return CompiledFormula(
+            self.source, self.dot, self.kinds, roles, self.notations, self._suffixes
+        )
+
+    def given(self, states: States) -> "CompiledFormula":
+        """With the columns that its transforms turn out to have, as when tied knots are merged."""
+        fewer = {
+            text: own
+            for text, (transform, _) in self.transforms.items()
+            if (own := transform.suffixes_given(states[text])) != transform.suffixes
+        }
+        if not fewer:
+            return self
+        return CompiledFormula(self.source, self.dot, self.kinds, self.roles, self.notations, fewer)
 
     @property
     def response(self) -> str:

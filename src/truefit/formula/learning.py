@@ -92,10 +92,12 @@ class _Learning:
         self.compiled, self.date_unit, self.states = step.compiled, step.date_unit, step.states
 
     def learn(self, notes: list[str], columns: Iterable[str], takes_rows: bool) -> Learnt:
-        compiled, step = self.compiled, self.step
+        compiled = self.compiled
         refuse_too_wide(layout_of(compiled, dict.fromkeys(compiled.categories, ())))
         for stage in sorted({x.operand.expression.stage for x in compiled.transforms.values()}):
             self._learn_transforms(stage)
+        compiled = compiled.given(self.states)
+        step = self.step._replace(compiled=compiled)
         seen, encoders, moments, _, whole = self.parts.fold(step.levels, step.merge_levels)
         self._check(seen)
         orders = {v: x.order(encoders[v]) for v, x in compiled.categories.items()}
@@ -171,6 +173,8 @@ class _Learning:
             self.states |= {text: x for text, x in found.items() if text not in learners}
 
     def _notes(self, layout: Layout) -> Iterator[str]:
+        for text, (transform, _) in self.compiled.transforms.items():
+            yield from transform.notes(self.states[text])
         for v, category in self.compiled.categories.items():
             name, levels = display_name(category.node), layout.levels[v]
             if len(levels) == 1:

@@ -15,6 +15,7 @@ from truefit.formula.syntax import Node, parse
 from truefit.formula.terms import Part, expand
 from truefit.formula.variables import Numeric
 from truefit.inference.algebra import ONE, Span, Sum, add, arbitrary, as_sum, multiply, symbol
+from truefit.inference.piecewise import coarser_cuts, spline_span
 from truefit.model.design import Design
 
 
@@ -58,16 +59,18 @@ def spanned(design: Design, has_constant: bool, other: Design, wanted: Collectio
     """Those `wanted` of the other's columns that the design's reproduce, whatever the data."""
     targets = [
         (each.positions, multiply([each.value, *map(_category, each.categories)]) or {})
-        for each in _columns(other)
+        for each in _columns(other, is_target=True)
         if any(position in wanted for position in each.positions)
     ]
     products = {product for _, target in targets for product in target}
-    sums = [ONE] * has_constant
+    assert isinstance(design, FormulaDesign) and isinstance(other, FormulaDesign)
+    sums, cuts = [ONE] * has_constant, list(coarser_cuts(design, other))
     for columns in _columns(design):
         if not columns.spans_cells:
             continue
         # A column for each cell gives the sum times any function of the categories.
         texts = {node.text for node in columns.categories}
+        texts |= {coarse for fine, coarse in cuts if fine in texts}
         functions = {tuple(x for x in each if _is_function(x.node, texts)) for each in products}
         sums += [multiply([columns.value, {each: Fraction(1)}]) or {} for each in {(), *functions}]
     span = Span(sums)
@@ -80,7 +83,9 @@ def inputs(design: Design) -> dict[int, frozenset[str]]:
     return {position: each.inputs for each in _columns(design) for position in each.positions}
 
 
-def _columns(design: Design, *, is_exact: bool = False) -> Iterator[_Columns]:
+def _columns(
+    design: Design, *, is_exact: bool = False, is_target: bool = False
+) -> Iterator[_Columns]:
     assert isinstance(design, FormulaDesign)
     layout = design.parts[0]
     for term, start in zip(layout.terms, layout.starts, strict=False):
@@ -94,7 +99,9 @@ def _columns(design: Design, *, is_exact: bool = False) -> Iterator[_Columns]:
         ]
         positions = 1 + start + np.arange(math.prod(widths)).reshape(widths, order="F")
         choices = [
-            [*enumerate(_sums(x, is_exact))] if isinstance(x, Numeric) else [(slice(None), ONE)]
+            [*enumerate(_sums(design, x, is_exact, is_target))]
+            if isinstance(x, Numeric)
+            else [(slice(None), ONE)]
             for x in variables
         ]
         for choice in itertools.product(*choices):
@@ -104,12 +111,17 @@ def _columns(design: Design, *, is_exact: bool = False) -> Iterator[_Columns]:
             yield _Columns(own, value, categories, names, _spans_cells(layout, term))
 
 
-def _sums(variable: Numeric, is_exact: bool) -> list[Sum]:
+def _sums(design: FormulaDesign, variable: Numeric, is_exact: bool, is_target: bool) -> list[Sum]:
     """One for each of its columns."""
     node = variable.node
     if variable.suffixes == ("",):
         return [as_sum(node, is_exact=is_exact)]
     sums = [symbol(node.text + suffix, node) for suffix in variable.suffixes]
+    if function_of(node) in ("bs", "ns") and not is_exact:
+        span = spline_span(design, node)
+        # A spline's column is reproduced only if its whole span is, as this mixture would be.
+        mixture = add((arbitrary(f"{node.text} {k}"), each) for k, each in enumerate(span))
+        return [mixture] * len(span) if is_target else span
     if function_of(node) != "poly":
         return sums
     given = arguments(node, "x degree? raw?")

@@ -45,18 +45,17 @@ def formula_design_record(design: FormulaDesign) -> dict[str, Any]:
 
 def read_formula_design(fields: Fields) -> FormulaDesign:
     compiled, levels = _read_formula(fields), fields.part("levels")
-    layout = Layout(
-        compiled,
-        {v: _levels(levels, x.node.text) for v, x in compiled.categories.items()},
-        absorbed=read_absorbed_categories(fields, compiled),
-    )
-    fields.require("width", layout.width == fields.count("width"))
     states = {
         text: _read_state(fields.part("transforms"), text, each.transform.restore)
         for text, each in compiled.transforms.items()
     }
     if compiled.roles.ordering and compiled.roles.ordering.times:
         states[PERIOD] = _read_state(fields.part("transforms"), PERIOD, Period.restore)
+    own = {v: _levels(levels, x.node.text) for v, x in compiled.categories.items()}
+    layout = Layout(
+        compiled.given(states), own, absorbed=read_absorbed_categories(fields, compiled)
+    )
+    fields.require("width", layout.width == fields.count("width"))
     effects = read_effects(fields.part("effects"), layout) if layout.factors else None
     return FormulaDesign(
         layout, states, fields.choice("date_unit", NANOSECONDS), fields.texts("notes"), effects

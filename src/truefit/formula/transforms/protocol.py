@@ -1,7 +1,7 @@
 """What a function must do if its values depend on all the rows, as those of `scale(x)` do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -63,6 +63,14 @@ class Transform(ABC, Generic[OwnLearner, OwnState]):
     def derivative(self, x: np.ndarray, state: OwnState) -> Any:
         """Of `apply`, in the same form or as one number. At a corner, the mean of both sides."""
         return 0.0  # as for a category
+
+    def suffixes_given(self, state: OwnState) -> tuple[str, ...]:
+        """Those of the columns that it turns out to have."""
+        return self.suffixes
+
+    def notes(self, state: OwnState) -> Iterable[str]:
+        """For the summary."""
+        return ()
 
     def is_defined(self, x: np.ndarray, state: OwnState) -> np.ndarray:
         """Where it has a value. This is asked only if it `is_partial`."""

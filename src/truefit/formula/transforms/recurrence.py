@@ -36,7 +36,7 @@ class Recurrence(NamedTuple):
     def from_json(cls, record: Mapping[str, Any]) -> "Recurrence":
         match record:
             case {"origin": origin, "nobs": nobs, "centres": [*centres], "spreads": [*spreads]}:
-                if all(map(_is_number, (origin, nobs, *centres, *spreads))):
+                if all(map(is_number, (origin, nobs, *centres, *spreads))):
                     return cls(origin, nobs, tuple(map(float, centres)), tuple(map(float, spreads)))
         raise ValueError("It is no recurrence.")
 
@@ -50,11 +50,11 @@ class Recurrence(NamedTuple):
         )
 
     def centred(self, x: np.ndarray) -> np.ndarray:
-        z = _shifted(x, self.origin)
+        z = shifted(x, self.origin)
         return np.subtract(z, self.centres[0], out=z)
 
     def polynomials(self, x: np.ndarray) -> list[np.ndarray]:
-        z = _shifted(x, self.origin)
+        z = shifted(x, self.origin)
         columns: list[Any] = [1 / math.sqrt(self.nobs)]
         for k, spread in enumerate(self.spreads):
             following = z - self.centres[k]
@@ -66,7 +66,7 @@ class Recurrence(NamedTuple):
         return columns[1:]
 
     def derivatives(self, x: np.ndarray) -> list[np.ndarray]:
-        z, values = _shifted(x, self.origin), [1 / math.sqrt(self.nobs), *self.polynomials(x)]
+        z, values = shifted(x, self.origin), [1 / math.sqrt(self.nobs), *self.polynomials(x)]
         slopes = [np.zeros(len(z))]
         for k, spread in enumerate(self.spreads):
             earlier = self.spreads[k - 1] * slopes[k - 1] if k else 0.0
@@ -92,7 +92,7 @@ class RecurrenceLearner(Learner):
             self.recurrence = self.recurrence._replace(origin=head[len(head) // 2].item() + 0)
         for start in range(0, len(x), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
-            z = _shifted(x[rows], self.recurrence.origin)
+            z = shifted(x[rows], self.recurrence.origin)
             for some in slice(self._size), slice(_HEAD), slice(None):
                 self._meet(x[rows][some], z[some])
             self._fold([self.recurrence], z, None if frequencies is None else frequencies[rows])
@@ -104,7 +104,7 @@ class RecurrenceLearner(Learner):
         both, origin = RecurrenceLearner(self._size - 1), heavy.recurrence.origin
         both._distinct = dict(heavy._distinct)
         for value in light._distinct.values():
-            both._meet(np.array([value]), _shifted(np.array([value]), origin))
+            both._meet(np.array([value]), shifted(np.array([value]), origin))
         gap = float(Fraction(light.recurrence.origin) - Fraction(origin))
         moved = light.recurrence._replace(centres=tuple(c + gap for c in light.recurrence.centres))
         both._fold([heavy.recurrence, moved], np.empty(0), None)
@@ -140,11 +140,11 @@ class RecurrenceLearner(Learner):
         self.recurrence = Recurrence(olds[0].origin, nobs, *learnt)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     if type(value) is int:
         return -(2**63) <= value < 2**64
     return type(value) is float and abs(value) <= sys.float_info.max
 
 
-def _shifted(x: np.ndarray, origin: float) -> np.ndarray:
+def shifted(x: np.ndarray, origin: float) -> np.ndarray:
     return as_float(subtract(x, np.asarray(origin)))
