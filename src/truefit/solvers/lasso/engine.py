@@ -13,6 +13,7 @@ from truefit.model.options import Options
 from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
 from truefit.moments import Moments
+from truefit.moments.rereading import RereadRows
 from truefit.solvers.lasso.folds import Seeded
 from truefit.solvers.lasso.problem import Form, Penalties, Problem
 from truefit.solvers.lasso.validation import Validation
@@ -20,6 +21,7 @@ from truefit.solvers.lasso.validation import Validation
 FOLDS, PENALTIES = 10, 100  # by default
 # The least penalty of a path over its greatest, as in glmnet: with more rows than columns, and not.
 _TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
+_MANY = 8  # responses
 
 
 def solve_lasso(source: Source, options: Options) -> list[Solution]:
@@ -112,6 +114,13 @@ class _OneResponse(Source):
     @property
     def exact_moments(self) -> Callable[[], Moments] | None:
         return self._exact and partial(self._own, self._exact)
+
+    @property
+    def reread(self) -> RereadRows | None:
+        """Many responses are quicker by the moments that they share, unless the rows are few."""
+        rows = self._whole.reread and self._whole.reread.rows
+        is_worthwhile = rows and (len(self._whole.designs) < _MANY or rows.count < self.width)
+        return RereadRows(rows.response(self._which)) if rows and is_worthwhile else None
 
     def blocks(self) -> Iterable[Rows]:
         return (rows.response(self._which) for rows in self._whole.blocks())

@@ -12,6 +12,7 @@ from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.moments import Moments
 from truefit.moments.factorising import factorise
 from truefit.solvers.lasso.problem import (
+    NO_INFERENCE,
     REPORTED,
     ZEROS,
     Form,
@@ -23,10 +24,6 @@ from truefit.solvers.lasso.problem import (
 )
 from truefit.solvers.lasso.search import Search
 
-_NO_INFERENCE = (
-    "A lasso fit has no standard errors or tests: they are not valid for slopes that were "
-    "selected and shrunk on the same rows."
-)
 _SQUARES_ERROR = 1e-9  # of the residual sum of squares that a fit reports
 _ROUNDING = 2.0**-51  # of slopes in float64
 _JUST_ABOVE = 1 + 1e-11  # so that roundings leave no slope at the largest penalty
@@ -115,7 +112,7 @@ class MomentsProblem(Problem):
             df_model=df_model,
             aliased=tuple(np.flatnonzero(segment.ties[0, 1:-1]).tolist()),
             error=error,
-            without_inference=_NO_INFERENCE,
+            without_inference=NO_INFERENCE,
             converged=math.isfinite(error),
             ridge=times_power_of_two(
                 penalty.l2.item() * moments.gram.item(0), moments.weight_exponent

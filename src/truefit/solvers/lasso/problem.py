@@ -15,6 +15,11 @@ from truefit.moments.scaling import Scaling
 # predict held-out rows.
 REPORTED, HELD_OUT = 5e-11, 1e-7
 
+NO_INFERENCE = (
+    "A lasso fit has no standard errors or tests: they are not valid for slopes that were "
+    "selected and shrunk on the same rows."
+)
+
 
 class Form(NamedTuple):
     """All that defines the objective, beside the data and the penalties."""
@@ -50,9 +55,10 @@ class Start(NamedTuple):
     slopes: np.ndarray
 
     def on(self, columns: np.ndarray) -> np.ndarray:
-        """A slope for each of some columns, which include these."""
-        slopes = np.zeros(len(columns))
-        slopes[np.searchsorted(columns, self.columns)] = self.slopes
+        """A slope for each of some columns, which rise."""
+        slopes, places = np.zeros(len(columns)), np.searchsorted(columns, self.columns)
+        is_there = np.append(columns, -1)[places] == self.columns
+        slopes[places[is_there]] = self.slopes[is_there]
         return slopes
 
 

@@ -1,7 +1,9 @@
 """A source's lasso on all its rows, and its errors on rows that are held out."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,15 +12,21 @@ import numpy as np
 
 from truefit.base import threads
 from truefit.base.errors import DataError
+from truefit.base.rows import Rows
 from truefit.model.source import Ability, Source
-from truefit.moments import batch_moments
+from truefit.moments import MAX_COLUMNS, batch_moments
 from truefit.moments.summing import sum_rows
 from truefit.solvers.lasso.fold_moments import FoldMoments, mean_squares, relative_weights
 from truefit.solvers.lasso.folds import Folds
 from truefit.solvers.lasso.from_moments import MomentsProblem
-from truefit.solvers.lasso.problem import HELD_OUT, Form, Path, Penalties, Problem
+from truefit.solvers.lasso.passes import Block
+from truefit.solvers.lasso.problem import HELD_OUT, ZEROS, Form, Path, Penalties, Problem
+from truefit.solvers.lasso.working_sets import WorkingSetProblem
 
 _SHARED_WIDTH = 64  # columns, below which a path is over before another thread could help
+# Columns past which working sets are quicker than all the moments: for one penalty on rows in
+# memory, and for folds, which each have moments of their own.
+_FEW_COLUMNS, _MOST_FOLDED = 128, 1200
 
 
 class HeldOut(NamedTuple):
@@ -51,18 +59,17 @@ class Validation:
     whole: Problem
 
     def __init__(self, source: Source, form: Form, folds: Folds | None) -> None:
-        self._form, self._width = form, source.width
-        if folds is None:
+        self._width = source.width
+        if folds:
+            source.require(Ability.PARTITIONS, "Cross-validation")
+            route = _ByWorkingSets if _suits_working_sets(source, True) else _ByMoments
+            self._folds: _Folded = route(source, form, folds)
+            self.whole = self._folds.whole
+        elif _suits_working_sets(source, False):
+            source.require(Ability.PARTITIONS, f"A lasso on more than {MAX_COLUMNS:,} columns")
+            self.whole = _working_sets(source, form)(source.partitions().prepared(Block))
+        else:
             self.whole = MomentsProblem(source.moments(), source.exact_moments, form)
-            return
-        source.require(Ability.PARTITIONS, "Cross-validation")
-        summed = partial(FoldMoments, folds.marked(source.partitions()), folds)
-        # Rows in memory are cheap to sum again, in the few cases where that is needed.
-        self._moments = summed(partial(sum_rows, exact=False) if source.reread else batch_moments)
-        self._exact: Callable[[], FoldMoments] = lambda: self._moments
-        if source.reread:
-            self._exact = cache(partial(summed, partial(sum_rows, exact=True)))
-        self.whole = MomentsProblem(self._moments.whole, lambda: self._exact().whole, form)
 
     def held_out(self, penalties: Penalties) -> HeldOut:
         return self._run(penalties, with_path=False)[0]
@@ -72,20 +79,55 @@ class Validation:
         return held_out, path
 
     def _run(self, penalties: Penalties, *, with_path: bool) -> tuple[HeldOut, list[Path]]:
-        count, paths = len(self._moments.keys), []
-        errors = np.empty((count, len(penalties)))
+        folds, paths = self._folds, []
+        errors = np.empty((len(folds.weights), len(penalties)))
 
         def task(at: int, _: int) -> None:
             if at < 0:
                 paths.append(self.whole.path(penalties))
             else:
-                errors[at] = self._errors(at, penalties)
+                errors[at] = folds.errors(at, penalties)
 
-        spans = list(pairwise(range(-with_path, count + 1)))
+        spans = list(pairwise(range(-with_path, len(errors) + 1)))
         list(threads.in_order(task, spans, None if self._width >= _SHARED_WIDTH else 1))
-        return HeldOut(errors, relative_weights(self._moments.held_out)), paths
+        return HeldOut(errors, folds.weights), paths
 
-    def _errors(self, at: int, penalties: Penalties) -> np.ndarray:
+
+def _suits_working_sets(source: Source, has_folds: bool) -> bool:
+    width = source.width
+    if width > (_MOST_FOLDED if has_folds else MAX_COLUMNS):
+        return True
+    if not source.reread or width <= _FEW_COLUMNS:
+        return False
+    return not has_folds or width > 3 * source.reread.rows.count
+
+
+def _working_sets(source: Source, form: Form) -> Callable[..., WorkingSetProblem]:
+    is_sparse, is_local = source.is_sparse, source.can(Ability.BLOCKS)
+    return partial(WorkingSetProblem, form=form, is_sparse=is_sparse, is_local=is_local)
+
+
+class _Folded(ABC):
+    whole: Problem
+    weights: np.ndarray  # of the held-out sets, relative
+
+    @abstractmethod
+    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
+        """One fold's mean squared errors."""
+
+
+class _ByMoments(_Folded):
+    def __init__(self, source: Source, form: Form, folds: Folds) -> None:
+        summed = partial(FoldMoments, folds.marked(source.partitions()), folds)
+        # Rows in memory are cheap to sum again, in the few cases where that is needed.
+        self._moments = summed(partial(sum_rows, exact=False) if source.reread else batch_moments)
+        self._exact: Callable[[], FoldMoments] = lambda: self._moments
+        if source.reread:
+            self._exact = cache(partial(summed, partial(sum_rows, exact=True)))
+        self._form, self.weights = form, relative_weights(self._moments.held_out)
+        self.whole = MomentsProblem(self._moments.whole, lambda: self._exact().whole, form)
+
+    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
         training = self._moments.training(at)
         problem = MomentsProblem(training, lambda: self._exact().training(at), self._form)
         errors = []
@@ -96,3 +138,44 @@ class Validation:
                 found if is_precise else mean_squares(self._exact().held_out[at], *lines)[0]
             )
         return np.concatenate(errors)
+
+
+class _ByWorkingSets(_Folded):
+    def __init__(self, source: Source, form: Form, folds: Folds) -> None:
+        self._folds, self._problem_of = folds, _working_sets(source, form)
+        self._blocks = folds.marked(source.partitions()).prepared(Block)
+        self.whole = whole = self._problem_of(self._blocks)
+        self._exponent = whole.weighting.exponent
+        found = self._blocks.fold(partial(_fold_weights, folds, self._exponent), _added)
+        self._keys = sorted(key for key, weight in found.items() if weight)
+        self.weights = np.array([found[key] for key in self._keys])
+        folds.check(len(self._keys), whole.weighting.nobs)
+
+    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
+        split = partial(_split, self._folds, self._keys[at], self._exponent)
+        problem, errors = self._problem_of(self._blocks.prepared(split)), []
+        for checked in problem.follow(penalties, ZEROS, HELD_OUT):
+            exponent = checked.segment.scaling.exponents[-1]
+            with np.errstate(over="ignore"):
+                errors.append(np.ldexp(checked.held_out**2 / self.weights[at], 2 * exponent))
+        return np.concatenate(errors)
+
+
+def _held_out_weights(folds: Folds, fold: int, exponent: int, rows: Rows) -> np.ndarray:
+    return replace(rows, frequencies=folds.held_out(rows, fold)).row_weights(exponent)
+
+
+def _fold_weights(folds: Folds, exponent: int, block: Block) -> dict[int, float]:
+    return {
+        fold: float(_held_out_weights(folds, fold, exponent, block.rows).sum())
+        for fold in folds.present(block.rows)
+    }
+
+
+def _added(first: dict[int, float], second: dict[int, float]) -> dict[int, float]:
+    return first | {key: first.get(key, 0.0) + value for key, value in second.items()}
+
+
+def _split(folds: Folds, fold: int, exponent: int, block: Block) -> Block:
+    training = replace(block.rows, frequencies=folds.training(block.rows, fold))
+    return Block(training, _held_out_weights(folds, fold, exponent, block.rows))

@@ -1,0 +1,248 @@
+"""The lasso with thousands of active columns, and no moments.
+
+Coordinate descent finds the columns and their signs, and conjugate gradients then their slopes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.base.rows import Rows
+from truefit.kernels.coordinate_descent import descend
+from truefit.kernels.sparse_rows import inner
+from truefit.model.solution import Solution, Sums, times_power_of_two
+from truefit.solvers.lasso.columns import Centred, Columns
+from truefit.solvers.lasso.problem import NO_INFERENCE, Form, Penalties, Segment
+
+_SWEEPS, _ROUNDS = 5, 400
+_STEPS_AT_ONCE, _MOST_STEPS = 20, 3000  # of conjugate gradients
+_ROUNDING = 2.0**-51
+_SMALL_GAP = 1e-10  # of the loss without slopes: the most for a fit that has converged
+
+
+class _Point(NamedTuple):
+    slopes: np.ndarray
+    residuals: np.ndarray
+    correlations: np.ndarray  # less the ridge's part
+
+
+class Descent:
+    """At one penalty. Each call of `solve` goes on from the last."""
+
+    def __init__(self, rows: Rows, form: Form, penalty: Penalties, slopes: np.ndarray) -> None:
+        self._columns = columns = Columns.of(rows, form, penalty.l2.item())
+        self._form, self._penalty, exponents = form, penalty, columns.scaling.exponents
+        level = min(times_power_of_two(penalty.l1.item(), -exponents.item(-1)), 1e150)
+        with np.errstate(over="ignore"):
+            self._thresholds = np.minimum(level * columns.factors, 1e150)
+            slopes = np.ldexp(slopes, exponents[1:-1] - exponents[-1])
+        self._ridges = penalty.l2.item() / columns.weight * columns.factors * columns.factors
+        self._can_enter = columns.squares > 0
+        self._sizes = np.sqrt(np.where(self._can_enter, columns.squares + self._ridges, 1.0))
+        self._spread = math.sqrt(inner(columns.response, columns.response))
+        self._point = self._at(np.where(self._can_enter & (np.abs(slopes) < 1e100), slopes, 0.0))
+        self.error = math.inf
+
+    def solve(self, error: float, *, is_rough: bool) -> None:
+        """Until the slopes' error is estimated to be no more than this, or stops falling. A rough
+        solution only takes that for the size of the conditions' violations, and has no `error`."""
+        self._converge(error if is_rough else error / 1e4)
+        if is_rough:
+            return
+        inverse, spread = self._inverse_norms()
+        if math.isfinite(inverse) and self._estimate(inverse, spread) > error:
+            signs = np.sign(self._point.slopes)
+            self._converge(error / inverse / 10)
+            if not np.array_equal(signs, np.sign(self._point.slopes)):
+                inverse, spread = self._inverse_norms()
+        self.error = self._estimate(inverse, spread)
+
+    @property
+    def near(self) -> np.ndarray:
+        """The columns that are active, or nearly so."""
+        slopes, _, correlations = self._point
+        is_near = self._pulls(correlations) >= (1 - 1e-3) * self._thresholds
+        return np.flatnonzero((slopes != 0) | is_near & self._can_enter)
+
+    def segment(self) -> Segment:
+        columns, slopes = self._columns, self._point.slopes
+        share = columns.response_share - inner(columns.predictors.shares, slopes)
+        coefficients = np.zeros((2, 1, len(slopes) + 2))
+        coefficients[0, 0] = share / math.sqrt(columns.weight), *slopes, -1.0
+        ties = np.zeros((1, len(slopes) + 2), bool)
+        errors = np.array([self.error])
+        return Segment(np.arange(len(slopes)), columns.scaling, coefficients, errors, ties)
+
+    def solution(self) -> Solution:
+        columns, (slopes, residuals, _) = self._columns, self._point
+        residual, weighting = inner(residuals, residuals), columns.weighting
+        sums = Sums(
+            residual,
+            max(self._spread**2 - residual, 0.0),
+            2 * self._objective(slopes, residuals) - residual,
+            columns.weight,
+            columns.scaling.exponents.item(-1),
+            *weighting,
+        )
+        gap, count, l2 = self._gap(), np.count_nonzero(slopes), self._penalty.l2.item()
+        note = (
+            f"With {count:,} active columns, the slopes' digits could not all be confirmed. The "
+            "loss is within the duality gap of the least."
+        )
+        return Solution(
+            "lasso",
+            self.segment().line(0),
+            sums,
+            ridge=times_power_of_two(l2 * columns.weight, weighting.exponent),
+            lasso=self._penalty.l1.item(),
+            standardize=self._form.standardize,
+            gap=sums._replace(residual=2 * gap, penalty=0.0).loss,
+            df_model=None if l2 else int(count) + self._form.intercept,
+            error=self.error,
+            without_inference=NO_INFERENCE,
+            converged=2 * gap <= _SMALL_GAP * self._spread**2,
+            notes=(note,) if self.error > 1e-10 else (),
+        )
+
+    def _at(self, slopes: np.ndarray) -> _Point:
+        predictors = self._columns.predictors
+        residuals = self._columns.response - predictors.times(slopes)
+        correlations = predictors.correlations(residuals) - self._ridges * slopes
+        return _Point(slopes, residuals, correlations * self._can_enter)
+
+    def _objective(self, slopes: np.ndarray, residuals: np.ndarray) -> float:
+        squares = inner(residuals, residuals) + inner(self._ridges * slopes, slopes)
+        return squares / 2 + inner(self._thresholds, np.abs(slopes))
+
+    def _pulls(self, correlations: np.ndarray) -> np.ndarray:
+        return correlations if self._form.positive else np.abs(correlations)
+
+    def _violations(self) -> np.ndarray:
+        slopes, _, correlations = self._point
+        outside = np.maximum(self._pulls(correlations) - self._thresholds, 0)
+        return np.where(slopes != 0, correlations - self._thresholds * np.sign(slopes), outside)
+
+    def _size(self) -> float:
+        """That with which the slopes' error is compared."""
+        slopes = self._point.slopes
+        return max(math.sqrt(inner(self._columns.squares * slopes, slopes)), self._spread / 1000)
+
+    def _converge(self, share: float) -> None:
+        """Until the violations are this share of the slopes' size, or mere roundings."""
+        columns, least, stalls = self._columns, math.inf, 0
+        matrix, shares = columns.predictors.matrix, columns.predictors.shares
+        given = matrix.indptr, matrix.indices, matrix.data, shares, columns.squares, self._ridges
+        for _ in range(_ROUNDS):
+            violations, (slopes, residuals, _) = self._violations(), self._point
+            norm, size = _norm(violations / self._sizes), self._size()
+            rounding = _ROUNDING * (size + self._spread)
+            stalls = stalls + 1 if least / 2 < norm < 1e3 * rounding else 0
+            if norm <= max(share * size, rounding) or stalls == 2:
+                return
+            least, moving = min(least, norm), np.flatnonzero((slopes != 0) | (violations != 0))
+            descend(
+                *given, self._thresholds, self._form.positive, moving, _SWEEPS, slopes, residuals
+            )
+            self._point = self._at(slopes)
+            self._newton(max(share * size, rounding, norm / 1e4) / 2)
+
+    def _newton(self, tolerance: float) -> None:
+        """Towards the least objective at the present signs, stopping soon after one would change.
+        The step is then cut until it helps, with the slopes that cross zero left there."""
+        slopes, residuals, _ = self._point
+        active = np.flatnonzero(slopes)
+        own, is_signed = slopes[active], (self._thresholds[active] > 0) | self._form.positive
+        solver = self._conjugate(active, self._violations()[active])
+        while solver.advance(tolerance) and not (is_signed & (own * (own + solver.step) < 0)).any():
+            pass
+        before, trial = self._objective(slopes, residuals), slopes.copy()
+        for halvings in range(30):
+            moved = own + solver.step / 2**halvings
+            is_crossed = is_signed & (own * moved < 0)
+            trial[active] = np.where(is_crossed, 0.0, moved)
+            point = self._at(trial)
+            if not is_crossed.any() or self._objective(trial, point.residuals) < before:
+                self._point = point
+                return
+
+    def _conjugate(self, active: np.ndarray, right: np.ndarray) -> "_ConjugateGradients":
+        chosen = self._columns.predictors.take(active)
+        return _ConjugateGradients(chosen, self._ridges[active], self._sizes[active], right)
+
+    def _inverse_norms(self) -> tuple[float, float]:
+        """The spectral and Frobenius norms of the active columns' inverse products, scaled, by
+        inverse iteration. They are infinite if the optimum may not be unique."""
+        slopes, _, correlations = self._point
+        active, count = np.flatnonzero(slopes), np.count_nonzero(slopes)
+        if self._ridges[self._can_enter].all():
+            bound = (self._sizes**2)[self._can_enter] / self._ridges[self._can_enter]
+            if bound.max(initial=0) < 100:
+                return float(bound.max(initial=0)), _norm(bound[slopes[self._can_enter] != 0])
+        else:
+            margins = 1e3 * _ROUNDING * self._sizes * (self._size() + self._spread)
+            is_borderline = self._pulls(correlations) > self._thresholds - margins
+            if (is_borderline & self._can_enter & (slopes == 0)).any():
+                return math.inf, math.inf
+        vector, norms = np.random.default_rng(0).standard_normal(count), []
+        for share in 1e-2 / math.sqrt(count or 1), 1e-2:
+            solver = self._conjugate(active, vector * self._sizes[active])
+            while solver.advance(tolerance := share * _norm(vector)):
+                pass
+            if not solver.norm <= tolerance:
+                return math.inf, math.inf
+            norms.append(_norm(vector := solver.step * self._sizes[active]))
+        return 3 * norms[1] / (norms[0] or 1) + 1, 3 * norms[0]
+
+    def _estimate(self, inverse: float, spread: float) -> float:
+        size = self._size()
+        if not size or not math.isfinite(inverse):
+            return float(size > 0)
+        error = inverse * _norm(self._violations() / self._sizes)
+        return min((error + (1 + spread) * _ROUNDING * (size + self._spread)) / size, 1.0)
+
+    def _gap(self) -> float:
+        """The objective less that of the dual at the residuals, shrunk until they are feasible."""
+        (slopes, residuals, correlations), thresholds = self._point, self._thresholds
+        pulls = self._pulls(correlations)
+        is_over = (pulls > thresholds) & (thresholds > 0)
+        shrink = float((thresholds[is_over] / pulls[is_over]).min(initial=1.0))
+        squares = inner(residuals, residuals) + inner(self._ridges * slopes, slopes)
+        slack = thresholds * np.abs(slopes) - shrink * correlations * slopes
+        gap = (1 - shrink) ** 2 * squares / 2 + np.abs(slack).sum()
+        if (ridges := self._ridges[self._can_enter]).all():  # the objective is strongly convex
+            bound = (self._violations()[self._can_enter] ** 2 / ridges).sum() / 2
+            gap = min(gap, bound) if self._penalty.l1.item() else bound
+        return float(gap) + _ROUNDING * self._objective(slopes, residuals)
+
+
+class _ConjugateGradients:
+    """For (XᵀX + ridges)·step = right, with the diagonal as the preconditioner."""
+
+    def __init__(
+        self, columns: Centred, ridges: np.ndarray, sizes: np.ndarray, right: np.ndarray
+    ) -> None:
+        self._columns, self._ridges, self._squares = columns, ridges, sizes**2
+        self.step, self._rest, self._direction = np.zeros(len(right)), right, right / sizes**2
+        self.norm, self._steps = _norm(right / sizes), 0
+
+    def advance(self, tolerance: float) -> bool:
+        """A few steps. Returns whether more would help."""
+        for _ in range(_STEPS_AT_ONCE):
+            if self.norm <= tolerance or self._steps == _MOST_STEPS:
+                return False
+            direction, columns = self._direction, self._columns
+            product = columns.correlations(columns.times(direction)) + self._ridges * direction
+            curvature = inner(direction, product)
+            if not curvature > 1e-14 * inner(direction * self._squares, direction):
+                return False
+            rate, before = self.norm**2 / curvature, self.norm
+            self.step, self._rest = self.step + rate * direction, self._rest - rate * product
+            scaled = self._rest / self._squares
+            self.norm, self._steps = math.sqrt(inner(self._rest, scaled)), self._steps + 1
+            self._direction = scaled + (self.norm / before) ** 2 * direction
+        return True
+
+
+def _norm(vector: np.ndarray) -> float:
+    return math.sqrt(inner(vector, vector))

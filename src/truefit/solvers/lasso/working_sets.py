@@ -1,0 +1,190 @@
+"""The lasso on rows with many columns. It is solved on a few of them, the *working set*, and one
+pass then checks the conditions of the rest, for several penalties at once."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from truefit.base.errors import Error
+from truefit.base.partitions import Partitions
+from truefit.base.rows import joined
+from truefit.model.combination import Combinations, Line
+from truefit.model.solution import Solution, times_power_of_two
+from truefit.moments import MAX_COLUMNS, Moments
+from truefit.moments.scaling import Scaling
+from truefit.moments.summing import sum_rows
+from truefit.solvers.lasso import passes
+from truefit.solvers.lasso.descent import Descent
+from truefit.solvers.lasso.from_moments import MomentsProblem, least_excluding
+from truefit.solvers.lasso.problem import (
+    REPORTED,
+    ZEROS,
+    Form,
+    Path,
+    Penalties,
+    Problem,
+    Segment,
+    Start,
+)
+from truefit.solvers.lasso.screening import Screen, Verdict
+
+_LEAST_SPARE = 48  # columns in a working set beside the active ones
+_MOST_AT_ONCE = 12  # penalties that one pass checks
+_CHECKED_VALUES = 1 << 21  # and correlations that it holds
+_PATIENCE = 20  # rounds at one penalty, after which no column leaves the working set
+# Past so many columns, descent on their entries is quicker than their moments.
+_MOST_SPARSE, _MOST_SHORT = 400, 1000
+_ROUGH = 1e-4  # of descent, while its working set is still growing
+
+
+class Checked(NamedTuple):
+    """Optima on a working set, and how far they hold for all the columns."""
+
+    segment: Segment
+    verdict: Verdict
+    held_out: np.ndarray  # as in `Residuals`
+    solution: Callable[[], Solution]  # at the first penalty, on the working set
+
+
+class WorkingSetProblem(Problem):
+    def __init__(self, blocks: Partitions, form: Form, *, is_sparse: bool, is_local: bool) -> None:
+        """`blocks` are each a `Block`. If they are local, columns can be gathered for descent."""
+        self._blocks, self._form, self._is_local = blocks, form, is_local
+        self._screen = Screen(blocks, form)
+        self._width, self.weighting = len(self._screen.factors), self._screen.scales.weighting
+        self.is_tall = self.weighting.nobs > self._width
+        most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, self.weighting.nobs)
+        self._most_summed = min(most, MAX_COLUMNS) if is_local else MAX_COLUMNS
+
+    def per_weight(self, ridge: float) -> float:
+        return times_power_of_two(ridge / self._screen.weight, -self.weighting.exponent)
+
+    def largest_penalty(self) -> float:
+        screen = self._screen
+        correlations, exponent = screen.at_zero, screen.exponent
+        if not self._form.intercept and len(constants := screen.unpenalised()):
+            chosen = self._choose(constants)
+            endless = Penalties(np.full(1, np.inf), np.zeros(1))
+            (segment,) = self._summed(chosen).path(endless).segments
+            correlations = self._correlate(chosen, segment).correlations[0]
+            exponent = segment.scaling.exponents.item(-1)
+        return least_excluding(correlations, screen.factors, exponent, self._form.positive)
+
+    def path(self, penalties: Penalties, start: Start = ZEROS, error: float = REPORTED) -> Path:
+        return Path([each.segment for each in self.follow(penalties, start, error)])
+
+    def solution(self, penalty: Penalties, start: Start = ZEROS) -> Solution:
+        (checked,) = self.follow(penalty, start, REPORTED)
+        columns, own = checked.segment.columns, checked.solution()
+        places = np.concatenate([[0], 1 + columns, [-1]])
+        coefficients, scaling = np.zeros((2, self._width + 2)), Scaling.identity(self._width + 2)
+        coefficients[:, places], scaling[places] = own.line.coefficients, own.line.scaling
+        line = Line(coefficients, scaling, own.line.cancels, own.line.is_close)
+        ties = set(columns[list(own.aliased)].tolist())
+        if not penalty.l2.any():
+            copies = self._screen.copies.items()
+            ties |= {j for j, first in copies if coefficients[0, 1 + first] or first in ties}
+        return replace(own, line=line, aliased=tuple(sorted(ties)))
+
+    def follow(self, penalties: Penalties, start: Start, error: float) -> Iterator[Checked]:
+        """Successive segments that hold for all the columns."""
+        has_ridge, verdict = bool(penalties.l2.any()), self._screen.judge_zeros(penalties.l1[0])
+        at_once = min(_MOST_AT_ONCE, max(_CHECKED_VALUES // self._width, 1))
+        kept, done, rounds = start.columns, 0, 0
+        while done < len(penalties):
+            spare = _LEAST_SPARE + len(kept) // 2 + min(verdict.failures, 2 * len(kept))
+            if not penalties.l1[done]:  # nearly every column then has a slope
+                spare = self._width
+            columns = self._working_set(kept, verdict.scores, spare, has_ridge)
+            checked = self._round(columns, penalties[done : done + at_once], start, error)
+            segment, verdict, held_out, _ = checked
+            if passed := verdict.passed:
+                yield checked._replace(
+                    segment=segment.part(slice(passed)), held_out=held_out[:passed]
+                )
+            done, rounds = done + passed, 0 if passed else rounds + 1
+            rest = segment.part(slice(min(passed, len(segment.errors) - 1), None))
+            start, kept = rest.start(0), rest.columns[rest.coefficients[0, :, 1:-1].any(axis=0)]
+            kept = columns if rounds > _PATIENCE else kept
+
+    def _working_set(
+        self, kept: np.ndarray, scores: np.ndarray, spare: int, has_ridge: bool
+    ) -> np.ndarray:
+        """Those kept, and the others with the highest scores."""
+        if len(kept) + spare > 0.6 * self._width and self._width <= self._most_summed:
+            return np.arange(self._width)
+        scores[kept] = scores[[] if has_ridge else list(self._screen.copies)] = 0.0
+        if len(others := np.flatnonzero(scores > 0.5)) < spare:
+            others = np.flatnonzero(scores > 0)
+        if len(others) > spare:
+            least = np.partition(own := scores[others], -spare)[-spare]
+            # Copies have one score, and come in together so that the first can be told.
+            others = others[own >= least * (1 - 1e-9)]
+        columns = np.union1d(kept, others)
+        return columns if has_ridge else self._screen.without_copies(columns)
+
+    def _round(self, columns: np.ndarray, some: Penalties, start: Start, error: float) -> Checked:
+        if len(columns) <= self._most_summed:
+            return self._by_moments(columns, some, start, error)
+        if not self._is_local:
+            raise Error(
+                f"This penalty needs more than {MAX_COLUMNS:,} columns at once, and so needs the "
+                "rows in this process. Use a larger lasso, or compute the data first."
+            )
+        chosen, penalty = self._choose(columns), some[0]
+        rows = joined(chosen.fold(lambda each: [each.rows], list.__add__))
+        descent = Descent(rows, self._form, penalty, start.on(columns))
+        for is_rough in True, False:
+            descent.solve(_ROUGH if is_rough else error, is_rough=is_rough)
+            checked = self._check(chosen, columns, descent.segment(), penalty, descent.solution)
+            if checked.verdict.failures:
+                return checked
+        if descent.error <= error or len(near := descent.near) > MAX_COLUMNS:
+            return checked
+        exact = self._by_moments(columns[near], penalty, checked.segment.start(0), error)
+        if exact.verdict.passed:
+            return exact
+        wanted = np.union1d(columns[near], np.flatnonzero(exact.verdict.scores > 1 - 1e-3))
+        if len(wanted) > MAX_COLUMNS:
+            return checked
+        exact = self._by_moments(wanted, penalty, exact.segment.start(0), error)
+        return exact if exact.verdict.passed else checked
+
+    def _by_moments(
+        self, columns: np.ndarray, some: Penalties, start: Start, error: float
+    ) -> Checked:
+        chosen, every = self._choose(columns), np.arange(len(columns))
+        inner = self._summed(chosen)
+        # A second segment would be in another precision, and can wait for the next round.
+        segment = inner.path(some, Start(every, start.on(columns)), error).segments[0]
+        solution = partial(inner.solution, some[0], segment.start(0))
+        return self._check(chosen, columns, segment, some, solution)
+
+    def _check(
+        self,
+        chosen: Partitions,
+        columns: np.ndarray,
+        segment: Segment,
+        some: Penalties,
+        solution: Callable[[], Solution],
+    ) -> Checked:
+        segment = segment._replace(columns=columns)
+        correlations, held_out = self._correlate(chosen, segment)
+        return Checked(segment, self._screen.judge(segment, some, correlations), held_out, solution)
+
+    def _choose(self, columns: np.ndarray) -> Partitions:
+        return self._blocks.prepared(partial(passes.choose, columns))
+
+    def _summed(self, chosen: Partitions) -> MomentsProblem:
+        def summed(exact: bool) -> Moments:
+            return chosen.fold(lambda each: sum_rows(each.rows, exact=exact), Moments.merge)
+
+        return MomentsProblem(summed(False), partial(summed, True), self._form)
+
+    def _correlate(self, chosen: Partitions, segment: Segment) -> passes.Residuals:
+        lines = Combinations(-segment.coefficients, segment.scaling, is_plain=True)
+        work = partial(passes.correlate, self._screen.scales, lines)
+        return chosen.fold(work, passes.Residuals.merge)
