@@ -125,6 +125,18 @@ def test_effects_of_units_are_not_taken_for_serial_correlation():
     assert np.median([p(0.7) for _ in range(5)]) < 0.05
 
 
+def test_absorbed_effects_have_the_serial_tests_of_dummies():
+    frame, order = (
+        panel(np.random.default_rng(2), 30, 5, 0).sort("u", "t"),
+        {"time": "t", "unit": "u"},
+    )
+    expected = by_test(truefit.lm("y ~ x + factor(u) + factor(t)", frame, **order), frame)
+    found = by_test(truefit.lm("y ~ x | u + t", frame, **order), frame)
+    for name in "Durbin-Watson", "Wooldridge":
+        assert found[name] == pytest.approx(expected[name])
+    assert "Breusch-Godfrey" not in by_test(truefit.lm("y ~ x | u", frame), frame)
+
+
 def test_wooldridge_by_its_definition():
     frame = panel(np.random.default_rng(1), 30, 6, 0.3).sort("u", "t")
     fit = truefit.lm("y ~ x + factor(u)", frame, time="t", unit="u")

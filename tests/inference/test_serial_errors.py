@@ -160,6 +160,43 @@ def test_mistakes_are_named():
         truefit.lm("y ~ x", {"x": X[:, 0], "y": y, "t": [1] * 60}, time="t", cov=DriscollKraay(1))
 
 
+@pytest.mark.parametrize("kind", [NeweyWest, DriscollKraay])
+@pytest.mark.parametrize("order", [{"time": "t", "unit": "u"}, {}])
+def test_absorbed_effects_are_as_dummies(kind, order):
+    rng, X, y = series(8, 80)
+    units, periods = np.divmod(rng.permutation(96)[:80], 12)
+    frame = pl.DataFrame(
+        {"x": X[:, 0], "y": y, "u": units, "t": periods, "w": rng.uniform(1, 2, 80)}
+    )
+    options = {"weights": "w", "cov": kind(2), **order}
+    fit = truefit.lm("y ~ lag(x) | u + t", frame, **options)
+    expected = truefit.lm("y ~ lag(x) + factor(u) + factor(t)", frame, **options)
+    assert fit.nobs == expected.nobs
+    np.testing.assert_allclose([fit.se[0], fit.p[0]], [expected.se[1], expected.p[1]], rtol=1e-9)
+
+
+def test_instruments_take_the_first_stage_and_the_structural_residuals():
+    rng, X, y = series(9)
+    x, periods = X @ [1, 1] + rng.normal(size=60), np.sort(rng.permutation(80)[:60])
+    frame = pl.DataFrame({"x": x, "a": X[:, 0], "b": X[:, 1], "y": y, "t": periods})
+    fit = truefit.lm("y ~ 1 | x ~ a + b", frame[rng.permutation(60)], time="t", cov=NeweyWest(3))
+    Z = np.c_[np.ones(60), X]
+    projected = Z @ np.linalg.lstsq(Z, x)[0]
+    # On the projected column, this response has the same slopes and the structural residuals.
+    expected = exact_se(projected, y - fit.params[1] * (x - projected), 3, periods)
+    np.testing.assert_allclose(fit.se, expected, rtol=1e-9)
+
+
+def test_panels_against_fixest(reference):
+    answers = json.loads((reference / "applied/answers.json").read_text())["effects"]
+    (answer,) = (each for each in answers if each["panel"])
+    path, panel = reference / f"applied/{answer['data']}.csv", answer["panel"]
+    for key, kind in ("newey_west", NeweyWest), ("driscoll_kraay", DriscollKraay):
+        order = {"time": panel["time"], "unit": panel["unit"]}
+        fit = truefit.lm(answer["formula"], path, cov=kind(panel["lags"]), **order)
+        np.testing.assert_allclose(fit.se, [panel[key][name] for name in fit.names], rtol=1e-9)
+
+
 def test_against_r(reference):
     answer = json.loads((reference / "applied/answers.json").read_text())["newey_west"]
     path = reference / f"applied/{answer['data']}.csv"

@@ -31,8 +31,7 @@ class Ordering(NamedTuple):
         for name in self.columns:
             if name not in kinds:
                 raise FormulaError(unknown_column(name, kinds))
-        if self.time is not None and kinds[self.time] not in ("number", "date", "duration"):
+        if self.time is not None and kinds[self.time] in ("boolean", "other"):
             raise FormulaError(
-                f"Times are whole numbers or dates, but {self.time!r} holds neither. "
-                "If it holds dates, give date_format."
+                f"Times are whole numbers or dates, but {self.time!r} holds neither."
             )

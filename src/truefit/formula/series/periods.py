@@ -6,13 +6,24 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import polars as pl
 
-from truefit.base.errors import DataError
+from truefit.base.errors import DataError, listed
 from truefit.formula import dates
 
 PERIOD = "period"  # its key among what a formula has learnt, where the others are calls
 
 # Times are counted as the numbers that they are, in months, or by their rank in the table.
 Count: TypeAlias = Literal["value", "month", "rank"]
+
+_NAMES = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_MONTHS = {
+    spelling: month
+    for month, word in enumerate(_NAMES.split(), 1)
+    for spelling in (f"{month}", f"{month:02}", f"M{month}", f"M{month:02}", word[:3], word)
+}
+_QUARTERS = {f"Q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
+_FIRST_MONTHS = _MONTHS | _QUARTERS
+_YEAR_FIRST = r"^(?<year>[0-9]{4})[-/: ]?(?<part>.+)$"
+_YEAR_LAST = r"^(?<part>.+?)[-/ ]?(?<year>[0-9]{4})$"
 
 
 class Period(NamedTuple):
@@ -66,6 +77,23 @@ class Period(NamedTuple):
         if count_by not in get_args(Count) or type(step) is not int or not 0 < step < 2**63:
             raise ValueError
         return cls(count_by, step)  # type: ignore[arg-type]
+
+
+def first_days(text: pl.Series, name: str) -> pl.Series:
+    """Of the months or quarters that text spells, with nulls for its nulls."""
+    text = text.alias("").cast(pl.String)
+    spellings = text.unique(maintain_order=True).drop_nulls()
+    words = spellings.str.strip_chars().str.to_uppercase()
+    for pattern in _YEAR_FIRST, _YEAR_LAST:
+        years, parts = (words.str.extract_groups(pattern).struct[key] for key in ("year", "part"))
+        months = parts.replace_strict(_FIRST_MONTHS, default=None, return_dtype=pl.Int64)
+        if not months.has_nulls():
+            days = pl.select(pl.date(years.cast(pl.Int64), months, 1)).to_series()
+            return text.replace_strict(spellings, days, default=None, return_dtype=pl.Date)
+    raise DataError(
+        "Times are whole numbers, dates, or months or quarters such as '2024-01' and '2024Q1', "
+        f"but {name!r} holds {listed(spellings.to_list())}. For dates, give date_format."
+    )
 
 
 def _months(times: pl.Series) -> np.ndarray:

@@ -15,7 +15,7 @@ from truefit.formula.expressions import unknown_column
 from truefit.formula.levels import LevelEncoder
 from truefit.formula.series.calls import Shift
 from truefit.formula.series.ordering import PERIODS, UNITS, Ordering
-from truefit.formula.series.periods import PERIOD, Period
+from truefit.formula.series.periods import PERIOD, Period, first_days
 from truefit.formula.transforms.protocol import State
 from truefit.sources.timeline import Timeline, dense_ranks, ranks_within
 from truefit.tables.columns.notation import PLAIN
@@ -185,6 +185,8 @@ def _ranked_times(table: Table, reading: Reading, name: str) -> tuple[pl.Series,
 
     def rank() -> tuple[pl.Series, np.ndarray]:
         values, kind, distinct = whole_column(table, reading, name, True), reading.kinds[name], []
+        if kind == "text":
+            values, kind = first_days(as_series(values), name), "date"
 
         def encode(times: Values) -> np.ndarray:
             series = as_series(times)

@@ -71,7 +71,7 @@ def _checked(model: FittedModel, blocks: Blocks, influence: Influence) -> Residu
     correlation = CorrelationTests(
         intercept=model.design.intercept,
         use_columns=is_exogenous and len(model.slopes) <= min(MOST_COLUMNS, model.nobs - 3),
-        has_effects=False,
+        has_effects=bool(model.design.absorbed_factors),
     )
     check = Estimability.of_predictions(model.solution)
     for run in _residuals(model, blocks, influence, check):
