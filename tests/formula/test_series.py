@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import json
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import truefit
+from truefit.cli import main
 from truefit.formula import cases
 from truefit.tables.frames import memory
 
@@ -206,6 +208,27 @@ def test_other_kinds_of_times():
     assert previous(["31/01/2020", "29/02/2020", "31/03/2020", "31/05/2020"]) == expected
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        "2020Q3,2020Q4,2021Q1,2021Q3",
+        "Q3 2020,Q4 2020,Q1 2021,Q3 2021",
+        "2020-11,2020-12,2021-01,2021-03",
+        "2020m11,2020m12,2021m1,2021m3",
+        "Nov 2020,Dec 2020,Jan 2021,March 2021",
+        "11/2020,12/2020,1/2021,3/2021",
+    ],
+)
+def test_months_and_quarters_as_text(times, tmp_path):
+    assert previous(times.split(",")) == [None, 0, 1, None]
+    frame = pl.DataFrame(
+        {"t": [*times.split(","), None], "x": [1, 2, 4, 8, 9], "y": [0, 1, 2, 0, 0]}
+    )
+    frame.reverse().write_csv(path := tmp_path / "series.csv")
+    fit = truefit.lm("y ~ 0 + lag(x)", path, time="t")
+    assert (fit.nobs, *fit.params) == pytest.approx((2, 1))
+
+
 def test_new_data_has_the_periods_of_the_fit():
     fit = truefit.lm(
         "y ~ lag(x)", {"t": range(5), "x": [0, 1, 4, 9, 0], "y": [0, 0, 1, 4, 9]}, time="t"
@@ -266,6 +289,30 @@ def test_saved_models_keep_their_time(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text())).replace('"step": 2', '"step": 0'))
     with pytest.raises(truefit.Error):
         truefit.load(path)
+
+
+def test_compare_follows_time():
+    runs = truefit.compare("y ~ lag(x)", panel(), ["direct"], time="year", unit="firm")
+    assert_same(runs.exact, truefit.lm("y ~ x1", with_shifts(panel())))
+    with pytest.raises(truefit.Error, match="time can only go with a formula"):
+        truefit.compare([1, 2, 3], [1, 3, 2], time="year")
+
+
+def test_the_command(tmp_path, monkeypatch, capfd):
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["truefit", *map(str, words)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capfd.readouterr()
+
+    panel().write_csv(path := tmp_path / "panel.csv")
+    model, flags = tmp_path / "model.json", ["--time", "year", "--unit", "firm", "--lags", 2]
+    assert run("fit", path, "y ~ lag(x)", *flags, "--cov", "DriscollKraay", "--save", model)[0] == 0
+    expected = lm("y ~ lag(x)", panel(), cov=truefit.DriscollKraay(2))
+    np.testing.assert_allclose(truefit.load(model).se, expected.se)
+    predictions = pd.read_csv(io.StringIO(run("predict", model, path)[1]))["prediction"]
+    np.testing.assert_allclose(predictions, expected.predict(panel()))
+    assert "--lags applies to --cov NeweyWest" in run("fit", path, "y ~ x", *flags)[2]
 
 
 def test_a_repeated_time_is_named(tmp_path):

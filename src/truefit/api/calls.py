@@ -11,7 +11,6 @@ from truefit.api.options import (
     has_instruments,
     read_arrays,
     read_options,
-    read_ordering,
     read_roles,
 )
 from truefit.backends.host import HostBackend
@@ -281,8 +280,15 @@ def lm(
         cluster=cluster,
     )
     check_order(formula, data)
-    roles = read_roles(weights=weights, frequencies=frequencies, cluster=cluster, subset=subset)
-    roles = roles._replace(ordering=read_ordering(time, unit, cov))
+    roles = read_roles(
+        weights=weights,
+        frequencies=frequencies,
+        cluster=cluster,
+        subset=subset,
+        time=time,
+        unit=unit,
+        cov=cov,
+    )
     reading: dict[str, Any] = {
         "separator": separator,
         "decimal": decimal,

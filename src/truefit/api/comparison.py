@@ -1,11 +1,11 @@
 """Several solvers on one problem, side by side."""
 
 import importlib.util
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from numba.core import event
@@ -165,6 +165,8 @@ def compare(
     keep_path: bool | Literal["steps"] = False,
     intercept: bool = True,
     subset: str | None = None,
+    time: str | None = None,
+    unit: str | None = None,
     weights: Any = None,
     frequencies: Any = None,
     ridge: RidgeChoice = 0.0,
@@ -191,7 +193,7 @@ def compare(
         epochs: Makes those three run exactly so many epochs.
         keep_path: Keep every descent's path, as in `GradientDescent`.
         intercept, weights, frequencies, ridge: As in `fit`, or with a formula as in `lm`.
-        subset: With a formula, as in `lm`.
+        subset, time, unit: With a formula, as in `lm`.
         separator, decimal, encoding, header, sheet, date_format, missing, skip, rows, text, strip:
             For a file, as in `lm`.
 
@@ -231,7 +233,8 @@ def compare(
         "text": text,
         "strip": strip,
     }
-    open_source = _opener(X, y, intercept, weights, frequencies, subset, reader)
+    of_rows = {"subset": subset, "time": time, "unit": unit}
+    open_source = _opener(X, y, intercept, weights, frequencies, of_rows, reader)
 
     def read() -> Source:
         source = open_source()
@@ -248,7 +251,7 @@ def compare(
 
     fits, seconds, failures, diverged = {}, {}, {}, {}
     for label, solver in named.items():
-        started = time.perf_counter()
+        started = perf_counter()
         try:
             if solver in ("auto", "direct"):
                 fits[label], seconds[label] = exact, reading + solving
@@ -265,7 +268,7 @@ def compare(
         except (ValueError, MemoryError) as error:
             if solver != _PEER and not isinstance(error, DivergenceError):
                 raise
-            failures[label], seconds[label] = str(error), time.perf_counter() - started
+            failures[label], seconds[label] = str(error), perf_counter() - started
             if solver != _PEER:
                 diverged[label] = trace_of_divergence(source, settings, exact.ridge, error)
     return Comparison(fits, seconds, failures, exact, diverged)
@@ -300,7 +303,7 @@ def _opener(
     intercept: bool,
     weights: Any,
     frequencies: Any,
-    subset: Any,
+    of_rows: dict[str, Any],
     reader: dict[str, Any],
 ) -> Callable[[], Source]:
     if X is None or isinstance(X, str):
@@ -309,10 +312,10 @@ def _opener(
 
         if intercept is not True:
             raise Error("With a formula, leave out the intercept by writing '- 1' in it.")
-        roles = read_roles(weights=weights, frequencies=frequencies, subset=subset)
+        roles = read_roles(weights=weights, frequencies=frequencies, **of_rows)
         return partial(TableSource, X, open_table(y, **reader), roles)
-    if subset is not None:
-        raise Error("subset can only go with a formula, not with arrays.")
+    if given := [name for name, value in of_rows.items() if value is not None]:
+        raise Error(f"{' and '.join(given)} can only go with a formula, not with arrays.")
     if given := [name for name, value in reader.items() if value is not None]:
         raise Error(f"{listed(given)} can only go with a formula and a file, not with arrays.")
     arrays = read_arrays(X, y, intercept=intercept, weights=weights, frequencies=frequencies)
@@ -334,7 +337,7 @@ def _fit(source: Source, solver: SolverChoice, ridge: RidgeChoice) -> Fit:
 def _timed(call: Callable[[], Result]) -> tuple[Result, float]:
     """A call's result and its seconds, less those that Numba spent compiling or loading code."""
     compiling: list[float] = []
-    started = time.perf_counter()
+    started = perf_counter()
     with event.install_timer("numba:compiler_lock", compiling.append):
         result = call()
-    return result, max(time.perf_counter() - started - sum(compiling), 0.0)
+    return result, max(perf_counter() - started - sum(compiling), 0.0)

@@ -93,7 +93,14 @@ def has_instruments(formula: Any) -> bool:
 
 
 def read_roles(
-    *, weights: Any = None, frequencies: Any = None, cluster: Any = None, subset: Any = None
+    *,
+    weights: Any = None,
+    frequencies: Any = None,
+    cluster: Any = None,
+    subset: Any = None,
+    time: Any = None,
+    unit: Any = None,
+    cov: Cov = "classical",
 ) -> "Roles":
     """The columns that a formula's fit uses beside its terms."""
     from truefit.formula.compiled import Roles
@@ -106,12 +113,13 @@ def read_roles(
             )
     if subset is not None and not isinstance(subset, str):
         raise Error("subset is an expression, such as 'year > 2000'.")
+    roles = Roles(weights, frequencies, subset=subset, ordering=read_ordering(time, unit, cov))
     if cluster is None:
-        return Roles(weights, frequencies, subset=subset)
+        return roles
     names: Sequence[Any] = cluster if isinstance(cluster, list | tuple) else [cluster]
     if not (1 <= len(names) <= 2 and all(isinstance(name, str) for name in names)):
         raise Error("In lm, cluster is the name of a column, or a list of two names.")
-    return Roles(weights, frequencies, tuple(names), subset)
+    return roles._replace(cluster=tuple(names))
 
 
 def read_ordering(time: Any, unit: Any, cov: Cov = "classical") -> "Ordering | None":

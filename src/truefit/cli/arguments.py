@@ -174,7 +174,7 @@ _COMMANDS = {
     "compare": (
         "Solve one problem directly and by each kind of gradient descent, side by side.",
         ["data", "formula"],
-        [*_PRINTING, "subset", "weights", "ridge", "learning_rate", "epochs"],
+        [*_PRINTING, "subset", "time", "unit", "weights", "ridge", "learning_rate", "epochs"],
     ),
 }
 
