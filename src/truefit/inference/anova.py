@@ -33,14 +33,21 @@ def analysis_of_variance(model: FittedModel, kind: int | None = None) -> pl.Data
     """
     covariance, sums = model.covariance, model.solution.sums
     if kind is None:
-        kind = 2 if covariance.meat else 1
+        kind = 1 if covariance.tests_by_squares else 2
     if isinstance(kind, bool) or kind not in (1, 2, 3):
         raise Error(f"type must be 1, 2 or 3, not {kind!r}.")
-    if kind == 1 and covariance.meat:
-        raise Error(f"Sequential tests need classical errors, not {model.cov}. Use type=2 or 3.")
+    if kind == 1 and not covariance.tests_by_squares:
+        raise Error("Sequential tests need classical errors and no instruments. Use type=2 or 3.")
+    if kind == 1 and model.shown is not model:
+        raise Error(
+            f"{listed(model.design.absorbed_factors)} had too many levels for columns, and so has "
+            "no place in a sequence. Use type=2 or 3, which test the other terms."
+        )
     rows = list({1: _type_one, 2: _type_two, 3: _type_three}[kind](model))
     counts, squares, totals = np.reshape([row[1:] for row in rows], (-1, 3)).T
     values = ratio(totals, counts)
+    if covariance.is_instrumented:  # whose sums of squares are of the first stage's fitted values
+        squares = np.full(len(rows), np.nan)
     sum_sq = np.array([sums.in_user_units(each) for each in [*squares, sums.residual]])
     columns: dict[str, Any] = {
         "term": [*(row.term for row in rows), "Residuals"],
@@ -50,7 +57,7 @@ def analysis_of_variance(model: FittedModel, kind: int | None = None) -> pl.Data
         "f": np.append(values, math.nan),
         "p": np.append(special.fdtrc(counts, covariance.df or math.nan, values), math.nan),
     }
-    if covariance.meat:
+    if not covariance.tests_by_squares:
         columns["test"] = [f"type {'I' * int(kind)} Wald, {model.cov}"] * len(rows) + [""]
     return pl.DataFrame([pl.Series(*each) for each in columns.items()])
 
@@ -113,7 +120,7 @@ def _tested(
     if found is None:
         return _Row(term, own)
     squares = np.sum(found.gaps[above:] ** 2)
-    if not covariance.meat:  # a difference would lose a small term beside a large one
+    if covariance.tests_by_squares:  # a difference would lose a small term beside a large one
         return _Row(term, own, squares, ratio(squares, covariance.variance))
     total = covariance.wald(*found).value * (above + own)
     if above:

@@ -12,7 +12,7 @@ from truefit.formula.averages.grid import Cells, ReferenceGrid
 from truefit.formula.averages.rows import rows_used
 from truefit.formula.averages.slopes import average_slopes
 from truefit.formula.averages.sums import added
-from truefit.formula.averages.variables import as_names
+from truefit.formula.averages.variables import Variables, as_names
 from truefit.formula.design import FormulaDesign
 from truefit.inference.covariance import ratio
 from truefit.inference.fitted import FittedModel, check_level
@@ -124,6 +124,8 @@ def _cells(
     if not isinstance(at, Mapping) or not all(isinstance(name, str) for name in at):
         raise Error(f"at gives values by column, as in at={{'age': [30, 60]}}, not {at!r:.80}.")
     shown = [*_required(of), *as_names("by", by)]
+    for name in _required(of):
+        Variables(design.layout).refuse_absorbed(name)
     grid = ReferenceGrid(design, [*shown, *(name for name in at if name not in shown)], at)
     for cases, _, frequencies in rows_used(design, design.open((data,), options)):
         grid.add(cases, frequencies)

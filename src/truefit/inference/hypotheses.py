@@ -104,20 +104,27 @@ def _as_numbers(given: Any) -> np.ndarray | None:
 
 
 def _as_matrix(model: FittedModel, given: Any) -> np.ndarray:
-    count, matrix = len(model.names), _as_numbers(given)
+    names, matrix = model.shown.names, _as_numbers(given)
     if matrix is None or not matrix.ndim:
         raise Error("Give text such as 'a - b', a list of such, or a matrix of numbers.")
-    if list(getattr(given, "columns", model.names)) != model.names:
+    if list(getattr(given, "columns", names)) != names:
         raise Error("A frame's columns must be the fit's names, in their order.")
-    if matrix.ndim > 2 or matrix.shape[-1] != count:
+    if matrix.ndim > 2 or matrix.shape[-1] != len(names):
         raise Error(
             f"The matrix has shape {matrix.shape}, but needs a column for each of the fit's "
-            f"{count:,} names."
+            f"{len(names):,} names."
         )
     matrix = np.atleast_2d(matrix)
     if not (is_valid := matrix.any(axis=1) & np.isfinite(matrix).all(axis=1)).all():
         raise Error(f"Row {is_valid.argmin()} of the matrix must be finite, and not all zeros.")
-    return _on_all(model, matrix)
+    is_absorbed = ~np.isin(names, model.names)
+    if len(used := np.flatnonzero(is_absorbed & matrix.any(axis=0))):
+        raise _absorbed(names[used[0]])
+    return _on_all(model, matrix[:, ~is_absorbed])
+
+
+def _absorbed(name: str) -> Error:
+    return Error(f"{name!r} belongs to the absorbed effects, which have no tests or combinations.")
 
 
 def _as_values(given: Any, count: int) -> np.ndarray:
@@ -147,7 +154,7 @@ def _equations(item: _Item) -> list[np.ndarray]:
 def _read(model: FittedModel, texts: Sequence[str]) -> list[_Item]:
     names, items = model.names, []
     known = list(dict.fromkeys([*names, *model.design.terms]))
-    for text, arithmetic in _Names(known).arithmetic(texts):
+    for text, arithmetic in _Names(known, model).arithmetic(texts):
         positions = [int(position) for position in re.findall(r"p(\d+)", arithmetic)]
         if (last := max(positions, default=0)) < len(names):
             sides = [_linear(side, len(names), text) for side in re.split("==?", arithmetic)]
@@ -166,15 +173,15 @@ def _read(model: FittedModel, texts: Sequence[str]) -> list[_Item]:
 class _Names:
     """Finds names in text. The longest wins, and the spaces in a call are optional."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    def __init__(self, names: Sequence[str], model: FittedModel) -> None:
+        self._names, self._model = names, model
         exact = {each: i for i, name in enumerate(names) for each in (name, f"`{name}`") if name}
-        if names[0] == "Intercept":
+        if model.design.intercept:
             exact.setdefault("(Intercept)", 0)
         self._positions = {_squeezed(each): i for each, i in exact.items()} | exact
         # A name that reads as a number needs its backticks.
         spellings = [each for each in self._positions if not re.fullmatch(_NUMBER, each)]
-        choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
         self._token = re.compile(rf"({choices})(?![\w.\[])|({_NUMBER})|[-+*/(),=\s]")
 
     def arithmetic(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -195,9 +202,14 @@ class _Names:
                 at = found.end()
             yield text[start:].strip(), "".join(pieces)
 
-    def _unknown(self, rest: str) -> FormulaError:
+    def _unknown(self, rest: str) -> Error:
         # An operator within brackets is part of the name.
         word = re.match(r"(?:\([^()]*\)|\[[^][]*\]|[^-+*/,=])*", rest)[0].strip()  # type: ignore[index]
+        if word not in self._names and word in (
+            *self._model.shown.names,
+            *self._model.design.absorbed_factors,
+        ):
+            return _absorbed(word)
         near = difflib.get_close_matches(word, self._names, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
         return FormulaError(f"The fit has no parameter named {word!r}, nor such a term.{hint}")

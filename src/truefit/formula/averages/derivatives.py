@@ -8,10 +8,11 @@ import numpy as np
 
 from truefit.base.errors import DataError
 from truefit.formula.arithmetic import ARITHMETIC, FUNCTIONS, as_float
-from truefit.formula.averages.sums import Codes, Groups, Numbers, added
+from truefit.formula.averages.sums import Groups, Numbers, added
 from truefit.formula.averages.variables import Variables, names_in
 from truefit.formula.calls import arguments, function_of
 from truefit.formula.cases import Cases
+from truefit.formula.effects import Codes
 from truefit.formula.layout import Layout
 from truefit.formula.syntax import Node
 from truefit.formula.transforms import TRANSFORMS

@@ -47,8 +47,9 @@ class ReferenceGrid:
     ) -> None:
         """The factors `shown` are not averaged over. `at` gives the values of some columns, and
         those of others are given `later`, with `hold`."""
-        self._layout, self._compiled = layout, compiled = design.layout, design.layout.compiled
-        self._reading, self._variables = design.reading(), Variables(compiled)
+        self._layout = layout = design.layout
+        self._compiled = layout.compiled
+        self._reading, self._variables = design.reading(), Variables(layout)
         variables, held = self._variables, [*at, *later]
         for name in held:
             variables.require(name)
@@ -64,7 +65,7 @@ class ReferenceGrid:
             raise Error(f"{listed(list(shown))} name one variable twice.")
         self._met: dict[str, ValuesMet] = {}
         self._means: dict[str, Mean] = {}
-        for column in (column for column in compiled.predictor_columns if column not in held):
+        for column in (column for column in variables.uses if column not in held):
             if variables.is_discrete(column) or column in self._shown.values():
                 most = None if variables.is_discrete(column) else MOST_VALUES
                 self._met[column] = ValuesMet(layout, column, variables.category(column), most)

@@ -11,11 +11,12 @@ from truefit.base import threads
 from truefit.base.errors import DataError, Error, FormulaError
 from truefit.formula.averages.derivatives import Differentials
 from truefit.formula.averages.rows import rows_used, with_value
-from truefit.formula.averages.sums import Codes, Groups, added, divided
+from truefit.formula.averages.sums import Groups, added, divided
 from truefit.formula.averages.variables import Variables, names_in
 from truefit.formula.calls import function_of
 from truefit.formula.cases import Cases
 from truefit.formula.design import FormulaDesign
+from truefit.formula.effects import Codes
 from truefit.formula.expressions import unknown_column
 from truefit.formula.layout import Layout
 from truefit.tables.table import Table
@@ -72,7 +73,7 @@ class Grouping:
 def average_slopes(
     design: FormulaDesign, table: Table, columns: Sequence[str], by: Sequence[str]
 ) -> Slopes:
-    layout, variables = design.layout, Variables(design.layout.compiled)
+    layout, variables = design.layout, Variables(design.layout)
     moved = [_moved_with(layout, variables, column) for column in columns]
     groupings = [Grouping(layout, variables, table, name) for name in reversed(by)]
     # For each group and column: the predictors' sums, then the offset's, then the count.
@@ -148,7 +149,8 @@ def _moved_with(layout: Layout, variables: Variables, column: str) -> list[str]:
     """The column and its lags, so far as the model uses them. It must have a slope in them."""
     compiled = layout.compiled
     lags = [name for name, shift in compiled.shifts.items() if shift.column == column]
-    moved = [name for name in (column, *lags) if name in compiled.predictor_columns]
+    moved = [name for name in (column, *lags) if name in variables.uses]
+    variables.refuse_absorbed(column)
     if not moved and variables.category(column) is None:
         variables.require(column)
     for part in (part for x in compiled.variables.values() for part in x.node.walk()):

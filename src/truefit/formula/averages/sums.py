@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.formula.arithmetic import as_float
+from truefit.formula.effects import Codes
 from truefit.formula.layout import Layout
 from truefit.formula.terms import Part
 from truefit.kernels.cell_sums import add_by_cell, divide_rows
 from truefit.kernels.extended import two_sum
 
 Numbers = Mapping[int, Sequence[Any]]  # each numeric variable's columns, or numbers that fill them
-Codes = Mapping[int, np.ndarray]
 
 
 class Groups(NamedTuple):

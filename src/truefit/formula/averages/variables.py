@@ -6,8 +6,8 @@ from typing import Any
 
 from truefit.base.errors import Error, FormulaError, listed
 from truefit.formula.calls import suggestion
-from truefit.formula.compiled import CompiledFormula
 from truefit.formula.expressions import Compiler
+from truefit.formula.layout import Layout
 from truefit.formula.syntax import Node
 
 
@@ -26,23 +26,43 @@ def as_names(option: str, value: Any) -> list[str]:
 class Variables:
     """A lag counts as a column of its own, under a name such as "lag(x, 1)"."""
 
-    def __init__(self, compiled: CompiledFormula) -> None:
-        self._compiled, self.compiler = compiled, Compiler(compiled.kinds)
-        self.nodes = {v: self.compiler.resolved(x.node) for v, x in compiled.variables.items()}
+    def __init__(self, layout: Layout) -> None:
+        self._compiled = compiled = layout.compiled
+        self.compiler, own = Compiler(compiled.kinds), compiled.variables.keys() - layout.absorbed
+        self.nodes = {v: self.compiler.resolved(compiled.variables[v].node) for v in sorted(own)}
         self.offsets = [self.compiler.resolved(node) for node in compiled.offsets]
+        self.categories = {v: x for v, x in compiled.categories.items() if v in own}
+        nodes = [*self.nodes.values(), *self.offsets]
+        self.uses = Counter(column for node in nodes for column in self.columns_in(node))
+        factors = (x.node for factor in layout.factors for x in factor.categories)
+        self._absorbed = {name for node in factors for name in (node.text, *names_in(node))}
 
     def columns_in(self, node: Node) -> list[str]:
         return sorted(names_in(node) & self._compiled.predictor_columns.keys())
 
     def require(self, name: str) -> None:
-        columns = list(self._compiled.predictor_columns)
-        if name not in columns:
+        if name not in (columns := list(self.uses)):
+            self.refuse_absorbed(name)
             hint = suggestion(name, columns) or f" They are made from {listed(columns) or 'none'}."
             raise FormulaError(f"The model's terms use no column {name!r}.{hint}")
 
+    def is_absorbed(self, name: str) -> bool:
+        """Whether the absorbed effects would change with a column or a category."""
+        v = self.category(name)
+        return not self._absorbed.isdisjoint(
+            [name] if v is None else self.columns_in(self.nodes[v])
+        )
+
+    def refuse_absorbed(self, name: str) -> None:
+        if self.is_absorbed(name):
+            raise FormulaError(
+                f"The absorbed effects depend on {name!r}, and their differences have no errors. "
+                "For their values, see fixed_effects()."
+            )
+
     def category(self, name: str) -> int | None:
         """The category that is a column, or is written as `name` with any spacing."""
-        categories, squeezed = self._compiled.categories.items(), "".join(name.split())
+        categories, squeezed = self.categories.items(), "".join(name.split())
         found = [v for v, x in categories if x.column == name]
         found += [v for v, x in categories if "".join(x.node.text.split()) == squeezed]
         return found[0] if found else None
@@ -54,11 +74,10 @@ class Variables:
 
     def lone_categories(self, held: Collection[str] = ()) -> list[int]:
         """Those that share no column with another variable, and have none that is `held`."""
-        nodes = [*self.nodes.values(), *self.offsets]
-        uses = Counter([*held, *(column for node in nodes for column in self.columns_in(node))])
+        uses = self.uses + Counter(held)
         return [
             v
-            for v in self._compiled.categories
+            for v in self.categories
             if all(uses[column] == 1 for column in self.columns_in(self.nodes[v]))
         ]
 
@@ -68,6 +87,6 @@ class Variables:
 
     def numeric_columns(self) -> list[str]:
         """Those that some term takes as a number and none as a category, in the terms' order."""
-        nodes = (node for v, node in self.nodes.items() if v not in self._compiled.categories)
+        nodes = (node for v, node in self.nodes.items() if v not in self.categories)
         columns = dict.fromkeys(column for node in nodes for column in self.columns_in(node))
         return [column for column in columns if not self.is_discrete(column)]

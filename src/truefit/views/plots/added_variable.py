@@ -9,24 +9,28 @@ from truefit.base.errors import Error, FormulaError, listed
 from truefit.inference.aliasing import involvement
 from truefit.inference.fitted import FittedModel
 from truefit.inference.partialling import partial_residuals
+from truefit.inference.parts import parts_of
 from truefit.views.plots.canvas import Picture, describe, line_style, shortened, signed, subtitle
 from truefit.views.plots.fitted import draw_band
 from truefit.views.plots.marks import draw_cloud, halo, name_rows
-from truefit.views.plots.subject import Subject, parts_of
+from truefit.views.plots.subject import Subject
 from truefit.views.plots.thinning import Cloud, LargestRows
 
 _MOST_PANELS = 9
 
 
 def has_added_variable(model: FittedModel) -> bool:
-    return model.has_inference and bool(_determined(model))
+    return model.has_inference and not model.instrumentation and bool(_determined(model))
 
 
 def added_variable(subject: Subject, *size: float, x: str | None = None) -> Picture:
     """A panel for each slope of `x`, or of the first few numbers. With a `size`, only the first."""
     model = subject.model
-    if not model.has_inference:
-        raise Error("An added-variable plot needs a plain least-squares fit by the direct solver.")
+    if not model.has_inference or model.instrumentation:
+        raise Error(
+            "An added-variable plot is of a least-squares slope, so it needs a direct fit with no "
+            "penalty, constraint or instruments."
+        )
     positions = _chosen(model, x)
     if subject.axes and x is not None and len(positions) > 1:
         names = [model.design.predictors[position] for position in positions]

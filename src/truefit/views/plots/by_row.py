@@ -7,9 +7,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from truefit.inference.parts import parts_of
 from truefit.views.plots.canvas import Picture, describe, line_style
 from truefit.views.plots.marks import cloud_label, draw_cloud, halo
-from truefit.views.plots.subject import Subject, parts_of
+from truefit.views.plots.subject import Subject
 from truefit.views.plots.thinning import Cloud
 
 _MOST_JOINED = 200  # rows whose fitted values a line can join and stay readable

@@ -13,7 +13,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter
 
 from truefit.views.plots.fonts import families_for
 from truefit.views.text import number, printable
@@ -130,7 +130,10 @@ def subtitle(axes: Axes, words: str) -> None:
 
 def _letters(axes: Axes, per_inch: int) -> int:
     """About how many fit across a panel."""
-    return max(round(axes.bbox.width / axes.figure.dpi * per_inch), 24)
+    inches = axes.bbox.width / axes.figure.dpi
+    if isinstance(axes.yaxis.get_major_locator(), FixedLocator):  # names, which take the room
+        inches -= max((len(text.get_text()) for text in axes.get_yticklabels()), default=0) / 20
+    return max(round(inches * per_inch), 24)
 
 
 def say(axes: Axes, message: str) -> None:

@@ -20,8 +20,29 @@ CURVE_POINTS = 200
 DASH = {"linestyle": "", "marker": "_", "ms": 16, "mew": 2}  # for fitted values with no line
 
 
+class Heights:
+    """The fitted values of rows, and their limits."""
+
+    limited = "the mean"  # what the limits are for
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, model = subject, subject.model
+        self.has_limits = not subject.is_comparison and model.has_inference and model.df_resid > 0
+
+    def of(self, model: FittedModel, rows: Rows) -> np.ndarray:
+        return self.subject.fitted(model, rows)
+
+    def limits(self, rows: Rows) -> np.ndarray | None:
+        """The lower and the upper 95% limits, if there are any."""
+        model = self.subject.model
+        if not self.has_limits or model.solution.absorbed:
+            return None
+        limits = interval_function(model, "confidence", 0.95)(rows)
+        return determined(Estimability.of_intervals(model.solution), rows, limits).T
+
+
 def where_defined(
-    subject: Subject, observed: np.ndarray, rows_at: Callable[[np.ndarray], Rows], x: Any = None
+    heights: Heights, observed: np.ndarray, rows_at: Callable[[np.ndarray], Rows], x: Any = None
 ) -> tuple[np.ndarray, Rows, bool]:
     """Values across the `observed` ones, their rows, and whether a line may join them."""
     x = np.linspace(observed.min(), observed.max(), CURVE_POINTS) if x is None else x
@@ -32,44 +53,36 @@ def where_defined(
         rows = rows_at(x)
     except DataError:  # a transform is undefined somewhere between the data's own values
         rows = rows_at(x := own)
-    if np.isnan(subject.fitted(subject.model, rows)).reshape(-1, len(x)).any(axis=1).all():
+    if np.isnan(heights.of(heights.subject.model, rows)).reshape(-1, len(x)).any(axis=1).all():
         return own, rows_at(own), False  # too few distinct values to determine a curve
     return x, rows, True
 
 
-def limits_of(subject: Subject, rows: Rows) -> np.ndarray | None:
-    """The lower and the upper 95% limits for the mean, if there are any."""
-    model = subject.model
-    if subject.is_comparison or not (model.has_inference and model.df_resid):
-        return None
-    limits = interval_function(model, "confidence", 0.95)(rows)
-    return determined(Estimability.of_intervals(model.solution), rows, limits).T
-
-
 def draw_fits(
-    axes: Axes, subject: Subject, x: np.ndarray, rows: Rows, is_continuous: bool, is_crowded: bool
+    axes: Axes, heights: Heights, x: np.ndarray, rows: Rows, is_continuous: bool, is_crowded: bool
 ) -> dict[str, Artist]:
     """A curve for each fit, and a single fit's band. Returns the legend's entries."""
-    marks: dict[str, Artist] = {}
+    subject, marks = heights.subject, dict[str, Artist]()
     for position, (label, model) in enumerate(subject.models.items()):
         if subject.is_comparison and len(model.slopes) == 1:  # the lines may all but coincide
             label = f"{label}: {_equation(model)}"
         style = line_style(position, **{} if is_continuous else DASH)
         edge = halo(3.4) if is_crowded and not position else []
-        heights = subject.fitted(model, rows)
-        (marks[label],) = axes.plot(x, heights, gid="fitted", path_effects=edge, **style)
-    if (limits := limits_of(subject, rows)) is not None:
-        marks |= draw_band(axes, x, limits, is_continuous)
+        y = heights.of(model, rows)
+        (marks[label],) = axes.plot(x, y, gid="fitted", path_effects=edge, **style)
+    if (limits := heights.limits(rows)) is not None:
+        label = f"95% {'band' if is_continuous else 'interval'} for {heights.limited}"
+        marks[label] = draw_band(axes, x, limits, is_continuous)
     return marks
 
 
 def draw_band(
     axes: Axes, x: np.ndarray, limits: np.ndarray, is_continuous: bool, colour: str = BLUE
-) -> dict[str, Artist]:
+) -> Artist:
     style: dict[str, Any] = {"color": colour, "alpha": 0.18, "gid": "band"}
     if is_continuous:
-        return {"95% band for the mean": axes.fill_between(x, *limits, lw=0, **style)}
-    return {"95% interval for the mean": axes.vlines(x, *limits, linewidth=9, **style)}
+        return axes.fill_between(x, *limits, lw=0, **style)
+    return axes.vlines(x, *limits, linewidth=9, **style)
 
 
 def title_of(subject: Subject) -> str:
@@ -89,6 +102,10 @@ def _equation(model: FittedModel) -> str:
     return f"{shortened(model.design.response, 16)} = {right}"
 
 
-def response_of(subject: Subject) -> str:
+def response_of(subject: Subject, effects: str = " less its effects") -> str:
     design = subject.model.design
-    return design.response + " less its offset" * design.has_offset
+    return (
+        design.response
+        + " less its offset" * design.has_offset
+        + effects * bool(design.absorbed_factors)
+    )

@@ -104,13 +104,15 @@ def suits_effect(subject: Subject) -> bool:
         return False
     is_free = not factor.is_varying(factor.aliased).any() if factor else subject.predicts_everywhere
     shows_all = design.has_categories and len(design.variables) <= 2
-    return 0 < len(model.slopes) <= _MOST_SLOPES and (is_free or shows_all)
+    has_slopes = len(model.aliased) < len(model.slopes) <= _MOST_SLOPES
+    return has_slopes and (is_free or shows_all)
 
 
 def _has_one_number(subject: Subject) -> bool:
     """Whether all of a formula's predictors are made from one column of numbers or dates."""
     design = subject.model.design
-    return len(design.variables) == 1 and bool(design.predictors) and not design.has_categories
+    is_plain = not (design.has_categories or design.absorbed_factors)
+    return len(design.variables) == 1 and bool(design.predictors) and is_plain
 
 
 def _suited(subject: Subject) -> PlotKind:

@@ -10,10 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from truefit.base.errors import Error
 from truefit.base.rows import Rows
 from truefit.inference.fitted import FittedModel
+from truefit.inference.parts import parts_of
 from truefit.views.plots.canvas import BLUE, INK, MUTED, Picture, describe, line_style, shortened
-from truefit.views.plots.fitted import draw_fits, response_of, title_of, where_defined
+from truefit.views.plots.fitted import Heights, draw_fits, response_of, title_of, where_defined
 from truefit.views.plots.marks import cloud_label, draw_cloud, draw_clouds
-from truefit.views.plots.subject import Subject, parts_of
+from truefit.views.plots.subject import Subject
 from truefit.views.plots.thinning import Cloud
 from truefit.views.text import counted
 
@@ -23,12 +24,12 @@ _MESH_LINES = 7
 def line(subject: Subject) -> Picture:
     cloud, picture = _read_predictors(subject, "line", 1), subject.picture()
     axes, names = picture.panel(), subject.model.design.predictors
-    marks = draw_clouds(axes, [cloud])
+    marks, heights = draw_clouds(axes, [cloud]), Heights(subject)
     x, rows, is_continuous = where_defined(
-        subject, cloud.points[0], lambda values: Rows(len(values), names, [values])
+        heights, cloud.points[0], lambda values: Rows(len(values), names, [values])
     )
-    marks |= draw_fits(axes, subject, x, rows, is_continuous, cloud.is_thinned)
-    describe(axes, title_of(subject), names[0], response_of(subject))
+    marks |= draw_fits(axes, heights, x, rows, is_continuous, cloud.is_thinned)
+    describe(axes, title_of(subject), _predictors(subject)[0], response_of(subject))
     subject.add_legend(picture, marks)
     return picture
 
@@ -73,7 +74,7 @@ def plane(subject: Subject) -> Picture:
     corner = np.degrees(np.arctan2(-1 if rising[1] else 1, -1 if rising[0] else 1))
     axes.view_init(elev=18, azim=corner + 22)
     axes.set_box_aspect((4, 4, 3.6), zoom=0.97)
-    describe(axes, title_of(subject), shortened(names[0], 36), shortened(names[1], 36))
+    describe(axes, title_of(subject), *(shortened(name, 36) for name in _predictors(subject)))
     axes.set_zlabel(shortened(response_of(subject), 36), fontsize=10, color=INK)
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_major_locator(MaxNLocator(5))
@@ -93,3 +94,10 @@ def _read_predictors(subject: Subject, kind: str, count: int) -> Cloud:
     for part in parts_of(subject.blocks()):
         cloud.add(*map(part.predictor, range(count)), part.response(), counts=part.counts)
     return cloud
+
+
+def _predictors(subject: Subject) -> list[str]:
+    design = subject.model.design
+    return [
+        name + " less its effects" * bool(design.absorbed_factors) for name in design.predictors
+    ]

@@ -44,11 +44,11 @@ def draw_cloud(
     return Line2D([], [], marker="o", linestyle="", color=MUTED, ms=4)
 
 
-def draw_clouds(axes: Axes, clouds: Sequence[Cloud]) -> dict[str, Artist]:
-    """Each in its own colour, or as one in grey if the last would hide the others. Returns the
-    legend's entry."""
+def draw_clouds(axes: Axes, clouds: Sequence[Cloud], most: float = np.inf) -> dict[str, Artist]:
+    """Each in its own colour, or as one in grey if the last would hide the others or there are
+    more than `most` points. Returns the legend's entry."""
     count, total = sum(len(x.counts) for x in clouds), sum(x.counts.sum() for x in clouds)
-    if len(clouds) == 1 or any(cloud.is_thinned for cloud in clouds):
+    if len(clouds) == 1 or count > most or any(cloud.is_thinned for cloud in clouds):
         whole, *others = clouds
         for cloud in others:
             whole.add(*cloud.points, counts=cloud.counts)

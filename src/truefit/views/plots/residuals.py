@@ -26,8 +26,11 @@ def picture_of(
 
 def one_plot(kind: str) -> Callable[[Subject], Picture]:
     def draw(subject: Subject) -> Picture:
-        if kind == "leverage" and not subject.model.has_inference:
-            raise Error("Ridge, positive and descent fits have no leverages. Use kind='residuals'.")
+        if kind == "leverage" and not subject.model.has_leverages:
+            raise Error(
+                "Penalised, positive and descent fits have no leverages, nor have those with "
+                "instruments or several absorbed factors. Use kind='residuals'."
+            )
         analysis, picture = ResidualAnalysis(subject, [kind]), subject.picture()
         _draw(picture.panel(), analysis, kind)
         return picture
@@ -44,7 +47,7 @@ def diagnostics(subject: Subject) -> Picture:
 
 def _draw(axes: Axes, analysis: ResidualAnalysis, kind: str) -> None:
     # Without leverages, residuals can be scaled only by their overall spread.
-    scaled = "standardised residual" if analysis.model.has_inference else "scaled residual"
+    scaled = "standardised residual" if analysis.model.has_leverages else "scaled residual"
     residual = "residual × √weight" if analysis.is_weighted else "residual"
     draw, *labels = {
         "residuals": (_residuals, "Residuals against fitted values", "fitted value", residual),

@@ -1,23 +1,21 @@
 """What a picture is of: one fit or several on the same problem, and the data if there are any."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from truefit.base.errors import DataError, warn
+from truefit.base.errors import warn
 from truefit.base.rows import Rows
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
 from truefit.inference.influence import require_weighting
-from truefit.inference.selection import dense_columns
 from truefit.model.solution import Solution
-from truefit.moments.checks import refuse_non_finite, refuse_weight
 from truefit.solvers.descent.traces import Trace
 from truefit.views import slips
 from truefit.views.comparison import ComparedModels
@@ -26,26 +24,7 @@ from truefit.views.plots.canvas import InAxes, Picture, line_style
 if TYPE_CHECKING:
     from truefit.tables.table import Table
 
-PART_ROWS = 1 << 17
 NOTHING_TO_DRAW = "There is nothing to draw: the data have no complete row with a weight."
-
-
-class Part(NamedTuple):
-    """A bounded run of rows."""
-
-    rows: Rows
-    positions: np.ndarray  # of each row in the input, incomplete rows included
-    counts: np.ndarray  # the observations that each row stands for: 0 if it has no weight
-
-    def predictor(self, position: int) -> np.ndarray:
-        return require_finite(self.rows, np.asarray(dense_columns(self.rows)[position], float))
-
-    def response(self) -> np.ndarray:
-        """Less any offset."""
-        return np.asarray(self.rows.responses[0], float).ravel()
-
-    def observed(self) -> np.ndarray:
-        return self.response() + (0.0 if self.rows.offset is None else self.rows.offset)
 
 
 @dataclass
@@ -153,37 +132,3 @@ class Subject:
         entries = {**marks, **failed}
         is_narrow = sum(sorted(map(len, entries))[-3:]) < 14 * picture.get_figwidth() - 29
         picture.add_legend(entries, min(len(entries), 3 if is_narrow else 2))
-
-
-def parts_of(blocks: Iterable[Rows]) -> Iterator[Part]:
-    """Blocks cut small enough that working on one takes little memory."""
-    start, seen = 0, False
-    for block in blocks:
-        kept = None if block.kept is None else np.flatnonzero(block.kept)
-        for first in range(0, block.count, PART_ROWS):
-            rows = block.part(first, first + PART_ROWS)
-            places = np.arange(first, first + rows.count)
-            part = Part(rows, start + (places if kept is None else kept[places]), _counts(rows))
-            require_finite(rows, part.response())
-            seen = seen or bool(part.counts.any())
-            yield part
-        start += block.count if block.kept is None else len(block.kept)
-    if not seen:
-        raise DataError(NOTHING_TO_DRAW)
-
-
-def require_finite(rows: Rows, values: np.ndarray) -> np.ndarray:
-    if not (finite := np.isfinite(values)).all():
-        refuse_non_finite(rows, int(finite.argmin()))
-    return values
-
-
-def _counts(rows: Rows) -> np.ndarray:
-    counts = (
-        np.ones(rows.count) if rows.frequencies is None else np.asarray(rows.frequencies, float)
-    )
-    weights = 1.0 if rows.weights is None else np.asarray(rows.weights, float)
-    is_valid = np.isfinite(counts) & (counts >= 0) & np.isfinite(weights) & (weights >= 0)
-    if not is_valid.all():
-        refuse_weight(rows, int(is_valid.argmin()))
-    return counts * (weights > 0)

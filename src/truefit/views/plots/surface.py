@@ -15,7 +15,7 @@ from truefit.model.penalties import Ridge
 from truefit.moments import Moments, batch_moments
 from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.views.plots.canvas import INK, MUTED, Picture, shortened, signed
-from truefit.views.plots.subject import Subject
+from truefit.views.plots.subject import NOTHING_TO_DRAW, Subject
 
 _DEPTHS = LinearSegmentedColormap.from_list("depths", ["#a9b9cb", "#f1f4f8"])
 _CONTOURS = 9  # each about three times higher than the last
@@ -26,15 +26,18 @@ class Surface:
     def __init__(self, subject: Subject) -> None:
         model = subject.model
         self.names, self._intercept = model.names, model.design.intercept
+        if model.instrumentation or model.solution.lasso:
+            raise Error(
+                "The contours are of a sum of squares, which a lasso or a fit with instruments "
+                "does not minimise."
+            )
         if len(self.names) < 2:
             raise Error("Contours need two parameters, and this fit has one. Use kind='loss'.")
         blocks = (batch_moments(rows) for rows in subject.weighted_blocks() if rows.count)
         first = next(blocks, None)
         moments = first and functools.reduce(Moments.merge, blocks, first).centred()
         if not moments or not moments.nobs:
-            raise DataError(
-                "There is nothing to draw: the data have no complete row with a weight."
-            )
+            raise DataError(NOTHING_TO_DRAW)
         (best,) = solve_moments(moments, self._intercept, False, Ridge(model.solution.ridge))
         if best.aliased or best.factor is None:
             raise DataError(

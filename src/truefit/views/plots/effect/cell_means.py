@@ -10,7 +10,7 @@ from truefit.base.errors import Error
 from truefit.views.plots.canvas import COLOURS, INK, Picture, describe, shortened
 from truefit.views.plots.effect.lines import Lines
 from truefit.views.plots.effect.view import MOST_COLOURED, View, commonest
-from truefit.views.plots.fitted import limits_of, response_of, title_of
+from truefit.views.plots.fitted import title_of
 from truefit.views.plots.marks import draw_clouds, halo
 
 _MOST_LEVELS = 50
@@ -31,9 +31,12 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
         jitter = (np.arange(len(x)) * _GOLDEN % 1 - 0.5) * 0.7 * min(_WIDTH / strips, 0.5)
         lines.add(x + jitter + (_dodge(by, strips) if strips > 1 else 0), y, by, counts)
         totals += np.bincount(x, counts, len(levels))
+    lines.finish()
     view.grid.keep_levels(view.x.name, shown := commonest(totals, _MOST_LEVELS))
     labels, rows = lines.choose(MOST_COLOURED)[0], view.rows()
     names = [shortened(levels[code], round(4.2 * width)) for code in shown]
+    if view.within:
+        view.within.measure_from(0, len(names), shortened(names[0], 16))
     is_upright = len(names) * (max(map(len, names)) + 1) <= _MOST_LETTERS * width / 7.2
     if not is_upright:
         height = max(height, 1.4 + len(names) * (0.11 + 0.05 * len(labels)))
@@ -43,8 +46,8 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
     if len(shown) == len(levels):
         for cloud in lines.clouds:
             cloud.points = cloud.points[::order]
-        marks = draw_clouds(axes, lines.clouds)
-    means, limits = subject.fitted(subject.model, rows), limits_of(subject, rows)
+        marks = draw_clouds(axes, lines.clouds, most=300)  # or they would hide the means
+    means, limits = view.heights.of(subject.model, rows), view.heights.limits(rows)
     for k, label in enumerate(labels):
         own = slice(k * len(shown), (k + 1) * len(shown))
         places = np.arange(len(shown)) + _dodge(k, len(labels))
@@ -57,13 +60,15 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
         label = f"{label}{' ' * k}" if view.by else "mean"  # shortened labels may be alike
         (marks[label],) = axes.plot(*points, "osD^vP"[k], gid="fitted", zorder=3, **look)
     if limits is not None:
-        marks["95% interval"] = Line2D([], [], color=INK if view.by else COLOURS[0], linewidth=2.2)
+        marks[f"95% interval for {view.heights.limited}"] = Line2D(
+            [], [], color=INK if view.by else COLOURS[0], linewidth=2.2
+        )
 
     axis = axes.xaxis if is_upright else axes.yaxis
     axis.set_ticks(range(len(names)), names, color=INK)
     axis.grid(False)
     axes.set(**{"xlim" if is_upright else "ylim": (-0.6, len(names) - 0.4)[::order]})
-    describe(axes, title_of(subject), *(view.x.name, response_of(subject))[::order])
+    describe(axes, title_of(subject), *(view.x.name, view.response)[::order])
     is_cut = len(shown) < len(levels)
     view.explain(axes, f"the {len(shown)} commonest of {len(levels):,} levels" * is_cut)
     subject.add_legend(picture, marks)

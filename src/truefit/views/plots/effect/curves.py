@@ -8,7 +8,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.formula.calls import function_of
 from truefit.formula.syntax import Node
@@ -20,13 +19,10 @@ from truefit.views.plots.fitted import (
     DASH,
     draw_band,
     draw_fits,
-    limits_of,
-    response_of,
     title_of,
     where_defined,
 )
 from truefit.views.plots.marks import draw_clouds, halo
-from truefit.views.plots.subject import NOTHING_TO_DRAW
 
 _MOST_LINES, _LEAST_POINTS = 60, 20
 _MOST_VALUES = 2**22  # in the rows of all the curves
@@ -40,6 +36,7 @@ def curves(view: View, *size: float) -> Picture:
     for x, by, y, counts in view.points():
         with np.errstate(all="ignore"):
             lines.add(np.log(x) if in_logs else x, y, by, counts)
+    lines.finish()
     width = 1 + len(subject.model.slopes)
     most = np.clip(_MOST_VALUES // (width * _LEAST_POINTS), MOST_COLOURED, _MOST_LINES)
     labels, ends = lines.choose(most)
@@ -47,8 +44,7 @@ def curves(view: View, *size: float) -> Picture:
         ends = np.exp(ends)
         for cloud in lines.clouds:
             cloud.points[0] = np.exp(cloud.points[0])
-    if not len(observed := np.concatenate([cloud.points[0] for cloud in lines.clouds])):
-        raise DataError(NOTHING_TO_DRAW)
+    observed = np.concatenate([cloud.points[0] for cloud in lines.clouds])
     low, high = observed.min(), observed.max()
     is_log = in_logs and high > _WIDEST_LINEAR * low
     count = np.clip(_MOST_VALUES // (width * len(labels)), _LEAST_POINTS, CURVE_POINTS)
@@ -56,11 +52,19 @@ def curves(view: View, *size: float) -> Picture:
     if lines.levels:
         x = np.union1d(x, ends[np.isfinite(ends)])
 
+    counts = np.concatenate([cloud.counts for cloud in lines.clouds])
+    middle = np.quantile(observed, 0.5, weights=counts, method="inverted_cdf")
+    if view.within:
+        x = np.union1d(x, middle)
+
     def rows_at(values: np.ndarray) -> Rows:
         view.grid.hold(name, values)
+        if view.within:
+            origin = int(np.abs(values - middle).argmin())
+            view.within.measure_from(origin, len(values), "the median")
         return view.rows()
 
-    x, rows, is_continuous = where_defined(subject, observed, rows_at, x)
+    x, rows, is_continuous = where_defined(view.heights, observed, rows_at, x)
     is_drawn = (ends[:, :1] <= x) & (x <= ends[:, 1:])  # no level is drawn beyond its own rows
     axes = (picture := subject.picture(*size)).panel()
     if name in view.design.date_columns:
@@ -76,8 +80,8 @@ def curves(view: View, *size: float) -> Picture:
     if view.by:
         marks |= _draw_levels(axes, view, labels, x, rows, is_drawn, is_continuous)
     else:
-        marks |= draw_fits(axes, subject, x, rows, is_continuous, lines.clouds[0].is_thinned)
-    describe(axes, title_of(subject), name + " (log scale)" * bool(is_log), response_of(subject))
+        marks |= draw_fits(axes, view.heights, x, rows, is_continuous, lines.clouds[0].is_thinned)
+    describe(axes, title_of(subject), name + " (log scale)" * bool(is_log), view.response)
     view.explain(
         axes, f"the {most} commonest of {lines.levels:,} levels" * bool(lines.levels > most)
     )
@@ -96,8 +100,8 @@ def _draw_levels(
 ) -> dict[str, Artist]:
     """The bands of many lines would hide each other, so those have none."""
     subject, marks, last = view.subject, dict[str, Artist](), dict[str, Artist]()
-    heights = subject.fitted(subject.model, rows).reshape(is_drawn.shape)
-    limits = limits_of(subject, rows) if all(labels) else None
+    heights = view.heights.of(subject.model, rows).reshape(is_drawn.shape)
+    limits = view.heights.limits(rows) if all(labels) else None
     for k, (label, own) in enumerate(zip(labels, is_drawn, strict=True)):
         is_line = is_continuous and own.sum() > 1
         look: dict[str, Any] = {"gid": "fitted", **({} if is_line else DASH)}
@@ -113,7 +117,9 @@ def _draw_levels(
         if limits is not None:
             band = limits.reshape(2, *is_drawn.shape)[:, k, own]
             draw_band(axes, x[own], band, is_line, COLOURS[position])
-            last["95% band for the mean"] = Patch(color=MUTED, alpha=0.25, linewidth=0)
+            last[f"95% band for {view.heights.limited}"] = Patch(
+                color=MUTED, alpha=0.25, linewidth=0
+            )
     return marks | last
 
 

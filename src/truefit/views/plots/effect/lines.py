@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from truefit.base.errors import DataError
 from truefit.views.plots.canvas import signed
 from truefit.views.plots.effect.view import MOST_COLOURED, View, commonest, level_label
+from truefit.views.plots.subject import NOTHING_TO_DRAW
 from truefit.views.plots.thinning import Cloud
 
 _QUANTILES = 0.1, 0.5, 0.9  # of a number with many values, at which lines are drawn
@@ -33,6 +35,14 @@ class Lines:
             np.fmax.at(self._ends[1], by, x)
         elif self._by:
             self._values.add(by, counts=counts)
+
+    def finish(self) -> None:
+        """Once all the rows have been added."""
+        if within := self._view.within:
+            for cloud in self.clouds:
+                cloud.points[1] += within.level
+        if not any(len(cloud.counts) for cloud in self.clouds):
+            raise DataError(NOTHING_TO_DRAW)
 
     def choose(self, most: int) -> tuple[list[str | None], np.ndarray]:
         """Tell the grid which to draw. Returns their labels, with None for one that has no colour,

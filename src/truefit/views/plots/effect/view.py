@@ -11,16 +11,19 @@ from truefit.base.errors import DataError, Error
 from truefit.base.rows import Rows
 from truefit.formula.arithmetic import as_float
 from truefit.formula.averages.grid import ReferenceGrid
-from truefit.formula.averages.rows import with_value
+from truefit.formula.averages.rows import with_value, without_singletons
 from truefit.formula.averages.variables import Variables
 from truefit.formula.cases import Cases
 from truefit.formula.compiled import display_name
 from truefit.formula.dates import NANOSECONDS
 from truefit.inference.estimates import formula_of
 from truefit.views.plots.canvas import COLOURS, shortened, subtitle
-from truefit.views.plots.subject import NOTHING_TO_DRAW, PART_ROWS, Subject
+from truefit.views.plots.effect.within import WithinHeights
+from truefit.views.plots.fitted import Heights, response_of
+from truefit.views.plots.subject import NOTHING_TO_DRAW, Subject
 
 MOST_COLOURED = len(COLOURS)
+_PART_ROWS = 2**17
 
 
 class Dimension(NamedTuple):
@@ -29,6 +32,9 @@ class Dimension(NamedTuple):
     name: str
     variable: int | None = None  # the category's
     levels: Sequence[str] = ()
+
+    def is_same(self, other: "Dimension") -> bool:
+        return self.name == other.name or self.variable == other.variable is not None
 
 
 class Points(NamedTuple):
@@ -43,11 +49,14 @@ class Points(NamedTuple):
 class View:
     def __init__(self, subject: Subject, x: str | None, by: str | None) -> None:
         self.subject, self.design = subject, formula_of(subject.model, "This picture")
-        self.variables = Variables(self.design.layout.compiled)
+        self.variables = Variables(self.design.layout)
         for option, name in ("x", x), ("by", by):
             if not isinstance(name, str | None):
                 raise Error(f"{option} must be a column's name, not {name!r:.80}.")
-        blocks = (each for each in self.design.coded_cases(subject.table, True) if each[0].count)
+        read = without_singletons(
+            self.design, subject.table, self.design.coded_cases(subject.table, True)
+        )
+        blocks = (each for each in read if each[0].count)
         if (first := next(blocks, None)) is None:
             raise DataError(NOTHING_TO_DRAW)
         self._blocks = chain([first], blocks)
@@ -64,14 +73,22 @@ class View:
         shown = [self.x, self.by] if self.by else [self.x]
         numbers = [each.name for each in shown if each.variable is None]
         self.grid = ReferenceGrid(self.design, [each.name for each in shown], later=numbers)
+        self.variables.refuse_absorbed(self.x.name)
+        effects = self.design.effects
+        self.within = WithinHeights(subject, effects, self.x.name) if effects else None
+        self.heights = self.within or Heights(subject)
+
+    @property
+    def response(self) -> str:
+        return response_of(self.subject, ", at the mean of its effects")
 
     def points(self) -> Iterator[Points]:
         """One pass, which the grid takes its means from as well."""
         compiled = self.design.layout.compiled
-        for cases, codes in self._blocks:
+        for cases, codes, factors in self._blocks:
             self.grid.add(cases, cases.frequencies)
-            for start in range(0, cases.count, PART_ROWS):
-                span = slice(start, min(start + PART_ROWS, cases.count))
+            for start in range(0, cases.count, _PART_ROWS):
+                span = slice(start, min(start + _PART_ROWS, cases.count))
                 part = cases.part(span.start, span.stop)
                 x, by = (
                     _numbers(part, each.name)
@@ -82,6 +99,8 @@ class View:
                 with np.errstate(all="ignore"):
                     y = as_float(compiled.response_less_offset(part))
                 counts = np.ones(part.count) if part.frequencies is None else part.frequencies
+                if self.within:
+                    y = y - self.within.effects_on([own[span] for own in factors], counts)
                 yield Points(x, by, y, as_float(counts))
 
     def rows(self) -> Rows:
@@ -116,54 +135,61 @@ class View:
 
     def _categories(self, held: Sequence[str] = ()) -> list[Dimension]:
         """Those that can vary alone."""
-        layout, lone = self.design.layout, self.variables.lone_categories(held)
+        lone = self.variables.lone_categories(held)
         found = {
             x.column or display_name(x.node): v
-            for v, x in layout.compiled.categories.items()
+            for v, x in self.variables.categories.items()
             if v in lone or x.column
         }
         return [self._named(name, self.variables.category(name)) for name in found]
 
+    def _terms_with(self, each: Dimension) -> list[int]:
+        """Their positions."""
+        variables = self.variables
+        own = {v for v, node in variables.nodes.items() if each.name in variables.columns_in(node)}
+        terms = enumerate(self.design.layout.terms)
+        return [k for k, term in terms if any(v in own or v == each.variable for v, _ in term)]
+
+    def _has_effect(self, each: Dimension) -> bool:
+        """Whether any of its terms has a slope that is neither aliased nor set to zero."""
+        starts, slopes = self.design.layout.starts, np.nan_to_num(self.subject.model.slopes)
+        return any(slopes[starts[k] : starts[k + 1]].any() for k in self._terms_with(each))
+
     def _usual_x(self, cases: Cases) -> Dimension:
         """The first number with more than two values, or else with any, or else a category."""
-        numbers = [name for name in self.variables.numeric_columns() if Dimension(name) != self.by]
-        sample = cases.part(0, min(cases.count, PART_ROWS))
-        for name in numbers:
-            if len(np.unique(_numbers(sample, name))) > 2:
-                return Dimension(name)
-        if numbers:
-            return Dimension(numbers[0])
-        others = [x for x in self._categories() if not self.by or x.variable != self.by.variable]
-        if len(others) > 1 and not self.by and len(others[1].levels) > MOST_COLOURED:
-            return max(others[:2], key=lambda each: len(each.levels))
-        if others:
-            return others[0]
-        # Steps that share a column, such as I(x > 1) + I(x > 2).
-        columns = (
-            name for x in self.variables.nodes.values() for name in self.variables.columns_in(x)
-        )
-        for name in columns:
-            if not self.variables.is_discrete(name) and Dimension(name) != self.by:
-                return Dimension(name)
-        raise Error("The formula has no column left to draw across. Choose one with x=, not by=.")
+        variables, sample = self.variables, cases.part(0, min(cases.count, _PART_ROWS))
+        numbers, categories = list(map(Dimension, variables.numeric_columns())), self._categories()
+        if len(categories) > 1 and len(categories[1].levels) > MOST_COLOURED:
+            categories[:2] = sorted(categories[:2], key=lambda each: -len(each.levels))
+        # Last come the columns of steps that cannot vary alone, as in I(x > 1) + I(x > 2).
+        steps = [Dimension(name) for name in variables.uses if not variables.is_discrete(name)]
+        choices = [
+            each
+            for each in (*numbers, *categories, *steps)
+            if not (self.by and each.is_same(self.by))
+            if not variables.is_absorbed(each.name)
+        ]
+        if not (choices := list(filter(self._has_effect, choices)) or choices):
+            raise Error("The formula has no column left to draw across.")
+        for each in choices:
+            if each in numbers and len(np.unique(_numbers(sample, each.name))) > 2:
+                return each
+        return choices[0]
 
     def _usual_by(self) -> Dimension | None:
         """The first category with few levels, and if possible one that interacts with x."""
-        variables, x = self.variables, self.x
-        own = {v for v, node in variables.nodes.items() if x.name in variables.columns_in(node)}
-        terms = [{v for v, _ in term} for term in self.design.layout.terms]
-        crossed = set().union(*(term for term in terms if term & (own | {x.variable})))
+        x, terms = self.x, set(self._terms_with(self.x))
         others = [
             each
             for each in self._categories([x.name] * (x.variable is None))
-            if each.variable != x.variable and len(each.levels) > 1
+            if not each.is_same(x) and self._has_effect(each)
             if x.variable is None or len(each.levels) <= MOST_COLOURED
         ]
-        return min(
-            others,
-            key=lambda each: (len(each.levels) > MOST_COLOURED, each.variable not in crossed),
-            default=None,
-        )
+
+        def rank(each: Dimension) -> tuple[bool, bool]:
+            return len(each.levels) > MOST_COLOURED, terms.isdisjoint(self._terms_with(each))
+
+        return min(others, key=rank, default=None)
 
 
 def commonest(counts: np.ndarray, most: int) -> np.ndarray:
