@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from truefit.api.comparison import Comparison, compare
     from truefit.api.loading import load
     from truefit.api.loss import loss_and_gradient
+    from truefit.api.side_by_side import SideBySide, side_by_side
     from truefit.inference.held_out import Score
     from truefit.model.descent_settings import GradientDescent
     from truefit.model.iterative_settings import Iterative
@@ -38,12 +39,14 @@ _HOMES = {
     "Iterative": "model.iterative_settings",
     "NeweyWest": "model.serial_errors",
     "Score": "inference.held_out",
+    "SideBySide": "api.side_by_side",
     "compare": "api.comparison",
     "fit": "api.calls",
     "fit_many": "api.calls",
     "lm": "api.calls",
     "load": "api.loading",
     "loss_and_gradient": "api.loss",
+    "side_by_side": "api.side_by_side",
 }
 
 __all__ = [
@@ -62,6 +65,7 @@ __all__ = [
     "Iterative",
     "NeweyWest",
     "Score",
+    "SideBySide",
     "compare",
     "fit",
     "fit_many",
@@ -69,6 +73,7 @@ __all__ = [
     "load",
     "loss_and_gradient",
     "schedules",
+    "side_by_side",
 ]
 
 

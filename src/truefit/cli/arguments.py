@@ -83,6 +83,13 @@ GROUPS = {
         ),
         "level": _Option("LEVEL", "The interval's coverage, by default 0.95.", _NUMBER),
     },
+    "table": {
+        "table": _Option("FILE", "Save the fits side by side: .tex, .md, .html or .csv.", _PATH),
+        "keep": _Option(
+            "TERM", "Show only such terms. Give it once for each.", {"action": "append"}
+        ),
+        "stars": _Option(None, "Mark p-values below 0.05, 0.01 and 0.001."),
+    },
     "model": {
         "subset": _Option("EXPRESSION", 'Fit only the rows where this holds, as in "year > 2000".'),
         "weights": _Option("COLUMN", "Precision weights; in predict, those of the new rows."),
@@ -158,13 +165,23 @@ GROUPS = {
         ),
     },
 }
+_FORMULA = re.compile("(?s)[^-~].*[~～]")
 _PRINTING = "json", "plot", "plot_kind", "plot_x", "plot_by"
 # What each command does, its positional arguments, and its options beside those for reading.
 _COMMANDS = {
     "fit": (
-        "Fit a linear model to a table, and print its coefficients and statistics.",
+        "Fit a linear model to a table, and print its coefficients and statistics. Several "
+        "formulas are set side by side.",
         ["data", "formula"],
-        [*_PRINTING, "save", "report", *GROUPS["model"], *GROUPS["solver"], *GROUPS["descent"]],
+        [
+            *_PRINTING,
+            "save",
+            "report",
+            *GROUPS["table"],
+            *GROUPS["model"],
+            *GROUPS["solver"],
+            *GROUPS["descent"],
+        ],
     ),
     "predict": (
         "Write a saved model's prediction for each row of a table, as CSV.",
@@ -201,6 +218,9 @@ def parse(words: Sequence[str]) -> Namespace:
             # of parsing takes no notice of "--".
             read = parser.parse_known_args if "--" in words else parser.parse_known_intermixed_args
             found, others = read(words[1:], Namespace(command=name))
+            if name == "fit":
+                are_formulas = all(map(_FORMULA.match, [found.formula or "", *others]))
+                found.further_formulas, others = (others, []) if are_formulas else ([], others)
             if others:
                 parser.error(_unexpected(others, flags))
             return found
@@ -222,7 +242,8 @@ def flag(name: str) -> str:
 def _add_arguments(
     parser: ArgumentParser, positional: Sequence[str], options: Sequence[str]
 ) -> list[str]:
-    shown = [f"[{name}]" if name == "formula" else name for name in positional]
+    formulas = "[formula ...]" if "table" in options else "[formula]"
+    shown = [formulas if name == "formula" else name for name in positional]
     parser.usage = f"{parser.prog} {' '.join(shown).upper()} [options]"
     for name in positional:
         value, text, settings = _POSITIONAL[name]

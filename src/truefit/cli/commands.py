@@ -2,8 +2,11 @@
 
 import atexit
 import gc
+import shutil
 import sys
+import tempfile
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import truefit
@@ -28,27 +31,12 @@ def main() -> NoReturn:
 
 
 def _fit(asked: Namespace) -> None:
+    if asked.further_formulas or given(asked, "table"):
+        return _tabulate(asked)
     check_outputs(
         [asked.data], {"--save": asked.save, "--plot": asked.plot, "--report": asked.report}
     )
-    model = _model(asked)
-    if asked.scheduler is None:
-        table = _open(asked)
-        result = truefit.lm(asked.formula, table, **model)
-    elif asked.plot or asked.report or asked.data == "-":
-        raise truefit.Error(
-            "With --scheduler the rows stay on the workers, so --plot, --report and standard "
-            "input cannot be used."
-        )
-    else:
-        from truefit.backends.dask import require_dask
-
-        require_dask()
-        from truefit.backends.dask.connection import connect
-
-        with connect(asked.scheduler) as client:
-            options = model | given(asked, "reading")
-            table, result = None, truefit.lm(asked.formula, asked.data, client=client, **options)
+    ((result, table),) = _fits(asked, [asked.formula])
     if asked.formula is None:
         note(f"Fitting {result.formula}")
     try:
@@ -64,6 +52,48 @@ def _fit(asked: Namespace) -> None:
         if asked.report:
             result.report(table, path=asked.report)
         _draw(result, table, asked)
+
+
+def _tabulate(asked: Namespace) -> None:
+    from truefit.api.side_by_side import check_table_path
+    from truefit.views.plain import fit_as_dict
+
+    if asked.save or asked.plot or asked.report:
+        raise truefit.Error("--save, --plot and --report are for one formula, without a table.")
+    if asked.json and (asked.keep or asked.stars) and not asked.table:
+        raise truefit.Error("--keep and --stars shape a table, and --json prints none.")
+    check_outputs([asked.data], {"--table": asked.table})
+    if asked.table:
+        check_table_path(asked.table)
+    fits = [fit for fit, _ in _fits(asked, [asked.formula, *asked.further_formulas])]
+    table = truefit.side_by_side(fits, asked.keep, bool(asked.stars))
+    if asked.table:
+        table.save(asked.table)
+    show_json({"fits": [fit_as_dict(x.record) for x in fits]}) if asked.json else show(table)
+
+
+def _fits(asked: Namespace, formulas: Sequence[str | None]) -> Iterator[tuple["truefit.Fit", Any]]:
+    """Each with its table, if the rows are here. That is opened afresh, since a fit settles how
+    its columns are read."""
+    model = _model(asked)
+    if asked.scheduler is None:
+        for table, formula in zip(_opened(asked, len(formulas)), formulas, strict=True):
+            yield truefit.lm(formula, table, **model), table
+    elif asked.plot or asked.report or asked.data == "-":
+        raise truefit.Error(
+            "With --scheduler the rows stay on the workers, so --plot, --report and standard "
+            "input cannot be used."
+        )
+    else:
+        from truefit.backends.dask import require_dask
+
+        require_dask()
+        from truefit.backends.dask.connection import connect
+
+        with connect(asked.scheduler) as client:
+            options = model | given(asked, "reading")
+            for formula in formulas:
+                yield truefit.lm(formula, asked.data, client=client, **options), None
 
 
 def _predict(asked: Namespace) -> None:
@@ -104,12 +134,23 @@ def _compare(asked: Namespace) -> None:
 
 
 def _open(asked: Namespace) -> Any:
+    return next(_opened(asked, 1))
+
+
+def _opened(asked: Namespace, times: int) -> Iterator[Any]:
     from truefit.tables import open_table
 
     if asked.data == "-" and sys.stdin is None:
         raise truefit.Error("Standard input is closed.")
-    data = sys.stdin.buffer if asked.data == "-" else asked.data
-    return open_table(data, **given(asked, "reading"))
+    data, reading = sys.stdin.buffer if asked.data == "-" else asked.data, given(asked, "reading")
+    if asked.data != "-" or times == 1:
+        yield from (open_table(data, **reading) for _ in range(times))
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(data, copy)
+        for _ in range(times):
+            copy.seek(0)
+            yield open_table(copy, **reading)
 
 
 def _needs_path(asked: Namespace) -> bool:
