@@ -2,27 +2,28 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import _safe_indexing, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from truefit.base.arguments import check_flag
 from truefit.base.errors import DataError, Error
-from truefit.model.combination import predict_together
-from truefit.result import Fit
+from truefit.moments.products import affine_map
+from truefit.sklearn.fitted import Fitted, restore_fitted
 
 # truefit's kernels find a NaN as they read, so scikit-learn need not make a pass for it.
 _UNCHECKED = {"accept_sparse": True, "ensure_all_finite": False}
 
 
 class Linear(RegressorMixin, BaseEstimator):
-    """`fit_` is the `truefit.Fit`, or a list of them if `y` had two dimensions."""
+    """An estimator with a namesake in scikit-learn inherits that after this, for its parameters and
+    so that meta-estimators know it."""
 
-    fit_: Any
     fit_intercept: bool
     coef_: np.ndarray
     intercept_: Any
@@ -47,14 +48,11 @@ class Linear(RegressorMixin, BaseEstimator):
         if not hasattr(self, "coef_"):  # which is much quicker than the check itself
             check_is_fitted(self)
         X = self._columns(X, reset=False)
-        if not self._is_as_fitted():
-            X = check_array(as_matrix(X), accept_sparse="csr", input_name="X")
-            return X @ np.transpose(self.coef_) + self.intercept_
-        fits = self._fits
-        (rows,) = fits[0].design.read((X,), observed=False)
-        if np.ndim(self.coef_) == 1:
-            return fits[0].solution.line.predict(rows)
-        return predict_together([fit.solution.line for fit in fits], rows).T
+        fitted = getattr(self, "_fitted", None)
+        if fitted is None or fitted.is_plain or not self._is_as_fitted(fitted):
+            return _predict_plainly(as_matrix(X), self.coef_, self.intercept_)
+        predictions = fitted.predict(X)
+        return predictions[0] if np.ndim(self.coef_) == 1 else predictions.T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on any rows.
@@ -90,15 +88,20 @@ class Linear(RegressorMixin, BaseEstimator):
         return r2_score(y, predictions, sample_weight=sample_weight)
 
     @property
-    def _fits(self) -> list[Fit]:
-        return self.fit_ if isinstance(self.fit_, list) else [self.fit_]
+    def fit_(self) -> Any:
+        """The `truefit.Fit`, or a list of them if `y` had two dimensions."""
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError(f"This {type(self).__name__} has no fit_ before it is fitted.")
+        return self._fitted.fits if self._has_columns_of_targets else self._fitted.fits[0]
 
-    def _is_as_fitted(self) -> bool:
+    def _is_as_fitted(self, fitted: Fitted) -> bool:
         """False once a caller has set `coef_` or `intercept_`, as scikit-learn's users may."""
-        return getattr(self, "_estimates", None) == self._estimate_bytes()
-
-    def _estimate_bytes(self) -> tuple[bytes, ...]:
-        return np.asarray(self.coef_).tobytes(), np.asarray(self.intercept_).tobytes()
+        if np.asarray(self.coef_).tobytes() != fitted.slopes.tobytes():
+            return False
+        intercepts = np.asarray(self.intercept_)
+        return intercepts.tobytes() == fitted.intercepts.tobytes() or not (
+            intercepts.any() or fitted.intercepts.any()
+        )
 
     def _columns(self, X: Any, *, reset: bool) -> Any:
         """Checked as scikit-learn expects, and for a numeric frame not copied into one array."""
@@ -148,26 +151,42 @@ class Linear(RegressorMixin, BaseEstimator):
             raise DataError("sample_weight must be a number, or have one dimension.")
         return X, y, sample_weight
 
-    def _keep(self, fits: list[Fit], y: np.ndarray, *, flatten: bool = False) -> Any:
-        self.fit_ = fits if y.ndim == 2 else fits[0]
-        slopes, intercepts = (
-            np.array([fit.slopes for fit in fits]),
-            np.array([fit.intercept for fit in fits]),
-        )
-        self.coef_ = slopes[0] if y.ndim == 1 or (flatten and len(fits) == 1) else slopes
+    def _keep(self, fitted: Fitted, y: np.ndarray, *, flatten: bool = False) -> Self:
+        """`flatten` gives a single column of targets a `coef_` of one dimension."""
+        self._fitted, self._has_columns_of_targets = fitted, y.ndim == 2
+        slopes, intercepts = fitted.slopes.copy(), fitted.intercepts.copy()
+        self.coef_ = slopes[0] if y.ndim == 1 or (flatten and len(slopes) == 1) else slopes
         self.intercept_ = (
             0.0 if not self.fit_intercept else intercepts if y.ndim == 2 else intercepts[0]
         )
-        self._estimates = self._estimate_bytes()
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_fitted": self._fitted.state()} if "_fitted" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fitted" in state:
+            self._fitted = restore_fitted(state["_fitted"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.array_api_support = True, False
         return tags
+
+
+def _predict_plainly(X: Any, coef: Any, intercept: Any) -> np.ndarray:
+    coef = coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
+    X = X if type(X) is np.ndarray else check_array(X, accept_sparse="csr", input_name="X")
+    if isinstance(X, np.ndarray) and coef.ndim == 2 and coef.shape[1] == X.shape[1]:
+        intercepts = np.broadcast_to(intercept, len(coef)).astype(float)
+        if (predictions := affine_map(X, coef, intercepts)) is not None:
+            return predictions
+    return check_array(X, accept_sparse="csr", input_name="X") @ coef.T + intercept
 
 
 def _is_polars(X: Any) -> bool:
@@ -204,6 +223,10 @@ def _plain_array(values: Any) -> np.ndarray | None:
 def _is_plain_number(dtype: Any) -> bool:
     dtype = getattr(dtype, "numpy_dtype", dtype)  # of pandas' nullable and Arrow columns
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+
+
+def one_target(y: np.ndarray) -> np.ndarray:
+    return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
 
 def read_alphas(name: str, given: Any) -> np.ndarray:

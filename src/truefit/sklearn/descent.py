@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.extmath import row_norms
 
 import truefit
 from truefit.base.errors import DataError
 from truefit.model.descent_settings import GradientDescent
 from truefit.result import Fit
-from truefit.sklearn.base import Linear, as_matrix, read_alphas
+from truefit.sklearn.base import Linear, as_matrix, one_target, read_alphas
+from truefit.sklearn.fitted import EachFitted
 from truefit.solvers.descent.solver import CHEAP_MOMENTS
 
 _PASSED_ON = "batch_size learning_rate schedule epochs tol momentum nesterov adam average shuffle"
@@ -116,7 +117,7 @@ class GradientDescentRegressor(Linear):
         """
         goes_on = self.warm_start and hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y, solver = _one_target(y), self._solver(goes_on)
+        y, solver = one_target(y), self._solver(goes_on)
         fit = truefit.fit(
             X, y, weights=weights, solver=solver, ridge=self.alpha, intercept=self.fit_intercept
         )
@@ -150,7 +151,7 @@ class GradientDescentRegressor(Linear):
         """
         goes_on = hasattr(self, "coef_")
         X, y, weights = self._read(X, y, sample_weight, reset=not goes_on)
-        y = _one_target(y)
+        y = one_target(y)
         if weights is not None and len(weights) == len(y) and not weights.any():
             return self
         if not self._keeps_moments():
@@ -204,15 +205,11 @@ class GradientDescentRegressor(Linear):
 
     def _finish(self, fit: Fit, y: np.ndarray) -> "GradientDescentRegressor":
         self.n_iter_ = len(fit.history)
-        return self._keep([fit], y)
+        return self._keep(EachFitted([fit]), y)
 
 
 def _steps(fit: Fit, solver: GradientDescent) -> int:
     return len(fit.history) * solver.steps_in_epoch(fit.nobs)
-
-
-def _one_target(y: np.ndarray) -> np.ndarray:
-    return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
 
 def _longest_row(X: Any, weights: Any) -> float:

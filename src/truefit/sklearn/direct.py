@@ -1,31 +1,39 @@
 """`LinearRegression` and `Ridge`."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn import linear_model
 
 import truefit
 from truefit.accumulator import finer_accumulator
 from truefit.base.arguments import check_choice
 from truefit.base.errors import Error
-from truefit.result import Fit
 from truefit.sklearn.base import Linear, read_alphas
+from truefit.sklearn.fitted import EachFitted, Fitted, FittedTogether
+from truefit.sklearn.targets import BULKY_COLUMNS, Targets
+from truefit.solvers.direct.penalised import singular_values
+from truefit.sources.arrays import RESPONSES_AT_ONCE
 
 # scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
-RidgeSolver = Literal["auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"]
+_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
 
-def fit_targets(X: Any, y: np.ndarray, ridges: list[float], **settings: Any) -> list[Fit]:
-    """A fit for each target, with its own ridge."""
-    if len(set(ridges)) == 1:
-        return truefit.fit_many(X, y, ridge=ridges[0], **settings)
-    pairs = zip(y.T, ridges, strict=True)
-    return [truefit.fit(X, column, ridge=ridge, **settings) for column, ridge in pairs]
+class PicklesWithoutMoments(Linear):
+    """On many columns. Those of `partial_fit` stay, as it is likely to be called again."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_fitted" in state and self._fitted.slopes.shape[1] >= BULKY_COLUMNS:
+            state["_fitted"] = self._fitted.without_moments().state()
+            state.pop("_finer", None)
+        return state
 
 
-class _Direct(MultiOutputMixin, Linear):
+class _Direct(Linear):
     positive: bool
+    _accumulator: truefit.Accumulator | None  # of `partial_fit`
+    _finer: truefit.Accumulator | None = None  # of `fit`, if its own moments are too coarse
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on these rows alone.
@@ -47,10 +55,11 @@ class _Direct(MultiOutputMixin, Linear):
             array([2.])
         """
         X, y, weights = self._read(X, y, sample_weight)
-        fits = fit_targets(X, y, self._ridges(y), weights=weights, **self._settings())
+        targets = Targets(X, y, weights, self.fit_intercept, self.n_features_in_)
+        fitted = targets.fit(self._ridges(y), positive=self.positive, is_once=True)
         # `partial_fit` may follow, with another alpha, and by then the rows are gone.
-        self._accumulator = finer_accumulator(fits, X, y, weights)
-        return self._finish(fits, y)
+        self._accumulator, self._finer = None, _finer_moments(fitted, X, y, weights)
+        return self._finish(fitted, y)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those seen so far, by `fit` too. The result is the exact fit on them all.
@@ -73,30 +82,46 @@ class _Direct(MultiOutputMixin, Linear):
         """
         is_first = not hasattr(self, "_accumulator")
         X, y, weights = self._read(X, y, sample_weight, reset=is_first)
-        ridges, accumulator = self._ridges(y), getattr(self, "_accumulator", None)
-        accumulator = accumulator or (
-            truefit.Accumulator() if is_first else truefit.Accumulator.resume(*self._fits)
-        )
+        ridges, accumulator = self._ridges(y).tolist(), truefit.Accumulator()
         # A copy, so that a call that is refused leaves no rows behind to be counted twice.
-        accumulator = truefit.Accumulator().merge(accumulator).add(X, y, weights)
-        if accumulator.nobs:
-            settings = self._settings()
+        accumulator = accumulator if is_first else accumulator.merge(self._rows_so_far())
+        if accumulator.add(X, y, weights).nobs:
+            settings: Any = {"intercept": self.fit_intercept, "positive": self.positive}
             fits = {ridge: accumulator.fit_many(ridge=ridge, **settings) for ridge in set(ridges)}
-            self._finish([fits[ridge][which] for which, ridge in enumerate(ridges)], y)
-        self._accumulator = accumulator
+            self._finish(EachFitted([fits[ridge][which] for which, ridge in enumerate(ridges)]), y)
+        self._accumulator, self._finer = accumulator, None
         return self
 
-    def _settings(self) -> dict[str, Any]:
-        return {"intercept": self.fit_intercept, "positive": self.positive}
+    def _rows_so_far(self) -> truefit.Accumulator:
+        if accumulator := self._accumulator or self._finer:
+            return accumulator
+        try:
+            return truefit.Accumulator.resume(*self._fitted.fits)
+        except Error as error:
+            raise Error(
+                "partial_fit cannot go on from this fit, which has not kept its rows' moments. "
+                "Give all the rows to partial_fit, from the first batch on."
+            ) from error
 
-    def _ridges(self, y: np.ndarray) -> list[Any]:
-        return [0.0] * (y.shape[1] if y.ndim == 2 else 1)
+    def _ridges(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(y.shape[1] if y.ndim == 2 else 1)
 
-    def _finish(self, fits: list[Fit], y: np.ndarray) -> Any:
-        return self._keep(fits, y)
+    def _finish(self, fitted: Fitted, y: np.ndarray) -> Self:
+        return self._keep(fitted, y)
 
 
-class LinearRegression(_Direct):
+def _finer_moments(
+    fitted: Fitted, X: Any, y: np.ndarray, weights: Any
+) -> truefit.Accumulator | None:
+    if isinstance(fitted, FittedTogether):
+        found = fitted.found
+        if found.is_precise or not found.products or len(found.slopes) > RESPONSES_AT_ONCE:
+            return None
+        return truefit.Accumulator().add(X, y, weights)
+    return finer_accumulator(fitted.fits, X, y, weights)
+
+
+class LinearRegression(_Direct, linear_model.LinearRegression):
     """Ordinary least squares, with scikit-learn's arguments.
 
     Args:
@@ -117,36 +142,24 @@ class LinearRegression(_Direct):
         (array([2.4]), array([0.387, 0.141]))
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
-        self.n_jobs, self.positive = n_jobs, positive
-
     @property
     def rank_(self) -> int | None:
         """Of the centred predictors, so without the intercept."""
-        rank = self._fits[0].rank
-        return None if rank is None else rank - self._fits[0].design.intercept
+        rank = self._fitted.fits[0].rank
+        return None if rank is None else rank - self._fitted.fits[0].design.intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of the centred, weighted predictors, after a direct fit."""
-        from truefit.solvers.direct.penalised import singular_values
-
-        factor = self._fits[0].solution.factor
+        factor = self._fitted.fits[0].solution.factor
         if factor is None:
-            raise AttributeError(f"The {self._fits[0].solver} solver finds no singular values.")
+            raise AttributeError(
+                f"The {self._fitted.fits[0].solver} solver finds no singular values."
+            )
         return singular_values(factor)
 
 
-class Ridge(_Direct):
+class Ridge(_Direct, PicklesWithoutMoments, linear_model.Ridge):
     """Least squares plus alpha·‖coef‖², with scikit-learn's arguments.
 
     Args:
@@ -169,39 +182,13 @@ class Ridge(_Direct):
         array([1.2])
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: RidgeSolver = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
-            alpha,
-            fit_intercept,
-            copy_X,
-            max_iter,
-        )
-        self.tol, self.solver, self.positive, self.random_state = (
-            tol,
-            solver,
-            positive,
-            random_state,
-        )
-
-    def _ridges(self, y: np.ndarray) -> list[Any]:
-        check_choice("solver", self.solver, get_args(RidgeSolver))
+    def _ridges(self, y: np.ndarray) -> np.ndarray:
+        check_choice("solver", self.solver, _SOLVERS)
         alphas, count = read_alphas("alpha", self.alpha), len(super()._ridges(y))
         if len(alphas) not in (1, count):
             raise Error(f"alpha has {len(alphas)} values, but there are {count} targets.")
-        return np.resize(alphas, count).tolist()
+        return alphas.repeat(count // len(alphas))
 
-    def _finish(self, fits: list[Fit], y: np.ndarray) -> Any:
-        self.solver_ = fits[0].solver
-        self.n_iter_ = np.array([max(len(fit.history), 1) for fit in fits])
-        return self._keep(fits, y, flatten=True)
+    def _finish(self, fitted: Fitted, y: np.ndarray) -> Self:
+        self.solver_, self.n_iter_ = fitted.solver, fitted.iterations
+        return self._keep(fitted, y, flatten=True)

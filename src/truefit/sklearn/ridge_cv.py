@@ -1,30 +1,24 @@
 """`RidgeCV`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn import linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from truefit.api.fitting import fit_source
-from truefit.api.options import read_arrays, read_options
 from truefit.base.arguments import check_choice
 from truefit.base.errors import Error
-from truefit.model.penalties import Ridge
-from truefit.moments import MAX_COLUMNS
-from truefit.result import Fit
-from truefit.sklearn.base import Linear, read_alphas, take_rows
-from truefit.sklearn.direct import fit_targets
-from truefit.solvers.automatic import short_source
-from truefit.solvers.direct.normal_equations import solve_source
-from truefit.sources.arrays import read_responses
-from truefit.sources.memory import array_source
+from truefit.sklearn.base import read_alphas, take_rows
+from truefit.sklearn.direct import PicklesWithoutMoments, Ridge
+from truefit.sklearn.routing import route
+from truefit.sklearn.targets import Targets
 
 
-class RidgeCV(MultiOutputMixin, Linear):
+class RidgeCV(PicklesWithoutMoments, linear_model.RidgeCV):
     """Ridge with the alpha that does best in exact leave-one-out validation, or else by `cv`.
 
     Args:
@@ -49,31 +43,14 @@ class RidgeCV(MultiOutputMixin, Linear):
         0.1
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: Literal["auto", "svd", "eigen"] | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-    ) -> None:
-        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
-        self.gcv_mode, self.store_cv_results, self.alpha_per_target = (
-            gcv_mode,
-            store_cv_results,
-            alpha_per_target,
-        )
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "RidgeCV":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit with it on all the rows.
 
         Args:
             X: n×p: an array, a frame or a sparse matrix.
             y: n, or n×k for several targets.
             sample_weight: A precision weight for each row, or one number for all.
+            **params: `groups` for the splitter, or whatever metadata routing has been asked for.
 
         Returns:
             The estimator itself.
@@ -87,100 +64,86 @@ class RidgeCV(MultiOutputMixin, Linear):
             array([1.2])
         """
         columns, y, weights = self._read(X, y, sample_weight)
-        alphas, fits = read_alphas("alphas", self.alphas), None
+        alphas, scorer = read_alphas("alphas", self.alphas), check_scoring(self, self.scoring)
         check_choice("gcv_mode", self.gcv_mode or "auto", ("auto", "svd", "eigen"))
+        for_splitter, for_scorer = route(self, weights, params, scorer)
+        targets = Targets(columns, y, weights, self.fit_intercept, self.n_features_in_)
         if self.cv is None:
-            fits = self._leave_one_out(columns, y, weights, alphas)
+            if for_splitter:
+                raise Error("groups need a cv that uses them, such as GroupKFold().")
+            scores = self._left_out_scores(targets, y, weights, alphas, for_scorer)
         elif self.store_cv_results or self.alpha_per_target:
-            raise Error("store_cv_results and alpha_per_target need cv=None.")
+            name = "store_cv_results" if self.store_cv_results else "alpha_per_target"
+            raise Error(f"cv!=None and {name}=True are incompatible: it needs leave-one-out.")
         else:
-            scores = np.mean(list(self._fold_scores(X, y, weights, alphas)), axis=0)
-            self._choose(alphas, scores)
-        if not fits:
-            ridges = np.resize(self.alpha_, y.shape[1:]).ravel().tolist()
-            fits = fit_targets(columns, y, ridges, weights=weights, intercept=self.fit_intercept)
-        return self._keep(fits, y, flatten=True)
-
-    def _choose(self, alphas: np.ndarray, scores: np.ndarray) -> None:
-        """An alpha that could not be scored comes last."""
+            folds = self._fold_scores(X, y, weights, alphas, for_splitter, for_scorer)
+            if not (by_fold := list(folds)):
+                raise Error("cv gave no splits. A generator can be used only once.")
+            scores = np.mean(by_fold, axis=0)
+        # An alpha that could not be scored comes last.
         self.alpha_ = alphas[np.fmax(scores, -np.inf).argmax(axis=-1)]
         self.best_score_ = np.fmax.reduce(scores, axis=-1)
+        return self._keep(targets.fit(np.resize(self.alpha_, targets.count)), y, flatten=True)
 
     def _fold_scores(
-        self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
+        self,
+        X: Any,
+        y: np.ndarray,
+        weights: Any,
+        alphas: np.ndarray,
+        for_splitter: dict[str, Any],
+        for_scorer: dict[str, Any],
     ) -> Iterator[list[float]]:
         """For each fold, by alpha. The alphas share one pass over its rows."""
         (X, y, weights), scorer = indexable(X, y, weights), check_scoring(self, self.scoring)
-        for train, test in check_cv(self.cv).split(X, y):
-            seen, unseen = (take_rows(X, rows) for rows in (train, test))
-            own, extra = None, {}
-            if weights is not None:
-                own, extra = weights[train], {"sample_weight": weights[test]}
-            columns = self._columns(seen, reset=False)
-            arrays = read_arrays(columns, y[train], intercept=self.fit_intercept, weights=own)
-            source = array_source(arrays, read_responses(arrays.y))
-            fits = (fit_source(source, read_options(ridge=alpha)) for alpha in alphas)
-            yield [
-                scorer(self._keep(each, y, flatten=True), unseen, y[test], **extra) for each in fits
-            ]
+        model = Ridge(fit_intercept=self.fit_intercept)
+        for train, test in check_cv(self.cv).split(X, y, **for_splitter):
+            columns, unseen = model._columns(take_rows(X, train), reset=True), take_rows(X, test)
+            own = None if weights is None else weights[train]
+            targets = Targets(columns, y[train], own, self.fit_intercept, self.n_features_in_)
+            extra = {
+                name: take_rows(value, test) if np.shape(value)[:1] == (len(y),) else value
+                for name, value in for_scorer.items()
+            }
+            scores = []
+            for alpha in alphas:
+                model.alpha = alpha
+                model._finish(targets.fit(np.full(targets.count, alpha)), y)
+                scores.append(scorer(model, unseen, y[test], **extra))
+            yield scores
 
-    def _leave_one_out(
-        self, X: Any, y: np.ndarray, weights: Any, alphas: np.ndarray
-    ) -> list[Fit] | None:
-        """Choose `alpha_`. Returns the fits with it, if the same moments give them."""
-        from truefit.inference.leave_one_out import leave_one_out
-        from truefit.solvers.dual.rotation import rotated
-
+    def _left_out_scores(
+        self,
+        targets: Targets,
+        y: np.ndarray,
+        weights: Any,
+        alphas: np.ndarray,
+        for_scorer: dict[str, Any],
+    ) -> np.ndarray:
+        """By alpha, with a row for each target if each is to have its own."""
         if not alphas.all():
             raise Error("alphas must be above 0 for leave-one-out validation.")
-        arrays = read_arrays(X, y, intercept=self.fit_intercept, weights=weights)
-        source = array_source(arrays, read_responses(y))
-        if short := short_source(source):
-            source = rotated(short, Ridge(float(alphas.min())))[0]
-        elif source.width > MAX_COLUMNS:
-            raise Error("There are too many columns for leave-one-out validation. Give cv=5.")
-        unpenalised = solve_source(source, drop=True)
-        assert unpenalised[0].factor
-        rows, moments = source.rows, unpenalised[0].factor.moments
-        scores = self._scores(leave_one_out(unpenalised, rows, alphas), y, weights)
-        if not (self.alpha_per_target and len(scores) > 1):
-            scores = scores[0]
-        self._choose(alphas, scores)
-        if short or np.ndim(self.alpha_):
-            return None
-        return fit_source(source.with_moments(moments), read_options(ridge=self.alpha_))
-
-    def _scores(self, runs: Iterator[np.ndarray], y: np.ndarray, weights: Any) -> np.ndarray:
-        """By target and alpha, or with one row for all the targets together."""
-        sums, kept, done = np.zeros(1), [], 0
-        for residuals in runs:
-            rows = slice(done, done := done + residuals.shape[2])
-            squares = residuals**2 if weights is None else residuals**2 * weights[rows]
-            sums = sums + squares.sum(axis=2)
-            if self.scoring is not None:
-                kept.append(y.reshape(len(y), -1)[rows, :, None] - residuals.transpose(2, 0, 1))
-            elif self.store_cv_results:
-                kept.append(squares.transpose(2, 0, 1))
-        results = np.concatenate(kept).reshape(*y.shape, -1) if kept else np.zeros(0)
-        if self.store_cv_results:
-            self.cv_results_ = results
+        is_per_target = self.alpha_per_target and targets.count > 1
+        keeps_residuals = self.store_cv_results or self.scoring is not None
+        squares, residuals, _ = targets.leave_one_out(alphas, keeps_residuals)
         if self.scoring is None:
-            return -(sums if self.alpha_per_target else sums.mean(axis=0, keepdims=True)) / len(y)
-        scorer, extra = (
-            check_scoring(self, self.scoring),
-            {} if weights is None else {"sample_weight": weights},
-        )
-        pairs: Any = (
-            zip(results.swapaxes(0, 1), y.T, strict=True)
-            if self.alpha_per_target and y.ndim == 2
-            else [(results, y)]
-        )
-        return np.array(
-            [
-                [scorer(_Echo(), guess, truth, **extra) for guess in np.moveaxis(guesses, -1, 0)]
-                for guesses, truth in pairs
-            ]
-        )
+            if residuals is not None:
+                weighted = residuals**2 * (1 if weights is None else weights[:, None, None])
+                self.cv_results_ = weighted.reshape(*y.shape, -1)
+            return -(squares if is_per_target else squares.mean(axis=0)) / len(y)
+        assert residuals is not None
+        predictions = y[..., None] - residuals.reshape(*y.shape, -1)
+        if self.store_cv_results:
+            self.cv_results_ = predictions
+        scorer = check_scoring(self, self.scoring)
+
+        def scores(predicted: np.ndarray, observed: np.ndarray) -> list[float]:
+            by_alpha = np.moveaxis(predicted, -1, 0)
+            return [scorer(_Echo(), each, observed, **for_scorer) for each in by_alpha]
+
+        if is_per_target:
+            return np.array(list(map(scores, predictions.swapaxes(0, 1), y.T)))
+        return np.array(scores(predictions, y))
 
 
 class _Echo(RegressorMixin, BaseEstimator):

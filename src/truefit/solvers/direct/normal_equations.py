@@ -18,7 +18,13 @@ from truefit.moments import Moments
 from truefit.moments.factor import Factor, Regression
 from truefit.moments.factorising import column_norms, factorise, factorise_roughly, is_wide
 from truefit.moments.precedence import Term, by_precedence
-from truefit.moments.precision import Route, can_be_refined, keeps_promises, may_keep_promises
+from truefit.moments.precision import (
+    Route,
+    TooCoarse,
+    can_be_refined,
+    keeps_promises,
+    may_keep_promises,
+)
 from truefit.moments.rereading import RereadRows
 from truefit.solvers.direct.min_norm import shorten
 from truefit.solvers.direct.penalised import cross_validated_ridge, with_penalties
@@ -52,7 +58,7 @@ def solve_source(
     require_observations(moments.nobs)
     request = _Request(design.intercept, drop, positive, design.precedence, bool(exact_moments))
     for each, attempt in _attempts(request, moments, source.reread):
-        with contextlib.suppress(_TooCoarse):
+        with contextlib.suppress(TooCoarse):
             return attempt.solve(each, penalty)
     assert exact_moments
     return request._replace(is_checked=False).solve(exact_moments(), penalty)
@@ -72,10 +78,6 @@ def _attempts(
         yield finer, refining._replace(route="relations")
     elif is_narrow:
         yield moments, refining
-
-
-class _TooCoarse(Exception):
-    pass
 
 
 class _Request(NamedTuple):
@@ -117,14 +119,14 @@ class _Request(NamedTuple):
     def _factor(self, moments: Moments, penalties: np.ndarray | None) -> Factor:
         is_checked = self.is_checked and not moments.is_exact
         if is_checked and not may_keep_promises(moments, penalties is not None):
-            raise _TooCoarse
+            raise TooCoarse
         # Double-double takes long on many columns, and is wasted on the plain fast tier.
         if is_checked and is_wide(moments.predictors + 1, moments.nobs) and moments.is_coarse:
             factor = factorise_roughly(moments, self.intercept, moments.predictors, penalties)
         else:
             factor = factorise(moments, self.intercept, None, penalties)
         if not factor or (is_checked and not factor.is_sure_of_aliasing):
-            raise _TooCoarse
+            raise TooCoarse
         return by_precedence(factor, self.precedence()) if len(factor.aliased) else factor
 
     def _regress(self, factor: Factor, target: int, may_refine: bool) -> Regression:
@@ -135,12 +137,12 @@ class _Request(NamedTuple):
             regression = refine(factor, target, regression, self.rows)
             if keeps_promises(factor, regression):
                 return regression
-        raise _TooCoarse
+        raise TooCoarse
 
     def _positive_solution(self, whole: Factor, target: int, ridge: float) -> Solution:
         free, regression = solve_positive(whole, target)
         if self.is_checked and not keeps_promises(free, regression):
-            raise _TooCoarse
+            raise TooCoarse
         (solution,) = self._solutions(whole, [target], [regression], ridge)
         solution.df_model = free.df_model
         solution.if_aliased, solution.without_inference = "any", _BOUNDED

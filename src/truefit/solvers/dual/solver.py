@@ -1,5 +1,7 @@
 """`solver="dual"`, and the data that it can take."""
 
+import numpy as np
+
 from truefit.base.errors import Error
 from truefit.model.options import Feature, Options, Solver
 from truefit.model.solution import Solution
@@ -17,6 +19,7 @@ class DualSolver(Solver):
 
     def solve(self, source: Source, options: Options) -> list[Solution]:
         from truefit.solvers.dual.rotation import solve_in_row_space
+        from truefit.solvers.ridge.solver import Ridges, is_quicker_together, is_short
 
         source.require(Ability.BLOCKS, self.title)
         if not (held := held_for_dual(source)):
@@ -25,6 +28,12 @@ class DualSolver(Solver):
                 f"ones whose filled columns span up to {_MOST_SPARSE_VALUES:,} cells. "
                 "Use solver='direct' or 'iterative'."
             )
+        count, width, responses = held.count, held.width, len(held.designs)
+        if set(options.features()) == {Feature.RIDGE} and is_short(count, width):
+            ridges = Ridges(held.rows, held.designs[0].intercept)
+            strengths = np.full(responses, options.penalty.strength)
+            if found := is_quicker_together(count, width, responses) and ridges.solve(strengths):
+                return found.solutions()
         return solve_in_row_space(held, options.penalty)
 
 
