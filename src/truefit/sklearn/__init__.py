@@ -7,6 +7,17 @@ if find_spec("sklearn") is None:
 
 from truefit.sklearn.descent import GradientDescentRegressor
 from truefit.sklearn.direct import LinearRegression, Ridge
+from truefit.sklearn.lasso import ElasticNet, Lasso
+from truefit.sklearn.lasso_cv import ElasticNetCV, LassoCV
 from truefit.sklearn.ridge_cv import RidgeCV
 
-__all__ = ["GradientDescentRegressor", "LinearRegression", "Ridge", "RidgeCV"]
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "GradientDescentRegressor",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+]
