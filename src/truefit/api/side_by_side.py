@@ -80,11 +80,11 @@ def side_by_side(
         >>> formulas = ["price ~ area", "price ~ area + district"]
         >>> fits = [truefit.lm(formula, "examples/houses.csv") for formula in formulas]
         >>> print(truefit.side_by_side(fits, keep=["area"], stars=True))
-                                Model 1     Model 2
-        Response                  price       price
-        -------------------------------------------
-        area                   2.984***    3.024***
-                              (0.1047)    (0.05924)
+                               Model 1    Model 2
+        Response                 price      price
+        -----------------------------------------
+        area                  2.984***   3.024***
+                             (0.1047)   (0.05924)
         ...
     """
     if isinstance(digits, bool) or not isinstance(digits, numbers.Integral) or not 0 < digits < 18:
