@@ -30,7 +30,7 @@ def doubtful_columns(columns: Mapping[str, Values], height: int) -> list[str]:
             floats[name] = values
     arrays = list(floats.values())
     if arrays and (height > _SHORT or not np.isfinite(np.concatenate(arrays)).all()):
-        are_finite = _each(_has_finite_sum, arrays, height)
+        are_finite = each_in_threads(_has_finite_sum, arrays, height)
         doubtful.update(
             name for name, is_finite in zip(floats, are_finite, strict=True) if not is_finite
         )
@@ -39,7 +39,9 @@ def doubtful_columns(columns: Mapping[str, Values], height: int) -> list[str]:
 
 def complete_rows(columns: Mapping[str, Values], height: int) -> tuple[np.ndarray, dict[str, int]]:
     """A mask of the rows with no missing value, and how many rows each column lacks."""
-    masks = dict(zip(columns, _each(_present, list(columns.values()), height), strict=True))
+    masks = dict(
+        zip(columns, each_in_threads(_present, list(columns.values()), height), strict=True)
+    )
     complete, missing = np.ones(height, bool), {}
     for name, mask in masks.items():
         if isinstance(mask, np.ndarray):
@@ -67,7 +69,7 @@ def taken(columns: Mapping[str, Values], mask: np.ndarray, rows: np.ndarray) -> 
         assert chosen is not None
         return plain(values.filter(chosen))
 
-    return dict(zip(columns, _each(take, list(columns), len(mask)), strict=True))
+    return dict(zip(columns, each_in_threads(take, list(columns), len(mask)), strict=True))
 
 
 def _has_finite_sum(values: np.ndarray) -> bool:
@@ -83,7 +85,9 @@ def _present(values: Values) -> Values:
     return values.alias("").is_not_null()
 
 
-def _each(function: Callable[[Any], Result], items: Sequence[Any], height: int) -> list[Result]:
+def each_in_threads(
+    function: Callable[[Any], Result], items: Sequence[Any], height: int
+) -> list[Result]:
     if height < _LONG or len(items) < 2 or threads.is_alone():
         return list(map(function, items))
     step = -(-len(items) // threads.thread_count())

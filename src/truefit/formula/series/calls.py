@@ -85,7 +85,8 @@ def _resolved_call(call: Node, columns: Container[str], shifts: dict[str, Shift]
             return column(node, Shift(node.value, periods))
         if (function := function_of(node)) not in SHIFTS:
             own = replace(node, parts=tuple(shifted(part, periods) for part in node.parts))
-            if periods and (function == "is.na" or node.form == "chain" and "%in%" in node.value):
+            is_total = function == "is.na" or (node.form == "chain" and "%in%" in node.value)
+            if is_total and periods and any(part.value in shifts for part in own.walk()):
                 # These have a value whatever they are given, but none in a row that is absent.
                 parts = column(node, Shift("", periods)), own, own
                 return replace(node, form="call", value="ifelse", parts=parts)

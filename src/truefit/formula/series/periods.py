@@ -88,7 +88,7 @@ def first_days(text: pl.Series, name: str) -> pl.Series:
         years, parts = (words.str.extract_groups(pattern).struct[key] for key in ("year", "part"))
         months = parts.replace_strict(_FIRST_MONTHS, default=None, return_dtype=pl.Int64)
         if not months.has_nulls():
-            days = pl.select(pl.date(years.cast(pl.Int64), months, 1)).to_series()
+            days = pl.select(pl.date(pl.lit(years).cast(pl.Int64), pl.lit(months), 1)).to_series()
             return text.replace_strict(spellings, days, default=None, return_dtype=pl.Date)
     raise DataError(
         "Times are whole numbers, dates, or months or quarters such as '2024-01' and '2024Q1', "

@@ -12,7 +12,8 @@ import polars as pl
 from truefit.base.errors import DataError, Error
 from truefit.formula.cases import Reading, meant_slices
 from truefit.formula.expressions import unknown_column
-from truefit.formula.levels import LevelEncoder
+from truefit.formula.groups import GroupEncoder
+from truefit.formula.missing import each_in_threads
 from truefit.formula.series.calls import Shift
 from truefit.formula.series.ordering import PERIODS, UNITS, Ordering
 from truefit.formula.series.periods import PERIOD, Period, first_days
@@ -52,27 +53,21 @@ class SeriesReading(NamedTuple):
         timeline = None
         if shifts or self.ordering.columns:
             height = max(map(len, sources.values()), default=0)
-            timeline = _held(table, self.ordering, lambda: self._timeline(table, reading, height))
+            key = self.ordering, reading.states.get(PERIOD), bool(self.shifts)
+            timeline = _held(table, key, lambda: self._timeline(table, reading, height))
         if not columns:  # one is read all the same, for the rows' places
             name = next(iter(sources))
             columns = {shifts[name].column: reading.columns[name]}
         start = 0
         for part in meant_slices(table, reading._replace(columns=columns)):
             rows = slice(start, start := start + part.height)
-            found = dict(part.columns)
-            for name, shift in shifts.items():
-                assert timeline
-                earlier = timeline.earlier(shift.periods)[rows]
-                if shift.column:
-                    found[name] = _gathered(sources[name], earlier)
-                else:
-                    found[name] = np.where(earlier < 0, np.nan, 1.0)
+            found = part.columns | (_shifted(timeline, shifts, sources, rows) if timeline else {})
             found = {name: found[name] for name in reading.columns}
-            if self.observed:
-                found[PERIODS] = (
-                    timeline.periods(rows) if timeline else np.arange(rows.start, start)
-                )
-                if timeline and timeline.units is not None:
+            if self.observed and not timeline:
+                found[PERIODS] = np.arange(rows.start, rows.stop)
+            elif self.observed and timeline:
+                found[PERIODS] = timeline.periods(rows)
+                if timeline.units is not None:
                     found[UNITS] = timeline.units[rows]
             yield part._replace(columns=found)
 
@@ -145,6 +140,21 @@ def _joined(parts: list[Values]) -> Values:
     return pl.concat([each.to_frame() for each in series], how="vertical_relaxed").to_series()
 
 
+def _shifted(
+    timeline: Timeline, shifts: Mapping[str, Shift], sources: Mapping[str, Values], rows: slice
+) -> dict[str, Values]:
+    """Threads share out the columns, since shuffled rows make each a wait on memory."""
+    names = sorted(shifts, key=lambda name: shifts[name].periods)
+
+    def column(name: str) -> Values:
+        earlier = timeline.earlier(shifts[name].periods)[rows]
+        if name in sources:
+            return _gathered(sources[name], earlier)
+        return np.where(earlier < 0, np.nan, 1.0)
+
+    return dict(zip(names, each_in_threads(column, names, rows.stop - rows.start), strict=True))
+
+
 def _gathered(values: Values, rows: np.ndarray) -> Values:
     """A missing value where the row is -1."""
     if not isinstance(values, np.ndarray) and values.dtype.is_float():
@@ -171,13 +181,9 @@ def _coded(values: Values, encode: Callable[[Values], np.ndarray]) -> np.ndarray
 
 
 def _unit_codes(table: Table, reading: Reading, name: str) -> np.ndarray:
-    def encode(labels: Values) -> np.ndarray:
-        if isinstance(labels, np.ndarray):
-            return dense_ranks(labels)[1]
-        is_verbatim = reading.notations.get(name, PLAIN).is_verbatim
-        return LevelEncoder(reading.kinds[name], is_verbatim=is_verbatim).codes(labels)
-
-    return _coded(whole_column(table, reading, name, False), encode)
+    is_verbatim = reading.notations.get(name, PLAIN).is_verbatim
+    encoder = GroupEncoder(reading.kinds[name], is_verbatim=is_verbatim)
+    return _coded(whole_column(table, reading, name, False), encoder.codes)
 
 
 def _ranked_times(table: Table, reading: Reading, name: str) -> tuple[pl.Series, np.ndarray]:

@@ -172,7 +172,7 @@ def _joined(held: list[_Held]) -> _Held:
 def _has_unit_effects(scores: np.ndarray, units: np.ndarray) -> bool:
     """Whether the weighted residuals sum to 0 in each unit, as dummies or absorbing make them."""
     sums, sizes = np.bincount(units, scores), np.bincount(units, np.abs(scores))
-    return np.count_nonzero(sizes) > 1 and np.abs(sums).sum() < 1e-6 * sizes.sum()
+    return bool(np.count_nonzero(sizes) > 1 and np.abs(sums).sum() < 1e-6 * sizes.sum())
 
 
 def _wooldridge(

@@ -48,7 +48,7 @@ class VarianceTests:
 
     def on_columns(self) -> Unevenness | None:
         solution = self._on_columns.solve()
-        return solution and _unevenness("Breusch-Pagan", solution)
+        return _unevenness("Breusch-Pagan", solution) if solution else None
 
     def on_fitted(self) -> Unevenness | None:
         if not (solution := self._on_fitted.solve()):
