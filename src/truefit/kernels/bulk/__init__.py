@@ -1,0 +1,1 @@
+"""Kernels for very many small fits at once: of groups, and of windows."""

@@ -1,0 +1,100 @@
+"""A fit for each of many windows over rows that are in order."""
+
+import itertools
+
+import numpy as np
+
+from truefit.base import threads
+from truefit.base.rows import Rows
+from truefit.kernels.bulk.exact_solve import predict_stack
+from truefit.kernels.bulk.fast_solve import DETERMINED, DOUBTFUL, Estimates, new_batch
+from truefit.kernels.bulk.stack import new_stack, new_work
+from truefit.kernels.bulk.windows import (
+    Windows,
+    fill_half_lives,
+    new_tiles,
+    solve_windows,
+    sum_windows_exactly,
+)
+from truefit.kernels.columns import Columns
+from truefit.solvers.bulk.exact import batch_size, solve_exactly
+from truefit.solvers.bulk.problem import (
+    Model,
+    assign,
+    blank,
+    columns_of,
+    new_estimates,
+    roundings_of,
+)
+
+_MOST_BATCHES = 32  # of the exact tier that are summed together, where windows are long
+
+
+def fit_windows(
+    rows: Rows, further: Rows, windows: Windows, model: Model, withheld: np.ndarray
+) -> Estimates:
+    """`further` has a row for each fit but the last to predict. The `withheld` fits are NaN."""
+    count, roundings = len(windows.starts), roundings_of(rows)
+    columns, ahead = columns_of(rows), columns_of(further)
+    estimates, problem = new_estimates(count, model), model.fast_problem(roundings)
+
+    def solve(first: int, last: int) -> None:
+        lengths = windows.stops[first:last] - windows.starts[first:last]
+        longest_head = 0 if windows.is_growing else int(lengths.max(initial=0))
+        room = new_tiles(model.width, model.intercept, longest_head), new_batch(model.width)
+        tables = columns.table, rows.count, ahead.table
+        solve_windows(*tables, windows, first, last, problem, *room, estimates)
+
+    # Each task begins by summing its first window, so long windows get few tasks.
+    middle = int(windows.stops[count // 2] - windows.starts[count // 2]) if count else 0
+    threads.run(solve, threads.spans(count, 20 * model.width**2, max(8 * middle, 1)))
+    blank(estimates, withheld, DETERMINED)
+    doubtful = np.flatnonzero(estimates.status[:count] == DOUBTFUL)
+    is_empty = windows.starts[doubtful] == windows.stops[doubtful]
+    blank(estimates, doubtful[is_empty])
+    doubtful = doubtful[~is_empty]
+
+    def solve_doubtful(first: int, last: int) -> None:
+        _fit_exactly(columns, ahead, windows, model, roundings, doubtful[first:last], estimates)
+
+    if len(doubtful):
+        work = 3000 * model.width**2
+        threads.run(solve_doubtful, threads.spans(len(doubtful), work, max(8 * middle, 1)))
+    return estimates
+
+
+def observations(windows: Windows, fits: np.ndarray | slice) -> np.ndarray:
+    starts, stops = windows.starts[fits], windows.stops[fits]
+    if len(windows.nobs):
+        return windows.nobs[stops] - windows.nobs[starts]
+    return np.subtract(stops, starts, dtype=np.int64)
+
+
+def _fit_exactly(
+    columns: Columns,
+    ahead: Columns,
+    windows: Windows,
+    model: Model,
+    roundings: np.ndarray,
+    fits: np.ndarray,
+    estimates: Estimates,
+) -> None:
+    width, size = model.width, batch_size(model)
+    if not windows.is_growing:  # each batch sums a whole window afresh
+        longest = int((windows.stops[fits] - windows.starts[fits]).max())
+        size = min(max(size, longest // 4), _MOST_BATCHES * size)
+    running = new_stack(2, width), np.full(2, -1), new_work(width, model.intercept)
+    for first, last in itertools.pairwise([*range(0, len(fits), size), len(fits)]):
+        own, decay = fits[first:last], None
+        sum_windows_exactly(
+            columns.table, windows, own, *running, stack := new_stack(len(own), width)
+        )
+        if windows.half_life:
+            decay = np.empty(len(own), np.int64), np.empty(len(own))
+            fill_half_lives(windows.fit_times[own], windows.half_life, *decay)
+        requests, factors, found = solve_exactly(
+            stack, model, roundings, observations(windows, own), decay
+        )
+        positions, row = own[own < ahead.count], np.zeros((2, width))
+        predict_stack(stack, requests, factors, ahead.table, positions, row, found.prediction)
+        assign(estimates, own, found)
