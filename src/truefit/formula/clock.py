@@ -1,0 +1,53 @@
+"""A column of times as whole numbers, with a rolling fit's spans in the same unit."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+
+from truefit.base.errors import DataError, Error
+from truefit.formula.dates import NANOSECONDS
+from truefit.model.windowing import Clock, Span, Windowing
+from truefit.tables.columns.values import kind_of
+
+_TICKS = {"ms": 10**6, "us": 10**3, "ns": 1}
+_EARLIEST = int(np.iinfo(np.int64).min)
+_MOST_MONTHS = 12 * 10_000
+
+
+def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
+    if (kind := kind_of(times.dtype)) not in ("number", "date", "duration"):
+        raise DataError(
+            f"Times are numbers or dates, but {name!r} holds neither. "
+            "If it holds dates, give date_format."
+        )
+    is_known = times.is_not_null().to_numpy() if times.has_nulls() else None
+    times = times.fill_null(strategy="min")
+    values = times.to_physical().to_numpy()
+    is_whole = values.dtype.kind != "f" or bool(((values % 1 == 0) & (abs(values) < 2**62)).all())
+    ticks = values.astype(np.int64) if is_whole else np.unique(values, return_inverse=True)[1]
+
+    def length(span: Span) -> Fraction:
+        if kind == "number" and not (span.steps and is_whole):
+            advice = "Give its own steps, such as '5i'" if is_whole else "Count rows instead"
+            raise Error(
+                f"{name!r} holds {'whole numbers' if is_whole else 'fractions'}, not dates, so "
+                f"{span.text!r} has no length there. {advice}."
+            )
+        if kind != "number" and (span.steps or (span.months and kind != "date")):
+            raise Error(f"{name!r} holds {kind}s, so give a span such as '90d', not {span.text!r}.")
+        if isinstance(times.dtype, pl.Datetime | pl.Duration):
+            return span.nanoseconds / _TICKS[times.dtype.time_unit]
+        return span.steps or span.nanoseconds / NANOSECONDS["days"]
+
+    limits, half_life = None, None
+    if isinstance(span := windowing.window, Span):
+        count = min(math.ceil(length(span)), 2**63 - 1)
+        limits = np.maximum(ticks, _EARLIEST + count) - count
+        if span.months:
+            earlier = times.dt.offset_by(f"-{min(span.months, _MOST_MONTHS)}mo")
+            limits = earlier.to_physical().to_numpy().astype(np.int64)
+    if isinstance(windowing.half_life, Span):
+        half_life = max(float(length(windowing.half_life)), 1e-4)
+    return Clock(name, ticks, is_known, limits, half_life, lambda row: str(times[row]))
