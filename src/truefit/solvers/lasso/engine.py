@@ -15,12 +15,11 @@ from truefit.model.source import Ability, Source
 from truefit.moments import Moments
 from truefit.moments.rereading import RereadRows
 from truefit.solvers.lasso.folds import Seeded
-from truefit.solvers.lasso.problem import Form, Penalties, Problem
+from truefit.solvers.lasso.paths import falling_penalties
+from truefit.solvers.lasso.problem import Form, Penalties
 from truefit.solvers.lasso.validation import Validation
 
 FOLDS, PENALTIES = 10, 100  # by default
-# The least penalty of a path over its greatest, as in glmnet: with more rows than columns, and not.
-_TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
 _MANY = 8  # responses
 
 
@@ -46,17 +45,6 @@ def form_of(design: Design, standardize: bool | None, positive: bool) -> Form:
     if standardize is None:
         standardize = design.formula is not None
     return Form(design.intercept, bool(standardize), bool(positive))
-
-
-def falling_penalties(problem: Problem, count: int) -> np.ndarray:
-    """Evenly spaced in their logarithms, from the least l1 that leaves no slope."""
-    largest = problem.largest_penalty() or 1.0  # where no penalty leaves any, all are alike
-    least = largest * (_TALL_RANGE if problem.is_tall else _WIDE_RANGE)
-    if not 1e-300 < least < 1e300:
-        raise DataError(
-            "The penalties lie outside float64's range. Rescale the data, or pass standardize=True."
-        )
-    return largest * (least / largest) ** np.linspace(0, 1, count)
 
 
 def explained(solution: Solution, design: Design, refuses_ties: bool = False) -> Solution:

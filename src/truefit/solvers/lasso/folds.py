@@ -54,10 +54,10 @@ class Listed(Labelled):
     codes: np.ndarray
 
     def marked(self, partitions: Partitions) -> Partitions:
-        return partitions.numbered(_height, self._mark)
+        return partitions.numbered(height, self._mark)
 
     def _mark(self, first: int, rows: Rows) -> Rows:
-        codes = self.codes[first : first + _height(rows)]
+        codes = self.codes[first : first + height(rows)]
         return replace(rows, clusters=[codes if rows.kept is None else codes[rows.kept]])
 
 
@@ -172,5 +172,6 @@ def _observations(rows: Rows) -> int:
     return int(occurrences(rows).sum()) if rows.weighting else rows.count
 
 
-def _height(rows: Rows) -> int:
+def height(rows: Rows) -> int:
+    """How many of the input's rows a block stands for."""
     return rows.count if rows.kept is None else len(rows.kept)

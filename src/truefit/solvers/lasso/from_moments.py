@@ -10,7 +10,7 @@ from truefit.base.errors import require_observations
 from truefit.kernels import regression
 from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.moments import Moments
-from truefit.moments.factorising import factorise
+from truefit.moments.factorising import column_norms, factorise
 from truefit.solvers.lasso.problem import (
     NO_INFERENCE,
     REPORTED,
@@ -35,7 +35,7 @@ class MomentsProblem(Problem):
     def __init__(self, moments: Moments, exact: Callable[[], Moments] | None, form: Form) -> None:
         require_observations(moments.nobs)
         self.moments, self._exact, self.form = moments, exact, form
-        self.is_tall = moments.nobs > moments.predictors
+        self.nobs, self.width = moments.nobs, moments.predictors
 
     @cached_property
     def finest(self) -> Moments:
@@ -43,6 +43,11 @@ class MomentsProblem(Problem):
 
     def per_weight(self, ridge: float) -> float:
         return times_power_of_two(ridge / self.moments.gram.item(0), -self.moments.weight_exponent)
+
+    def spreads(self, columns: np.ndarray) -> np.ndarray:
+        moments = self.moments if self.form.intercept else self.moments.about_zero()
+        scaled = column_norms(moments, self.form.intercept).spreads / math.sqrt(moments.gram[0, 0])
+        return np.ldexp(scaled, moments.scaling.exponents)[1 + columns]
 
     def largest_penalty(self) -> float:
         search = Search(self.moments, self.form, 0.0, in_pairs=False)

@@ -99,8 +99,9 @@ class Path(NamedTuple):
     def errors(self) -> np.ndarray:
         return np.concatenate([segment.errors for segment in self.segments])
 
-    def starts(self) -> list[Start]:
-        return [each.start(at) for each in self.segments for at in range(len(each.errors))]
+    def start(self, at: int) -> Start:
+        places = [(each, own) for each in self.segments for own in range(len(each.errors))]
+        return Segment.start(*places[at])
 
     def used(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns that ever have a slope, and at each penalty the intercept and theirs."""
@@ -131,11 +132,16 @@ def spread(columns: np.ndarray, params: np.ndarray, width: int) -> np.ndarray:
 class Problem(ABC):
     """A form, and rows with one response."""
 
-    is_tall: bool  # whether there are more observations than predictors
+    nobs: int
+    width: int  # the number of predictors
 
     @abstractmethod
     def per_weight(self, ridge: float) -> float:
         """The l2 that adds ridge·‖slopes‖² to the weighted sum of squares."""
+
+    @abstractmethod
+    def spreads(self, columns: np.ndarray) -> np.ndarray:
+        """Some predictors' standard deviations, or without an intercept root mean squares."""
 
     @abstractmethod
     def largest_penalty(self) -> float:

@@ -52,6 +52,7 @@ class Screen:
             # Columns that differ by a constant are no copies here.
             self._probes = self._probes + shifts[1:-1] * np.array([[0.3], [0.7]])
         self.scales, self.norms, self.factors = scales, np.sqrt(squares), factors
+        self._sums = sums if form.intercept else np.zeros(len(sums))
         self.at_zero = products[1:-1]  # the correlations where there are no slopes
         # An unpenalised column fails any test, and a column of zeros none.
         self._reciprocals = (squares[1:-1] > 0) / np.maximum(factors, 1 / _HUGE)
@@ -63,6 +64,12 @@ class Screen:
             return np.ldexp(self.weight, np.minimum(-scales.scaling.exponents, 960))
         centred = totals.squares * (1 - _VARIANCE_ERROR) - totals.sums**2 / self.weight
         return np.sqrt(self.weight * np.maximum(centred, 0))
+
+    def spreads(self, columns: np.ndarray) -> np.ndarray:
+        """As in `Problem`."""
+        own = 1 + columns
+        variances = self.norms[own] ** 2 / self.weight - (self._sums[own] / self.weight) ** 2
+        return np.ldexp(np.sqrt(np.maximum(variances, 0)), self.scales.scaling.exponents[own])
 
     def unpenalised(self) -> np.ndarray:
         """The constant columns, if standardising leaves them with no threshold."""

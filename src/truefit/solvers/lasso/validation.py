@@ -12,6 +12,7 @@ import numpy as np
 
 from truefit.base import threads
 from truefit.base.errors import DataError
+from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows
 from truefit.model.source import Ability, Source
 from truefit.moments import MAX_COLUMNS, batch_moments
@@ -32,6 +33,7 @@ _FEW_COLUMNS, _MOST_FOLDED = 128, 1200
 class HeldOut(NamedTuple):
     errors: np.ndarray  # each fold's weighted mean squared error (rows) at each penalty
     weights: np.ndarray  # of the folds, relative
+    nobs: int
 
     @property
     def mean(self) -> np.ndarray:
@@ -54,16 +56,21 @@ class HeldOut(NamedTuple):
 
 
 class Validation:
-    """For a source with one response. Without `folds`, only `whole` is of use."""
+    """For a source with one response. Without `folds`, only `whole` is of use. Folds divide
+    the source's own blocks, or the `partitions` that were made from them."""
 
     whole: Problem
 
-    def __init__(self, source: Source, form: Form, folds: Folds | None) -> None:
+    def __init__(
+        self, source: Source, form: Form, folds: Folds | None, partitions: Partitions | None = None
+    ) -> None:
         self._width = source.width
         if folds:
             source.require(Ability.PARTITIONS, "Cross-validation")
             route = _ByWorkingSets if _suits_working_sets(source, True) else _ByMoments
-            self._folds: _Folded = route(source, form, folds)
+            self._folds: _Folded = route(
+                source, form, folds, folds.marked(partitions or source.partitions())
+            )
             self.whole = self._folds.whole
         elif _suits_working_sets(source, False):
             source.require(Ability.PARTITIONS, f"A lasso on more than {MAX_COLUMNS:,} columns")
@@ -90,7 +97,7 @@ class Validation:
 
         spans = list(pairwise(range(-with_path, len(errors) + 1)))
         list(threads.in_order(task, spans, None if self._width >= _SHARED_WIDTH else 1))
-        return HeldOut(errors, folds.weights), paths
+        return HeldOut(errors, folds.weights, self.whole.nobs), paths
 
 
 def _suits_working_sets(source: Source, has_folds: bool) -> bool:
@@ -117,8 +124,8 @@ class _Folded(ABC):
 
 
 class _ByMoments(_Folded):
-    def __init__(self, source: Source, form: Form, folds: Folds) -> None:
-        summed = partial(FoldMoments, folds.marked(source.partitions()), folds)
+    def __init__(self, source: Source, form: Form, folds: Folds, marked: Partitions) -> None:
+        summed = partial(FoldMoments, marked, folds)
         # Rows in memory are cheap to sum again, in the few cases where that is needed.
         self._moments = summed(partial(sum_rows, exact=False) if source.reread else batch_moments)
         self._exact: Callable[[], FoldMoments] = lambda: self._moments
@@ -141,9 +148,9 @@ class _ByMoments(_Folded):
 
 
 class _ByWorkingSets(_Folded):
-    def __init__(self, source: Source, form: Form, folds: Folds) -> None:
+    def __init__(self, source: Source, form: Form, folds: Folds, marked: Partitions) -> None:
         self._folds, self._problem_of = folds, _working_sets(source, form)
-        self._blocks = folds.marked(source.partitions()).prepared(Block)
+        self._blocks = marked.prepared(Block)
         self.whole = whole = self._problem_of(self._blocks)
         self._exponent = whole.weighting.exponent
         found = self._blocks.fold(partial(_fold_weights, folds, self._exponent), _added)

@@ -54,13 +54,16 @@ class WorkingSetProblem(Problem):
         """`blocks` are each a `Block`. If they are local, columns can be gathered for descent."""
         self._blocks, self._form, self._is_local = blocks, form, is_local
         self._screen = Screen(blocks, form)
-        self._width, self.weighting = len(self._screen.factors), self._screen.scales.weighting
-        self.is_tall = self.weighting.nobs > self._width
-        most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, self.weighting.nobs)
+        self.width, self.weighting = len(self._screen.factors), self._screen.scales.weighting
+        self.nobs = self.weighting.nobs
+        most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, self.nobs)
         self._most_summed = min(most, MAX_COLUMNS) if is_local else MAX_COLUMNS
 
     def per_weight(self, ridge: float) -> float:
         return times_power_of_two(ridge / self._screen.weight, -self.weighting.exponent)
+
+    def spreads(self, columns: np.ndarray) -> np.ndarray:
+        return self._screen.spreads(columns)
 
     def largest_penalty(self) -> float:
         screen = self._screen
@@ -80,7 +83,7 @@ class WorkingSetProblem(Problem):
         (checked,) = self.follow(penalty, start, REPORTED)
         columns, own = checked.segment.columns, checked.solution()
         places = np.concatenate([[0], 1 + columns, [-1]])
-        coefficients, scaling = np.zeros((2, self._width + 2)), Scaling.identity(self._width + 2)
+        coefficients, scaling = np.zeros((2, self.width + 2)), Scaling.identity(self.width + 2)
         coefficients[:, places], scaling[places] = own.line.coefficients, own.line.scaling
         line = Line(coefficients, scaling, own.line.cancels, own.line.is_close)
         ties = set(columns[list(own.aliased)].tolist())
@@ -92,12 +95,12 @@ class WorkingSetProblem(Problem):
     def follow(self, penalties: Penalties, start: Start, error: float) -> Iterator[Checked]:
         """Successive segments that hold for all the columns."""
         has_ridge, verdict = bool(penalties.l2.any()), self._screen.judge_zeros(penalties.l1[0])
-        at_once = min(_MOST_AT_ONCE, max(_CHECKED_VALUES // self._width, 1))
+        at_once = min(_MOST_AT_ONCE, max(_CHECKED_VALUES // self.width, 1))
         kept, done, rounds = start.columns, 0, 0
         while done < len(penalties):
             spare = _LEAST_SPARE + len(kept) // 2 + min(verdict.failures, 2 * len(kept))
             if not penalties.l1[done]:  # nearly every column then has a slope
-                spare = self._width
+                spare = self.width
             columns = self._working_set(kept, verdict.scores, spare, has_ridge)
             checked = self._round(columns, penalties[done : done + at_once], start, error)
             segment, verdict, held_out, _ = checked
@@ -114,8 +117,8 @@ class WorkingSetProblem(Problem):
         self, kept: np.ndarray, scores: np.ndarray, spare: int, has_ridge: bool
     ) -> np.ndarray:
         """Those kept, and the others with the highest scores."""
-        if len(kept) + spare > 0.6 * self._width and self._width <= self._most_summed:
-            return np.arange(self._width)
+        if len(kept) + spare > 0.6 * self.width and self.width <= self._most_summed:
+            return np.arange(self.width)
         scores[kept] = scores[[] if has_ridge else list(self._screen.copies)] = 0.0
         if len(others := np.flatnonzero(scores > 0.5)) < spare:
             others = np.flatnonzero(scores > 0)
