@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from truefit.accumulator import Accumulator
     from truefit.api.calls import fit, fit_many, lm
     from truefit.api.comparison import Comparison, compare
+    from truefit.api.cross_validation import cross_validate
+    from truefit.api.lasso_path import LassoPath, lasso_path
     from truefit.api.loading import load
     from truefit.api.loss import loss_and_gradient
     from truefit.api.side_by_side import SideBySide, side_by_side
@@ -37,12 +39,15 @@ _HOMES = {
     "Fit": "result",
     "GradientDescent": "model.descent_settings",
     "Iterative": "model.iterative_settings",
+    "LassoPath": "api.lasso_path",
     "NeweyWest": "model.serial_errors",
     "Score": "inference.held_out",
     "SideBySide": "api.side_by_side",
     "compare": "api.comparison",
+    "cross_validate": "api.cross_validation",
     "fit": "api.calls",
     "fit_many": "api.calls",
+    "lasso_path": "api.lasso_path",
     "lm": "api.calls",
     "load": "api.loading",
     "loss_and_gradient": "api.loss",
@@ -63,12 +68,15 @@ __all__ = [
     "FormulaError",
     "GradientDescent",
     "Iterative",
+    "LassoPath",
     "NeweyWest",
     "Score",
     "SideBySide",
     "compare",
+    "cross_validate",
     "fit",
     "fit_many",
+    "lasso_path",
     "lm",
     "load",
     "loss_and_gradient",

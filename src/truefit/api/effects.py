@@ -33,11 +33,11 @@ def with_effects_absorbed(source: Source, options: Options) -> Source:
         design = design.with_wide_categories_absorbed()
     if not design.absorbed_factors:
         return source
-    if not is_direct:
-        raise Error(f"{options.solver.title} cannot absorb effects. Leave out solver.")
     for feature in options.features():
         if feature not in _FOR_EFFECTS:
             raise Error(f"A fit that absorbs {listed(names)} cannot honour {feature.value}.")
+    if not is_direct:
+        raise Error(f"{options.solver.title} cannot absorb effects. Leave out solver.")
     if len(design.absorbed_factors) > 1 and options.errors in _BY_LEVERAGE:
         raise Error(
             "HC2 and HC3 rest on leverages, which take a single absorbed factor. Use cov='HC1'."

@@ -95,7 +95,9 @@ class _Data:
         given = zip(("weights", "frequencies"), self._arguments[1:3], strict=True)
         design = replace(self._design, needs=tuple(name for name, each in given if each))
         reader = _Reader(design, group, self._levels, starts)
-        return design, names, replace(aligned(self._x, self._arguments), read=reader)
+        partitions = aligned(self._x, self._arguments)
+        lengths = None if design.needs else self._x.stated_lengths
+        return design, names, replace(partitions, read=reader, lengths=lengths)
 
     def _response(self, y: Any, width: int | None) -> Argument:
         if is_on_dask(y):

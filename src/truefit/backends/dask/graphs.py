@@ -38,6 +38,7 @@ class DaskPartitions:
     client: Any = None  # None leaves the choice of scheduler to Dask
     read: Callable[..., Iterable[Any]] = _alone  # from a partition's inputs to its blocks
     runner: Callable[..., Any] = run
+    lengths: Sequence[int] | None = None  # if known, and every row is one observation
 
     @classmethod
     def of(cls, values: Iterable[Any], client: Any) -> "DaskPartitions":
@@ -54,10 +55,12 @@ class DaskPartitions:
     def numbered(
         self, size: Callable[[Any], int], function: Callable[[int, Any], Any]
     ) -> "DaskPartitions":
-        """This takes a pass, since a frame does not know its partitions' lengths."""
+        """Without `lengths`, this takes a pass."""
         tasks: dict[Any, Any] = {}
         count = functools.partial(_fold_partition, self.read, size, operator.add)
-        sizes = map(sum, self._run(tasks, self._add_tasks(tasks, "count", count, self.inputs)))
+        sizes = self.lengths or map(
+            sum, self._run(tasks, self._add_tasks(tasks, "count", count, self.inputs))
+        )
         firsts, read = itertools.accumulate(sizes, initial=0), self.read
         return replace(
             self,
