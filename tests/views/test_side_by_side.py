@@ -123,6 +123,17 @@ def test_each_figure_is_in_its_place(fits):
     assert "Model 2: Errors are clustered in 7 groups" in side_by_side(fits)
 
 
+def test_a_row_for_each_absorbed_effect():
+    formulas = "price ~ area", "price ~ area | district", "price ~ area | rooms + district"
+    fits = [truefit.lm(formula, HOUSES) for formula in formulas]
+    table = side_by_side(fits, rename={"rooms": "Room"})
+    found = labelled(table)
+    assert found["district effects"] == ["no", "yes", "yes"]
+    assert found["Room effects"] == ["no", "no", "yes"]
+    assert found["Within R-squared"] == ["", *(f"{fit.r2_within:.4f}" for fit in fits[1:])]
+    assert "about zero" not in table
+
+
 def test_keep_takes_terms_and_parameters_in_its_order(fits):
     rows = rows_of(side_by_side(fits, ["district", "area"], rename={"area": "Floor area"}))
     assert [row[0] for row in rows[2:8:2]] == [

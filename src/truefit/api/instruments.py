@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from truefit.api.effects import with_effects_absorbed
 from truefit.api.fitting import report_aliasing
 from truefit.base.errors import CollinearityWarning, DataError, Error, warn
 from truefit.formula.design import FormulaDesign
@@ -38,11 +39,15 @@ def check_instrumented(options: Options) -> None:
 
 def fit_instrumented(source: Source, options: Options) -> Fit:
     """The source has the columns of both stages."""
+    source = with_effects_absorbed(source, options)
     if options.errors:
         source.require(Ability.PARTITIONS, "Computing robust or clustered errors")
     designs = stage_designs(cast(FormulaDesign, source.designs[0]))
     stages = solve_stages(source, designs.columns)
     first, second, names = stages.first, stages.second, designs.second.predictors
+    second.absorb(source.absorbed, designs.second.response)
+    for j, solution in first.items():
+        solution.absorb(source.absorbed, names[j])
     if second.aliased:
         report_aliasing(designs.second, second, options)
     if redundant := stages.spans.redundant:

@@ -18,10 +18,11 @@ class StageDesigns(NamedTuple):
 
 
 def stage_designs(both: FormulaDesign) -> StageDesigns:
-    layout = both.parts[0]
+    layout = both.layout
     terms = layout.compiled.stages
     assert terms
-    first, last = len(terms.exogenous), len(terms.exogenous) + len(terms.instrumented)
+    first = len(terms.exogenous) - len(layout.absorbed)
+    last = first + len(terms.instrumented)
     edges = 0, layout.starts[first], layout.starts[last], layout.width
     columns = StageColumns(*itertools.starmap(range, itertools.pairwise(edges)))
     picks = [each for position in range(first, last) for each in _picks(layout, position)]
@@ -41,11 +42,11 @@ def _picks(layout: Layout, position: int) -> list[tuple[tuple[int, str | int], .
 
 
 def _design(both: FormulaDesign, stage: Stage) -> FormulaDesign:
-    layout = both.parts[0]
+    layout, states, *_ = both.parts
     own = layout.compiled
     kinds, notations = tuple(own.kinds.items()), tuple(own.notations.items())
     compiled = compile_formula(
         own.source, own.dot, kinds, own.roles._replace(stage=stage), notations
-    )
+    ).given(states)
     levels = {v: layout.levels[v] for v in compiled.categories}
-    return replace(both, _layout=Layout(compiled, levels))
+    return replace(both, _layout=Layout(compiled, levels, absorbed=layout.absorbed))

@@ -65,6 +65,9 @@ class StageTerms(NamedTuple):
             return self.both._replace(terms=self.exogenous + self.instrumented)
         return self.both._replace(terms=self.exogenous + self.instruments, offsets=[])
 
+    def is_exogenous(self, variable: int) -> bool:
+        return any(variable in term for term in self.exogenous)
+
     def coded(self, categories: Collection[int], intercept: bool) -> list[tuple[Part, ...]]:
         """The wanted terms, each as its own stage codes it."""
         first = code(self.exogenous + self.instruments, categories, intercept)

@@ -31,7 +31,7 @@ def solve_stages(source: Source, columns: StageColumns) -> Stages:
                 return stages
         moments = source.exact_moments() if source.exact_moments else _sum_exactly(source)
     if not (spans := spans_of(moments)).is_identified:
-        raise spans.identification_error(design.predictors, False)
+        raise spans.identification_error(design.predictors, bool(design.absorbed_factors))
     return Stages(spans, "exact")
 
 

@@ -113,13 +113,15 @@ def grid_of(
 
 def _names(fits: Sequence[FittedModel]) -> list[str]:
     """In order of first appearance, after any intercept."""
-    intercept = ["Intercept"] * any("Intercept" in model.names[:1] for model in fits)
-    return list(dict.fromkeys([*intercept, *(name for model in fits for name in model.names)]))
+    intercept = ["Intercept"] * any(model.shown.design.intercept for model in fits)
+    return list(
+        dict.fromkeys([*intercept, *(name for model in fits for name in model.shown.names)])
+    )
 
 
 def _kept(fits: Sequence[FittedModel], names: Sequence[str], keep: Sequence[str]) -> list[str]:
     columns_of = {name: [name] for name in names}
-    for design in (model.design for model in fits):
+    for design in (model.shown.design for model in fits):
         for term, positions in design.terms.items():
             columns_of.setdefault(term, []).extend(design.predictors[j] for j in positions)
     for name in keep:
@@ -135,12 +137,13 @@ def _require_known(option: str, name: str, known: Sequence[str]) -> None:
 
 def _estimates(model: FittedModel, stars: Sequence[float]) -> dict[str, tuple[Cell, Cell]]:
     found: dict[str, tuple[Cell, Cell]] = {}
-    for j, (name, value) in enumerate(zip(model.names, model.params.tolist(), strict=True)):
+    shown = model.shown
+    for j, (name, value) in enumerate(zip(shown.names, shown.params.tolist(), strict=True)):
         if math.isnan(value):
             found[name] = "aliased", ""
         elif model.has_inference:
-            marks = "*" * sum(model.p[j] < level for level in stars)
-            found[name] = Figure(value, marks), Figure(model.se.item(j))
+            marks = "*" * sum(shown.p[j] < level for level in stars)
+            found[name] = Figure(value, marks), Figure(shown.se.item(j))
         else:
             found[name] = Figure(value), ""
     return found
@@ -151,14 +154,15 @@ def _rows(columns: Sequence[Mapping[str, Cell]]) -> list[Row]:
 
 
 def _effects(model: FittedModel) -> Sequence[str]:
-    return ()
+    """Those after `|`. A category that was absorbed unasked has its coefficients instead."""
+    return model.shown.design.absorbed_factors
 
 
 def _specification(model: FittedModel, label: Callable[[str], str]) -> dict[str, Cell]:
     design, solution = model.design, model.solution
     instrumented = model.instrumentation.first_stages if model.instrumentation else ()
     errors = model.cov if model.has_inference else "none"
-    roles = cast("FormulaDesign", design).parts[0].compiled.roles if design.formula else None
+    roles = cast("FormulaDesign", design).layout.compiled.roles if design.formula else None
     if errors == "cluster":
         errors = f"by {' and '.join(map(label, roles.cluster))}" if roles else "clustered"
     return {
@@ -183,7 +187,7 @@ def _statistics(model: FittedModel) -> dict[str, Cell]:
         "Observations": Figure(int(model.nobs)),
         "R-squared": figure(model.r2),
         "Adjusted R-squared": figure(model.adj_r2),
-        "Within R-squared": figure(math.nan),
+        "Within R-squared": figure(model.r2_within) if _effects(model) else "",
         "Residual std. error": figure(model.sigma),
         "First-stage F": figure(least_f),
     }
@@ -207,7 +211,7 @@ def _remarks(model: FittedModel) -> Iterator[str]:
     """What a reader needs that the rows cannot hold."""
     if model.meat and not model.cov.startswith("HC"):
         yield f"Errors are {model.meat.estimator.description}."
-    if not model.design.intercept:
+    if not model.is_centred:
         yield "R-squared is about zero, for want of an intercept."
     if not model.solution.converged:
         yield "The solver did not converge."
