@@ -50,8 +50,9 @@ class FormulaDesign:
 
     def with_wide_categories_absorbed(self) -> "FormulaDesign":
         """If that is what it takes for the direct solver to fit the rest."""
-        layout = self._layout
-        if not (absorbed := worth_absorbing(layout.terms, layout.widths, layout.levels)):
+        layout, stages = self._layout, self._layout.compiled.stages
+        levels = {v: x for v, x in layout.levels.items() if not stages or stages.is_exogenous(v)}
+        if not (absorbed := worth_absorbing(layout.terms, layout.widths, levels)):
             return self
         return replace(self, _layout=Layout(layout.compiled, layout.levels, absorbed=absorbed))
 
