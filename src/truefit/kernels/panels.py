@@ -175,3 +175,16 @@ def add_gradient(
             store(out, column, multiply_add(load(values, column), weighted, load(out, column)))
         total, squares = total + weighted, squares + weighted * residual
     return total, squares
+
+
+@kernel
+def sum_row_squares(layout: Layout, weights: np.ndarray, out: np.ndarray, work: np.ndarray) -> None:
+    """Each row's squares, times their columns' weights."""
+    address, stride, step, rows, columns, kind = layout
+    for row in range(rows):
+        sums = zeros(1)
+        for column in range(0, columns, LANES):
+            at = address + row * stride + column * step
+            value = _read(at, step, columns - column, kind, work)
+            sums = multiply_add(value * value, load(weights, column), sums)
+        out[row] = lane_sum(sums)

@@ -36,8 +36,7 @@ class Panels:
     def fill(self, matrix: np.ndarray, factors: np.ndarray | None = None) -> "Panels":
         """Hold these rows, less the shifts and each times its factor."""
         matrix = matrix if matrix.dtype in _KINDS else matrix.astype(float)
-        layout = matrix.ctypes.data, *matrix.strides, *matrix.shape, _KINDS[matrix.dtype]
-        self.depth = len(matrix)
+        layout, self.depth = layout_of(matrix), len(matrix)
         factors = np.ones(self.depth) if factors is None else factors
 
         def task(start: int, stop: int) -> None:
@@ -86,6 +85,20 @@ class Panels:
 
 def _panel_span(start: int, stop: int) -> tuple[int, int]:
     return start // LANES, -(-stop // LANES)
+
+
+def layout_of(matrix: np.ndarray) -> panels.Layout:
+    """Of a float32 or float64 matrix, which the caller must keep alive."""
+    (stride, step), (rows, columns) = matrix.strides, matrix.shape
+    return matrix.ctypes.data, stride, step, rows, columns, _KINDS[matrix.dtype]
+
+
+def row_squares(matrix: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Each row's sum of squares, with a weight for each column."""
+    out, padded = np.empty(len(matrix)), np.zeros(matrix.shape[1] + LANES)
+    padded[:-LANES] = weights
+    panels.sum_row_squares(layout_of(matrix), padded, out, np.empty(LANES))
+    return out
 
 
 def affine_map(X: np.ndarray, slopes: np.ndarray, intercepts: np.ndarray) -> np.ndarray | None:

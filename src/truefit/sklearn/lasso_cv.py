@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.model_selection import check_cv
 
 from truefit.api.options import read_arrays
 from truefit.base.arguments import check_flag, real_number
 from truefit.base.errors import Error
 from truefit.sklearn.base import one_target, read_alphas
 from truefit.sklearn.lasso import Sparsifying, read_l1_ratio
-from truefit.sklearn.routing import route
+from truefit.sklearn.routing import route, splits_of
 from truefit.solvers.lasso.folds import Splits
 from truefit.solvers.lasso.problem import Form, Penalties
 from truefit.solvers.lasso.validation import Validation
@@ -54,7 +53,7 @@ class _CrossValidated(Sparsifying):
         y = one_target(y)
         arrays = read_arrays(columns, y, intercept=self.fit_intercept, weights=weights)
         source = array_source(arrays, read_responses(y))
-        splits = Splits(check_cv(self.cv).split(X, y, **route(self, weights, params)[0]))
+        splits = Splits(splits_of(self.cv, X, y, route(self, weights, params)[0]))
         study = Validation(source, Form(arrays.intercept, False, bool(self.positive)), splits)
         grids = np.array([self._alphas(study, ratio) for ratio in ratios])
         errors = np.array(

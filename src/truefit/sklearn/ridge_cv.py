@@ -7,15 +7,15 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
 from truefit.base.arguments import check_choice
 from truefit.base.errors import Error
 from truefit.sklearn.base import read_alphas, take_rows
 from truefit.sklearn.direct import PicklesWithoutMoments, Ridge
-from truefit.sklearn.routing import route
+from truefit.sklearn.routing import route, splits_of
 from truefit.sklearn.targets import Targets
+from truefit.solvers.ridge.system import Detail
 
 
 class RidgeCV(PicklesWithoutMoments, linear_model.RidgeCV):
@@ -77,9 +77,7 @@ class RidgeCV(PicklesWithoutMoments, linear_model.RidgeCV):
             raise Error(f"cv!=None and {name}=True are incompatible: it needs leave-one-out.")
         else:
             folds = self._fold_scores(X, y, weights, alphas, for_splitter, for_scorer)
-            if not (by_fold := list(folds)):
-                raise Error("cv gave no splits. A generator can be used only once.")
-            scores = np.mean(by_fold, axis=0)
+            scores = np.mean(list(folds), axis=0)
         # An alpha that could not be scored comes last.
         self.alpha_ = alphas[np.fmax(scores, -np.inf).argmax(axis=-1)]
         self.best_score_ = np.fmax.reduce(scores, axis=-1)
@@ -97,7 +95,7 @@ class RidgeCV(PicklesWithoutMoments, linear_model.RidgeCV):
         """For each fold, by alpha. The alphas share one pass over its rows."""
         (X, y, weights), scorer = indexable(X, y, weights), check_scoring(self, self.scoring)
         model = Ridge(fit_intercept=self.fit_intercept)
-        for train, test in check_cv(self.cv).split(X, y, **for_splitter):
+        for train, test in splits_of(self.cv, X, y, for_splitter):
             columns, unseen = model._columns(take_rows(X, train), reset=True), take_rows(X, test)
             own = None if weights is None else weights[train]
             targets = Targets(columns, y[train], own, self.fit_intercept, self.n_features_in_)
@@ -124,8 +122,9 @@ class RidgeCV(PicklesWithoutMoments, linear_model.RidgeCV):
         if not alphas.all():
             raise Error("alphas must be above 0 for leave-one-out validation.")
         is_per_target = self.alpha_per_target and targets.count > 1
-        keeps_residuals = self.store_cv_results or self.scoring is not None
-        squares, residuals, _ = targets.leave_one_out(alphas, keeps_residuals)
+        needs_rows = self.store_cv_results or self.scoring is not None
+        detail: Detail = "rows" if needs_rows else "responses" if is_per_target else "best"
+        squares, residuals, _ = targets.leave_one_out(alphas, detail)
         if self.scoring is None:
             if residuals is not None:
                 weighted = residuals**2 * (1 if weights is None else weights[:, None, None])

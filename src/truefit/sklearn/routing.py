@@ -5,9 +5,10 @@ import warnings
 from typing import Any
 
 import sklearn
+from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import process_routing
 
-from truefit.base.errors import KeywordError
+from truefit.base.errors import Error, KeywordError
 
 
 def route(
@@ -31,6 +32,13 @@ def route(
         )
         weights = {}
     return {name: value for name, value in params.items() if value is not None}, weights
+
+
+def splits_of(cv: Any, X: Any, y: Any, for_splitter: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Pairs of training and test rows."""
+    if not (splits := list(check_cv(cv).split(X, y, **for_splitter))):
+        raise Error("cv gave no splits. A generator can be used only once.")
+    return splits
 
 
 def _takes_weights(scorer: Any) -> bool:

@@ -12,16 +12,18 @@ from truefit.backends.host import HostBackend
 from truefit.base.errors import Error
 from truefit.base.rows import Rows
 from truefit.inference.leave_one_out import leave_one_out
+from truefit.kernels.columns import TILE
 from truefit.model.penalties import Ridge
 from truefit.model.source import Source
 from truefit.moments import MAX_COLUMNS
+from truefit.moments.checks import refuse_non_finite
 from truefit.moments.precision import can_rank_ridges
 from truefit.sklearn.fitted import EachFitted, Fitted, FittedTogether
 from truefit.solvers.automatic import short_source
 from truefit.solvers.direct.normal_equations import solve_source
 from truefit.solvers.dual.rotation import rotated
 from truefit.solvers.ridge.solver import MANY_COLUMNS, Ridges, is_quicker_together
-from truefit.solvers.ridge.system import LeftOut
+from truefit.solvers.ridge.system import Detail, LeftOut
 from truefit.sources.arrays import ArrayDesign, read_responses
 from truefit.sources.memory import array_source
 
@@ -75,7 +77,7 @@ class Targets:
     def _ridges(self) -> Ridges:
         return Ridges(self._read[1], self._arrays.intercept)
 
-    def leave_one_out(self, ridges: np.ndarray, keeps_residuals: bool) -> LeftOut:
+    def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
         """For every target under each of these ridges."""
         source = array_source(self._arrays, read_responses(self._arrays.y))
         short = short_source(source)
@@ -85,13 +87,15 @@ class Targets:
         if min(source.count, self._width) <= _LARGEST_SYSTEM and (
             is_too_wide or is_quicker and self._ridges.is_cheap
         ):
-            found = self._ridges.leave_one_out(ridges, keeps_residuals)
+            found = self._ridges.leave_one_out(ridges, detail)
             if found and can_rank_ridges(found.error, is_last_resort=is_too_wide):
                 return found
         if is_too_wide:
+            for start in range(0, source.count, TILE):
+                refuse_non_finite(source.rows, start)
             raise Error(
                 f"Leave-one-out validation on {source.count:,} rows of {self._width:,} columns "
-                f"needs at most {_LARGEST_SYSTEM:,} of one or the other, finite values, and "
+                f"needs at most {_LARGEST_SYSTEM:,} of one or the other, and "
                 "alphas that are not tiny beside them. Give cv=5."
             )
         if short:
@@ -103,6 +107,6 @@ class Targets:
         weights, squares, kept, done = source.rows.row_weights(0), 0.0, [], 0
         for run in leave_one_out(unpenalised, source.rows, ridges):
             squares += np.einsum("kri,kri,i->kr", run, run, weights[done : done + run.shape[2]])
-            kept += [run.transpose(2, 0, 1)] * keeps_residuals
+            kept += [run.transpose(2, 0, 1)] * (detail == "rows")
             done += run.shape[2]
         return LeftOut(np.asarray(squares), np.concatenate(kept) if kept else None, 0.0)

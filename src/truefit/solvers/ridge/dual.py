@@ -10,10 +10,10 @@ import numpy as np
 
 from truefit.kernels.panels import mirror
 from truefit.moments.precision import TooCoarse
-from truefit.moments.products import Panels
-from truefit.solvers.ridge.inverses import Inverse, row_squares
+from truefit.moments.products import Panels, row_squares
+from truefit.solvers.ridge.inverses import Inverse
 from truefit.solvers.ridge.problem import Problem, blocks, sum_error
-from truefit.solvers.ridge.system import ROW_ERROR, Estimate, LeftOut, System
+from truefit.solvers.ridge.system import ROW_ERROR, Detail, Estimate, LeftOut, System
 
 
 class Dual(System):
@@ -34,7 +34,8 @@ class Dual(System):
             for rows in blocks(count, count):
                 self.matrix[rows] = (entries[rows] @ transpose).toarray()
         for columns, values in self._columns():
-            totals[:, columns] = np.einsum("i,ij->j", roots, values), row_squares(values.T)
+            totals[0, columns] = np.einsum("i,ij->j", roots, values)
+            totals[1, columns] = np.einsum("ij,ij->j", values, values)
             transposed = Panels.of(values.T)
             transposed.add_times(transposed, self.matrix)
         shifts = problem.on_every_predictor(self._shifts, 0.0)
@@ -93,10 +94,10 @@ class Dual(System):
         error += ROW_ERROR * self._norm(inverse) * np.sqrt(self._longest * self.y.squares)
         error *= self.problem.spreads(self.x).max()
         residual = inverse.ridges**2 * squares
-        residual_error = 2 * self._contraction(inverse) * residual
+        residual_error = 2 * self.contraction(inverse) * residual
         return Estimate(self._slopes(duals), residual, residual_error, error, duals)
 
-    def _contraction(self, inverse: Inverse) -> Any:
+    def contraction(self, inverse: Inverse) -> Any:
         return self._noise(inverse) * self._norm(inverse)
 
     def _refine(self, inverse: Inverse, estimate: Estimate, contraction: Any) -> Estimate:
@@ -114,7 +115,7 @@ class Dual(System):
         rounding = ROW_ERROR * np.sqrt(self._longest * row_squares(slopes) + self.y.squares)
         # Roundings of the first slopes that lie outside the rows' span show in no residual.
         outside = ROW_ERROR * np.sqrt(row_squares(duals) * (spreads**2 @ self.x.squares))
-        error = contraction * np.maximum(estimate.error, self._step_sizes(step))
+        error = contraction * np.maximum(estimate.error, self._sizes(step))
         error += spreads.max() * rounding * np.sqrt(inverse.trace) + outside
         residual = inverse.ridges**2 * row_squares(duals + change)
         residual_error = contraction * estimate.residual_error + 2 * rounding * np.sqrt(residual)
@@ -124,20 +125,22 @@ class Dual(System):
         of_ones = self.problem.intercept / (self._variance + inverse.ridges)
         return self.problem.count - inverse.ridges * (inverse.trace - of_ones)
 
-    def leave_one_out(self, given: np.ndarray, keeps_residuals: bool) -> LeftOut:
+    def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
         """Each is the row's dual over its entry on the inverse's diagonal."""
         problem, error = self.problem, 0.0
-        if keeps_residuals and not problem.roots.all():  # such a row has no dual to go by
+        if detail == "rows" and not problem.roots.all():  # such a row has no dual to go by
             raise TooCoarse
-        squares = np.empty((problem.y.width, len(given)))
-        kept = np.empty((problem.count, *squares.shape)) if keeps_residuals else None
-        for which, inverse in enumerate(self._choleskys(problem.ridges(given))):
+        squares = np.empty((problem.y.width, len(ridges)))
+        kept = np.empty((problem.count, *squares.shape)) if detail == "rows" else None
+        for which, inverse in enumerate(self.choleskys(ridges)):
             whole = inverse.matrix.diagonal()
             diagonal = whole - self._ones**2 / (self._variance + inverse.ridges)
             residuals = self._duals(inverse, self._right)
             residuals /= diagonal
             squares[:, which] = row_squares(residuals)
-            error = np.maximum(error, self._contraction(inverse) * np.abs(whole / diagonal).max())
+            error = np.maximum(error, self.contraction(inverse) * np.abs(whole / diagonal).max())
+            if squares[:, : which + 1].sum(axis=0).argmin() == which:
+                self.favourite = inverse
             if kept is not None:
                 kept[..., which] = residuals.T / problem.roots[:, None]
-        return LeftOut(np.ldexp(squares, problem.weighting.exponent), kept, float(error))
+        return LeftOut(squares, kept, float(error))

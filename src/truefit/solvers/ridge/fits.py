@@ -12,6 +12,7 @@ from truefit.model.solution import Solution, Sums
 from truefit.moments import MAX_COLUMNS, Moments
 from truefit.moments.factor import Factor
 from truefit.moments.factorising import column_norms, factorise, factorise_roughly
+from truefit.moments.products import row_squares
 from truefit.moments.scaling import Scaling, Weighting
 from truefit.solvers.direct.normal_equations import SHRUNK
 from truefit.solvers.direct.penalised import with_penalties
@@ -56,13 +57,15 @@ class RidgeFits:
 
     @property
     def intercepts(self) -> np.ndarray:
-        return self.y.shifts + self.levels - np.einsum("ij,j->i", self.slopes, self.x.shifts)
+        x, y = (
+            each.shifts + each.sums * (self.intercept / self.weight) for each in (self.x, self.y)
+        )
+        return y - np.einsum("ij,j->i", self.slopes, x)
 
     @property
     def cancels(self) -> bool:
         """Whether X·slopesᵀ + intercepts would lose over three digits to cancellation."""
-        squares = self.x.squares + self.weight * self.x.shifts**2
-        terms = np.einsum("ij,ij,j->i", self.slopes, self.slopes, squares)
+        terms = row_squares(self.slopes, self.x.squares + self.weight * self.x.shifts**2)
         return bool((terms > 1e6 * (self.explained + self.residual)).any())
 
     def solutions(self) -> list[Solution]:

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from truefit.base import threads
-from truefit.kernels.columns import FLOAT32, aligned
+from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES
 from truefit.kernels.panels import add_gradient
 from truefit.moments.precision import TooCoarse
-from truefit.moments.products import Panels
-from truefit.solvers.ridge.inverses import Inverse, row_squares
+from truefit.moments.products import Panels, layout_of, row_squares
+from truefit.solvers.ridge.inverses import Inverse
 from truefit.solvers.ridge.primal import Primal
 from truefit.solvers.ridge.problem import Problem
 from truefit.solvers.ridge.system import Estimate
@@ -112,7 +112,7 @@ class Float32Primal(Primal):
         terms = [np.append(each, np.zeros(LANES)) for each in (self._shifts, slopes)]
 
         def task(start: int, stop: int) -> np.ndarray:
-            layout = array[start:].ctypes.data, *array.strides, stop - start, width, FLOAT32
+            layout = layout_of(array[start:stop])
             out, row = np.zeros(width + LANES + 2), aligned(width + LANES)
             work = np.empty(LANES)
             out[-2:] = add_gradient(layout, *terms, y[start:], weights[start:], out, row, work)

@@ -7,7 +7,7 @@ import numpy as np
 from truefit.kernels.panels import mirror
 from truefit.moments.float_factor import Cholesky
 from truefit.moments.precision import TooCoarse
-from truefit.moments.products import Panels
+from truefit.moments.products import Panels, row_squares
 
 
 class Inverse(Protocol):
@@ -51,7 +51,7 @@ class CholeskyInverse:
         return right.times(self.panels)
 
     def squares(self, rows: np.ndarray, columns: np.ndarray) -> float:
-        return float(Panels.of(self.matrix, factors=np.sqrt(rows)).squares @ columns)
+        return float(np.sum(row_squares(self.matrix, columns) * rows))
 
 
 class SpectralInverse:
@@ -72,7 +72,3 @@ class SpectralInverse:
 
     def squares(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return rows.max() * columns.max() * row_squares(self._reciprocals)
-
-
-def row_squares(matrix: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", matrix, matrix)

@@ -1,21 +1,17 @@
 """The normal equations, (XᵀWX + ridge·I)·slopes = XᵀWY, for more rows than columns."""
 
-import itertools
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from truefit.base import threads
-from truefit.kernels.panels import UPPER_RIGHT
 from truefit.moments.precision import TooCoarse
-from truefit.moments.products import Panels
+from truefit.moments.products import Panels, row_squares
 from truefit.solvers.ridge.fits import Products
-from truefit.solvers.ridge.inverses import CholeskyInverse, Inverse, row_squares
-from truefit.solvers.ridge.problem import RANGE, Problem, blocks, sum_error
-from truefit.solvers.ridge.system import ROW_ERROR, Estimate, LeftOut, System
-
-_RIDGES_AT_ONCE = 4  # that share a pass over the rows, each with matrices of its own
-_TASK_ROWS = 192
+from truefit.solvers.ridge.inverses import Inverse
+from truefit.solvers.ridge.leave_one_out import leave_out
+from truefit.solvers.ridge.problem import Problem, Totals, blocks, sum_error
+from truefit.solvers.ridge.system import ROW_ERROR, Detail, Estimate, LeftOut, System
 
 
 class Primal(System):
@@ -39,6 +35,16 @@ class Primal(System):
         for sums, products in (x.sums, self.matrix), (y.sums, self.cross):
             Panels.of(sums[None]).add_times(offsets, products)
 
+    @cached_property
+    def _right(self) -> Panels:
+        return Panels.of(self.cross.T)
+
+    def regress(self, inverse: Inverse) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes, and the residual sums of squares."""
+        slopes = inverse.solve(self._right)
+        gained = np.einsum("ij,ij->i", slopes, self.cross) + inverse.ridges * row_squares(slopes)
+        return slopes, np.maximum(self.problem.spreads(self.y) ** 2 - gained, 0)
+
     def _noise(self, inverse: Inverse) -> np.ndarray:
         """As in `Moments`."""
         return self.epsilon * (self.x.squares + np.min(inverse.ridges)) + inverse.noise
@@ -48,16 +54,12 @@ class Primal(System):
         rounded = self.problem.tolerances(self.x) ** 2
         if not np.max(inverse.squares(rounded, rounded)) * self.problem.width**3 < 1:
             raise TooCoarse
-        slopes, noise = inverse.solve(Panels.of(self.cross.T)), self._noise(inverse)
-        squares_error = self.epsilon * self.y.squares + np.einsum(
-            "ij,ij,j->i", slopes, slopes, noise
-        )
+        (slopes, residual), noise = self.regress(inverse), self._noise(inverse)
+        squares_error = self.epsilon * self.y.squares + row_squares(slopes, noise)
         error = np.sqrt(inverse.squares(self.problem.spreads(self.x) ** 2, noise) * squares_error)
-        gained = np.einsum("ij,ij->i", slopes, self.cross) + inverse.ridges * row_squares(slopes)
-        residual = np.maximum(self.problem.spreads(self.y) ** 2 - gained, 0)
         return Estimate(slopes, residual, squares_error + error * np.sqrt(self.y.squares), error)
 
-    def _contraction(self, inverse: Inverse) -> Any:
+    def contraction(self, inverse: Inverse) -> Any:
         noise = self._noise(inverse)
         return np.sqrt(inverse.squares(noise, noise))
 
@@ -67,13 +69,11 @@ class Primal(System):
         step, spreads = inverse.solve(Panels.of(gradient.T)), self.problem.spreads(self.x)
         slopes, squares = estimate.slopes + step, self.x.squares
         # The residuals' roundings act as changes to y, and the gradient's as changes to XᵀWY.
-        rounding = ROW_ERROR * np.sqrt(
-            self.y.squares + np.einsum("ij,ij,j->i", slopes, slopes, squares)
-        )
+        rounding = ROW_ERROR * np.sqrt(self.y.squares + row_squares(slopes, squares))
         sensitivity = inverse.squares(spreads**2, squares + np.min(inverse.ridges))
         through_y = rounding * (len(spreads) * sensitivity) ** 0.25
         loss = residual + inverse.ridges * row_squares(slopes)
-        error = contraction * self._step_sizes(step) + through_y
+        error = contraction * self._sizes(step) + through_y
         error += ROW_ERROR * np.sqrt(sensitivity * loss)
         # The step lowers the loss by this much, and moves some of it to or from the penalty.
         decrease = np.einsum("ij,ij->i", step, gradient)
@@ -83,24 +83,31 @@ class Primal(System):
 
     def _gradient(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centred predictors' weighted products with the residuals, and the residuals' own."""
-        problem, negated, gradient = self.problem, Panels.of(-slopes.T), np.zeros(slopes.shape)
+        problem, negated, gradient = self.problem, self.negated(slopes), np.zeros(slopes.shape)
         depth = self._blocks[0].stop
         x, residuals = Panels(depth, problem.width), Panels(depth, len(slopes))
         for rows in self._blocks:
-            predictors, values = self._centred(rows)
+            predictors, values = self.centred_predictors(rows), self.centred_responses(rows)
             Panels.of(predictors.T).add_times(negated, values)
             residuals.fill(values, problem.roots[rows])
             residuals.add_times(x.fill(predictors, problem.roots[rows]), gradient)
         return gradient, residuals.squares
 
-    def _centred(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Copies of the predictors and responses."""
-        problem = self.problem
-        x, y = problem.predictors(rows).astype(float), problem.y[rows, :].astype(float, order="C")
-        for values, totals in (x, self.x), (y, self.y):
-            values -= totals.shifts
-            values -= problem.offsets(totals)
-        return x, y
+    @staticmethod
+    def negated(slopes: np.ndarray) -> Panels:
+        """As the right side of a product that takes fitted values from the responses."""
+        return Panels.of(slopes.T, factors=-np.ones(slopes.shape[1]))
+
+    def centred_predictors(self, rows: slice) -> np.ndarray:
+        return self._centred(self.problem.predictors(rows), self.x)
+
+    def centred_responses(self, rows: slice) -> np.ndarray:
+        return self._centred(self.problem.y[rows, :], self.y)
+
+    def _centred(self, values: np.ndarray, totals: Totals) -> np.ndarray:
+        values = np.subtract(values, totals.shifts, order="C")
+        values -= self.problem.offsets(totals)
+        return values
 
     def _df_model(self, inverse: Inverse) -> Any:
         return self.problem.intercept + self.problem.width - inverse.ridges * inverse.trace
@@ -108,46 +115,5 @@ class Primal(System):
     def _products(self) -> Products | None:
         return Products(self.matrix, self.cross, self.epsilon)
 
-    def leave_one_out(self, given: np.ndarray, keeps_residuals: bool) -> LeftOut:
-        problem, inverses = self.problem, self._choleskys(self.problem.ridges(given))
-        shape = problem.count, problem.y.width, len(given)
-        kept, parts = np.empty(shape) if keeps_residuals else None, []
-        for first in range(0, len(given), _RIDGES_AT_ONCE):
-            some = list(itertools.islice(inverses, _RIDGES_AT_ONCE))
-            parts.append(self._leave_out(some, None if kept is None else kept[..., first:]))
-        squares, errors = zip(*parts, strict=True)
-        return LeftOut(
-            np.ldexp(np.vstack(squares).T, problem.weighting.exponent), kept, max(errors)
-        )
-
-    def _leave_out(
-        self, inverses: list[CholeskyInverse], kept: np.ndarray | None
-    ) -> tuple[np.ndarray, float]:
-        """Each is the ordinary residual over one minus the leverage."""
-        problem, cross = self.problem, Panels.of(self.cross.T, factors=-np.ones(len(self.matrix)))
-        negated = [Panels.of(each.panels.times(cross)) for each in inverses]
-        triangles = [Panels.of(each.triangle.T) for each in inverses]
-
-        def task(start: int, stop: int) -> tuple[np.ndarray, float]:
-            predictors, y = self._centred(rows := slice(start, stop))
-            x, squares, least = Panels.of(predictors.T), np.empty((len(inverses), len(y.T))), 1.0
-            for which, (slopes, triangle) in enumerate(zip(negated, triangles, strict=True)):
-                distances = row_squares(x.times(triangle, shape=UPPER_RIGHT))
-                leverages = problem.weights[rows] * (distances + problem.intercept / problem.weight)
-                complements = np.maximum(1 - leverages, 2.0**-53)
-                x.add_times(slopes, residuals := y.copy())
-                squares[which] = Panels.of(
-                    residuals, None, problem.roots[rows] / complements
-                ).squares
-                least = min(least, complements.min())
-                if kept is not None:
-                    kept[rows, :, which] = residuals / complements[:, None]
-            return squares, least
-
-        work = problem.width * (problem.width / 2 + problem.y.width) * len(inverses)
-        squares, least = np.zeros((len(inverses), problem.y.width)), 1.0
-        for more, own in threads.in_order(task, threads.spans(problem.count, work, _TASK_ROWS)):
-            squares, least = squares + more, min(least, own)
-        # A close fit's residuals are small differences.
-        closeness = np.sqrt((self.y.squares / squares.clip(1 / RANGE**2)).max(initial=1))
-        return squares, max(map(self._contraction, inverses)) * closeness / least
+    def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
+        return leave_out(self, ridges, detail)

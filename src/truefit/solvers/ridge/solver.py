@@ -14,7 +14,7 @@ from truefit.solvers.ridge.dual import Dual
 from truefit.solvers.ridge.fits import RidgeFits
 from truefit.solvers.ridge.primal import Primal
 from truefit.solvers.ridge.problem import Problem
-from truefit.solvers.ridge.system import LeftOut, System
+from truefit.solvers.ridge.system import Detail, LeftOut, System
 
 MANY_COLUMNS = 512  # from here, these products are quicker than the moments' even for one response
 _FLOAT32_COLUMNS = 2048  # past this, float32 products repay the passes that refine them
@@ -80,10 +80,13 @@ class Ridges:
                 return Float32Primal(Problem(rows, self._intercept)).solve(ridges)
         return None
 
-    def leave_one_out(self, ridges: np.ndarray, keeps_residuals: bool) -> LeftOut | None:
+    def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut | None:
         """For every response under each of these ridges."""
         with _attempt():
-            return self._system.leave_one_out(ridges, keeps_residuals) if self._system else None
+            if system := self._system:
+                found = system.leave_one_out(system.problem.ridges(ridges), detail)
+                exponent = system.problem.weighting.exponent
+                return found._replace(squares=np.ldexp(found.squares, exponent))
         return None
 
 

@@ -2,19 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from truefit.base import threads
 from truefit.moments.float_factor import OWN_COLUMNS
 from truefit.moments.precision import TooCoarse, has_digits_to_spare, keep_ridge_promises
+from truefit.moments.products import row_squares
 from truefit.solvers.ridge.fits import Products, RidgeFits
-from truefit.solvers.ridge.inverses import CholeskyInverse, Inverse, SpectralInverse, row_squares
+from truefit.solvers.ridge.inverses import CholeskyInverse, Inverse, SpectralInverse
 from truefit.solvers.ridge.problem import RANGE, Problem, Totals
 
 ROW_ERROR = 2.0**-50  # of a product with residuals, whose terms have mixed signs
 _MOST_REFINEMENTS = 8
+
+# What is wanted of leaving rows out: the best ridge's sum of squares over all the responses, every
+# ridge's for each response, or the residuals of each row too.
+Detail: TypeAlias = Literal["best", "responses", "rows"]
 
 
 class Estimate(NamedTuple):
@@ -30,7 +35,7 @@ class Estimate(NamedTuple):
 class LeftOut(NamedTuple):
     """Each row's residual from the fit without it."""
 
-    squares: np.ndarray  # sums, with the user's weights, by response and ridge
+    squares: np.ndarray  # weighted, by response and ridge; may be infinite where not wanted
     residuals: np.ndarray | None  # by row, response and ridge, if they were asked for
     error: float  # relative
 
@@ -43,15 +48,16 @@ class System(ABC):
     matrix: np.ndarray  # its lower triangle
     x: Totals
     y: Totals
+    favourite: CholeskyInverse | None = None  # of the ridge that did best when rows were left out
 
     def solve(self, given: np.ndarray) -> RidgeFits:
         """With a ridge for each response, in the user's units."""
         problem = self.problem
-        inverse, spreads = self._inverse(problem.ridges(given)), problem.spreads(self.x)
+        inverse = self._inverse(problem.ridges(given))
         estimate, floor = self._estimate(inverse), problem.spreads(self.y).clip(1 / RANGE) / 1000
-        before, contraction = np.inf, self._contraction(inverse)
+        before, contraction = np.inf, self.contraction(inverse)
         for refinements in range(_MOST_REFINEMENTS):
-            sizes = np.sqrt(np.einsum("ij,ij,j->i", estimate.slopes, estimate.slopes, spreads**2))
+            sizes = self._sizes(estimate.slopes)
             errors = estimate.error / np.maximum(sizes, floor)
             penalty = inverse.ridges * row_squares(estimate.slopes)
             if keep_ridge_promises(errors, estimate.residual_error, estimate.residual + penalty):
@@ -84,15 +90,16 @@ class System(ABC):
         return SpectralInverse(self.matrix, ridges)
 
     def _cholesky(self, ridge: float) -> CholeskyInverse:
-        return CholeskyInverse(self.matrix, ridge)
+        known = self.favourite
+        return known if known and known.ridges == ridge else CholeskyInverse(self.matrix, ridge)
 
-    def _choleskys(self, ridges: np.ndarray) -> Iterator[CholeskyInverse]:
+    def choleskys(self, ridges: np.ndarray) -> Iterator[CholeskyInverse]:
         spans = [(which, which + 1) for which in range(len(ridges))]
         at_once = 1 if len(self.matrix) > OWN_COLUMNS else None  # LAPACK has its own threads
         return threads.in_order(lambda which, _: self._cholesky(ridges[which]), spans, at_once)
 
-    def _step_sizes(self, step: np.ndarray) -> np.ndarray:
-        return np.sqrt(row_squares(step * self.problem.spreads(self.x)))
+    def _sizes(self, slopes: np.ndarray) -> np.ndarray:
+        return np.sqrt(row_squares(slopes, self.problem.spreads(self.x) ** 2))
 
     def _products(self) -> Products | None:
         return None
@@ -106,7 +113,7 @@ class System(ABC):
         """Correct it by the residuals of the rows themselves."""
 
     @abstractmethod
-    def _contraction(self, inverse: Inverse) -> Any:
+    def contraction(self, inverse: Inverse) -> Any:
         """The relative error of a solution, and so the most of an error that refining leaves."""
 
     @abstractmethod
@@ -114,5 +121,5 @@ class System(ABC):
         """The trace of the hat matrix."""
 
     @abstractmethod
-    def leave_one_out(self, given: np.ndarray, keeps_residuals: bool) -> LeftOut:
-        """For every response under each of these ridges."""
+    def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
+        """For every response under each of these ridges, all on the scale of the weights."""
