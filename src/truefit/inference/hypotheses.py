@@ -178,7 +178,9 @@ class _Names:
         exact = {each: i for i, name in enumerate(names) for each in (name, f"`{name}`") if name}
         if model.design.intercept:
             exact.setdefault("(Intercept)", 0)
-        self._positions = {_squeezed(each): i for each, i in exact.items()} | exact
+        self._positions = {
+            other: i for each, i in exact.items() for other in _respelt(each)
+        } | exact
         # A name that reads as a number needs its backticks.
         spellings = [each for each in self._positions if not re.fullmatch(_NUMBER, each)]
         choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
@@ -215,8 +217,10 @@ class _Names:
         return FormulaError(f"The fit has no parameter named {word!r}, nor such a term.{hint}")
 
 
-def _squeezed(name: str) -> str:
-    return re.sub(r"\(.*\)", lambda call: call[0].replace(" ", ""), name)
+def _respelt(name: str) -> list[str]:
+    """As a call may have been typed: with no spaces, or with single quotes."""
+    squeezed = re.sub(r"\(.*\)", lambda call: call[0].replace(" ", ""), name)
+    return [squeezed, squeezed.replace('"', "'"), name.replace('"', "'")]
 
 
 def _linear(side: str, count: int, text: str) -> np.ndarray:

@@ -44,15 +44,11 @@ def draw_cloud(
     return Line2D([], [], marker="o", linestyle="", color=MUTED, ms=4)
 
 
-def draw_clouds(axes: Axes, clouds: Sequence[Cloud], most: float = np.inf) -> dict[str, Artist]:
-    """Each in its own colour, or as one in grey if the last would hide the others or there are
-    more than `most` points. Returns the legend's entry."""
+def draw_clouds(axes: Axes, clouds: Sequence[Cloud]) -> dict[str, Artist]:
+    """Each in its own colour, or a single one in grey. Returns the legend's entry."""
+    if len(clouds) == 1:
+        return {cloud_label(clouds[0]): draw_cloud(axes, clouds[0])}
     count, total = sum(len(x.counts) for x in clouds), sum(x.counts.sum() for x in clouds)
-    if len(clouds) == 1 or count > most or any(cloud.is_thinned for cloud in clouds):
-        whole, *others = clouds
-        for cloud in others:
-            whole.add(*cloud.points, counts=cloud.counts)
-        return {cloud_label(whole): draw_cloud(axes, whole)}
     size, alpha = (5, 0.55) if count <= 100 else (3.6, 0.4) if count <= 600 else (2.6, 0.28)
     style: dict[str, Any] = {"mew": 0, "gid": "rows", "zorder": 0.9, "ms": size, "alpha": alpha}
     for cloud, colour in zip(clouds, COLOURS, strict=False):

@@ -31,7 +31,7 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
         jitter = (np.arange(len(x)) * _GOLDEN % 1 - 0.5) * 0.7 * min(_WIDTH / strips, 0.5)
         lines.add(x + jitter + (_dodge(by, strips) if strips > 1 else 0), y, by, counts)
         totals += np.bincount(x, counts, len(levels))
-    lines.finish()
+    lines.finish(most_coloured=300)  # or they would hide the means
     view.grid.keep_levels(view.x.name, shown := commonest(totals, _MOST_LEVELS))
     labels, rows = lines.choose(MOST_COLOURED)[0], view.rows()
     names = [shortened(levels[code], round(4.2 * width)) for code in shown]
@@ -46,7 +46,7 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
     if len(shown) == len(levels):
         for cloud in lines.clouds:
             cloud.points = cloud.points[::order]
-        marks = draw_clouds(axes, lines.clouds, most=300)  # or they would hide the means
+        marks = draw_clouds(axes, lines.clouds)
     means, limits = view.heights.of(subject.model, rows), view.heights.limits(rows)
     for k, label in enumerate(labels):
         own = slice(k * len(shown), (k + 1) * len(shown))

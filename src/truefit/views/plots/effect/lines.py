@@ -36,8 +36,13 @@ class Lines:
         elif self._by:
             self._values.add(by, counts=counts)
 
-    def finish(self) -> None:
-        """Once all the rows have been added."""
+    def finish(self, most_coloured: float = np.inf) -> None:
+        """Once all the rows have been added. Too many points for colours become one cloud."""
+        whole, *others = clouds = self.clouds
+        if any(x.is_thinned for x in clouds) or sum(len(x.counts) for x in clouds) > most_coloured:
+            for cloud in others:
+                whole.add(*cloud.points, counts=cloud.counts)
+            self.clouds = [whole]
         if within := self._view.within:
             for cloud in self.clouds:
                 cloud.points[1] += within.level
