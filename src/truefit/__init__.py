@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from truefit.api.calls import fit, fit_many, lm
     from truefit.api.comparison import Comparison, compare
     from truefit.api.cross_validation import cross_validate
+    from truefit.api.fits import Fits, GroupFits, RollingFits
     from truefit.api.lasso_path import LassoPath, lasso_path
     from truefit.api.loading import load
     from truefit.api.loss import loss_and_gradient
+    from truefit.api.many_fits import by_group, rolling
     from truefit.api.side_by_side import SideBySide, side_by_side
     from truefit.inference.held_out import Score
     from truefit.model.descent_settings import GradientDescent
@@ -37,12 +39,16 @@ _HOMES = {
     "Comparison": "api.comparison",
     "DriscollKraay": "model.serial_errors",
     "Fit": "result",
+    "Fits": "api.fits",
     "GradientDescent": "model.descent_settings",
+    "GroupFits": "api.fits",
     "Iterative": "model.iterative_settings",
     "LassoPath": "api.lasso_path",
     "NeweyWest": "model.serial_errors",
+    "RollingFits": "api.fits",
     "Score": "inference.held_out",
     "SideBySide": "api.side_by_side",
+    "by_group": "api.many_fits",
     "compare": "api.comparison",
     "cross_validate": "api.cross_validation",
     "fit": "api.calls",
@@ -51,6 +57,7 @@ _HOMES = {
     "lm": "api.calls",
     "load": "api.loading",
     "loss_and_gradient": "api.loss",
+    "rolling": "api.many_fits",
     "side_by_side": "api.side_by_side",
 }
 
@@ -65,13 +72,17 @@ __all__ = [
     "Error",
     "ExtrapolationWarning",
     "Fit",
+    "Fits",
     "FormulaError",
     "GradientDescent",
+    "GroupFits",
     "Iterative",
     "LassoPath",
     "NeweyWest",
+    "RollingFits",
     "Score",
     "SideBySide",
+    "by_group",
     "compare",
     "cross_validate",
     "fit",
@@ -80,6 +91,7 @@ __all__ = [
     "lm",
     "load",
     "loss_and_gradient",
+    "rolling",
     "schedules",
     "side_by_side",
 ]

@@ -41,6 +41,11 @@ class Rows:
     locate: Callable[[int], str] = numbered  # a row's place in the user's data, for messages
 
     @property
+    def height(self) -> int:
+        """The number of the input's rows that these stand for."""
+        return self.count if self.kept is None else len(self.kept)
+
+    @property
     def dense_count(self) -> int:
         return sum(array.shape[1] if array.ndim == 2 else 1 for array in self.dense)
 

@@ -31,7 +31,7 @@ _NUMBER = {"type": partial(_converted, float, "a number")}
 
 def _number_or_word(text: str) -> float | str:
     try:
-        return float(text)
+        return int(text) if text.isdecimal() and len(text) < 16 else float(text)
     except ValueError:
         return text  # "auto", or a mistake that the fit's own check will name
 
@@ -117,8 +117,24 @@ GROUPS = {
         "cluster": _Option(
             "COLUMN", "Cluster the errors. Give it twice for two ways.", {"action": "append"}
         ),
-        "time": _Option("COLUMN", "Whole numbers or dates, which lags and those errors follow."),
+        "time": _Option(
+            "COLUMN", "Whole numbers or dates, which lags, windows and those errors follow."
+        ),
         "unit": _Option("COLUMN", "Splits the rows into series, such as a panel's firms."),
+    },
+    "many fits": {
+        "by": _Option(
+            "COLUMN", "Fit each group, and write CSV. Give it once for each.", {"action": "append"}
+        ),
+        "window": _Option(
+            "LENGTH",
+            "Fit at each row, on so many rows (252), a span of --time (90d), or all so far (all).",
+            {"type": _number_or_word},
+        ),
+        "half_life": _Option(
+            "LENGTH", "Fit at each row, with weights that fade.", {"type": _number_or_word}
+        ),
+        "min_rows": _Option("N", "Leave a window with fewer observations empty.", _INTEGER),
     },
     "solver": {
         "solver": _Option(
@@ -177,8 +193,10 @@ _COMMANDS = {
             *_PRINTING,
             "save",
             "report",
+            "output",
             *GROUPS["table"],
             *GROUPS["model"],
+            *GROUPS["many fits"],
             *GROUPS["solver"],
             *GROUPS["descent"],
         ],

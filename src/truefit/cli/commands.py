@@ -6,7 +6,8 @@ import shutil
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import truefit
@@ -31,6 +32,10 @@ def main() -> NoReturn:
 
 
 def _fit(asked: Namespace) -> None:
+    if given(asked, "many fits"):
+        return _fit_many(asked)
+    if asked.output:
+        raise truefit.Error("--output is for the CSV of --by, --window or --half-life.")
     if asked.further_formulas or given(asked, "table"):
         return _tabulate(asked)
     check_outputs(
@@ -54,6 +59,14 @@ def _fit(asked: Namespace) -> None:
         _draw(result, table, asked)
 
 
+def _fit_many(asked: Namespace) -> None:
+    from truefit.cli.many_fits import chosen_call, write_fits
+
+    call = chosen_call(asked)
+    ((fits, _),) = _fits(asked, [asked.formula], call)
+    write_fits(fits, asked)
+
+
 def _tabulate(asked: Namespace) -> None:
     from truefit.api.side_by_side import check_table_path
     from truefit.views.plain import fit_as_dict
@@ -72,13 +85,15 @@ def _tabulate(asked: Namespace) -> None:
     show_json({"fits": [fit_as_dict(x.record) for x in fits]}) if asked.json else show(table)
 
 
-def _fits(asked: Namespace, formulas: Sequence[str | None]) -> Iterator[tuple["truefit.Fit", Any]]:
+def _fits(
+    asked: Namespace, formulas: Sequence[str | None], call: Callable[..., Any] | None = None
+) -> Iterator[tuple[Any, Any]]:
     """Each with its table, if the rows are here. That is opened afresh, since a fit settles how
-    its columns are read."""
-    model = _model(asked)
+    its columns are read. `call` stands in for `lm` and the model's options."""
+    call = call or partial(truefit.lm, **_model(asked))
     if asked.scheduler is None:
         for table, formula in zip(_opened(asked, len(formulas)), formulas, strict=True):
-            yield truefit.lm(formula, table, **model), table
+            yield call(formula, table), table
     elif asked.plot or asked.report or asked.data == "-":
         raise truefit.Error(
             "With --scheduler the rows stay on the workers, so --plot, --report and standard "
@@ -91,9 +106,8 @@ def _fits(asked: Namespace, formulas: Sequence[str | None]) -> Iterator[tuple["t
         from truefit.backends.dask.connection import connect
 
         with connect(asked.scheduler) as client:
-            options = model | given(asked, "reading")
             for formula in formulas:
-                yield truefit.lm(formula, asked.data, client=client, **options), None
+                yield call(formula, asked.data, client=client, **given(asked, "reading")), None
 
 
 def _predict(asked: Namespace) -> None:

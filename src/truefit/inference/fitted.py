@@ -67,9 +67,7 @@ class FittedModel:
 
     @property
     def names(self) -> list[str]:
-        if not self.design.intercept:
-            return list(self.design.predictors)
-        return ["Intercept", *(f"`{x}`" if x == "Intercept" else x for x in self.design.predictors)]
+        return parameter_names(self.design)
 
     @property
     def aliased(self) -> list[str]:
@@ -204,6 +202,12 @@ class FittedModel:
     @property
     def digits(self) -> float:
         return float(np.maximum(-np.log10(self.solution.error + 2.0**-52), 0))
+
+
+def parameter_names(design: Design) -> list[str]:
+    if not design.intercept:
+        return list(design.predictors)
+    return ["Intercept", *(f"`{x}`" if x == "Intercept" else x for x in design.predictors)]
 
 
 def check_level(level: Any) -> None:

@@ -15,8 +15,6 @@ from truefit.inference.sandwich import Sandwich, refuse_change
 from truefit.inference.scores import Scores
 from truefit.model.source import Source
 
-_POWERS = {"HC2": 1, "HC3": 2}  # of 1 - leverage, by which a squared score is divided
-
 
 class _Sums(NamedTuple):
     matrix: np.ndarray
@@ -26,6 +24,15 @@ class _Sums(NamedTuple):
 @dataclass(frozen=True)
 class Heteroskedastic(Sandwich[_Sums]):
     name: str
+
+    @property
+    def estimator(self) -> Estimator:
+        return Estimator(self.name, f"robust to uneven variance ({self.name})")
+
+    @property
+    def power(self) -> int:
+        """Of 1 - leverage, by which a squared score is divided."""
+        return {"HC2": 1, "HC3": 2}.get(self.name, 0)
 
     def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
         matrix, extremes = scores.blank(), 0
@@ -40,15 +47,14 @@ class Heteroskedastic(Sandwich[_Sums]):
 
     def meat(self, scores: Scores, sums: _Sums, source: Source, response: int | None) -> Meat:
         """Extreme rows take one more pass."""
-        estimator = Estimator(self.name, f"robust to uneven variance ({self.name})")
-        meat, metrics = scores.meat(estimator, sums.matrix), scores.metrics
+        meat, metrics = scores.meat(self.estimator, sums.matrix), scores.metrics
         if not sums.extremes:
             return meat
         if not (found := deletions(metrics, source.partitions(), response)):
             refuse_change("its rows were different")
         interpolated = [metrics.coordinates(x.row)[0][:, 0] for x in found if x.dfbeta is None]
         dfbetas = [
-            scaled_pairs(each.dfbeta, each.complement ** (1 - _POWERS[self.name] / 2))
+            scaled_pairs(each.dfbeta, each.complement ** (1 - self.power / 2))
             for each in found
             if each.dfbeta is not None
         ]
@@ -67,10 +73,10 @@ class Heteroskedastic(Sandwich[_Sums]):
         squares, extremes = counts * (weights * residuals) ** 2, np.zeros(0, np.intp)
         if self.name == "HC1":
             squares *= metrics.sums.nobs / max(metrics.df, 1)
-        elif self.name in _POWERS and metrics.df:
+        elif self.power and metrics.df:
             lengths = scores.squared_lengths(rows, vectors, weights) + metrics.of_effects(rows)
             complement = 1 - weights * lengths
             extremes = metrics.extremes(rows, complement, residuals, weights, counts)
             complement[extremes] = complement[complement <= 0] = np.inf
-            squares /= complement ** _POWERS[self.name]
+            squares /= complement**self.power
         return scores.term(vectors, squares), len(extremes)

@@ -22,12 +22,15 @@ def loses_signal(factor: Factor) -> bool:
         return False
     spreads = factor.spreads[factor.aliased]
     terms = np.abs(factor.relations) * (factor.spreads[factor.kept] * (factor.kept > 0))
+    is_lost = is_signal_lost(terms, spreads, factor.relation_residuals)
+    return bool((is_lost & factor.is_varying(factor.aliased)).any())
+
+
+def is_signal_lost(terms: np.ndarray, spreads: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """For each relation, from the norms of its terms, of its column and of its residuals."""
     huge = np.count_nonzero(terms > _HUGE * spreads[:, None], axis=1)
-    is_lost = (
-        factor.relation_residuals
-        > np.where(huge > _FEW_TERMS, _LOST_TO_MANY, _LOST_TO_FEW) * spreads
-    )
-    return bool((is_lost & (huge > 0) & factor.is_varying(factor.aliased)).any())
+    allowed = np.where(huge > _FEW_TERMS, _LOST_TO_MANY, _LOST_TO_FEW) * spreads
+    return (residuals > allowed) & (huge > 0)
 
 
 def pivoted_order(factor: Factor) -> np.ndarray:

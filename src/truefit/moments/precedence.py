@@ -26,15 +26,12 @@ def by_precedence(factor: Factor, terms: Sequence[Term]) -> Factor:
     if not terms:
         return factor
     moments, intercept, penalties = factor.moments, factor.intercept, factor.penalties
-    owned = [np.add(term.positions, 1, dtype=np.int64) for term in terms if term.positions]
-    order = np.concatenate([np.arange(int(intercept)), *owned])
+    order = order_of_claims(terms, intercept)
     if not _relies_on_later_columns(factor, order):
         return factor
     is_aliased = np.zeros(moments.width, bool)
     is_aliased[factorise(moments, intercept, order, penalties).aliased] = True
-    for term in terms:
-        own = is_aliased[term.positions.start + 1 : term.positions.stop + 1]
-        own &= np.count_nonzero(~own) <= term.most_left
+    spare_confounded(is_aliased, terms)
     if np.isin(np.flatnonzero(is_aliased), factor.aliased).all():
         return factor
     order.sort()
@@ -48,6 +45,19 @@ def by_precedence(factor: Factor, terms: Sequence[Term]) -> Factor:
         each[ascending] for each in (chosen.aliased, chosen.relations, chosen.relation_residuals)
     )
     return chosen
+
+
+def order_of_claims(terms: Sequence[Term], intercept: bool) -> np.ndarray:
+    """The columns of the moments, in the order of the terms."""
+    owned = [np.add(term.positions, 1, dtype=np.int64) for term in terms if term.positions]
+    return np.concatenate([np.arange(int(intercept)), *owned])
+
+
+def spare_confounded(is_aliased: np.ndarray, terms: Sequence[Term]) -> None:
+    """Unmark the terms that would not give way. The moments' columns are on the last axis."""
+    for term in terms:
+        own = is_aliased[..., term.positions.start + 1 : term.positions.stop + 1]
+        own &= np.count_nonzero(~own, axis=-1, keepdims=True) <= term.most_left
 
 
 def in_model_order(factor: Factor) -> Factor:

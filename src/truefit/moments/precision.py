@@ -78,6 +78,12 @@ def can_rank_ridges(error: float, *, is_last_resort: bool) -> bool:
     return error <= (1e-3 if is_last_resort else 1e-7)
 
 
+def limits_in_bulk() -> tuple[float, float]:
+    """For kernels that judge very many solutions: the errors that `keeps_promises` allows in the
+    slopes, and in a variance or the residual sum of squares."""
+    return _SLOPE_ERROR, _SQUARES_ERROR
+
+
 def has_digits_to_spare(error: float) -> bool:
     """Whether slopes would keep their promise after further rows, or one more inexact step."""
     return error <= _SLOPE_ERROR / 2

@@ -29,7 +29,7 @@ from truefit.tables.table import Table
 def table_source(
     formula: str | None, data: Any, roles: Roles, client: Any, reading: Mapping[str, Any]
 ) -> DaskSource:
-    table = _open(data, client, ReadOptions(**reading))
+    table = open_on_dask(data, client, ReadOptions(**reading))
     design, moments, dropped, notes = learn(formula, table, **roles._asdict())
     clusters = [] if design.absorbed_factors else design.cluster_columns  # which code their own
     found = table.parts(clusters).fold(partial(_labels, design), labels.union) if clusters else ()
@@ -40,7 +40,7 @@ def table_source(
     return DaskSource([design], tables.expanded(read), dropped=dropped, known=known, tables=tables)
 
 
-def _open(data: Any, client: Any, options: ReadOptions) -> DaskTable:
+def open_on_dask(data: Any, client: Any, options: ReadOptions) -> DaskTable:
     if client is not None and not isinstance(client, Client):
         raise Error(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
     if is_frame(data) and data.ndim == 2:
