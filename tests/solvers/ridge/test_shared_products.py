@@ -123,7 +123,7 @@ def test_fit_many_gives_whole_fits(intercept, tmp_path):
         fit.save(tmp_path / "model.json")
         for each in fit, truefit.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit)):
             assert (each.names, each.aliased, each.nobs) == (alone.names, ["m"], alone.nobs)
-            for name in "params r2 sigma df_resid aic loss condition".split():
+            for name in ["params", "r2", "sigma", "df_resid", "aic", "loss", "condition"]:
                 np.testing.assert_allclose(getattr(each, name), getattr(alone, name), rtol=1e-9)
             np.testing.assert_allclose(each.predict(frame), alone.predict(frame), atol=1e-10)
         assert "ridge" in str(fit.summary()).lower()

@@ -42,20 +42,17 @@ def leave_out(system: "Primal", ridges: np.ndarray, detail: Detail) -> LeftOut:
     kept = np.empty((problem.count, *squares.shape)) if detail == "rows" else None
     while some := list(itertools.islice(inverses, _RIDGES_AT_ONCE)):
         for each in sorted(_candidates(system, some), key=lambda each: each.guess):
-            own_error = system.contraction(each.inverse) / each.complements.min()
-            if (
-                detail == "best"
-                and best
-                and _least_total(each, best) > best.total * (1 + own_error)
-            ):
+            own, contraction = squares[:, each.position], system.contraction(each.inverse)
+            doubt = contraction / each.complements.min()  # from the leverages
+            if detail == "best" and best and _least_total(each, best) > best.total * (1 + doubt):
                 continue
-            own = squares[:, each.position]
             own[:], by_row = _score(
                 system, each, None if kept is None else kept[..., each.position]
             )
-            # A close fit's residuals are small differences.
-            closeness = np.sqrt((system.y.squares / own.clip(1 / RANGE**2)).max(initial=1))
-            error = np.maximum(error, own_error * closeness)
+            # Fitted values are far better than slopes, but a close fit's residuals magnify them.
+            closeness = (system.y.squares / own.clip(1 / RANGE**2)).max(initial=1)
+            doubt += np.sqrt(closeness * contraction * system.epsilon * problem.width)
+            error = np.maximum(error, doubt)
             if not best or own.sum() < best.total:
                 best, system.favourite = _Scored(each, by_row, own.sum()), each.inverse
     return LeftOut(squares, kept, float(error))
