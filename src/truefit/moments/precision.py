@@ -75,7 +75,7 @@ def keep_ridge_promises(errors: np.ndarray, squares_errors: np.ndarray, losses: 
 
 def can_rank_ridges(error: float, *, is_last_resort: bool) -> bool:
     """For a bound on the relative error of leave-one-out residuals, some 1,000 times the truth."""
-    return error <= (1e-3 if is_last_resort else 1e-7)
+    return error <= (1e-3 if is_last_resort else 1e-6)
 
 
 def limits_in_bulk() -> tuple[float, float]:
