@@ -24,8 +24,7 @@ from truefit.formula.parts import split
 from truefit.inference.selection import take_rows
 from truefit.kernels.cells import SEVERAL, UNSEEN, note_clusters
 from truefit.kernels.cholesky import column_tolerance
-from truefit.kernels.extended import pair_sum
-from truefit.model.effects import Absorbed, ByLevel, ColumnEffects, add_level_sums, zeros_by_level
+from truefit.model.effects import Absorbed, ByLevel, ColumnEffects, add_level_sums, added
 from truefit.model.source import Source
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms
@@ -38,6 +37,7 @@ from truefit.tables.table import Table
 _PIECE_VALUES = 1 << 20  # that are demeaned at once
 # What the effects may leave in a demeaned column, beside its norm: in float64, and in pairs.
 _PLAIN_ERROR, _PRECISE_ERROR = 1e-11, 1e-21
+_NEGLIGIBLE_ERROR = 1e-14
 _LEAST_ERROR = 2.0**-96  # beside the column's norm as given, which is all that pairs can promise
 _SOLVING_TOLERANCE, _MEASURING_TOLERANCE = 1e-12, 1e-3
 _MARGIN = 4  # on a measured error's square, which conjugate gradients approach from below
@@ -49,8 +49,9 @@ class AbsorbedSource(Source):
 
     def __init__(self, source: Source, design: FormulaDesign, survey: Survey) -> None:
         layout, self.dropped, self.lacks = design.layout, source.dropped, source.lacks
-        peeled = [k for k, factor in enumerate(layout.factors) if factor.variable is None]
-        grouped = survey.grouped().without_singletons(peeled)
+        # A category that was written as a term keeps the conventions of its dummies.
+        declared = [k for k, factor in enumerate(layout.factors) if factor.variable is None]
+        grouped = survey.grouped().without_singletons(declared)
         if not grouped.cells.size:
             listing = " or ".join(repr(factor.name) for factor in layout.factors)
             raise DataError(
@@ -66,13 +67,13 @@ class AbsorbedSource(Source):
         given = self._sum(None)
         self._given, self._singletons = given.moments, survey.nobs - given.moments.nobs
         names = (*design.predictors, design.response)
-        self._effects = ColumnEffects(names, zeros_by_level(len(names), self._sizes))
-        self._effects.add(self._solve(given, _SOLVING_TOLERANCE)[0])
+        values, _ = self._solve(given, _SOLVING_TOLERANCE)
+        self._effects = ColumnEffects(names, [each[:, None] for each in values])
         self._moments = self._demeaned_moments()
 
         factors = range(len(layout.factors))
         self._rank = rank_of(grouped, factors)
-        free = [k for k in factors if not given.is_nested(k)]
+        free = [k for k in factors if k not in declared or not given.is_nested(k)]
         is_same = len(free) == len(factors)
         self._cluster_rank = (self._rank if is_same else rank_of(grouped, free)).value or 1
         self._level_weights = grouped.weights[0] if len(factors) == 1 else None
@@ -120,6 +121,7 @@ class AbsorbedSource(Source):
     def _sum_exactly(self) -> Moments:
         if not self._as_pairs:
             self._as_pairs = True
+            self._effects.add([np.zeros((1, 1))] * len(self._sizes), 2)
             self._moments = self._demeaned_moments()
         return self.moments()
 
@@ -133,10 +135,15 @@ class AbsorbedSource(Source):
         """The effects of the columns that were summed, and the norms of their fitted values."""
         moments = sums.moments
         exponents = moments.scaling.exponents[1:, None]
-        by_level = [np.ldexp(x[:, :, 0] + x[:, :, 1], -exponents) for x in sums.by_level]
-        values, squares = self._equations.solve(by_level, tolerance)
-        squares = np.ldexp(squares, self._weight_exponent - moments.weight_exponent)
-        return [np.ldexp(x, exponents, x) for x in values], np.sqrt(np.append(0, squares))
+        units, by_level = np.ldexp(1.0, exponents), []
+        for each in sums.by_level:
+            by_level.append((each[:, 0] if each.shape[1] == 1 else each.sum(axis=1)) * (1 / units))
+        weight_scale = 2.0 ** (moments.weight_exponent - self._weight_exponent)
+        # Sums in float64 carry roundings in proportion to the columns, and not to themselves.
+        summed = _norms_on_scale(moments, moments)[1:] ** 2 * (sums.by_level[0].shape[1] == 1)
+        values, squares = self._equations.solve(by_level, tolerance, summed * weight_scale)
+        errors = np.sqrt(np.append(0, squares / weight_scale))
+        return [np.multiply(x, units, x) for x in values], errors
 
     def _demeaned_moments(self) -> Moments:
         """From a pass in which the effects were good enough, with what they left as noise."""
@@ -151,9 +158,10 @@ class AbsorbedSource(Source):
             is_good |= shares * norms <= _LEAST_ERROR * whole
             is_good[:-1] |= norms[:-1] <= tolerances[:-1]  # the effects reproduce it
             if is_good.all():
-                self._effects.add(steps)
+                if self._effects.parts == 2 or shares.max() > _NEGLIGIBLE_ERROR:
+                    self._effects.add(steps, self._effects.parts)
                 break
-            self._effects.add(self._solve(sums, _SOLVING_TOLERANCE)[0])
+            self._effects.add(self._solve(sums, _SOLVING_TOLERANCE)[0], 2)
         else:
             warn(ConvergenceWarning("The effects could not be found precisely: see `digits`."))
         with np.errstate(all="ignore"):
@@ -197,10 +205,8 @@ class _Sums(NamedTuple):
 def _merged(first: _Sums | None, second: _Sums | None) -> _Sums | None:
     if not (first and second):
         return first or second
-    by_level = [
-        np.stack(pair_sum(*(np.moveaxis(x, 2, 0) for x in pair)), axis=2)
-        for pair in zip(first.by_level, second.by_level, strict=True)
-    ]
+    pairs = zip(first.by_level, second.by_level, strict=True)
+    by_level = [added(mine, theirs, mine.shape[1]) for mine, theirs in pairs]
     clusters = [
         [
             np.where(x == UNSEEN, y, np.where((y == UNSEEN) | (x == y), x, SEVERAL))
@@ -241,7 +247,8 @@ class _Pass:
     def _blank(self, rows: Rows) -> tuple[ByLevel, list[list[np.ndarray]]]:
         ways = () if self.effects else rows.clusters
         clusters = [[np.full(size, UNSEEN, np.int32) for _ in ways] for size in self.sizes]
-        return zeros_by_level(len(rows.names) + 1, self.sizes), clusters
+        shape = len(rows.names) + 1, self.effects.parts if self.effects else 1
+        return [np.zeros((*shape, size)) for size in self.sizes], clusters
 
 
 def _note_clusters(rows: Rows, clusters: list[list[np.ndarray]]) -> None:

@@ -10,7 +10,7 @@ import scipy
 
 from truefit.base.rows import Rows
 from truefit.inference.selection import take_rows
-from truefit.kernels.combine import add_by_group
+from truefit.kernels.demeaning import add_by_group
 
 _RUN_VALUES = 1 << 19  # scores at work at once
 # Values that the sums of an intersection might come to. Sparse ones take more bytes and more time.
@@ -20,8 +20,8 @@ _WORTH_SORTING, _SPARSE_COST = 1 << 24, 4
 def cluster_keys(rows: Rows, way: int) -> np.ndarray:
     """Each row's cluster in the first or second way, or (2) in their intersection."""
     if way < 2:
-        return np.ascontiguousarray(rows.clusters[way], np.int64)
-    return cluster_keys(rows, 0) << 32 | cluster_keys(rows, 1)
+        return np.ascontiguousarray(rows.clusters[way])
+    return cluster_keys(rows, 0).astype(np.int64) << 32 | cluster_keys(rows, 1)
 
 
 class DenseSums(NamedTuple):

@@ -58,7 +58,7 @@ def _level_estimates(
     design, effects = _parts(model)
     columns = effects.of_columns.positions([*design.predictors, design.response])
     weights = np.append(-np.nan_to_num(model.slopes), 1)
-    estimates = [np.einsum("i,ijk->j", weights, x[columns]) for x in effects.of_columns.values]
+    estimates = [np.einsum("i,ijk->k", weights, x[columns]) for x in effects.of_columns.values]
     references = [np.zeros(0, np.intp)]
     for own, order, (of_first, of_own) in zip(
         estimates[1:], orders[1:], effects.components, strict=True
@@ -155,10 +155,10 @@ class Dummies:
         means = effects.of_columns.values[0][effects.of_columns.positions(design.predictors)][kept]
         scatter = model.sigma / np.sqrt(weights)
         if self.design.intercept:
-            means[:, 1:] -= means[:, :1]
+            means[:, :, 1:] -= means[:, :, :1]
             scatter[1:] = np.hypot(scatter[1:], scatter[0])
         combinations = np.zeros((len(weights), 1 + len(model.slopes)))
-        combinations[:, 1 + kept] = means.sum(axis=2).T
+        combinations[:, 1 + kept] = means.sum(axis=1).T
         slopes = Estimand(model.covariance, True).estimates(as_pairs(combinations)).errors
         return self._placed(model.se, [np.hypot(scatter, slopes)])
 

@@ -4,8 +4,7 @@ Eliminating a node would join all its neighbours to each other. In place of that
 tree with the same expectation is added, so the graph never gains edges, however well it mixes.
 Nothing is subtracted, so weights of any sizes keep their digits.
 
-Nodes are eliminated in the order of their numbers. Each edge is in a linked list of its lesser
-node, which starts at `heads[node]` and ends at -1.
+Nodes are eliminated in the order of their numbers.
 """
 
 from typing import NamedTuple
@@ -18,6 +17,18 @@ from truefit.kernels.lanes import LANES, load, store
 from truefit.kernels.numbering import scrambled
 
 EDGE = np.dtype([("next", np.int32), ("node", np.int32), ("weight", np.float64)], align=True)
+
+KNOWN_EDGES, _PROBES = 16, 4
+
+
+class Graph(NamedTuple):
+    """Each edge is in a linked list of its lesser node, which ends at -1."""
+
+    heads: np.ndarray
+    edges: np.ndarray
+    # For each node, a small hash table of some of its edges, or -1. It keeps most parallel edges
+    # out of the lists, which are slow to follow.
+    known: np.ndarray
 
 
 class Star(NamedTuple):
@@ -62,14 +73,28 @@ def _sort_by_weight(star: Star, size: int) -> None:
             star.nodes[place], star.weights[place] = node, weight
 
 
-@routine
-def _add_tree(
-    star: Star, size: int, seed: int, heads: np.ndarray, edges: np.ndarray, free: int
-) -> int:
-    """Join each neighbour to a heavier one, chosen in proportion to its weight.
+@helper
+def _join(graph: Graph, lesser: int, greater: int, weight: float, free: int) -> int:
+    """A new edge comes from the list that starts at `free`. Returns the start of what is left."""
+    heads, edges, known = graph
+    for probe in range(_PROBES):
+        slot = (greater + probe) & (KNOWN_EDGES - 1)
+        met = known[np.uint32(lesser), slot]
+        if met < 0:
+            known[lesser, slot] = free
+            break
+        if edges[np.uint32(met)].node == greater:
+            edges[np.uint32(met)].weight += weight
+            return free
+    rest = edges[free].next
+    edges[free].next, edges[free].node, edges[free].weight = heads[lesser], greater, weight
+    heads[lesser] = free
+    return rest
 
-    The edges come from the list that starts at `free`. Returns the start of what is left of it.
-    """
+
+@routine
+def _add_tree(star: Star, size: int, seed: int, graph: Graph, free: int) -> int:
+    """Join each neighbour to a heavier one, chosen in proportion to its weight, as `_join` does."""
     _sort_by_weight(star, size)
     total = 0.0
     for k in range(size - 1, -1, -1):
@@ -83,11 +108,8 @@ def _add_tree(
             chosen += half * (star.tails[chosen + half] > drawn)
             span -= half
         one, other = star.nodes[k], star.nodes[chosen]
-        edge, lesser = free, min(one, other)
-        free = edges[edge].next
-        edges[edge].next, edges[edge].node = heads[lesser], max(one, other)
-        edges[edge].weight = star.weights[k] * (star.tails[k + 1] / total)
-        heads[lesser] = edge
+        weight = star.weights[k] * (star.tails[k + 1] / total)
+        free = _join(graph, min(one, other), max(one, other), weight, free)
     return free
 
 
@@ -98,12 +120,11 @@ def eliminate_groups(
     weights: np.ndarray,
     node_of: np.ndarray,
     star: Star,
-    heads: np.ndarray,
-    edges: np.ndarray,
+    graph: Graph,
 ) -> None:
     """Make the graph of one factor's levels, which the groups' cells link."""
-    for edge in range(len(edges)):
-        edges[edge].next = edge + 1
+    for edge in range(len(graph.edges)):
+        graph.edges[edge].next = edge + 1
     free = 0
     for group in range(len(starts) - 1):
         if starts[group + 1] - starts[group] > 1:
@@ -112,14 +133,13 @@ def eliminate_groups(
                 weight = np.float64(value_or_one(weights, cell))
                 if weight > 0.0:
                     size = _add_neighbour(star, size, node_of[codes[cell]], weight)
-            free = _add_tree(star, size, -1 - group, heads, edges, free)
+            free = _add_tree(star, size, -1 - group, graph, free)
 
 
 @kernel
-def eliminate_nodes(
-    first: int, star: Star, heads: np.ndarray, edges: np.ndarray, out: Triangle
-) -> int:
+def eliminate_nodes(first: int, star: Star, graph: Graph, out: Triangle) -> int:
     """Factorise from node `first` on. Returns the node at which `out` ran short, or their count."""
+    heads, edges, _ = graph
     for node in range(first, len(heads)):
         start = out.starts[node]
         if start + len(heads) - node > len(out.nodes):
@@ -129,7 +149,7 @@ def eliminate_nodes(
             if edges[edge].weight > 0.0:
                 size = _add_neighbour(star, size, edges[edge].node, edges[edge].weight)
             edge = edges[edge].next
-        _add_tree(star, size, node, heads, edges, heads[node])
+        _add_tree(star, size, node, graph, heads[node])
         out.starts[node + 1] = start + size
         out.inverse_pivots[node] = 1.0 / star.tails[0] if size else 0.0
         for k in range(size):

@@ -10,11 +10,12 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels import demeaning
-from truefit.kernels.columns import SCRATCH, Columns
+from truefit.kernels.columns import SCRATCH, Columns, aligned
+from truefit.kernels.extended import pair_sum
 
-_VALUE_WORK = 60  # for each factor, in fast multiply-adds
+_VALUE_WORK = 20  # for each factor, in fast multiply-adds
 
-# For each factor, a pair of floats for each column and level: (columns, levels, 2).
+# For each factor, a float or a pair for each column and level: (columns, parts, levels).
 ByLevel = list[np.ndarray]
 
 
@@ -46,12 +47,16 @@ class Links(NamedTuple):
         return np.abs(sum(each.take(own) for each, own in zip(self.values, codes, strict=True)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class ColumnEffects:
     """The least-squares effects of each of some columns, in the user's units."""
 
     columns: Sequence[str]
     values: ByLevel
+
+    @property
+    def parts(self) -> int:
+        return self.values[0].shape[1]
 
     def demeaned(
         self,
@@ -66,7 +71,7 @@ class ColumnEffects:
         Kernels read a complex number as a pair.
         """
         names = [*rows.names, *(rows.response_names if rows.responses else ())]
-        effects = [[each[k] for each in self.values] for k in self.positions(names)]
+        effects = [tuple(each[k] for each in self.values) for k in self.positions(names)]
         out = np.empty((len(names), rows.count, 1 + as_pairs))
         _demean(rows, effects, sums, weight_exponent, out)
         columns = out.view(complex if as_pairs else float)[:, :, 0]
@@ -80,47 +85,50 @@ class ColumnEffects:
     def on_rows(self, name: str, codes: Sequence[np.ndarray]) -> np.ndarray:
         """A column's effects, summed over the factors."""
         (position,) = self.positions([name])
-        pairs = sum(
-            each[position].take(own, 0) for each, own in zip(self.values, codes, strict=True)
-        )
-        return np.sum(pairs, axis=1)
+        parts = (x[position].take(own, axis=1) for x, own in zip(self.values, codes, strict=True))
+        return np.sum(sum(parts), axis=0)
 
-    def add(self, steps: Sequence[np.ndarray]) -> None:
-        """In place. Each factor's step has a row for each column."""
-        for values, step in zip(self.values, steps, strict=True):
-            demeaning.add_to_pairs(values.reshape(-1, 2), step.ravel())
+    def add(self, steps: Sequence[np.ndarray], parts: int) -> None:
+        """Each factor's step has a row for each column. The sums have so many parts."""
+        self.values = [
+            added(values, step[:, None], parts)
+            for values, step in zip(self.values, steps, strict=True)
+        ]
 
 
-def zeros_by_level(columns: int, sizes: Sequence[int]) -> ByLevel:
-    return [np.zeros((columns, size, 2)) for size in sizes]
+def added(first: np.ndarray, second: np.ndarray, parts: int) -> np.ndarray:
+    """One factor's values by level, whichever their parts."""
+    if parts == 1:
+        return first + second
+    pairs = [(x[:, 0], x[:, 1] if x.shape[1] == 2 else 0.0) for x in (first, second)]
+    return np.stack(pair_sum(*pairs), axis=1)
 
 
 def add_level_sums(rows: Rows, sums: ByLevel, weight_exponent: int) -> None:
     """Add every column's weighted values, as they stand."""
-    _demean(rows, None, sums, weight_exponent, None)
+    _demean(rows, None, sums, weight_exponent, np.empty((len(sums[0]), 0, 0)))
 
 
 def _demean(
     rows: Rows,
-    effects: list[list[np.ndarray]] | None,
+    effects: list[tuple[np.ndarray, ...]] | None,
     sums: ByLevel | None,
     weight_exponent: int,
-    out: np.ndarray | None,
+    out: np.ndarray,
 ) -> None:
     """Threads share out the columns, so their number changes no bit."""
     columns, codes = Columns([*rows.dense, *rows.responses], 0, rows.count), tuple(rows.effects)
-    weights = rows.row_weights(weight_exponent) if rows.weighting and sums else None
+    weights = rows.row_weights(weight_exponent) if rows.weighting and sums else np.empty(0)
+    absent = (np.empty((0, 0)),) * len(codes)
 
     def task(start: int, stop: int) -> None:
+        scratch = aligned(SCRATCH)
         for k in range(start, stop):
-            own = None if effects is None else tuple(effects[k])
-            totals = None if sums is None else tuple(each[k] for each in sums)
-            column = None if out is None else out[k]
-            demeaning.demean(
-                columns.table, k, codes, own, weights, totals, column, np.empty(SCRATCH)
-            )
+            own = effects[k] if effects else absent
+            totals = tuple(each[k] for each in sums) if sums else absent
+            demeaning.demean(columns.table, k, codes, own, weights, totals, out[k], scratch)
 
-    width = len(columns.table)
-    tasks = len(threads.spans(rows.count, _VALUE_WORK * width * len(codes), least=rows.count))
-    edges = np.linspace(0, width, min(tasks, width) + 1).astype(int).tolist()
+    width = len(out)
+    tasks = len(threads.spans(rows.count, _VALUE_WORK * width * len(codes), least=rows.count + 1))
+    edges = [width * k // tasks for k in range(tasks + 1)]
     threads.run(task, list(itertools.pairwise(edges)))

@@ -44,7 +44,8 @@ def read_effects(fields: Fields, layout: Layout) -> FittedEffects:
     is_kept = [np.ones(size, bool) for _, size in sized]
     for own, (part, size) in zip(is_kept, sized, strict=True):
         own[part.integers("singletons", 0, size - 1)] = False
-    values = [part.floats("values", len(columns), size, 2) for part, size in sized]
+    values = [part.floats("values", len(columns), -1, size) for part, size in sized]
+    fields.require("factors", {each.shape[1] for each in values} in ({1}, {2}))
     components = [
         (
             _codes(part, "components_of_first", size, sized[0][1]),

@@ -47,15 +47,16 @@ class Equations:
         self._diagonal = np.concatenate([np.zeros(0), *(self._inverses[k] for k in others)])
         self._mixes_well = True
 
-    def solve(self, sums: Sequence[np.ndarray], tolerance: float) -> Effects:
+    def solve(self, sums: Sequence[np.ndarray], tolerance: float, summed: np.ndarray) -> Effects:
         """The effects that fit some columns, given their weighted sums by level, near 1 in size.
 
         The other factors' part is found to a relative `tolerance`, or to within roundings.
+        `summed` has the squares of each column whose sums were rounded on the way, or else 0.
         """
         grouped, first = self._grouped, self._grouped.largest
         values = [each * inverses for each, inverses in zip(sums, self._inverses, strict=True)]
         sizes = [np.einsum("ij,ij->i", *pair) for pair in zip(sums, values, strict=True)]
-        squares, noise = sizes[first].copy(), _NOISE**2 * np.sum(sizes, axis=0)
+        squares, noise = sizes[first].copy(), _NOISE**2 * (sum(sizes) + summed)
         for start in range(0, len(squares) if grouped.others else 0, LANES):
             columns = slice(start, start + LANES)
             means = values[first][columns]
@@ -65,7 +66,8 @@ class Equations:
                 right[span, : len(means)] += sums[factor][columns].T
             found = self._solve_reduced(right, tolerance, floor)
             squares[columns] += np.abs(_dots(found, right))[: len(means)]
-            self._subtract_group_means(found, means)
+            if found.any():
+                self._subtract_group_means(found, means)
             for factor, span in zip(grouped.others, self._spans, strict=True):
                 values[factor][columns] = found[span, : len(means)].T
         return Effects(values, squares)
@@ -161,7 +163,8 @@ def _factorise(
     node_of[order] = np.arange(size)
     star = laplacian.Star(np.empty(size, np.int32), np.empty(size), np.empty(size), heads.copy())
     edges = np.empty(len(codes) - np.count_nonzero(np.diff(starts)), laplacian.EDGE)
-    laplacian.eliminate_groups(starts, codes, weights, node_of, star, heads, edges)
+    graph = laplacian.Graph(heads, edges, np.full((size, laplacian.KNOWN_EDGES), -1, np.int32))
+    laplacian.eliminate_groups(starts, codes, weights, node_of, star, graph)
     entries = np.empty(0, np.int32), np.empty(0)
     triangle, done = laplacian.Triangle(np.zeros(size + 1, np.int64), *entries, np.zeros(size)), 0
     while done < size:
@@ -169,7 +172,7 @@ def _factorise(
         triangle = triangle._replace(
             nodes=np.pad(triangle.nodes, more), shares=np.pad(triangle.shares, more)
         )
-        done = laplacian.eliminate_nodes(done, star, heads, edges, triangle)
+        done = laplacian.eliminate_nodes(done, star, graph, triangle)
     return order, triangle
 
 
