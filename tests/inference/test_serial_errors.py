@@ -144,6 +144,13 @@ def test_the_rule_of_thumb_is_stated():
     fit = truefit.fit(X, y, cov=NeweyWest())
     np.testing.assert_array_equal(fit.se, truefit.fit(X, y, cov=NeweyWest(6)).se)
     assert fit.cov == "NeweyWest" and "with 6 lags by the rule" in str(fit.summary())
+    assert fit.summary().isascii()
+
+
+def test_dask_arrays_are_refused():
+    arrays, (_, X, y) = pytest.importorskip("dask.array"), series(7)
+    with pytest.raises(truefit.Error, match="each row's neighbours"):
+        truefit.fit(arrays.from_array(X, 20), arrays.from_array(y, 20), cov=NeweyWest(1))
 
 
 def test_mistakes_are_named():

@@ -46,7 +46,11 @@ class _Serial(Sandwich[_Sums]):
     takes_sparse = False  # a window's sum meets most of the levels
 
     def meats(self, solutions: Sequence[Solution], source: Source) -> list[Meat]:
-        source.require(Ability.BLOCKS, self.name)
+        if not source.can(Ability.BLOCKS):
+            raise Error(
+                f"{self.name} needs each row's neighbours, so the rows must be in this process's "
+                "memory, not on Dask's workers or a GPU."
+            )
         return super().meats(solutions, source)
 
     def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
@@ -69,7 +73,7 @@ class _Serial(Sandwich[_Sums]):
 
     def _chosen_lags(self, periods: int) -> tuple[int, str]:
         lags = math.floor(4 * (periods / 100) ** (2 / 9)) if self.lags is None else int(self.lags)
-        rule = " by the rule 4·(T/100)^(2/9)" * (self.lags is None)
+        rule = " by the rule 4*(T/100)^(2/9)" * (self.lags is None)
         return lags, f"with {lags:,} lag{'s' * (lags != 1)}{rule}"
 
     def _panel_factor(self, scores: Scores, periods: int) -> float:
@@ -102,9 +106,9 @@ class _NeweyWest(_Serial):
 
         matrix = _bartlett(scores, scores_of, _end_to_end(units, periods, lags), lags)
         if units is None:
-            estimator = Estimator(self.name, f"Newey–West, {wording}")
+            estimator = Estimator(self.name, f"Newey-West, {wording}")
             return matrix * (nobs / max(scores.metrics.df, 1)), estimator
-        description = f"Newey–West within units, on {count:,} periods {wording}"
+        description = f"Newey-West within units, on {count:,} periods {wording}"
         estimator = Estimator(self.name, description, df=count - 1)
         return matrix * self._panel_factor(scores, count), estimator
 
@@ -129,7 +133,7 @@ class _DriscollKraay(_Serial):
 
         matrix = _bartlett(scores, sums_of, _end_to_end(None, periods, lags), lags)
         # The periods' scores sum to zero, so they span no more than T - 1 directions.
-        description = f"Driscoll–Kraay, on {count:,} periods {wording}"
+        description = f"Driscoll-Kraay, on {count:,} periods {wording}"
         return matrix * factor, Estimator(self.name, description, df=count - 1, max_rank=count - 1)
 
 
