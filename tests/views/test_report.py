@@ -2,10 +2,12 @@
 
 import base64
 import io
+import re
 import warnings
 from html.parser import HTMLParser
 
 import numpy as np
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from PIL import Image
@@ -63,7 +65,7 @@ def test_a_report_on_real_data(reference, tmp_path):
     assert "Wind | -3.33359 | 0.654407 | -5.09 | 1.52e-06" in page.text  # from R
     assert "R-squared | 0.605895" in page.text and "Dropped 42 rows" in page.text
     assert "line 118 of" in page.text
-    assert len(page.images) == 5 and all(image.width > 800 for image in page.images)
+    assert len(page.images) == 7 and all(image.width > 800 for image in page.images)
     assert not page.tags & {"script", "link", "iframe"} and "url(" not in html
 
 
@@ -71,7 +73,7 @@ def test_names_and_levels_stay_text():
     name, level = "<script>alert(1)</script>", '"><img src=x onerror=1>{{7*7}}$\\a$\u202e'
     table = {name: X[:, 0], "g": [level, "!"] * 100, "</title>&amp;": Y}
     page = Page(truefit.lm(None, table).report(table))
-    assert "script" not in page.tags and len(page.images) == 5
+    assert "script" not in page.tags and len(page.images) == 7
     assert name in page.pieces and f"g[{level[:-1]}\\u202e]" in page.pieces
 
 
@@ -102,7 +104,7 @@ def test_uneven_variance():
     standardised = peer.get_influence().resid_studentized
     p = het_breuschpagan(standardised, sm.add_constant(peer.fittedvalues))[1]
     text = found(X, y)["Uneven variance"]
-    assert f"grows with the fitted value (Breusch–Pagan p {p:.3g})" in text and "HC3" in text
+    assert f"grows with the fitted value (variance trend p {p:.3g})" in text and "HC3" in text
     assert "shrinks" in found(X, -y)["Uneven variance"]
     assert "already allow" in found(X, y, cov="HC3")["Uneven variance"]
 
@@ -133,12 +135,12 @@ UNSETTLED = truefit.GradientDescent(learning_rate=1e-3, epochs=2)
     [
         (X, Y, {"ridge": 5.0, "positive": True}, 4, "has no standard errors"),
         (X, Y, {"solver": UNSETTLED}, 5, "Not converged"),
-        (np.c_[X, X[:, 0]], Y, {"collinear": "drop"}, 5, "x2 | NaN"),
+        (np.c_[X, X[:, 0]], Y, {"collinear": "drop"}, 6, "x2 | NaN"),
         (X[:, :0], Y, {}, 5, "0 predictors"),
-        (X, X @ [0.1, 0.7], {}, 2, "perfect"),
-        (X[:3], Y[:3], {}, 2, "passes through every row"),
-        (X, np.ones(200), {}, 2, "does not vary"),
-        (X * 1e-200, Y * 1e-150, {"weights": np.arange(200.0)}, 5, "Observations | 199"),
+        (X, X @ [0.1, 0.7], {}, 3, "perfect"),
+        (X[:3], Y[:3], {}, 3, "passes through every row"),
+        (X, np.ones(200), {}, 3, "does not vary"),
+        (X * 1e-200, Y * 1e-150, {"weights": np.arange(200.0)}, 6, "Observations | 199"),
     ],
 )
 def test_unusual_fits(monkeypatch, x, y, options, images, words):
@@ -211,6 +213,58 @@ def test_cross_sections_raise_no_alarm_over_their_order(reference, name, formula
 def test_variance_that_changes_with_a_predictor_but_not_with_the_fitted_value():
     y = X[:, 0] + NOISE * np.exp(0.6 * X[:, 1])
     assert "changes with the predictors" in found(X, y)["Uneven variance"]
+
+
+def test_levels_of_two_rows_are_not_taken_for_uneven_variance():
+    table = {"x": X[:, 0], "y": Y, "pair": np.arange(200) // 2}
+    fit = truefit.lm("y ~ x + factor(pair)", table)
+    assert fit.checks(table)["p"][0] < 1e-6
+    assert {"Uneven variance", "Serial correlation"}.isdisjoint(
+        x.topic for x in findings_on(fit, table)
+    )
+
+
+def test_influential_rows_show_their_own_values(tmp_path, monkeypatch):
+    monkeypatch.setattr("truefit.views.report.page._DPI", 40)
+    x, y = X.copy(), Y.copy()
+    x[17], y[17] = (6.5, 7.25), 20.125
+    assert "20.125 | 6.5 | 7.25" in Page(truefit.fit(x, y).report(x, y)).text
+    y[:5] = np.nan
+    table = {"y": y, "unused": 99.5, "x": x[:, 0], "g": ["a", "<b>"] * 100}
+    pl.DataFrame(table).write_csv(path := tmp_path / "table.csv")
+    for data in pl.DataFrame(table), path:
+        page = Page(truefit.lm("y ~ exp(x) + g", data).report(data))
+        assert "Cook's distance | y | x | g" in page.text and "20.125 | 6.5 | <b>" in page.text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "has_influence"),
+    [
+        ("y ~ x | u", {}, True),
+        ("y ~ 1 | u", {}, True),
+        ("y ~ x | u + t", {"time": "t", "unit": "u"}, False),
+        ("y ~ 1 | u | x ~ z", {}, False),
+        ("y ~ x + z", {"lasso": 5.0}, False),
+        ("diff(y) ~ lag(x, 0:1)", {"time": "t", "unit": "u"}, True),
+    ],
+)
+def test_every_kind_of_fit_is_advised_errors_that_it_can_have(
+    monkeypatch, formula, options, has_influence
+):
+    monkeypatch.setattr("truefit.views.report.page._DPI", 40)
+    u, t = np.divmod(np.arange(200), 10)
+    table = {
+        "x": X[:, 0],
+        "z": X.sum(axis=1),
+        "y": 3 * X[:, 0] + NOISE * np.exp(X[:, 0] / 2),
+        "u": u,
+        "t": t,
+    }
+    page = Page(truefit.lm(formula, table, **options).report(table))
+    assert ("The rows with most influence" in page.pieces) == has_influence
+    for cov in re.findall(r"cov='(\w+)'", page.text):
+        assert truefit.lm(formula, table, cov=cov, **options).cov == cov
+    assert "Durbin-Watson" in page.pieces
 
 
 def test_weak_instruments_are_one_concern(monkeypatch):

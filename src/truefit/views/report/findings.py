@@ -99,8 +99,8 @@ def _influence(analysis: ResidualAnalysis) -> Iterator[Finding]:
             True,
             "Leverage of 1",
             f"The fit must pass through {counted(analysis.n_interpolated, 'row')}, as it does "
-            "through the only row of a level. Nothing checks such a row, and only the first plot "
-            "shows it.",
+            "through the only row of a level. Nothing checks such a row, and the plots of "
+            "standardised residuals leave it out.",
         )
     if not analysis.influential.rows:
         return
@@ -133,13 +133,15 @@ def _variance(model: FittedModel, checks: ResidualChecks, is_serial: bool) -> It
     trend, columns = checks.on_fitted, checks.on_columns
     if trend and _is_marked(trend.check, trend.size):
         direction = "grows" if trend.size > 0 else "shrinks"
-        finding = f"{direction} with the fitted value (Breusch–Pagan p {_p(trend.check)})"
-    elif columns and _is_marked(columns.check, columns.size):
+        finding = f"{direction} with the fitted value (variance trend p {_p(trend.check)})"
+    elif (
+        columns and _is_marked(columns.check, columns.size) and _has_rows_for(model, columns.check)
+    ):
         finding = f"changes with the predictors (Breusch–Pagan p {_p(columns.check)})"
     else:
         if trend:
             size = "only a slight" if _is_marked(trend.check, 1) else "no clear"
-            test = f"(Breusch–Pagan p {_p(trend.check)})"
+            test = f"(p {_p(trend.check)})"
             text = f"The residuals' spread has {size} trend along the fitted values {test}."
             yield Finding(False, "Variance", text)
         return
@@ -152,6 +154,15 @@ def _variance(model: FittedModel, checks: ResidualChecks, is_serial: bool) -> It
         kind = "HC3" if model.has_leverages else "HC1"
         advice = f"The standard errors and p-values may mislead: refit with cov='{kind}'."
     yield Finding(True, "Uneven variance", f"The residuals' spread {finding}. {advice}")
+
+
+def _has_rows_for(model: FittedModel, check: Check) -> bool:
+    """A level's few residuals are alike in size whatever their variance, and two are equal.
+
+    With so many rows for each column, that adds under half a deviation to the statistic.
+    """
+    df = check.df1 or 0
+    return model.nobs > df * (1 + math.sqrt(2 * df))
 
 
 def _serial_correlation(model: FittedModel, serial: SerialCorrelation | None) -> Iterator[Finding]:

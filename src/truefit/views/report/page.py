@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Iterator
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -13,12 +14,16 @@ from truefit.inference.checks.residuals import ResidualChecks, check_residuals
 from truefit.inference.fitted import FittedModel
 from truefit.views import summary
 from truefit.views.plots import descent, residuals
+from truefit.views.plots.added_variable import added_variable, has_added_variable
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
+from truefit.views.plots.kinds import effect, suits_effect
+from truefit.views.plots.line import line
 from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.saving import snapshot, with_palette
 from truefit.views.plots.subject import Subject
 from truefit.views.report.findings import findings
+from truefit.views.report.influential import influential_cells
 from truefit.views.text import number, p_value, printable
 
 _WIDTH, _HEIGHT = 4.8, 3.5  # inches: two abreast on a desktop, and still legible on a phone
@@ -30,13 +35,12 @@ _CAPTIONS = {
     "scale_location": "Scale and location. A level trend means that the variance is even.",
     "leverage": "Residuals against leverage. Rows far right and far from zero pull the fit most.",
 }
-_ROW_COLUMNS = {
-    "fitted": "fitted",
-    "residual": "residual",
-    "rstudent": "studentised",
-    "leverage": "leverage",
-    "cooks": "Cook's distance",
-}
+_FIT = "The fit over the data."
+_EFFECT = "The fit over the data, with other numbers at their means and other categories averaged."
+_ADDED_VARIABLE = (
+    "Added-variable plot: the response and one predictor, each less what the others explain. "
+    "The line has that predictor's slope."
+)
 
 
 class _Plot(NamedTuple):
@@ -58,7 +62,6 @@ def write_report(
     analysis = ResidualAnalysis(subject)
     checks = check_residuals(model, subject.weighted_blocks)
     found = findings(analysis, checks)
-    intervals = " and 95% intervals, hollow where these include 0" * model.has_inference
     plots = [
         _plot(residuals.picture_of(analysis, kind, _WIDTH, _HEIGHT), caption)
         for kind, caption in _CAPTIONS.items()
@@ -67,22 +70,47 @@ def write_report(
     if len(model.solution.history):
         plots.append(_plot(descent.loss(subject, _WIDTH, _HEIGHT), "The loss after each epoch."))
     html = _template().render(
-        title=" ".join(line.strip() for line in summary.title(model)),
+        title=" ".join(each.strip() for each in summary.title(model)),
         findings=found,
         notes=[note for note in summary.notes(model) if all(note != x.text for x in found)],
         statistics=summary.statistics(model),
         coefficients=summary.coefficient_cells(model, _MOST_COEFFICIENTS),
-        intervals=_plot(coefficients(subject, _WIDTH), f"Estimates{intervals}."),
+        intervals=_estimates(subject),
+        effects=list(_effects(subject)),
         plots=plots,
         is_thinned=analysis.clouds["residuals"].is_thinned,
         checks=_check_cells(checks),
-        influential=_influential_cells(analysis),
+        influential=influential_cells(subject, analysis),
     )
     subject.report_undetermined()
     if path is not None:
         with replacing(path) as file:
             file.write(html.encode())
     return html
+
+
+def _estimates(subject: Subject) -> _Plot | None:
+    """None for a model of absorbed effects alone."""
+    if not len(subject.model.params):
+        return None
+    intervals = " and 95% intervals, hollow where these include 0" * subject.model.has_inference
+    return _plot(coefficients(subject, _WIDTH), f"Estimates{intervals}.")
+
+
+def _effects(subject: Subject) -> Iterator[_Plot]:
+    model = subject.model
+    if suits_effect(subject):
+        yield _plot(
+            effect(subject, _WIDTH, _HEIGHT), _EFFECT if len(model.design.variables) > 1 else _FIT
+        )
+    elif len(model.slopes) == 1 and not model.design.formula:
+        yield _plot(line(subject), _FIT)
+    # With one slope and no effects it would only repeat that picture.
+    is_partial = len(model.slopes) > 1 or model.design.absorbed_factors
+    # A level's or a spline's column means little by itself.
+    has_number = not model.design.terms.keys().isdisjoint(model.design.predictors)
+    if is_partial and has_number and has_added_variable(model):
+        yield _plot(added_variable(subject, _WIDTH, _HEIGHT), _ADDED_VARIABLE)
 
 
 def _template() -> jinja2.Template:
@@ -118,11 +146,3 @@ def _check_cells(checks: ResidualChecks) -> list[list[str]]:
         for test, value, df1, df2, p in checks.rows()
     ]
     return [["", "value", "degrees of freedom", "p"], *rows] if rows else []
-
-
-def _influential_cells(analysis: ResidualAnalysis) -> list[list[str]]:
-    rows = [
-        [row.place, *(number(row.values[name], 4) for name in _ROW_COLUMNS)]
-        for row in analysis.influential.rows
-    ]
-    return [["", *_ROW_COLUMNS.values()], *rows] if rows else []
