@@ -350,3 +350,10 @@ def test_the_other_terms_keep_their_errors_at_any_number_of_levels():
     assert_allclose(robust[0][1], robust[1][0])
     with pytest.raises(truefit.DataError, match="did not see"):
         fit.predict({"x": [1], "g": [-1]})
+
+
+def test_labels_whose_hashes_collide_stay_apart(monkeypatch):
+    frame, whole = frame_of(n=4000), pl.Series.hash
+    wanted = truefit.lm("y ~ x | a^g", frame)
+    monkeypatch.setattr(pl.Series, "hash", lambda text, seed=0: whole(text, seed) % (50 << seed))
+    assert_same(truefit.lm("y ~ x | t", frame.with_columns(t=pl.format("{} {}", "a", "g"))), wanted)
