@@ -13,6 +13,8 @@ SUITES = [
     "inference",
     "wide",
     "effects",
+    "untidy_effects",
+    "large_effects",
     "instruments",
     "series",
     "many_fits",

@@ -8,10 +8,9 @@ import polars as pl
 
 from truefit.base import threads
 from truefit.formula.sharing import pieces
-from truefit.sources.labels import PADDING, WHOLE_WITH_POINT, Encoder, are_keys, first_rows
+from truefit.sources.labels import PADDING, WHOLE_WITH_POINT, Encoder, IntegerEncoder, are_keys
 
 FEW = 1500  # strings that Python looks up sooner than Polars can start on them
-_WORTH_THREADS = 50_000
 _MOST_GUESSED = 500  # different strings
 _SLOTS = 2**16  # mostly empty, since of two strings in one slot only one is ever guessed
 
@@ -24,11 +23,11 @@ class StringEncoder:
         self._table: _HashTable | None = None
 
     def __len__(self) -> int:
-        return self._table.count if self._table else len(self._few)
+        return len(self._table.strings) if self._table else len(self._few)
 
     def to_series(self) -> pl.Series:
         if self._table:
-            return pl.concat(self._table.strings)
+            return self._table.strings
         return pl.Series(self._few.labels(), dtype=pl.String)
 
     def to_list(self, start: int = 0) -> list[str]:
@@ -42,7 +41,8 @@ class StringEncoder:
             return are_keys(self.to_list(start))
         text = self.to_series().slice(start)
         is_odd = text.str.contains(f"^[{PADDING}]|[{PADDING}]$|{WHOLE_WITH_POINT}")
-        return not is_odd.any() and text.str.normalize("NFC").equals(text)
+        accented = text.filter(text.str.len_bytes() > text.str.len_chars())
+        return not is_odd.any() and accented.str.normalize("NFC").equals(accented)
 
     def codes(self, text: pl.Series) -> np.ndarray:
         if len(text) > FEW and len(list(groupby(text.head(100).to_list()))) < 20:  # sorted rows
@@ -70,33 +70,24 @@ class StringEncoder:
 
 
 class _HashTable:
-    """A private Categorical is a hash table that lasts between blocks, while a Series has it."""
+    """Numbers the strings' hashes, and then checks every row against its number's string."""
 
     def __init__(self) -> None:
-        self.count, self.strings = 0, list[pl.Series]()
-        self._holder = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
-        self._code_of_slot = np.empty(0, dtype=np.int32)
+        self.strings, self._hashes = pl.Series(dtype=pl.String), IntegerEncoder()
 
-    def codes(self, text: pl.Series) -> np.ndarray:
-        slots = self._slots(text)
-        # Threads fill slots in no fixed order, so new ones are renumbered by their first rows.
-        if added := max(int(slots.max(initial=-1)) + 1 - self.count, 0):
-            rows = np.flatnonzero(slots >= self.count)
-            self._code_of_slot = np.pad(self._code_of_slot, (0, added))
-            new, codes = slots[rows], np.arange(self.count, self.count + added)
-            first = first_rows(new - self.count)[0]
-            self._code_of_slot[new[first]] = codes
-            self.strings.append(text[pl.Series(rows[first].astype(np.uint32))])
-            self.count += added
-        return self._code_of_slot.take(slots)
+    def codes(self, text: pl.Series, seed: int = 0) -> np.ndarray:
+        codes = self._hashes.encode(text.hash(seed).to_numpy().view(np.int64))
+        if len(self._hashes) > len(self.strings):
+            highest = np.maximum.accumulate(np.append(np.int32(len(self.strings) - 1), codes))
+            first = np.flatnonzero(highest[1:] > highest[:-1]).astype(np.uint32)
+            self.strings = pl.concat([self.strings, text[pl.Series(first)]], rechunk=True)
 
-    def _slots(self, text: pl.Series) -> np.ndarray:
-        if len(text) < _WORTH_THREADS:
-            hashed = text.cast(self._holder.dtype)
-        else:
-            query = text.to_frame().lazy().cast(self._holder.dtype)
-            hashed = query.collect(engine="streaming").to_series()
-        return hashed.to_physical().to_numpy().view(np.int32)
+        def differ(start: int, stop: int) -> pl.Series:
+            return self.strings[pl.Series(codes[start:stop].view(np.uint32))] != text[start:stop]
+
+        if len(text) and (wrong := pl.concat(threads.in_order(differ, pieces(len(text))))).any():
+            codes[wrong.to_numpy()] = self.codes(text.filter(wrong), seed + 1)
+        return codes
 
 
 def _guess(known: pl.Series, text: pl.Series) -> tuple[np.ndarray, pl.Series]:

@@ -216,16 +216,6 @@ def to_user_units(
 
 
 @kernel
-def add_by_group(
-    codes: np.ndarray, factors: np.ndarray, vectors: np.ndarray, sums: np.ndarray
-) -> None:
-    """sums[codes[k]] += factors[k]·vectors[:, k]"""
-    for k in range(len(codes)):
-        for j in range(len(vectors)):
-            sums[codes[k], j] += factors[k] * vectors[j, k]
-
-
-@kernel
 def project(
     table: np.ndarray,
     rows: int,
