@@ -23,8 +23,9 @@ from truefit.kernels.lanes import (
 )
 
 # Rows that are taken at once, where the columns of a row are adjacent and where they are not.
-_ROW_STRIP, _COLUMN_STRIP = 32, 128
+_ROW_STRIP, _COLUMN_STRIP = 64, 128
 _PRODUCTS = PANEL * PANEL
+_LINE = 64  # bytes
 # Offsets in the scratch array.
 _STRIP, _COLUMN = 0, _COLUMN_STRIP * RUN
 _SUMS = _COLUMN + 2 * TILE
@@ -59,7 +60,6 @@ def _pack_rows(
     for i in range(count):
         mask = 1.0 if weights[np.uint64(start + i)] else 0.0
         for k in range(0, RUN, LANES):
-            prefetch(address + i * stride + (k + 2 * RUN) * size)
             value = gather(address + i * stride + k * size, size, dtype) * mask
             shift = load(scaling[1], first + k) * -1.0
             store(scratch, i * RUN + k, fused(value, load(scaling[0], first + k), shift))
@@ -104,9 +104,17 @@ def dense_products(
                         scale = scales[j] if weights[start:][i] else 0.0
                         value = multiply_add(low, scale, multiply_add(high, scale, -shifts[j]))
                         scratch[i * np.uint64(RUN) + np.uint64(j - first)] = value
+            # A later run of these rows is fetched bit by bit, while this one is multiplied.
+            size = 0 if kind < 0 else RUN * (8 if kind == FLOAT64 else 4)
+            stride, step = table[first].stride, _LINE * -(-len(out) // PANEL)
+            later = table[first].address + start * stride + 2 * size
             for k in range(0, len(out), PANEL):
                 sums = zeros(_PRODUCTS)
                 for i in range(count):
+                    offset = k // PANEL * _LINE
+                    while offset < size:
+                        prefetch(later + i * stride + offset)
+                        offset += step
                     row = vectors[np.uint64(start + i), np.uint64(k) :]
                     factors = spread((row[0], row[1], row[2], row[3]))
                     sums = add_products(sums, factors, load_panel(scratch, _STRIP + i * RUN))

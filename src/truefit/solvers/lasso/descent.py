@@ -58,13 +58,6 @@ class Descent:
                 inverse, spread = self._inverse_norms()
         self.error = self._estimate(inverse, spread)
 
-    @property
-    def near(self) -> np.ndarray:
-        """The columns that are active, or nearly so."""
-        slopes, _, correlations = self._point
-        is_near = self._pulls(correlations) >= (1 - 1e-3) * self._thresholds
-        return np.flatnonzero((slopes != 0) | is_near & self._can_enter)
-
     def segment(self) -> Segment:
         columns, slopes = self._columns, self._point.slopes
         share = columns.response_share - inner(columns.predictors.shares, slopes)

@@ -56,10 +56,13 @@ class MomentsProblem(Problem):
         return least_excluding(search.correlations, search.factors, exponent, self.form.positive)
 
     def path(self, penalties: Penalties, start: Start = ZEROS, error: float = REPORTED) -> Path:
-        return Path([segment for segment, _ in self._segments(penalties, start, error)])
+        return Path([segment for segment, _ in self.segments(penalties, start, error)])
 
     def solution(self, penalty: Penalties, start: Start = ZEROS) -> Solution:
-        ((segment, search),) = self._segments(penalty, start, REPORTED)
+        return self.solution_from(*self.segments(penalty, start, REPORTED)[0], penalty)
+
+    def solution_from(self, segment: Segment, search: Search, penalty: Penalties) -> Solution:
+        """At the first of a segment's penalties."""
         solution, residual_error = self._solution(segment, search, penalty)
         if residual_error > _SQUARES_ERROR * solution.sums.residual and not self.moments.is_exact:
             search = Search(self.finest, self.form, penalty.l2.max(), in_pairs=True)
@@ -67,7 +70,7 @@ class MomentsProblem(Problem):
             solution, _ = self._solution(search.follow(penalty, slopes), search, penalty)
         return solution
 
-    def _segments(
+    def segments(
         self, penalties: Penalties, start: Start, error: float
     ) -> list[tuple[Segment, Search]]:
         """In float64 up to the first penalty for which that is too coarse, and then in pairs."""
@@ -109,7 +112,7 @@ class MomentsProblem(Problem):
         if ridges.any() and len(active):
             kept = np.append(0, active) if intercept else active
             df_model = factorise(moments, intercept, kept, ridges).df_model
-        error = segment.errors.item() + _ROUNDING
+        error = segment.errors.item(0) + _ROUNDING
         solution = Solution(
             "lasso",
             line,

@@ -74,6 +74,11 @@ class Segment(NamedTuple):
     errors: np.ndarray  # of the slopes; see `Fit.digits`
     ties: np.ndarray  # inactive columns that could take a share of the slopes at no cost
 
+    @property
+    def active(self) -> np.ndarray:
+        """The columns with a slope at any of the penalties."""
+        return self.columns[self.coefficients[0, :, 1:-1].any(axis=0)]
+
     def part(self, which: slice) -> "Segment":
         return self._replace(
             coefficients=self.coefficients[:, which],
@@ -105,15 +110,15 @@ class Path(NamedTuple):
 
     def used(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns that ever have a slope, and at each penalty the intercept and theirs."""
-        actives = [each.coefficients[0, :, 1:-1].any(axis=0) for each in self.segments]
-        chosen = [each.columns[active] for each, active in zip(self.segments, actives, strict=True)]
-        columns = np.unique(np.concatenate(chosen))
+        columns = np.unique(np.concatenate([each.active for each in self.segments]))
         params, row = np.zeros((len(self.errors), 1 + len(columns))), 0
-        for segment, active, own in zip(self.segments, actives, chosen, strict=True):
-            places = np.append(0, 1 + np.searchsorted(columns, own))
-            is_wanted = np.append(True, active)
+        for segment in self.segments:
+            places, own = (
+                np.append(0, 1 + np.searchsorted(each, segment.active))
+                for each in (columns, segment.columns)
+            )
             for at in range(len(segment.errors)):
-                params[row, places] = segment.line(at).params()[is_wanted]
+                params[row, places] = segment.line(at).params()[own]
                 row += 1
         return columns, params
 

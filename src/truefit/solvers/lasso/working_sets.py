@@ -1,6 +1,7 @@
 """The lasso on rows with many columns. It is solved on a few of them, the *working set*, and one
 pass then checks the conditions of the rest, for several penalties at once."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -31,13 +32,15 @@ from truefit.solvers.lasso.problem import (
 )
 from truefit.solvers.lasso.screening import Screen, Verdict
 
-_LEAST_SPARE = 48  # columns in a working set beside the active ones
-_MOST_AT_ONCE = 12  # penalties that one pass checks
+_LEAST_SPARE = 96  # columns in a working set beside the active ones
+_FEW_ROWS = 400
+_MOST_AT_ONCE = 16  # penalties that one pass checks
 _CHECKED_VALUES = 1 << 21  # and correlations that it holds
 _PATIENCE = 20  # rounds at one penalty, after which no column leaves the working set
 # Past so many columns, descent on their entries is quicker than their moments.
 _MOST_SPARSE, _MOST_SHORT = 400, 1000
-_ROUGH = 1e-4  # of descent, while its working set is still growing
+_ROUGH = 1e-4  # the error that will do while the working set is still growing
+_NEAR, _PRECISE_ROUNDS = 0.99, 3  # the score from which a column joins a precise round
 
 
 class Checked(NamedTuple):
@@ -72,7 +75,9 @@ class WorkingSetProblem(Problem):
             chosen = self._choose(constants)
             endless = Penalties(np.full(1, np.inf), np.zeros(1))
             (segment,) = self._summed(chosen).path(endless).segments
-            correlations = self._correlate(chosen, segment).correlations[0]
+            correlations = self._correlate(
+                chosen, segment._replace(columns=constants)
+            ).correlations[0]
             exponent = segment.scaling.exponents.item(-1)
         return least_excluding(correlations, screen.factors, exponent, self._form.positive)
 
@@ -96,9 +101,13 @@ class WorkingSetProblem(Problem):
         """Successive segments that hold for all the columns."""
         has_ridge, verdict = bool(penalties.l2.any()), self._screen.judge_zeros(penalties.l1[0])
         at_once = min(_MOST_AT_ONCE, max(_CHECKED_VALUES // self.width, 1))
+        # On few rows a round costs much the same whatever its width, so fewer rounds are better.
+        least = max(_LEAST_SPARE, self.nobs if self.nobs < _FEW_ROWS and len(penalties) == 1 else 0)
         kept, done, rounds = start.columns, 0, 0
         while done < len(penalties):
-            spare = _LEAST_SPARE + len(kept) // 2 + min(verdict.failures, 2 * len(kept))
+            spare = least + min(verdict.failures, 2 * len(kept))
+            if len(penalties) > 1:  # the later ones will need more
+                spare += len(kept) // 2
             if not penalties.l1[done]:  # nearly every column then has a slope
                 spare = self.width
             columns = self._working_set(kept, verdict.scores, spare, has_ridge)
@@ -110,7 +119,7 @@ class WorkingSetProblem(Problem):
                 )
             done, rounds = done + passed, 0 if passed else rounds + 1
             rest = segment.part(slice(min(passed, len(segment.errors) - 1), None))
-            start, kept = rest.start(0), rest.columns[rest.coefficients[0, :, 1:-1].any(axis=0)]
+            start, kept = rest.start(0), rest.active
             kept = columns if rounds > _PATIENCE else kept
 
     def _working_set(
@@ -130,31 +139,51 @@ class WorkingSetProblem(Problem):
         return columns if has_ridge else self._screen.without_copies(columns)
 
     def _round(self, columns: np.ndarray, some: Penalties, start: Start, error: float) -> Checked:
-        if len(columns) <= self._most_summed:
-            return self._by_moments(columns, some, start, error)
+        """In float64, until the working set is known to be right. Only the few columns that then
+        matter are summed and solved more precisely, if that is needed."""
+        if is_summed := len(columns) <= self._most_summed:
+            checked = self._by_moments(columns, some, start, math.inf)
+        else:
+            checked = self._by_descent(columns, some[0], start, error)
+        segment, (passed, _, scores) = checked[:2]
+        if good := int(np.cumprod(segment.errors[:passed] <= error).sum()):
+            return checked._replace(verdict=checked.verdict._replace(passed=good))
+        if not passed and (not is_summed or segment.errors[0] < _ROUGH):
+            return checked
+        some, start, wanted = some[: max(passed, 1)], segment.start(0), np.zeros(0, np.int64)
+        for _ in range(_PRECISE_ROUNDS):
+            is_near = scores > _NEAR
+            is_near[[] if some.l2.any() else list(self._screen.copies)] = False
+            wanted = np.union1d(wanted, np.union1d(segment.active, np.flatnonzero(is_near)))
+            if len(wanted) > min(MAX_COLUMNS, 2 * len(columns)):
+                break
+            precise = self._by_moments(wanted, some, start, error)
+            if precise.verdict.passed:
+                return precise
+            segment, scores, start = (
+                precise.segment,
+                precise.verdict.scores,
+                precise.segment.start(0),
+            )
+        return self._by_moments(columns, some, start, error) if is_summed else checked
+
+    def _by_descent(
+        self, columns: np.ndarray, penalty: Penalties, start: Start, error: float
+    ) -> Checked:
         if not self._is_local:
             raise Error(
                 f"This penalty needs more than {MAX_COLUMNS:,} columns at once, and so needs the "
                 "rows in this process. Use a larger lasso, or compute the data first."
             )
-        chosen, penalty = self._choose(columns), some[0]
+        chosen = self._choose(columns)
         rows = joined(chosen.fold(lambda each: [each.rows], list.__add__))
         descent = Descent(rows, self._form, penalty, start.on(columns))
         for is_rough in True, False:
             descent.solve(_ROUGH if is_rough else error, is_rough=is_rough)
             checked = self._check(chosen, columns, descent.segment(), penalty, descent.solution)
             if checked.verdict.failures:
-                return checked
-        if descent.error <= error or len(near := descent.near) > MAX_COLUMNS:
-            return checked
-        exact = self._by_moments(columns[near], penalty, checked.segment.start(0), error)
-        if exact.verdict.passed:
-            return exact
-        wanted = np.union1d(columns[near], np.flatnonzero(exact.verdict.scores > 1 - 1e-3))
-        if len(wanted) > MAX_COLUMNS:
-            return checked
-        exact = self._by_moments(wanted, penalty, exact.segment.start(0), error)
-        return exact if exact.verdict.passed else checked
+                break
+        return checked
 
     def _by_moments(
         self, columns: np.ndarray, some: Penalties, start: Start, error: float
@@ -162,8 +191,8 @@ class WorkingSetProblem(Problem):
         chosen, every = self._choose(columns), np.arange(len(columns))
         inner = self._summed(chosen)
         # A second segment would be in another precision, and can wait for the next round.
-        segment = inner.path(some, Start(every, start.on(columns)), error).segments[0]
-        solution = partial(inner.solution, some[0], segment.start(0))
+        segment, search = inner.segments(some, Start(every, start.on(columns)), error)[0]
+        solution = partial(inner.solution_from, segment, search, some[0])
         return self._check(chosen, columns, segment, some, solution)
 
     def _check(
@@ -188,6 +217,14 @@ class WorkingSetProblem(Problem):
         return MomentsProblem(summed(False), partial(summed, True), self._form)
 
     def _correlate(self, chosen: Partitions, segment: Segment) -> passes.Residuals:
-        lines = Combinations(-segment.coefficients, segment.scaling, is_plain=True)
+        coefficients, scaling, active = segment.coefficients, segment.scaling, segment.active
+        if self.nobs > _FEW_ROWS and 2 * len(active) < len(segment.columns):
+            own = np.concatenate([[0], 1 + np.searchsorted(segment.columns, active), [-1]])
+            chosen, coefficients, scaling = (
+                self._choose(active),
+                coefficients.take(own, 2),
+                scaling[own],
+            )
+        lines = Combinations(-coefficients, scaling, is_plain=True)
         work = partial(passes.correlate, self._screen.scales, lines)
         return chosen.fold(work, passes.Residuals.merge)

@@ -55,6 +55,8 @@ def _scale_penalties(axes: Axes, penalties: np.ndarray) -> None:
         axes.set_xscale("log")
     elif penalties.any():
         axes.set_xscale("symlog", linthresh=penalties[penalties > 0].min())
+    if penalties.min() == penalties.max() > 0:
+        axes.set_xlim(penalties[0] / 10, penalties[0] * 10)
     plain_ticks(axes.xaxis)
     axes.xaxis.set_inverted(True)
 
