@@ -23,7 +23,7 @@ from truefit.formula.variables import Category, Variable
 from truefit.model.instruments import InstrumentedColumn, Stage
 from truefit.tables.columns.notation import PLAIN, Notations
 
-_SHIFTS = ("lag", "lead", "diff")
+_APART = ("lag", "lead", "is.na")  # whose values may be exogenous though the column's own are not
 
 
 class StageTerms(NamedTuple):
@@ -170,6 +170,7 @@ def _refuse_exogenous_use(
 
 def _columns(node: Node) -> set[str]:
     """Those that a variable is made from. A column in another period counts as another column."""
-    if node.form == "name" or function_of(node) in _SHIFTS:
+    if node.form == "name" or function_of(node) in _APART:
         return {node.text}
-    return {name for part in node.parts for name in _columns(part)}
+    earlier = {node.text} if function_of(node) == "diff" else set()
+    return earlier.union(*map(_columns, node.parts))
