@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -128,9 +129,9 @@ class Cases:
         columns, locate = {name: self.columns[name] for name in names}, self.locate
         if mask.all():
             return Cases(self.reading, _plain(columns), self.count, locate)
-        rows = np.flatnonzero(mask)
-        columns = missing.taken(columns, mask, rows)
-        return Cases(self.reading, columns, len(rows), lambda row: locate(int(rows[row])))
+        rows = cache(partial(np.flatnonzero, mask.copy()))
+        columns, count = missing.taken(columns, mask, rows), int(np.count_nonzero(mask))
+        return Cases(self.reading, columns, count, lambda row: locate(int(rows()[row])))
 
     def drop(self, complete: np.ndarray, lacking: Mapping[str, int]) -> None:
         """Keep only the `complete` rows, and count the others by what they are `lacking`."""
@@ -171,7 +172,7 @@ def complete_cases(
             for condition in reading.conditions:
                 _drop_unknown(cases, condition.text, condition.holds(cases))
             if not allow_infinity:
-                _refuse_infinity(cases, doubtful)
+                _refuse_infinity(cases, [x for x, is_finite in doubtful.items() if not is_finite])
             yield cases
 
 
@@ -223,9 +224,12 @@ def _drop_unknown(cases: Cases, text: str, is_known: np.ndarray) -> None:
         cases.drop(is_known, {text: count})
 
 
-def _drop_incomplete(cases: Cases, names: list[str]) -> None:
-    required = {name: cases.columns[name] for name in names if name not in cases.reading.optional}
-    complete, lacking = missing.complete_rows(required, cases.count)
+def _drop_incomplete(cases: Cases, doubtful: Mapping[str, bool]) -> None:
+    required = {
+        name: cases.columns[name] for name in doubtful if name not in cases.reading.optional
+    }
+    finite = {name for name, is_finite in doubtful.items() if is_finite}
+    complete, lacking = missing.complete_rows(required, cases.count, finite)
     if lacking:
         cases.drop(complete, lacking)
     else:  # the nulls were all in other blocks

@@ -6,8 +6,8 @@ keeps its coverage. A value that the left side cannot take goes to the nearest e
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -49,7 +49,8 @@ _INVERSES: dict[str, tuple[Step, tuple[float, float]]] = {
 _ONE, _ITSELF = Polynomial([1.0]), Polynomial([0.0, 1.0])
 
 
-class Inverse(NamedTuple):
+@dataclass(frozen=True)
+class Inverse:
     response: str  # the column whose scale it leads to
     steps: tuple[Step, ...]  # none, if the left side is that column
 

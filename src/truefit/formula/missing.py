@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from itertools import chain
 from typing import Any, TypeVar
@@ -19,70 +19,67 @@ _SHORT = 2000  # rows for which one call on all the columns beats a call on each
 _LONG = 100_000  # rows for which threads gain more than they lose in passing the GIL about
 
 
-def doubtful_columns(columns: Mapping[str, Values], height: int) -> list[str]:
-    """Those that may hold a null, NaN or infinity."""
-    floats, doubtful = {}, set()
-    for name, values in columns.items():
-        if not isinstance(values, np.ndarray):
-            if values.has_nulls():
-                doubtful.add(name)
-        elif values.dtype.kind == "f":
-            floats[name] = values
-    arrays = list(floats.values())
-    if arrays and (height > _SHORT or not np.isfinite(np.concatenate(arrays)).all()):
-        are_finite = each_in_threads(_has_finite_sum, arrays, height)
-        doubtful.update(
-            name for name, is_finite in zip(floats, are_finite, strict=True) if not is_finite
-        )
-    return [name for name in columns if name in doubtful] if doubtful else []
+def doubtful_columns(columns: Mapping[str, Values], height: int) -> dict[str, bool]:
+    """Those that may hold a null, NaN or infinity, each with whether only nulls are amiss."""
+    arrays = {name: x for name, x in columns.items() if isinstance(x, np.ndarray)}
+    gapped = {n for n, x in columns.items() if not isinstance(x, np.ndarray) and x.has_nulls()}
+    floats = [x for x in arrays.values() if x.dtype.kind == "f"]
+    if not floats or (height <= _SHORT and np.isfinite(np.concatenate(floats)).all()):
+        arrays = {}
+    suspects = {name: x for name, x in columns.items() if name in gapped or name in arrays}
+    are_finite = each_in_threads(_has_finite_sum, list(suspects.values()), height)
+    return {
+        name: is_finite
+        for name, is_finite in zip(suspects, are_finite, strict=True)
+        if name in gapped or not is_finite
+    }
 
 
-def complete_rows(columns: Mapping[str, Values], height: int) -> tuple[np.ndarray, dict[str, int]]:
+def complete_rows(
+    columns: Mapping[str, Values], height: int, without_nan: Container[str] = ()
+) -> tuple[np.ndarray, dict[str, int]]:
     """A mask of the rows with no missing value, and how many rows each column lacks."""
-    masks = dict(
-        zip(columns, each_in_threads(_present, list(columns.values()), height), strict=True)
-    )
-    complete, missing = np.ones(height, bool), {}
-    for name, mask in masks.items():
-        if isinstance(mask, np.ndarray):
-            complete &= mask
-        present = np.count_nonzero(mask) if isinstance(mask, np.ndarray) else int(mask.sum())
-        if present < height:
-            missing[name] = height - int(present)
-    # Polars' masks are bits, which are far quicker to combine than to unpack.
-    if packed := [mask for mask in masks.values() if not isinstance(mask, np.ndarray)]:
-        complete &= reduce(operator.and_, packed).fill_null(False).to_numpy()
-    return complete, missing
+    arrays = {name: x for name, x in columns.items() if isinstance(x, np.ndarray)}
+    masks = each_in_threads(lambda x: x == x, list(arrays.values()), height)
+    lacking = {n: height - int(np.count_nonzero(x)) for n, x in zip(arrays, masks, strict=True)}
+    series = {
+        name: x.alias("") if name in without_nan else _with_nulls_for_nan(x.alias(""))
+        for name, x in columns.items()
+        if not isinstance(x, np.ndarray)
+    }
+    if series:  # whose nulls are bits, which are far quicker to combine than to unpack
+        lacking |= {name: x.null_count() for name, x in series.items()}
+        are_present = pl.all_horizontal(pl.lit(x).is_not_null() for x in series.values())
+        masks.append(pl.select(are_present).to_series().to_numpy(writable=True))
+    complete = reduce(operator.iand, masks) if masks else np.ones(height, bool)
+    return complete, {name: lacking[name] for name in columns if lacking[name]}
 
 
-def taken(columns: Mapping[str, Values], mask: np.ndarray, rows: np.ndarray) -> dict[str, Values]:
-    """The columns on the `rows` where `mask` is true."""
-    doubles = [n for n, x in columns.items() if isinstance(x, np.ndarray) and x.dtype == float]
-    # The system clears fresh pages for many middling arrays, but reuses those of one large one.
-    room = dict(zip(doubles, np.empty((len(doubles), len(rows))), strict=True))
-    is_all_arrays = all(isinstance(values, np.ndarray) for values in columns.values())
-    chosen = None if is_all_arrays else pl.Series(mask)
+def taken(
+    columns: Mapping[str, Values], mask: np.ndarray, rows: Callable[[], np.ndarray]
+) -> dict[str, Values]:
+    """The columns where `mask` is true. `rows` gives those positions, which may not be needed."""
+    chosen = pl.Series(mask)
 
-    def take(name: str) -> Values:
-        if isinstance(values := columns[name], np.ndarray):
-            return values.take(rows, out=room.get(name), mode="clip")
-        assert chosen is not None
-        return plain(values.filter(chosen))
+    def take(values: Values) -> Values:
+        if not isinstance(values, np.ndarray):
+            return plain(values.filter(chosen))
+        if len(values) > _SHORT and values.dtype == float and values.flags.c_contiguous:
+            return pl.Series(values).filter(chosen).to_numpy()  # several times NumPy's speed
+        return values.take(rows())
 
-    return dict(zip(columns, each_in_threads(take, list(columns), len(mask)), strict=True))
-
-
-def _has_finite_sum(values: np.ndarray) -> bool:
-    return math.isfinite(np.einsum("i->", values))
+    return dict(zip(columns, each_in_threads(take, list(columns.values()), len(mask)), strict=True))
 
 
-def _present(values: Values) -> Values:
-    """True where there is a value, and otherwise false or null."""
+def _has_finite_sum(values: Values) -> bool:
+    """Of the values that are not null."""
     if isinstance(values, np.ndarray):
-        return values == values
-    if values.dtype.is_float():
-        return values <= math.inf  # Polars puts NaN above infinity
-    return values.alias("").is_not_null()
+        return values.dtype.kind != "f" or math.isfinite(np.einsum("i->", values))
+    return not values.dtype.is_float() or math.isfinite(values.sum())
+
+
+def _with_nulls_for_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if values.dtype.is_float() else values
 
 
 def each_in_threads(

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truefit.kernels.b_splines import splines
+from truefit.kernels.b_splines import RUN, splines
+from truefit.kernels.columns import aligned
 
 
 class Basis(NamedTuple):
@@ -16,11 +17,14 @@ class Basis(NamedTuple):
 
     def at(self, x: np.ndarray) -> np.ndarray:
         """A row for each spline."""
-        order, out = self.degree + 1, np.empty((len(self.coefficients), len(x)))
-        inverse_spans = np.array([self._inverse_spans(j) for j in range(order)])
-        coefficients = np.ascontiguousarray(self.coefficients)
-        splines(x, self.knots, inverse_spans, coefficients, (0,) * order, np.empty(order), out)
-        return out
+        coefficients, scratch = (
+            np.ascontiguousarray(self.coefficients),
+            aligned(len(self.knots) * RUN),
+        )
+        inverse_spans = np.array([self._inverse_spans(j) for j in range(self.degree + 1)])
+        out = np.empty((len(coefficients), len(x) + -len(x) % RUN))
+        splines(x, self.knots, inverse_spans, coefficients, scratch, out)
+        return out[:, : len(x)]
 
     def derivative(self) -> "Basis":
         steps = np.diff(self.coefficients) * self.degree

@@ -30,7 +30,10 @@ class Position(NamedTuple):
 
     def written(self, date_unit: str) -> float:
         """Its value, which must not be a quantile."""
-        return self.number if self.date is None else dates.count(self.date, date_unit).item()
+        if self.number is not None:
+            return self.number
+        assert self.date is not None
+        return dates.count(self.date, date_unit).item()
 
 
 class PositionLearner(QuantileLearner):

@@ -30,7 +30,7 @@ class Histogram(NamedTuple):
         if counts is None:
             values.sort()
         else:
-            order = values.argsort()
+            order = values.argsort(kind="stable")  # which is quick on two sorted runs
             values, counts = values[order], counts[order]
         if len(values) > MOST_BINS + 1:
             changes = values[1:].view(np.uint64) ^ values[:-1].view(np.uint64)
@@ -58,7 +58,7 @@ class Quantiles(NamedTuple):
     inner: dict[Fraction, Fraction]  # by probability
 
     def at(self, probability: Fraction) -> Fraction:
-        return {0: self.least, 1: self.greatest, **self.inner}[probability]  # type: ignore[dict-item]
+        return self.inner.get(probability, self.greatest if probability else self.least)
 
 
 class QuantileLearner(Learner):
@@ -132,11 +132,12 @@ class QuantileLearner(Learner):
             following._count = count
             return following
         values = dict(zip(ranks, map(Fraction, bins[places].tolist()), strict=True))
+        start = Fraction(self._origin)
         inner = {
-            p: self._origin + (1 - at % 1) * values[math.floor(at)] + at % 1 * values[math.ceil(at)]
+            p: start + (1 - at % 1) * values[math.floor(at)] + at % 1 * values[math.ceil(at)]
             for p, at in positions.items()
         }
-        return Quantiles(least, greatest, inner)  # type: ignore[arg-type]
+        return Quantiles(least, greatest, inner)
 
 
 def origin_of(least: Fraction, greatest: Fraction) -> float:

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truefit.formula.arithmetic import as_float, subtract
+from truefit.formula.transforms.powers import as_pair, recurrence_from_powers
 from truefit.formula.transforms.protocol import Learner
+from truefit.kernels.columns import SCRATCH, Columns, aligned, padded
 from truefit.kernels.lanczos import lanczos
 from truefit.kernels.lanes import LANES
+from truefit.kernels.polynomials import orthogonal_polynomials
 
 _ROWS_IN_CACHE = 16_384
 _HEAD = 255  # rows that nearly always show a typical value, and enough different ones
@@ -54,16 +57,11 @@ class Recurrence(NamedTuple):
         return np.subtract(z, self.centres[0], out=z)
 
     def polynomials(self, x: np.ndarray) -> list[np.ndarray]:
-        z = shifted(x, self.origin)
-        columns: list[Any] = [1 / math.sqrt(self.nobs)]
-        for k, spread in enumerate(self.spreads):
-            following = z - self.centres[k]
-            following *= columns[k]
-            if k:
-                following -= self.spreads[k - 1] * columns[k - 1]
-            following /= spread
-            columns.append(following)
-        return columns[1:]
+        columns = Columns([None, None, x], 0, len(x))
+        out, constant = np.empty((len(self.spreads), padded(len(x)))), 1 / math.sqrt(self.nobs)
+        steps = as_pair(self.origin), constant, np.array(self.centres), np.array(self.spreads)
+        orthogonal_polynomials(columns.table, len(x), *steps, aligned(SCRATCH), out)
+        return list(out[:, : len(x)])
 
     def derivatives(self, x: np.ndarray) -> list[np.ndarray]:
         z, values = shifted(x, self.origin), [1 / math.sqrt(self.nobs), *self.polynomials(x)]
@@ -88,8 +86,10 @@ class RecurrenceLearner(Learner):
 
     def add(self, x: np.ndarray, frequencies: np.ndarray | None) -> None:
         if len(x) and not self.recurrence.nobs:
-            head = np.sort(x[:_ROWS_IN_CACHE][:: min(len(x), _ROWS_IN_CACHE) // _HEAD + 1])
+            head = np.sort(x[:: len(x) // _HEAD + 1])
             self.recurrence = self.recurrence._replace(origin=head[len(head) // 2].item() + 0)
+        if len(x) > _ROWS_IN_CACHE and self._add_by_powers(x, frequencies):
+            return
         for start in range(0, len(x), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
             z = shifted(x[rows], self.recurrence.origin)
@@ -109,6 +109,22 @@ class RecurrenceLearner(Learner):
         moved = light.recurrence._replace(centres=tuple(c + gap for c in light.recurrence.centres))
         both._fold([heavy.recurrence, moved], np.empty(0), None)
         return both
+
+    def _add_by_powers(self, x: np.ndarray, frequencies: np.ndarray | None) -> bool:
+        """Whether many rows could be taken in at once, as they nearly always can."""
+        origin, sample = self.recurrence.origin, x[:: len(x) // _HEAD]
+        self._meet(sample, z := shifted(sample, origin))
+        if len(self._distinct) < self._size or not 1e-300 < (size := np.abs(z).max()) < 1e300:
+            return False
+        unit = 2.0 ** math.frexp(size)[1]
+        if not (found := recurrence_from_powers(x, frequencies, origin, unit, self._size)):
+            return False
+        own = Recurrence(origin, *found)
+        if self.recurrence.nobs:
+            self._fold([self.recurrence, own], np.empty(0), None)
+        else:
+            self.recurrence = own
+        return True
 
     def _meet(self, x: np.ndarray, z: np.ndarray) -> None:
         if len(self._distinct) < self._size:
