@@ -69,7 +69,7 @@ def test_an_empty_cell_has_type_two_tests_and_not_all_of_type_three():
 
 
 @pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
-@pytest.mark.parametrize("right", ["a + b + x", "b + a + x", "relevel(a, 'r') + b + x"])
+@pytest.mark.parametrize("right", ["a + b + x", "b + a + x", 'relevel(a, "r") + b + x'])
 def test_categories_that_are_confounded_in_part_are_compared_as_models(right):
     data = DATA.with_columns(a=pl.when(b="p").then(pl.lit("only")).otherwise("a"))
     fit = truefit.lm(f"y ~ {right}", data)
@@ -77,7 +77,7 @@ def test_categories_that_are_confounded_in_part_are_compared_as_models(right):
     for term in terms:
         smaller = truefit.lm(f"y ~ {' + '.join(x for x in terms if x != term)}", data)
         expected = fit.f_test(smaller)
-        assert_allclose(fit.test(term), expected)
+        assert_allclose(fit.test(term.replace('"', "'")), expected)
         assert_allclose([by_term(fit.anova(kind))[term] for kind in (2, 3)], expected.value)
 
 

@@ -101,7 +101,9 @@ def test_more_predictors_give_observed_and_fitted_by_row():
 def test_categories_can_be_drawn_by_row_or_as_a_line():
     table = {"g": list("aaabbb"), "y": Y}
     fit = truefit.lm("y ~ g", table)
-    assert_allclose(points(fit.plot(table, kind="rows"), "fitted")[:, 1], np.repeat([13 / 3, 10], 3))
+    assert_allclose(
+        points(fit.plot(table, kind="rows"), "fitted")[:, 1], np.repeat([13 / 3, 10], 3)
+    )
     assert points(fit.plot(table, kind="line"))[:, 0].tolist() == [0, 0, 0, 1, 1, 1]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from truefit.kernels.compiled import kernel
 from truefit.kernels.extended import pair_quotient, two_product, two_sum
+from truefit.kernels.lanes import LANES, load, store, zeros
 
 
 @kernel
@@ -19,6 +20,17 @@ def add_by_cell(
         cell = cells[row * cell_step]
         sums[cell, 0], lost = two_sum(sums[cell, 0], high)
         sums[cell, 1] += lost + low
+
+
+@kernel
+def sum_by_lane(values: np.ndarray, parts: np.ndarray) -> None:
+    """Fill 2·LANES parts, whose sum is that of all the whole vectors among the values."""
+    high, low = zeros(1), zeros(1)
+    for at in range(0, len(values) - LANES + 1, LANES):
+        high, lost = two_sum(high, load(values, at))
+        low = low + lost
+    store(parts, 0, high)
+    store(parts, LANES, low)
 
 
 @kernel

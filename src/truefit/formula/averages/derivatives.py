@@ -46,7 +46,7 @@ RULES: dict[str, Sequence[Rule | None]] = {
     "pmax": (_where_larger, lambda d, x, y: _where_larger(d, y, x)),
     "pmin": (lambda d, x, y: _where_larger(d, y, x), _where_larger),
     "log": (
-        lambda d, x, base=math.e: d / x / np.log(base),
+        lambda d, x, base=math.e: d / np.log(base) / x,
         lambda d, x, base: -(d / base) * np.log(x) / np.log(base) ** 2,
     ),
     "log2": (lambda d, x: d / x / math.log(2),),

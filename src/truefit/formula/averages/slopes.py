@@ -22,7 +22,7 @@ from truefit.formula.layout import Layout
 from truefit.tables.table import Table
 
 MOST_WEIGHTS = 2**25  # of all the estimates of one call together
-_PIECE_ROWS = 2**16
+_PIECE_ROWS = 2**17
 
 
 class Slopes(NamedTuple):
@@ -82,9 +82,7 @@ def average_slopes(
     labels = [column for grouping in groupings for column in grouping.columns]
     for cases, codes, frequencies in rows_used(design, table, labels):
         if not exponents:
-            exponents = [
-                _exponent(cases.part(0, min(cases.count, _PIECE_ROWS)), own[0]) for own in moved
-            ]
+            exponents = [_exponent(cases.part(0, min(cases.count, 1024)), own[0]) for own in moved]
             differentials = [
                 Differentials(layout, variables, own, 2.0**exponent)
                 for own, exponent in zip(moved, exponents, strict=True)

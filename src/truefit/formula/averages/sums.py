@@ -12,8 +12,9 @@ from truefit.formula.arithmetic import as_float
 from truefit.formula.effects import Codes
 from truefit.formula.layout import Layout
 from truefit.formula.terms import Part
-from truefit.kernels.cell_sums import add_by_cell, divide_rows
+from truefit.kernels.cell_sums import add_by_cell, divide_rows, sum_by_lane
 from truefit.kernels.extended import two_sum
+from truefit.kernels.lanes import LANES
 
 Numbers = Mapping[int, Sequence[Any]]  # each numeric variable's columns, or numbers that fill them
 
@@ -58,8 +59,13 @@ class Groups(NamedTuple):
             self._add(values & 0xFFFF, cells, sums)
             values = values >> 16 << 16
         rows, frequencies = self.rows, 1.0 if self.frequencies is None else self.frequencies
-        if not (values.ndim or np.ndim(cells) or np.ndim(frequencies)):
-            rows, frequencies = 1, frequencies * rows
+        if not (np.ndim(cells) or np.ndim(frequencies)):  # a plain sum, which is far quicker
+            if values.ndim:
+                parts = np.append(np.empty(2 * LANES), values[rows - rows % LANES :])
+                sum_by_lane(_vector(values, float), parts)
+                rows, values = len(parts), parts
+            else:
+                rows, frequencies = 1, frequencies * rows
         arrays = _vector(values, float), _vector(frequencies, float), _vector(cells, np.intp)
         add_by_cell(rows, *arrays, sums)
 
