@@ -63,6 +63,11 @@ def test_as_with_dummies(market, options):
     assert_allclose(years[1:], dummies.params[-7:-2], atol=1e-9)
 
 
+def test_intervals_with_one_factor_are_as_with_dummies(market):
+    fit, dummies = (truefit.lm(f"y ~ x {x} | p ~ z1", market) for x in ("| firm", "+ factor(firm)"))
+    assert_allclose(fit.predict_interval(market), dummies.predict_interval(market))
+
+
 @settings(max_examples=12)
 @given(st.integers(0, 10**6), st.sampled_from([1, 1e-4]), st.sampled_from([0, 1e6]))
 def test_ten_digits_on_a_chain_of_firms(seed, strength, size):

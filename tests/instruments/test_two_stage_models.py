@@ -150,6 +150,15 @@ def test_a_combination_that_is_exogenous_adds_no_test(market):
     assert_allclose(both.row(3)[1:], one.row(2)[1:])
 
 
+def test_perfect_stages(market):
+    data = market | {"copy": market["p"] / 3, "exact": market["x"] - market["p"]}
+    fit = truefit.lm("y ~ x | p ~ copy", data, cov="HC1")
+    assert_allclose(fit.se, truefit.lm("y ~ x + p", data, cov="HC1").se)
+    assert fit.iv_tests()["value"][0] == np.inf
+    tests = truefit.lm("exact ~ x | p ~ z1 + z2", data, cov="HC1").iv_tests()
+    assert tests["value"].is_nan().to_list() == [False, False, True, True, True]
+
+
 def test_aliased_columns_are_named_and_left_out(market):
     data, plain = (
         market | {"twice": 2 * market["x"]},
@@ -179,6 +188,7 @@ def test_aliased_columns_are_named_and_left_out(market):
         ("y ~ x + p | p ~ z1", FormulaError, "'p' is instrumented"),
         ("y ~ x + x:p | p ~ z1", FormulaError, "'x:p' depends on the instrumented 'p'"),
         ("y ~ I(p^2) | p ~ z1", FormulaError, "depends on the instrumented"),
+        ("y ~ diff(p) | p ~ z1", FormulaError, "depends on the instrumented"),
         ("y ~ w | log(w) ~ z1", FormulaError, "depends on the instrumented"),
         ("y ~ x | p ~ p + z1", FormulaError, "cannot instrument itself"),
         ("y ~ x | p ~ y + z1", FormulaError, "The response can be neither"),

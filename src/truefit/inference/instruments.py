@@ -13,7 +13,7 @@ import scipy
 
 from truefit.inference.coordinates import exact_product
 from truefit.inference.covariance import Covariance, ratio
-from truefit.inference.f_tests import FTest
+from truefit.inference.f_tests import FTest, f_test
 from truefit.inference.meat import Meat
 from truefit.inference.sparse_basis import SparseBasis
 from truefit.kernels.extended import two_sum
@@ -69,8 +69,9 @@ class StageErrors:
         for position in self.first:
             yield InstrumentTest(first_stage_test(names[position]), *self._first_stage_f(position))
         yield self._cragg_donald()
-        yield InstrumentTest("Wu-Hausman", *self._wu_hausman())
-        yield from self._overidentification()
+        for test in InstrumentTest("Wu-Hausman", *self._wu_hausman()), *self._overidentification():
+            # A perfect fit's residuals are only roundings.
+            yield test._replace(value=math.nan, p=math.nan) if self.second.sums.is_perfect else test
 
     def _first_stage_f(self, position: int) -> FTest:
         """That the excluded instruments add nothing."""
@@ -78,6 +79,8 @@ class StageErrors:
         assert solution.factor
         covariance = Covariance(solution, solution.factor, self.first_meats[position])
         basis = np.eye(len(solution.factor.kept))[:, first:]
+        if solution.sums.is_perfect and solution.df_resid:  # which leaves no scores
+            return f_test(math.inf, basis.shape[1], covariance.df)
         return covariance.wald(basis, None, covariance.effects[first:])
 
     def _cragg_donald(self) -> InstrumentTest:
