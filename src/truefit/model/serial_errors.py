@@ -37,7 +37,7 @@ class NeweyWest(SerialErrors):
     Examples:
         >>> x, y = [1, 2, 3, 4, 5, 6], [2, 4, 7, 9, 10, 11]
         >>> truefit.fit(x, y, cov=truefit.NeweyWest(1)).se.round(3)
-        array([0.658, 0.184])
+        array([0.679, 0.182])
     """
 
     __slots__ = ()
