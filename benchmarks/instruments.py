@@ -54,7 +54,7 @@ def two_stages(n: int, p: int, errors: str, effects: str = "") -> None:
         f"Instruments, {n:,} × {p}{', with effects' * bool(effects)}, {errors} errors",
         entrants,
         partial(digits, exact=expected, scales=1 / expected),
-        [Target(10, "pyfixest", ["pyfixest"])],
+        [Target(10 if n >= 1_000_000 else 3, "pyfixest", ["pyfixest"])],
         passes=lambda found: found >= 8,
         unit="digits of pyfixest's",
     )
