@@ -43,7 +43,7 @@ def interval_function(
     check_choice("kind", kind, get_args(IntervalKind))
     check_level(level)
     inverse = inverse_for(model.design, scale)
-    if (absorbed := model.solution.absorbed) and (model.meat or not model.has_leverages):
+    if (absorbed := model.solution.absorbed) and (model.meat or absorbed.level_weights is None):
         raise Error(
             "With absorbed effects, intervals need a single factor and classical errors, since "
             "they take in the errors of the effects."
