@@ -99,7 +99,8 @@ def _estimates(subject: Subject) -> _Plot | None:
 
 def _effects(subject: Subject) -> Iterator[_Plot]:
     model = subject.model
-    if suits_effect(subject):
+    # Averaging over thousands of levels would take longer than all the rest.
+    if len(model.slopes) <= _MOST_COEFFICIENTS and suits_effect(subject):
         yield _plot(
             effect(subject, _WIDTH, _HEIGHT), _EFFECT if len(model.design.variables) > 1 else _FIT
         )
