@@ -9,6 +9,7 @@ from truefit.api.options import check_order, read_arrays, read_ordering, read_ro
 from truefit.base.arguments import real_number
 from truefit.base.errors import CollinearityWarning, Error, FormulaError, listed, warn
 from truefit.inference.many import ManyFitted
+from truefit.kernels.bulk.fast_solve import DETERMINED
 from truefit.sources.memory import Arrays
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def report_undetermined(
     fits: ManyFitted, noun: str, place: Callable[[int], str], advice: str = ""
 ) -> None:
     """One warning for all the fits that have a NaN for want of data."""
-    if not len(which := np.flatnonzero(fits.estimates.status)):
+    if not len(which := np.flatnonzero(fits.estimates.status != DETERMINED)):
         return
     lacking = [np.isnan(column.take(which)).any() for column in fits.params.T]
     names = [name for name, is_lacking in zip(fits.names, lacking, strict=True) if is_lacking]

@@ -11,7 +11,7 @@ from truefit.kernels.bulk.fast_solve import DETERMINED, Estimates
 from truefit.kernels.bulk.windows import Windows, find_starts
 from truefit.model.windowing import Clock, Windowing
 from truefit.solvers.bulk.problem import Model, blank
-from truefit.solvers.bulk.windows import fit_windows, observations
+from truefit.solvers.bulk.windows import fit_windows
 
 _NONE = np.zeros(0, np.int64)
 
@@ -40,37 +40,28 @@ def fit_rolling(series: Series, windowing: Windowing, model: Model) -> tuple[Est
     times = None if series.clock is None else in_order(series.clock.ticks)
     is_tied = _ties(series, windowing, times, firsts, order)
     starts, stops = _bounds(series, windowing, count, firsts, times, is_tied, order)
-    is_early = _NONE
-    if isinstance(windowing.window, int) and windowing.min_rows is None:
-        is_early = np.flatnonzero(stops - starts < min(windowing.window, count + 1))
-
     rows, is_observed = _arranged(series.observed, order)
     if is_observed is not None:
         before = np.concatenate([[0], np.cumsum(is_observed)], dtype=np.int32)
         starts, stops = before.take(starts), before.take(stops)
     windows = _windows(series, windowing, rows, is_observed, starts, stops, firsts, times)
-    nobs, withheld = observations(windows, slice(None)), is_early
-    if windowing.min_rows is not None:
-        withheld = np.flatnonzero(nobs < windowing.min_rows)
-    further, has_predictors = _arranged(series.predictors, order, keeps_places=True)
-    estimates = fit_windows(rows, further.part(1, count), windows, model, withheld)
+    ahead, has_predictors = _arranged(series.predictors, order, keeps_places=True)
+    withheld = _before_full_window(windowing, firsts, count), windowing.min_rows
+    estimates, nobs = fit_windows(rows, ahead, windows, model, *withheld)
 
-    predictions, previous = estimates.prediction, np.arange(0)
+    forecast, is_first = estimates.prediction, firsts
     if is_tied is not None:  # rows with the same time are all predicted from the time before
-        previous = np.maximum.accumulate(np.where(is_tied, 0, np.arange(count))) - 1
-        used = np.append(previous[1:], count - 1).clip(0)
+        earliest = np.maximum.accumulate(np.where(is_tied, 0, np.arange(count)))
+        used, is_first = np.append(earliest[1:] - 1, count - 1).clip(0), np.isin(earliest, firsts)
         earlier = windows._replace(starts=starts[used], stops=stops[used])
         if windows.half_life:
             earlier = earlier._replace(fit_times=windows.fit_times[used])
-        withheld = np.flatnonzero(np.isin(used, withheld))
-        predictions = fit_windows(rows, further.part(1, count), earlier, model, withheld).prediction
-    forecast = np.concatenate([[np.nan], predictions[: count - 1]])
-    forecast[firsts if is_tied is None else np.isin(previous + 1, firsts)] = np.nan
+        forecast[:] = fit_windows(rows, ahead, earlier, model, *withheld)[0].prediction
+    forecast[is_first] = np.nan
     if has_predictors is not None:
         forecast[~has_predictors] = np.nan
-    if further.offset is not None:
-        forecast += further.offset
-    estimates = Estimates(*(x[..., :count] for x in estimates._replace(prediction=forecast)))
+    if ahead.offset is not None:
+        forecast += ahead.offset
     if order is None:
         return estimates, nobs
     return _restored(estimates, nobs, order, series.observed.height)
@@ -122,6 +113,13 @@ def _ties(
             "data holds several series, or a span such as '90d', which takes such rows together."
         )
     return is_tied
+
+
+def _before_full_window(windowing: Windowing, firsts: np.ndarray, count: int) -> np.ndarray:
+    if not isinstance(windowing.window, int):
+        return _NONE
+    sizes = np.minimum(np.diff(firsts, append=count), min(windowing.window - 1, count))
+    return np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
 
 
 def _of_group(values: np.ndarray, firsts: np.ndarray, count: int) -> np.ndarray:

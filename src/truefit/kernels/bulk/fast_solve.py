@@ -79,12 +79,10 @@ def new_batch(width: int) -> Batch:
 
 
 @helper
-def in_range(deviation: Any) -> Any:
-    """NaN for a shifted value whose square would pass for that of a constant column."""
-    unless_zero = where_at_most(
-        deviation, 0.0, where_at_most(0.0, deviation, 0.0, math.nan), math.nan
-    )
-    return where_at_most(deviation * deviation, _LEAST_SQUARES, unless_zero, deviation)
+def in_range(value: Any) -> Any:
+    """NaN for a value so small that its column's squares might underflow, and seem constant."""
+    unless_zero = where_at_most(value, 0.0, where_at_most(0.0, value, 0.0, math.nan), math.nan)
+    return where_at_most(value * value, _LEAST_SQUARES, unless_zero, value)
 
 
 @helper
@@ -251,5 +249,6 @@ def solve_batch(batch: Batch, count: int, problem: Problem, out: Estimates, firs
         store(out.params, to, intercept + _run(batch.shifts, last, at))
         store(out.prediction, to, prediction + _run(batch.shifts, last, at))
         store(batch.products, 0, _status(batch, at, problem, residual, df))
+        status, found = out.status[to:], batch.products[0]
         for lane in range(RUN):
-            out.status[np.uint64(to + lane)] = np.uint8(batch.products[0, lane])
+            status[lane] = np.int32(found[lane])

@@ -18,14 +18,15 @@ from truefit.kernels.bulk.fast_solve import (
     weight_in_range,
 )
 from truefit.kernels.bulk.stack import Stack, Work, add_row, value_at
-from truefit.kernels.columns import FIRST_DATA, SCRATCH, TILE, WEIGHT, widen
+from truefit.kernels.columns import FIRST_DATA, SCRATCH, TILE, WEIGHT, aligned, upcoming, widen
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.extended import pair_product, pair_quotient, pair_sum, two_sum
-from truefit.kernels.lanes import LANES, load, prefetch, store
+from truefit.kernels.lanes import LANES, load, multiply_add, peek, prefetch, store
 from truefit.kernels.triangle import row_start
 from truefit.kernels.weights import is_weighted, weigh
 
 _PLAIN_ROWS = 64  # of a group, that are summed in float64 before the sum moves to a pair
+_COLUMN = 2 * TILE + LANES  # a tile of pairs, and a gap, or a row would share one set of the cache
 
 
 class GroupSums(NamedTuple):
@@ -40,11 +41,16 @@ def new_group_sums(count: int, width: int) -> GroupSums:
     return GroupSums(np.zeros((count, width + size)), np.zeros((count, 2, size)))
 
 
+def new_room(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `scratch` and `chosen` of `sum_groups`."""
+    return aligned(SCRATCH + _COLUMN * width), np.zeros(TILE + 1, np.uint64)
+
+
 @helper
 def _select(codes: np.ndarray, first: int, last: int, sums: GroupSums, chosen: np.ndarray) -> int:
     """List the rows of the groups in a range, and start to fetch their sums."""
     count = 0
-    for k in range(len(codes)):
+    for k in range(np.uint64(len(codes))):
         chosen[np.uint64(count)] = k
         count += np.uint64(codes[k] - first) < np.uint64(last - first)
     if sums.recent.size > 100_000:  # too many to stay in the cache
@@ -70,8 +76,8 @@ def sum_groups(
     """Each group is shifted by its first row. Only the length of `columns` is used: as a tuple's,
     it is known to the compiler, which then unrolls the products."""
     width, weighted = len(columns), is_weighted(table)
-    values = SCRATCH + 2 * TILE * width  # of one row, shifted
-    scratch[values] = 1.0
+    address = np.intp(scratch.ctypes.data) + 8 * SCRATCH
+    values = SCRATCH  # of one row, shifted, in the place of the column of ones
     for start in range(0, len(codes), TILE):
         own = codes[start : start + TILE]
         count = _select(own, first, last, sums, chosen)
@@ -82,20 +88,29 @@ def sum_groups(
             for k in range(0, len(own), LANES):
                 store(scratch, WEIGHT + k, weight_in_range(load(scratch, WEIGHT + k)))
         for j in range(1, width):
-            widen(table, FIRST_DATA + j - 1, start, len(own), scratch, SCRATCH + 2 * TILE * j)
-        for row in chosen[:count]:
-            recent, tile = sums.recent[np.uint64(own[row])], scratch[SCRATCH + row :]
+            at = SCRATCH + _COLUMN * j
+            widen(table, FIRST_DATA + j - 1, start, len(own), scratch, at)
+            ahead = upcoming(table, j - 1, start + TILE)
+            for k in range(0, len(own), LANES):
+                prefetch(ahead + 8 * k)
+                store(scratch, at + k, in_range(load(scratch, at + k)))
+        for k in range(np.uint64(count)):
+            row = chosen[k]
+            recent, tile = sums.recent[np.uint64(own[row])], address + 8 * np.intp(row)
             if intercept and not recent[0]:
                 for j in range(1, width):
-                    recent[j] = tile[2 * TILE * j]
+                    recent[j] = peek(tile + 8 * _COLUMN * j, np.float64)
             recent[0] += 1.0
-            weight = scratch[WEIGHT + row] if weighted else 1.0
+            weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
             recent[width] += weight
             for i in range(1, width):
-                value = in_range(tile[2 * TILE * i] - recent[i] + tile[2 * TILE * i + TILE])
+                high = tile + 8 * _COLUMN * i
+                value = peek(high, np.float64) - recent[i] + peek(high + 8 * TILE, np.float64)
                 scratch[values + i], left = value, value * weight
-                for j in range(i + 1):
-                    recent[width + row_start(i) + j] += left * scratch[values + j]
+                at = width + row_start(i)
+                recent[at] += left
+                for j in range(1, i + 1):
+                    recent[at + j] = multiply_add(left, scratch[values + j], recent[at + j])
             if not int(recent[0]) & (_PLAIN_ROWS - 1):
                 earlier = sums.earlier[own[row]]
                 for at in range(earlier.shape[1]):

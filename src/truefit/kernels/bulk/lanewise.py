@@ -7,7 +7,6 @@ from llvmlite import ir
 
 from truefit.kernels.lanes import (
     _ONE,
-    _ZERO,
     LANES,
     _define_operator,
     _lanewise,
@@ -31,14 +30,13 @@ def where_at_most(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> 
 
 
 def _running_sums(direction: int) -> Any:
-    def emit(builder: Any, vector: Any) -> Any:
+    def emit(builder: Any, vector: Any, fill: Any) -> Any:
         for step in (1, 2, 4)[: LANES.bit_length() - 1]:
-            sources = [lane - direction * step for lane in range(LANES)]
-            lanes = [lane if 0 <= lane < LANES else LANES for lane in sources]
-            vector = builder.fadd(vector, _shuffle(builder, vector, _ZERO, lanes))
+            lanes = [(lane - direction * step) % (2 * LANES) for lane in range(LANES)]
+            vector = builder.fadd(vector, _shuffle(builder, vector, fill, lanes))
         return vector
 
-    return intrinsic(lambda _, vector: (_ONE(_ONE), _lanewise(emit)))
+    return intrinsic(lambda _, vector, fill: (_ONE(_ONE, _ONE), _lanewise(emit)))
 
 
 def _repeater(lane: int) -> Any:
@@ -48,7 +46,8 @@ def _repeater(lane: int) -> Any:
     return intrinsic(lambda _, vector: (_ONE(_ONE), _lanewise(emit)))
 
 
-# Each lane plus all those before it, or after it.
+# Each lane plus all those before it, or after it. The second argument is zeros from memory: if
+# LLVM knew them to be zeros, it would pick an instruction that is several times slower.
 prefix_sums, suffix_sums = _running_sums(1), _running_sums(-1)
 # One lane's value in all of them.
 first_lane, last_lane = _repeater(0), _repeater(LANES - 1)

@@ -35,10 +35,19 @@ from truefit.kernels.bulk.stack import (
     put,
     value_at,
 )
-from truefit.kernels.columns import FIRST_DATA, SCRATCH, TILE, VALUE, WEIGHT, aligned, widen
+from truefit.kernels.columns import (
+    FIRST_DATA,
+    SCRATCH,
+    TILE,
+    VALUE,
+    WEIGHT,
+    aligned,
+    upcoming,
+    widen,
+)
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import add_pair, tidy
-from truefit.kernels.lanes import LANES, fused, load, store, zeros
+from truefit.kernels.lanes import LANES, fused, load, prefetch, store, zeros
 from truefit.kernels.triangle import entries, put_entries, row_start
 from truefit.kernels.weights import is_weighted, weigh
 
@@ -115,7 +124,9 @@ def _pack(
     store(values, width * STRIDE + count, zeros(1))
     for j in range(1, width):
         widen(table, FIRST_DATA + j - 1, first, count, scratch, VALUE)
+        ahead = upcoming(table, j - 1, first + TILE)
         for k in range(0, count, LANES):
+            prefetch(ahead + 8 * k)
             value = in_range(load(scratch, VALUE + k) - shifts[j] + load(scratch, VALUE + TILE + k))
             store(values, j * STRIDE + k, value)
             store(values, (width + j) * STRIDE + k, value * load(values, width * STRIDE + k))
@@ -126,12 +137,13 @@ def _pack(
 @routine
 def _sum_backwards(count: int, checkpoint: int, tiles: Tiles) -> None:
     width, values, at = len(tiles.earlier_squares), tiles.values, 0
+    fill = load(values, STRIDE - LANES)
     for i in range(width):
         for j in range(i + 1):
             total, later = zeros(1), tiles.checkpoints[checkpoint, at]
             for k in range((count - 1) // LANES * LANES, -1, -LANES):
                 sums = suffix_sums(
-                    load(values, (width + i) * STRIDE + k) * load(values, j * STRIDE + k)
+                    load(values, (width + i) * STRIDE + k) * load(values, j * STRIDE + k), fill
                 )
                 store(tiles.heads, at * STRIDE + k, sums + total + later)
                 total = total + first_lane(sums)
@@ -141,13 +153,14 @@ def _sum_backwards(count: int, checkpoint: int, tiles: Tiles) -> None:
 @routine
 def _sum_forwards(count: int, tiles: Tiles) -> None:
     width, values, at = len(tiles.earlier_squares), tiles.values, 0
+    fill = load(values, STRIDE - LANES)
     for i in range(width):
         for j in range(i + 1):
             total, earlier = zeros(1), tiles.before.grams[0, 0, at]
             tiles.tails[at, LANES - 1] = earlier
             for k in range(0, count, LANES):
                 sums = prefix_sums(
-                    load(values, (width + i) * STRIDE + k) * load(values, j * STRIDE + k)
+                    load(values, (width + i) * STRIDE + k) * load(values, j * STRIDE + k), fill
                 )
                 store(tiles.tails, at * STRIDE + LANES + k, sums + total + earlier)
                 total = total + last_lane(sums)
@@ -241,11 +254,12 @@ def _join(
     """Put some fits in the batch. The tiles' sums begin at rows `head` and `tail`."""
     starts, stops = windows.starts[fit : fit + count], windows.stops[fit : fit + count]
     step, unevenness = 0 if windows.is_growing else 1, 0
-    for k in range(count):
-        unevenness |= (starts[k] - starts[0] - k * step) | (stops[k] - stops[0] - k)
-        batch.nobs[0, np.uint64(at + k)] = stops[k] - starts[k]
+    nobs, start, stop = batch.nobs[0, at:], starts[0], stops[0]
+    for k in range(np.uint64(count)):
+        unevenness |= (starts[k] - start - np.int64(k) * step) | (stops[k] - stop - np.int64(k))
+        nobs[k] = stops[k] - starts[k]
     for k in range(count if len(windows.nobs) else 0):
-        batch.nobs[0, at + k] = windows.nobs[stops[k]] - windows.nobs[starts[k]]
+        nobs[k] = windows.nobs[stops[k]] - windows.nobs[starts[k]]
     tail -= LANES - 1
     for entry in range(len(tiles.heads)):
         row = entry * STRIDE
@@ -257,8 +271,8 @@ def _join(
                 )
         else:
             for k in range(0, count, LANES):
-                sums = load(tiles.heads, row + starts[0] - head + k)
-                store(batch.sums, row + at + k, sums + load(tiles.tails, row + stops[0] - tail + k))
+                sums = load(tiles.heads, row + start - head + k)
+                store(batch.sums, row + at + k, sums + load(tiles.tails, row + stop - tail + k))
     for j in range(1, len(batch.shifts)):
         for k in range(j * STRIDE + at, j * STRIDE + at + count, LANES):
             store(batch.shifts, k, zeros(1) + tiles.before.shifts[0, j])

@@ -13,12 +13,12 @@ from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
 from truefit.kernels.bulk.groups import (
     GroupSums,
     new_group_sums,
+    new_room,
     solve_groups,
     sum_groups,
     sum_groups_exactly,
 )
 from truefit.kernels.bulk.stack import Stack, merge_each, new_stack, new_work
-from truefit.kernels.columns import SCRATCH, TILE, aligned
 from truefit.kernels.triangle import SLACK, row_start
 from truefit.moments import Moments
 from truefit.moments.state import FAST_EPSILON
@@ -212,7 +212,7 @@ def _add_fast(block: GroupedRows, model: Model, sums: GroupSums) -> None:
     each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
 
     def add(first: int, last: int) -> None:
-        room = aligned(SCRATCH + (2 * TILE + 1) * width), np.zeros(TILE + 1, np.int64)
+        room = new_room(width)
         sum_groups(columns.table, block.codes, first, last, model.intercept, each, *room, sums)
 
     share_groups(add, block.groups, block.rows.count * 8 * width**2)

@@ -67,8 +67,14 @@ def check_size(count: int, numbers_each: int, noun: str) -> None:
 def new_estimates(count: int, model: Model) -> Estimates:
     """Unset, and padded for the fast tier."""
     size, rows = -(-count // RUN) * RUN, 1 + model.predictors
-    params, se = np.empty((rows, size)), np.empty((rows, size))
-    return Estimates(params, se, *(np.empty(size) for _ in range(3)), np.empty(size, np.uint8))
+    params, se = (unset(rows * size).reshape(rows, size) for _ in range(2))
+    return Estimates(params, se, *(unset(size) for _ in range(3)), np.empty(size, np.uint8))
+
+
+def unset(size: int) -> np.ndarray:
+    """Floats that start on a cache line."""
+    buffer = np.empty(size + 8)
+    return buffer[-buffer.ctypes.data % 64 // 8 :][:size]
 
 
 def blank(estimates: Estimates, fits: np.ndarray | slice, status: int = ALIASED) -> None:

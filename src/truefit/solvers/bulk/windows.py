@@ -25,49 +25,60 @@ from truefit.solvers.bulk.problem import (
     columns_of,
     new_estimates,
     roundings_of,
+    unset,
 )
 
 _MOST_BATCHES = 32  # of the exact tier that are summed together, where windows are long
 
 
 def fit_windows(
-    rows: Rows, further: Rows, windows: Windows, model: Model, withheld: np.ndarray
-) -> Estimates:
-    """`further` has a row for each fit but the last to predict. The `withheld` fits are NaN."""
+    rows: Rows,
+    rows_ahead: Rows,
+    windows: Windows,
+    model: Model,
+    withheld: np.ndarray,
+    least: int | None,
+) -> tuple[Estimates, np.ndarray]:
+    """The estimates, and the observations in each. Those with fewer than `least` are NaN, or if
+    that is None, the `withheld` ones.
+
+    `rows_ahead` has a row for each fit, whose prediction is from the fit before.
+    """
     count, roundings = len(windows.starts), roundings_of(rows)
-    columns, ahead = columns_of(rows), columns_of(further)
+    columns, ahead = columns_of(rows), columns_of(rows_ahead.part(1, count))
     estimates, problem = new_estimates(count, model), model.fast_problem(roundings)
+    forecast, nobs = unset(len(estimates.sigma) + 8)[7:], np.empty(count, np.int64)
+    estimates, forecast[0] = estimates._replace(prediction=forecast[1:]), np.nan
 
     def solve(first: int, last: int) -> None:
-        lengths = windows.stops[first:last] - windows.starts[first:last]
-        longest_head = 0 if windows.is_growing else int(lengths.max(initial=0))
+        starts, stops, own = windows.starts[first:last], windows.stops[first:last], nobs[first:last]
+        np.subtract(stops, starts, out=own)
+        longest_head = 0 if windows.is_growing else int(own.max(initial=0))
+        if len(windows.nobs):
+            np.subtract(windows.nobs.take(stops), windows.nobs.take(starts), out=own)
         room = new_tiles(model.width, model.intercept, longest_head), new_batch(model.width)
         tables = columns.table, rows.count, ahead.table
         solve_windows(*tables, windows, first, last, problem, *room, estimates)
 
     # Each task begins by summing its first window, so long windows get few tasks.
     middle = int(windows.stops[count // 2] - windows.starts[count // 2]) if count else 0
-    threads.run(solve, threads.spans(count, 20 * model.width**2, max(8 * middle, 1)))
-    blank(estimates, withheld, DETERMINED)
+    threads.run(solve, threads.spans(count, 4 * model.width**2, max(8 * middle, 1)))
+    blank(estimates, withheld if least is None else np.flatnonzero(nobs < least), DETERMINED)
     doubtful = np.flatnonzero(estimates.status[:count] == DOUBTFUL)
     is_empty = windows.starts[doubtful] == windows.stops[doubtful]
     blank(estimates, doubtful[is_empty])
     doubtful = doubtful[~is_empty]
 
     def solve_doubtful(first: int, last: int) -> None:
-        _fit_exactly(columns, ahead, windows, model, roundings, doubtful[first:last], estimates)
+        _fit_exactly(
+            columns, ahead, windows, model, roundings, nobs, doubtful[first:last], estimates
+        )
 
     if len(doubtful):
         work = 3000 * model.width**2
         threads.run(solve_doubtful, threads.spans(len(doubtful), work, max(8 * middle, 1)))
-    return estimates
-
-
-def observations(windows: Windows, fits: np.ndarray | slice) -> np.ndarray:
-    starts, stops = windows.starts[fits], windows.stops[fits]
-    if len(windows.nobs):
-        return windows.nobs[stops] - windows.nobs[starts]
-    return np.subtract(stops, starts, dtype=np.int64)
+    estimates = estimates._replace(prediction=forecast)
+    return Estimates(*(values[..., :count] for values in estimates)), nobs
 
 
 def _fit_exactly(
@@ -76,6 +87,7 @@ def _fit_exactly(
     windows: Windows,
     model: Model,
     roundings: np.ndarray,
+    nobs: np.ndarray,
     fits: np.ndarray,
     estimates: Estimates,
 ) -> None:
@@ -92,9 +104,7 @@ def _fit_exactly(
         if windows.half_life:
             decay = np.empty(len(own), np.int64), np.empty(len(own))
             fill_half_lives(windows.fit_times[own], windows.half_life, *decay)
-        requests, factors, found = solve_exactly(
-            stack, model, roundings, observations(windows, own), decay
-        )
+        requests, factors, found = solve_exactly(stack, model, roundings, nobs[own], decay)
         positions, row = own[own < ahead.count], np.zeros((2, width))
         predict_stack(stack, requests, factors, ahead.table, positions, row, found.prediction)
         assign(estimates, own, found)
