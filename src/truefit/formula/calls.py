@@ -37,7 +37,7 @@ _ALTERNATIVES = {
     "ifelse(test, yes, no)": "if case_when coalesce",
     "is.na(x)": "isna isnull is.null is.nan",
     "cut(x, quantile(x), include.lowest = TRUE)": "qcut ntile quantile",
-    "x %in% c(...)": "isin c",
+    "I(x %in% c(...))": "isin c",
 }
 _LEAST_LIKENESS = 0.85  # of a misspelt function's name, which must not be that of another
 _OTHERS_OF_R = "cumsum cummax cummin cospi sinpi tanpi atan2 signif logb logit expit polym sec"
