@@ -131,6 +131,7 @@ def test_leave_one_out_past_the_other_solvers(shape, monkeypatch):
     x, y = np.where(X > 1.5, X, 0)[: shape[0], : shape[1]], Y[: shape[0], 0]
     found = ours.RidgeCV(ALPHAS).fit(scipy.sparse.csr_array(x), y)
     assert_same(found, linear_model.RidgeCV(ALPHAS).fit(x, y), "alpha_ best_score_")
+    assert found.fit_.digits > 10
     x[3, 3] = np.inf
     with pytest.raises(ValueError, match="row 3"):
         ours.RidgeCV().fit(x, y)

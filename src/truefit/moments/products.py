@@ -31,7 +31,7 @@ class Panels:
     def of(
         cls, matrix: np.ndarray, shifts: np.ndarray | None = None, factors: np.ndarray | None = None
     ) -> "Panels":
-        return cls(*matrix.shape, shifts).fill(matrix, factors)
+        return cls(len(matrix), matrix.shape[1], shifts).fill(matrix, factors)
 
     def fill(self, matrix: np.ndarray, factors: np.ndarray | None = None) -> "Panels":
         """Hold these rows, less the shifts and each times its factor."""

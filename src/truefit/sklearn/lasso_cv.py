@@ -66,14 +66,14 @@ class _CrossValidated(Sparsifying):
         self.alpha_, self.mse_path_ = grids[best], np.squeeze(errors.swapaxes(1, 2))
         self.alphas_ = grids if len(grids) > 1 and self._grid_size() else grids[0]
         self._keep_l1_ratio(ratios[best[0]])
-        return self._fit_at(columns, y, weights, self.alpha_, ratios[best[0]])
+        return self._fit_at(columns, y, weights, float(self.alpha_), ratios[best[0]])
 
     def _grid_size(self) -> int | None:
         """None where the alphas themselves are given."""
         count = self.alphas
         if count is None or isinstance(count, str) and count == "warn":  # before scikit-learn 1.9
             count = getattr(self, "n_alphas", 100)
-            return count if isinstance(count, numbers.Integral) else 100
+            return int(count) if isinstance(count, numbers.Integral) else 100
         if not isinstance(count, numbers.Integral):
             return None
         return int(real_number("alphas", count, "a count above 0, or a list of penalties", 1))

@@ -18,6 +18,7 @@ from truefit.model.source import Source
 from truefit.moments import MAX_COLUMNS
 from truefit.moments.checks import refuse_non_finite
 from truefit.moments.precision import can_rank_ridges
+from truefit.result import Fit
 from truefit.sklearn.fitted import EachFitted, Fitted, FittedTogether
 from truefit.solvers.automatic import short_source
 from truefit.solvers.direct.normal_equations import solve_source
@@ -36,6 +37,7 @@ class Targets:
     def __init__(self, X: Any, y: np.ndarray, weights: Any, intercept: bool, width: int) -> None:
         self._arrays = read_arrays(X, y, intercept=intercept, weights=weights)
         self._width, self.count = width, y.shape[1] if y.ndim == 2 else 1
+        self._is_summed = False  # whether leaving rows out has made the shared products
         self._is_quicker_together = len(y) > width >= MANY_COLUMNS or is_quicker_together(
             len(y), width, self.count
         )
@@ -43,8 +45,9 @@ class Targets:
     def fit(self, ridges: np.ndarray, *, positive: bool = False, is_once: bool = False) -> Fitted:
         """With a ridge for each target. `is_once` says that no other ridges will follow."""
         distinct = set(ridges.tolist())
-        is_together = self._is_quicker_together or len(distinct) > _FEW_RIDGES
-        if is_together and not positive and 0 not in distinct and self._ridges.is_cheap:
+        is_quicker = self._is_quicker_together or len(distinct) > _FEW_RIDGES
+        is_plain = not positive and 0 not in distinct
+        if is_plain and (self._is_summed or is_quicker and self._ridges.is_cheap):
             found = is_once and self._ridges.solve_in_float32(ridges) or self._ridges.solve(ridges)
             if found:
                 design, rows = self._read
@@ -56,7 +59,7 @@ class Targets:
 
     def _fit_by_ridge(self, ridges: np.ndarray, positive: bool) -> Fitted:
         X, y, intercept, weights, *_ = self._arrays
-        fits = {}
+        fits: dict[int, Fit] = {}
         for ridge in np.unique(ridges):
             own = np.flatnonzero(ridges == ridge)
             targets = Targets(X, y[:, own], weights, intercept, self._width)
@@ -89,6 +92,7 @@ class Targets:
         ):
             found = self._ridges.leave_one_out(ridges, detail)
             if found and can_rank_ridges(found.error, is_last_resort=is_too_wide):
+                self._is_summed = True
                 return found
         if is_too_wide:
             for start in range(0, source.count, TILE):

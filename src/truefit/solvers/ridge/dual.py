@@ -22,24 +22,16 @@ class Dual(System):
     def __init__(self, problem: Problem) -> None:
         self.problem, count, roots = problem, problem.count, problem.roots
         self._shifts, self._blocks = problem.shifts(problem.x), blocks(problem.x.width, count)
-        self._entries = None if problem.rows.sparse is None else problem.entries * roots[:, None]
+        self._entries: Any = problem.rows.sparse and (problem.entries * roots[:, None]).tocsr()
         y_shifts = problem.shifts(problem.y)
         self._right = y = Panels.of(problem.y[:, :], y_shifts, roots)
         self.y = problem.totals(y_shifts, y.sums, y.squares, problem.y.roundings)
 
-        self.matrix, totals, others = np.zeros((count, count)), np.zeros((2, problem.x.width)), 0.0
-        if (entries := self._entries) is not None:
-            self._entries = entries = entries.tocsr()
-            transpose, others = entries.T.tocsr(), np.array([roots @ entries, (entries**2).sum(0)])
-            for rows in blocks(count, count):
-                self.matrix[rows] = (entries[rows] @ transpose).toarray()
-        for columns, values in self._columns():
-            totals[0, columns] = np.einsum("i,ij->j", roots, values)
-            totals[1, columns] = np.einsum("ij,ij->j", values, values)
-            transposed = Panels.of(values.T)
-            transposed.add_times(transposed, self.matrix)
+        self.matrix = np.zeros((count, count))
+        sparse_totals, dense_totals = self._add_sparse(), self._add_dense()
         shifts = problem.on_every_predictor(self._shifts, 0.0)
-        self.x = problem.predictor_totals(shifts, *problem.on_every_predictor(totals, others))
+        totals = problem.on_every_predictor(dense_totals, sparse_totals)
+        self.x = problem.predictor_totals(shifts, *totals)
         self._longest = self.matrix.diagonal().max()  # of the rows' squared lengths
         self._epsilon = sum_error(problem.width)
 
@@ -52,6 +44,25 @@ class Dual(System):
         along -= (along @ self._ones + self._variance) / 2 * self._ones
         pair = np.array([along, self._ones])
         Panels.of(-pair).add_times(Panels.of(pair[::-1]), self.matrix)
+
+    def _add_sparse(self) -> np.ndarray | None:
+        """Add the sparse columns' products to the matrix. Returns their sums and squares."""
+        if (entries := self._entries) is None:
+            return None
+        transpose = entries.T.tocsr()
+        for rows in blocks(len(self.matrix), len(self.matrix)):
+            self.matrix[rows] += (entries[rows] @ transpose).toarray()
+        return np.array([self.problem.roots @ entries, (entries**2).sum(axis=0)])
+
+    def _add_dense(self) -> np.ndarray:
+        """The same for the dense columns."""
+        totals = np.empty((2, self.problem.x.width))
+        for columns, values in self._columns():
+            totals[0, columns] = np.einsum("i,ij->j", self.problem.roots, values)
+            totals[1, columns] = np.einsum("ij,ij->j", values, values)
+            transposed = Panels.of(values.T)
+            transposed.add_times(transposed, self.matrix)
+        return totals
 
     def _columns(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Blocks of the dense columns, shifted and weighted."""

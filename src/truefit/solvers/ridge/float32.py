@@ -24,10 +24,10 @@ _PROBES = 8
 _RANGE = 1e25  # of squares either side of 1, within which float32 keeps its precision
 
 
-class Float32Inverse:
+class Float32Inverse(Inverse):
     """It overwrites the matrix, whose norms it then estimates from random right-hand sides."""
 
-    noise, trace = 0.0, np.nan
+    trace = np.nan
 
     def __init__(self, matrix: np.ndarray, ridge: float) -> None:
         self.ridges, self._scales = ridge, np.sqrt(matrix.diagonal() + ridge, dtype=float)
@@ -121,9 +121,6 @@ class Float32Primal(Primal):
         spans = threads.spans(len(y), 8 * width, most=_TASK_ROWS)
         totals = np.sum(list(threads.in_order(task, spans)), axis=0)
         return totals[:width], totals[-2], totals[-1]
-
-    def _df_model(self, inverse: Inverse) -> Any:
-        return np.nan
 
     def _products(self) -> None:
         return None

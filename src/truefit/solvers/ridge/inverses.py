@@ -1,6 +1,7 @@
 """(G + ridge·I)⁻¹ for a symmetric G: by Cholesky for one ridge, or by eigenvectors for many."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -10,26 +11,32 @@ from truefit.moments.precision import TooCoarse
 from truefit.moments.products import Panels, row_squares
 
 
-class Inverse(Protocol):
+class Inverse(ABC):
     """Each figure is one number, or one for each response."""
 
     ridges: Any
-    noise: Any  # what the factorisation adds to the errors of G's entries
+    trace: Any
+    noise: Any = 0.0  # what the factorisation adds to the errors of G's entries
 
-    @property
-    def trace(self) -> Any: ...
-
+    @abstractmethod
     def solve(self, right: Panels) -> np.ndarray:
         """A row of the solution for each column on the right."""
 
+    @abstractmethod
     def squares(self, rows: np.ndarray, columns: np.ndarray) -> Any:
         """At least the sum of the squared entries, each times its row's and column's weight."""
 
+    def share_of_roundings(self, tolerances: np.ndarray) -> float:
+        """At least the share that columns' roundings have in what one adds to those before it."""
+        return (
+            float(np.max(self.squares(tolerances**2, tolerances**2)) * len(tolerances) ** 3) ** 0.25
+        )
 
-class CholeskyInverse:
+
+class CholeskyInverse(Inverse):
     def __init__(self, matrix: np.ndarray, ridge: float) -> None:
         """Of `matrix`, only the lower triangle is read."""
-        size, self.ridges, self.noise = len(matrix), ridge, 0.0
+        size, self.ridges = len(matrix), ridge
 
         def fill(lower: np.ndarray) -> None:
             np.copyto(lower, matrix, where=np.tri(size, dtype=bool))
@@ -41,20 +48,19 @@ class CholeskyInverse:
         triangle, inverse = factor.invert()
         mirror(inverse, size)
         self.triangle, self.matrix = triangle[0, :size, :size], inverse[:size, :size]
-        self.panels = Panels.of(self.matrix)
+        self._panels, self.trace = Panels.of(self.matrix), self.matrix.trace()
 
-    @property
-    def trace(self) -> float:
-        return float(self.matrix.trace())
+    def share_of_roundings(self, tolerances: np.ndarray) -> float:
+        return np.einsum("ij,j->i", np.abs(self.triangle), tolerances).max()
 
     def solve(self, right: Panels) -> np.ndarray:
-        return right.times(self.panels)
+        return right.times(self._panels)
 
     def squares(self, rows: np.ndarray, columns: np.ndarray) -> float:
         return float(np.sum(row_squares(self.matrix, columns) * rows))
 
 
-class SpectralInverse:
+class SpectralInverse(Inverse):
     def __init__(self, matrix: np.ndarray, ridges: np.ndarray) -> None:
         values, vectors = np.linalg.eigh(matrix)
         self.ridges, self.noise = ridges, 2.0**-49 * values[-1]
@@ -62,10 +68,7 @@ class SpectralInverse:
             raise TooCoarse
         self._reciprocals = 1 / (values + ridges[:, None])
         self._vectors, self._transpose = Panels.of(vectors), Panels.of(vectors.T)
-
-    @property
-    def trace(self) -> np.ndarray:
-        return self._reciprocals.sum(axis=1)
+        self.trace = self._reciprocals.sum(axis=1)
 
     def solve(self, right: Panels) -> np.ndarray:
         return Panels.of((right.times(self._vectors) * self._reciprocals).T).times(self._transpose)

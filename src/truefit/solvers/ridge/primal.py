@@ -51,8 +51,7 @@ class Primal(System):
 
     def _estimate(self, inverse: Inverse) -> Estimate:
         # A ridge that is lost in the values' roundings does not keep a column from being aliased.
-        rounded = self.problem.tolerances(self.x) ** 2
-        if not np.max(inverse.squares(rounded, rounded)) * self.problem.width**3 < 1:
+        if not inverse.share_of_roundings(self.problem.tolerances(self.x)) < 0.5:
             raise TooCoarse
         (slopes, residual), noise = self.regress(inverse), self._noise(inverse)
         squares_error = self.epsilon * self.y.squares + row_squares(slopes, noise)
