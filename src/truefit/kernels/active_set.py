@@ -117,6 +117,12 @@ def _excess(problem: Quadratic, state: State, penalty: float, j: int, sign: floa
 
 
 @helper
+def _is_free(problem: Quadratic, penalty: float, j: int) -> bool:
+    """Whether a slope may pass through zero, as the objective has no corner there."""
+    return penalty * problem.factors[0, 0, j] == 0.0 and not problem.positive
+
+
+@helper
 def _direction(problem: Quadratic, state: State, j: int) -> float:
     return 1.0 if problem.positive or state.vectors[0, CORRELATIONS, j] >= 0.0 else -1.0
 
@@ -143,6 +149,12 @@ def _project(problem: Quadratic, state: State, j: int, in_full: bool) -> tuple[P
             tolerance += abs(multiple) * problem.tolerances[state.active[k]]
             noise += multiple * multiple * problem.noise[state.active[k]]
     return pivot, 0.0 if state.ridges[j] else tolerance * tolerance, 4.0 * noise
+
+
+@helper
+def _discrepancy(pivot: Pair, rounding: float, noise: float) -> float:
+    """For a dependent column: the norm by which roundings of the data may have moved it."""
+    return math.sqrt(min(rounding, 16.0 * (max(pivot[0], 0.0) + noise)))
 
 
 @routine
@@ -196,6 +208,8 @@ def _newton(problem: Quadratic, state: State, penalty: float, doubt: float) -> N
         backward(state.upper, count, vectors, _STEP)
         for k in range(count):
             j = state.active[k]
+            if _is_free(problem, penalty, j):
+                continue
             slope, step = state.signs[j] * vectors[0, SLOPES, j], vectors[0, _STEP, k]
             end = state.signs[j] * pair_sum(get(vectors, SLOPES, j), get(vectors, _STEP, k))[0]
             # A slope that roundings alone could account for is zero.
@@ -208,6 +222,10 @@ def _newton(problem: Quadratic, state: State, penalty: float, doubt: float) -> N
             slope_pair = get(vectors, SLOPES, state.active[blocker])
             reached = pair_quotient(times(slope_pair, -1.0), get(vectors, _STEP, blocker))
         _move(state, _STEP, reached)
+        for k in range(count):
+            j = state.active[k]
+            if _is_free(problem, penalty, j):
+                state.signs[j] = 1.0 if vectors[0, SLOPES, j] >= 0.0 else -1.0
         if blocker < 0:
             return
         rest = pair_sum((1.0, 0.0), times(reached, -1.0))
@@ -298,9 +316,9 @@ def _admit(problem: Quadratic, state: State, penalty: float, doubt: float, norm:
         elif entered:  # an exchange needs the others' excesses to be zero
             break
         else:
-            _, rounding, noise = _project(problem, state, j, True)
-            error = math.sqrt(rounding + noise)
-            is_clear = excess > math.sqrt(rounding) * (norm + error) + math.sqrt(noise) * doubt
+            pivot, rounding, noise = _project(problem, state, j, True)
+            error = _discrepancy(pivot, rounding, noise)
+            is_clear = excess > error * (norm + error) + math.sqrt(noise) * doubt
             if is_clear and _exchange(problem, state, j, sign, 10.0 * error):
                 return True
     return entered > 0
@@ -333,7 +351,13 @@ def _inverse_norm(state: State) -> float:
 
 @routine
 def _examine_borderline(
-    problem: Quadratic, state: State, penalty: float, doubt: float, norm: float, ties: np.ndarray
+    problem: Quadratic,
+    state: State,
+    penalty: float,
+    doubt: float,
+    norm: float,
+    may_move: bool,
+    ties: np.ndarray,
 ) -> float:
     """For inactive columns whose excess may be zero: how far their entering could move the slopes.
 
@@ -356,7 +380,7 @@ def _examine_borderline(
         excess = _excess(problem, state, penalty, j, sign)[0]
         pivot, rounding, noise = _project(problem, state, j, True)
         margin += math.sqrt(noise) * doubt
-        length, latest, error = state.sizes[j] ** 2, -1, math.sqrt(rounding + noise)
+        length, latest, error = state.sizes[j] ** 2, -1, _discrepancy(pivot, rounding, noise)
         for k in range(state.counts[ACTIVE]):
             share = abs(vectors[0, _RELATION, k]) * state.sizes[state.active[k]]
             length += share * share
@@ -366,15 +390,15 @@ def _examine_borderline(
         if pivot[0] > rounding + noise:
             shift = max(shift, (excess + margin) * math.sqrt(length) / pivot[0])
             continue
-        margin += math.sqrt(rounding) * (norm + error)
+        margin += error * (norm + error)
         if excess < -margin:
             continue
-        if excess > 2.0 * margin or noise > max(rounding, 1e-24 * length):
+        if excess > 2.0 * margin or noise > 1e-24 * length:
             return math.inf
         ties[j] = True
-        if latest >= 0 and state.active[latest] > j:
+        if may_move and latest >= 0 and state.active[latest] > j:
             lowers = state.signs[state.active[latest]] * vectors[0, _RELATION, latest]
-            if threshold == 0.0 and not problem.positive:
+            if _is_free(problem, penalty, j):
                 sign = 1.0 if lowers > 0.0 else -1.0
             if sign * lowers > 0.0 and _exchange(problem, state, j, sign, 10.0 * error):
                 return -1.0
@@ -384,7 +408,7 @@ def _examine_borderline(
 @routine
 def _solve(problem: Quadratic, state: State, penalty: float, ties: np.ndarray) -> float:
     """Returns the slopes' error as `Fit.digits` means it, which is infinite if the search fails."""
-    last, refinements = len(problem.spreads) - 1, 0
+    last, refinements, moves = len(problem.spreads) - 1, 0, 0
     doubt = _measure(problem, state)[0]
     for _ in range(20 * last + 100):
         _newton(problem, state, penalty, doubt)
@@ -402,7 +426,9 @@ def _solve(problem: Quadratic, state: State, penalty: float, ties: np.ndarray) -
         refinements = 0
         if _admit(problem, state, penalty, doubt, norm):
             continue
-        shift = _examine_borderline(problem, state, penalty, doubt, norm, ties)
+        # Among many columns that are copies but for roundings, the moves could go round for ever.
+        may_move, moves = moves < 4 * state.counts[ACTIVE] + 20, moves + 1
+        shift = _examine_borderline(problem, state, penalty, doubt, norm, may_move, ties)
         if shift >= 0.0:
             inverse = _inverse_norm(state)
             error = inverse * math.sqrt(remaining + margins) + shift

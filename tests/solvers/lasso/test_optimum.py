@@ -143,3 +143,14 @@ def test_standardised_ridge(positive):
     X *= [1, 10, 100, 1e3, 1e4, 1e5]
     fit = truefit.fit(X, y, weights=weights, ridge=4.0, standardize=True, positive=positive)
     ExactLasso(X, y, weights, standardize=True, positive=positive).check(fit, 4.0)
+
+
+def test_float32_with_as_many_slopes_as_the_rows_allow_has_no_false_ties():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 120)).astype(np.float32), rng.normal(size=40)
+    paths = [
+        truefit.lasso_path(x, y, penalties=np.geomspace(1e-3, 1e-6, 300))
+        for x in (X, X.astype(float))
+    ]
+    np.testing.assert_allclose(paths[0].params, paths[1].params, atol=1e-10)
+    assert paths[0].table()["nonzero"].max() == 39

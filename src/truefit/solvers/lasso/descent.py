@@ -13,7 +13,7 @@ from truefit.kernels.coordinate_descent import descend
 from truefit.kernels.sparse_rows import inner
 from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.solvers.lasso.columns import Centred, Columns
-from truefit.solvers.lasso.problem import NO_INFERENCE, Form, Penalties, Segment
+from truefit.solvers.lasso.problem import Form, Penalties, Segment, why_no_inference
 
 _SWEEPS, _ROUNDS = 5, 400
 _STEPS_AT_ONCE, _MOST_STEPS = 20, 3000  # of conjugate gradients
@@ -93,7 +93,7 @@ class Descent:
             gap=sums._replace(residual=2 * gap, penalty=0.0).loss,
             df_model=None if l2 else int(count) + self._form.intercept,
             error=self.error,
-            without_inference=NO_INFERENCE,
+            without_inference=why_no_inference(self._penalty),
             converged=2 * gap <= _SMALL_GAP * self._spread**2,
             notes=(note,) if self.error > 1e-10 else (),
         )

@@ -12,7 +12,6 @@ from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms, factorise
 from truefit.solvers.lasso.problem import (
-    NO_INFERENCE,
     REPORTED,
     ZEROS,
     Form,
@@ -21,6 +20,7 @@ from truefit.solvers.lasso.problem import (
     Problem,
     Segment,
     Start,
+    why_no_inference,
 )
 from truefit.solvers.lasso.search import Search
 
@@ -120,7 +120,7 @@ class MomentsProblem(Problem):
             df_model=df_model,
             aliased=tuple(np.flatnonzero(segment.ties[0, 1:-1]).tolist()),
             error=error,
-            without_inference=NO_INFERENCE,
+            without_inference=why_no_inference(penalty),
             converged=math.isfinite(error),
             ridge=times_power_of_two(
                 penalty.l2.item() * moments.gram.item(0), moments.weight_exponent

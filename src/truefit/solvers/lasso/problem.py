@@ -15,11 +15,6 @@ from truefit.moments.scaling import Scaling
 # predict held-out rows.
 REPORTED, HELD_OUT = 5e-11, 1e-7
 
-NO_INFERENCE = (
-    "A lasso fit has no standard errors or tests: they are not valid for slopes that were "
-    "selected and shrunk on the same rows."
-)
-
 
 class Form(NamedTuple):
     """All that defines the objective, beside the data and the penalties."""
@@ -46,6 +41,14 @@ class Penalties:
 
     def __getitem__(self, which: int | slice | np.ndarray) -> "Penalties":
         return Penalties(np.atleast_1d(self.l1[which]), np.atleast_1d(self.l2[which]))
+
+
+def why_no_inference(penalty: Penalties) -> str:
+    kind, fate = ("lasso", "selected and shrunk") if penalty.l1.any() else ("ridge", "shrunk")
+    return (
+        f"A {kind} fit has no standard errors or tests: they are not valid for slopes that were "
+        f"{fate}."
+    )
 
 
 class Start(NamedTuple):
