@@ -15,6 +15,8 @@ def variance_inflation(model: FittedModel) -> dict[str, float]:
     """Fox and Monette's GVIF, always about the means: infinite for a term that is part of an
     exact relation, and NaN for a constant one."""
     factor = model.solution.factor
+    if factor is None and model.solution.solver == "direct":
+        raise Error("vif needs the fit's moments, which its estimator has not kept.")
     if factor is None:
         raise Error(f"vif needs the direct solver, but this fit is by {model.solution.solver!r}.")
     if not factor.intercept or model.solution.ridge:
