@@ -120,6 +120,20 @@ def test_a_cut_column_is_a_category_and_at_gives_values():
     assert_allclose(found[["lower", "upper"]], fit.predict_interval(found, "confidence"))
 
 
+def test_a_season_varies_apart_from_its_trend():
+    data = table().with_row_index("t")
+    fit = truefit.lm("y ~ t + factor(t %% 3)", data)
+    expected = fit.intercept + fit.slopes[0] * 44.5 + np.r_[0, fit.slopes[1:]]
+    assert_allclose(fit.means("factor(t %% 3)", data)["estimate"], expected)
+
+
+def test_a_column_of_a_comparison_can_be_shown():
+    data = table()
+    fit = truefit.lm("y ~ I(k > x)", data)
+    expected = fit.predict({"k": [1, 2, 3, 4], "x": [data["x"].mean()] * 4})
+    assert_allclose(fit.means("k", data)["estimate"], expected)
+
+
 def test_a_number_with_few_values_has_a_mean_at_each():
     data = table().rename({"k": "t"})
     fit = truefit.lm("y ~ t + I(t^2)", data)
@@ -257,6 +271,7 @@ def test_mistakes_are_named():
         "one variable twice": lambda: fit.means("g", data, by="g"),
         "did not see the level 'q'": lambda: fit.means("g", data, at={"g": "q"}),
         "none that is missing": lambda: fit.means("g", data, at={"x": [1, None]}),
+        "the same value twice": lambda: fit.pairs("g", data, at={"g": ["a", "a", "b"]}),
         "two levels or more": lambda: fit.pairs("x", data, at={"x": 1}),
         "no complete row": lambda: fit.means("g", data.head(0)),
         "First give a column": lambda: fit.means(data, "g"),

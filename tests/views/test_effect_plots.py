@@ -69,7 +69,13 @@ def test_x_and_by_choose():
 @pytest.mark.filterwarnings("ignore::truefit.CollinearityWarning")
 @pytest.mark.parametrize(
     ("right", "across"),
-    [("as.numeric(h) + x", "x"), ("I(k^2) + z + x | k", "z"), ("I(x > 2) + I(x > 3)", "x")],
+    [
+        ("as.numeric(h) + x", "x"),
+        ("I(k^2) + z + x | k", "z"),
+        ("I(x > 2) + I(x > 3)", "x"),
+        ("I(g == 'a') + I(g == 'b')", "row"),
+        ("x + I(1 / (k - 4.5))", "row"),
+    ],
 )
 def test_the_default_x_is_one_worth_seeing(right, across):
     assert truefit.lm(f"y ~ {right}", DATA).plot(DATA).axes[0].get_xlabel() == across

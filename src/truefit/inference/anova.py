@@ -83,7 +83,7 @@ def _type_two(model: FittedModel) -> Iterator[_Row]:
 def _type_three(model: FittedModel) -> Iterator[_Row]:
     """Each term after all the others, with each category's effects summing to zero."""
     covariance, design, hypotheses = model.covariance, model.design, TermHypotheses(model)
-    layout = design.layout if isinstance(design, FormulaDesign) else None
+    layout = design.layout if isinstance(design, FormulaDesign) and design.has_categories else None
     positions = {layout.term_name(k): k for k in range(len(layout.terms))} if layout else {}
     undetermined = []
 

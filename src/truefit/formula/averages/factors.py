@@ -112,4 +112,6 @@ def given_values(reading: Reading, column: str, given: Any) -> Factor:
     if cases is None or cases.incomplete:
         raise DataError(f"at must give {column!r} one value or more, and none that is missing.")
     values = cases.columns[column]
+    if as_series(values).is_duplicated().any():
+        raise DataError(f"at gives {column!r} the same value twice.")
     return Factor(as_series(values), values)

@@ -34,8 +34,8 @@ class Cells(NamedTuple):
 class ReferenceGrid:
     """It is given blocks of rows with `add`, and then gives `cells`.
 
-    Its factors are known by a column's name, or by the position of a category that shares its
-    columns with no other variable. Such a category's levels need no values behind them.
+    Its factors are known by a column's name, or by the position of a category that can vary
+    alone. Such a category's levels need no values behind them.
     """
 
     def __init__(
@@ -56,16 +56,18 @@ class ReferenceGrid:
         self._factors: dict[int | str, Factor] = {
             name: given_values(self._reading, name, values) for name, values in at.items()
         }
-        for v in variables.lone_categories(held):
+        named = [name for name in shown if variables.category_from(name, held) is None]
+        uses = variables.uses.copy()
+        for v in variables.lone_categories([*held, *named]):
             levels = layout.levels[v]
             self._factors[v] = Factor(pl.Series(levels, dtype=pl.String), np.arange(len(levels)))
-            held += variables.columns_in(variables.nodes[v])
-        self._shown = {name: self._key(name, [*at, *later]) for name in shown}
+            uses.subtract(variables.columns_in(variables.nodes[v]))
+        self._shown = {name: self._key(name, held) for name in shown}
         if len(set(self._shown.values())) < len(shown):
             raise Error(f"{listed(list(shown))} name one variable twice.")
         self._met: dict[str, ValuesMet] = {}
         self._means: dict[str, Mean] = {}
-        for column in (column for column in variables.uses if column not in held):
+        for column in (column for column in +uses if column not in held):
             if variables.is_discrete(column) or column in self._shown.values():
                 most = None if variables.is_discrete(column) else MOST_VALUES
                 self._met[column] = ValuesMet(layout, column, variables.category(column), most)
@@ -116,9 +118,9 @@ class ReferenceGrid:
         means = {name: mean.split() for name, mean in self._means.items()}
         with np.errstate(all="ignore"):
             for position, term in enumerate(layout.terms):
-                nodes = {v: variables.nodes[v] for v, _ in term}
-                keys = [v for v in nodes if v in factors]
-                points = self._points(factors, means, sizes, keys, nodes.values())
+                keys = [v for v, _ in term if v in factors]
+                others = [variables.nodes[v] for v, _ in term if v not in factors]
+                points = self._points(factors, means, sizes, keys, others)
                 span = slice(*layout.starts[position : position + 2])
                 sums[..., span] = points.averaged(self._term_sums(position, points))
             if compiled.has_offset:

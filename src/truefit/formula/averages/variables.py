@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from truefit.base.errors import Error, FormulaError, listed
-from truefit.formula.calls import suggestion
+from truefit.formula.calls import function_of, suggestion
 from truefit.formula.expressions import Compiler
 from truefit.formula.layout import Layout
 from truefit.formula.syntax import Node
@@ -69,17 +69,21 @@ class Variables:
 
     def category_from(self, name: str, held: Collection[str] = ()) -> int | None:
         """Or else a category such as cut(name, 3), if nothing else uses the column."""
+        if (v := self.category(name)) is not None or self.uses[name] != 1:
+            return v
         own = (v for v in self.lone_categories(held) if self.columns_in(self.nodes[v]) == [name])
-        return v if (v := self.category(name)) is not None else next(own, None)
+        return next(own, None)
 
     def lone_categories(self, held: Collection[str] = ()) -> list[int]:
-        """Those that share no column with another variable, and have none that is `held`."""
-        uses = self.uses + Counter(held)
-        return [
-            v
-            for v in self.categories
-            if all(uses[column] == 1 for column in self.columns_in(self.nodes[v]))
-        ]
+        """Those whose levels can vary alone. They have no column that is `held`, and share none
+        with another variable, except as a season does with a trend in t + factor(t %% 12)."""
+
+        def is_free(column: str, node: Node) -> bool:
+            is_season = function_of(node) in ("factor", "relevel") and not self.is_discrete(column)
+            return column not in held and (self.uses[column] == 1 or is_season)
+
+        nodes = {v: self.nodes[v] for v in self.categories}
+        return [v for v, x in nodes.items() if all(is_free(own, x) for own in self.columns_in(x))]
 
     def is_discrete(self, column: str) -> bool:
         is_label = self._compiled.kinds[column] in ("text", "boolean")

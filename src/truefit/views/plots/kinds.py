@@ -69,6 +69,7 @@ def draw(
         raise Error(f"{listed(list(subject.options))} can only describe data, and none are given.")
     chosen = {name: value for name, value in (("x", x), ("by", by)) if value is not None}
     subject.axes = ax
+    is_default = kind == "auto" and not chosen
     if kind == "auto":
         kind = "effect" if chosen else _suited(subject)
     elif kind == "line" and _has_one_number(subject):
@@ -77,7 +78,10 @@ def draw(
         raise Error(f"kind={kind!r} takes no {min(unused)}, which is for kind='effect'.")
     if ax is not None:
         _check_axes(ax, kind)
-    picture = _DRAWINGS[kind](subject, **settings, **chosen)
+    if is_default and kind == "effect":
+        picture = usual_effect(subject) or by_row.rows(subject)
+    else:
+        picture = _DRAWINGS[kind](subject, **settings, **chosen)
     if subject.diverged and kind not in _MOVING and ax is None:
         descent.add_losses(picture, subject)  # such a run has no line or slopes to draw
     subject.report_undetermined()
@@ -92,6 +96,14 @@ def _check_axes(ax: Any, kind: PlotKind) -> None:
         raise Error(f"{kind!r} has several panels, so it takes no ax. Draw one of {single}.")
     if (ax.name == "3d") != (kind == "plane"):
         raise Error("Axes with projection='3d' are needed for 'plane', and suit no other kind.")
+
+
+def usual_effect(subject: Subject, *size: float) -> Picture | None:
+    """None where it would not suit or cannot be drawn, as when a term is undefined at a mean."""
+    try:
+        return effect(subject, *size) if suits_effect(subject) else None
+    except Error:  # a fault of the data itself stops the next picture too
+        return None
 
 
 def suits_effect(subject: Subject) -> bool:
