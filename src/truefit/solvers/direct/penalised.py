@@ -30,11 +30,15 @@ class Spectrum(NamedTuple):
     exponent: int  # two to this power
 
     @classmethod
-    def of(cls, factor: Factor) -> "Spectrum":
+    def of(cls, factor: Factor, deviations: np.ndarray | None = None) -> "Spectrum":
+        """With each scaled column over its entry of `deviations`, if those are given."""
         if len(factor.kept) == factor.intercept:
             return cls(np.zeros((0, 0)), np.zeros(0), 0)
         columns, coordinates = column_coordinates(factor)
         exponents = factor.moments.scaling.exponents[columns]
+        if deviations is not None:
+            fractions, exponents = np.frexp(1 / deviations[columns])
+            coordinates = coordinates * fractions[:, None]
         top, order = int(exponents.max()), np.argsort(-exponents)
         graded = np.ldexp(coordinates, (exponents - top)[:, None])[order]
         # With the large columns first, QR iteration keeps the small singular values' digits.
@@ -49,12 +53,14 @@ class Spectrum(NamedTuple):
         return scaled_ridges / (self.variances[:, None] + scaled_ridges)
 
 
-def cross_validated_ridge(factor: Factor, target: int) -> float:
+def cross_validated_ridge(
+    factor: Factor, target: int, deviations: np.ndarray | None = None
+) -> float:
     """The ridge that minimises n·RSS / (n - effective parameters)², from an unpenalised factor."""
     first = int(factor.intercept)
     if len(factor.kept) == first:
         return 0.0
-    spectrum, df_resid = Spectrum.of(factor), factor.df_resid
+    spectrum, df_resid = Spectrum.of(factor, deviations), factor.df_resid
     effects = factor.effects(target)[first:] @ spectrum.directions
     least = factor.solve(target).residual if df_resid else 0.0
     low, high = np.log10(spectrum.variances[[-1, 0]]) + [-12, 8]
