@@ -45,6 +45,8 @@ TERMS = {
     'ifelse(k < 2, "low", ifelse(k < 5, "mid", g))': choice(
         k < 2, pl.lit("low"), choice(k < 5, pl.lit("mid"), g)
     ),
+    'ifelse(is.na(k), "none", k)': k.cast(pl.String).fill_null("none"),
+    "ifelse(is.na(k), 0, k)": k.fill_null(0),
     "ifelse(is.na(x), 0, scale(x))": ((x - x.mean()) / x.std()).fill_null(0),
     "center(ifelse(is.na(x), z, x))": x.fill_null(z) - x.fill_null(z).mean(),
     "ifelse(is.na(day), 0, day - as.Date('2024-01-01'))": (day.dt.day() - 1).fill_null(0),
@@ -61,7 +63,7 @@ TERMS = {
 }
 
 
-@pytest.mark.parametrize("stored", ["frame", "pandas", "csv"])
+@pytest.mark.parametrize("stored", ["frame", "pandas", "csv", "text"])
 @pytest.mark.parametrize("term", TERMS)
 def test_a_row_is_dropped_only_if_the_result_is_missing(term, stored, tmp_path):
     data = frame = holed()
@@ -69,6 +71,8 @@ def test_a_row_is_dropped_only_if_the_result_is_missing(term, stored, tmp_path):
         frame.write_csv(data := tmp_path / "data.csv", null_value="NA")
     elif stored == "pandas":
         data = frame.to_pandas()
+    elif stored == "text":
+        data = frame.cast({"x": pl.String, "day": pl.String})
     made = frame.with_columns(made=TERMS[term])
     fit, expected = truefit.lm(f"y ~ v + {term}", data), truefit.lm("y ~ v + made", made)
     assert (fit.nobs, fit.n_dropped) == (expected.nobs, made["made"].null_count())
@@ -107,6 +111,14 @@ def test_a_saved_model_keeps_the_same_rows(tmp_path):
     assert np.array_equal(np.isnan(predictions), frame["z"].is_null())
 
 
+def test_numbers_stored_as_text_are_numbers_beside_a_number():
+    fits = (
+        truefit.lm("y ~ ifelse(is.na(k), 0, k)", holed().cast({"k": dtype}))
+        for dtype in (pl.String, pl.Int64)
+    )
+    np.testing.assert_allclose(*(fit.params for fit in fits))
+
+
 def test_a_float32_column_holds_the_values_that_are_listed():
     data = {"x": np.float32([0.1, 0.3, 0.5, 0.3]), "y": [1, 5, 1, 5]}
     assert truefit.lm("y ~ I(x %in% c(0.3, 7))", data).slopes == pytest.approx([4])
@@ -115,7 +127,7 @@ def test_a_float32_column_holds_the_values_that_are_listed():
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ('ifelse(x > 0, "a", 1)', "both be text, or neither"),
+        ("ifelse(x > 0, g, z)", "both be text, or neither"),
         ("ifelse(g, 1, 0)", "'g' is text"),
         ("ifelse(x > 0, 1)", "argument is missing"),
         ("ifelse(x < 0, log(x), 0)", r"'log\(x\)' has no finite value in row \d+"),

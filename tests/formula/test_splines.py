@@ -254,6 +254,7 @@ def test_mistakes_are_named(term, message):
         ("log(x) + g", "ns(log(x), 3) * g", True),
         ("x * g", "bs(x, 4, degree = 1) * g", True),
         ("poly(x, 3)", "bs(x, 5)", True),
+        ("x | g", "ns(x, 4) | g", True),
         ("ns(x, 2)", "ns(x, 4)", True),
         ("ns(x, 3)", "bs(x, 5)", True),
         ("bs(x, knots = 30, degree = 2)", "bs(x, knots = c(20, 30), degree = 2)", True),

@@ -11,6 +11,7 @@ import polars as pl
 
 from truefit.formula.cases import Cases
 from truefit.formula.evaluation import Expression, Partial, combined
+from truefit.formula.levels import LevelEncoder
 from truefit.formula.syntax import Node
 from truefit.tables.table import Kind
 
@@ -47,7 +48,7 @@ def logic(operator: str, operands: Sequence[Partial]) -> tuple[Expression, RowTe
 
 def if_else(call: Node, test: Partial, yes: Partial, no: Partial) -> tuple[Expression, RowTest]:
     """The choice, and where it has a value. Each branch sees only the rows that take it."""
-    kind = _common_kind(call, yes.expression.kind, no.expression.kind)
+    kind = _common_kind(call, yes.expression, no.expression)
 
     def known(cases: Cases) -> np.ndarray:
         is_known = np.zeros(cases.count, bool)
@@ -57,27 +58,37 @@ def if_else(call: Node, test: Partial, yes: Partial, no: Partial) -> tuple[Expre
 
     def evaluate(cases: Cases) -> Any:
         is_yes, is_no = test.truth(cases)
-        join = _joined_text if kind == "text" else _joined_numbers
-        return join(is_yes, yes.on(cases, is_yes), no.on(cases, is_no))
+        first, second = yes.on(cases, is_yes), no.on(cases, is_no)
+        if kind != "text":
+            return _joined(is_yes, first, second)
+        texts = _as_labels(first, yes.expression.kind), _as_labels(second, no.expression.kind)
+        first, second = (np.arange(len(text)) for text in texts)
+        return pl.concat(texts).gather(_joined(is_yes, first, len(first) + second))
 
     return combined(kind, evaluate, [x for x, _ in (test, yes, no)]), known
 
 
-def _common_kind(call: Node, first: Kind, second: Kind) -> Kind:
-    if first == second:
-        return first
-    if "text" in (first, second):
+def _common_kind(call: Node, first: Expression, second: Expression) -> Kind:
+    """Beside quoted text, numbers become labels, as in ifelse(is.na(rooms), "unknown", rooms)."""
+    if first.kind == second.kind:
+        return first.kind
+    if "text" not in (first.kind, second.kind):
+        return "number"
+    text, other = (first, second) if first.kind == "text" else (second, first)
+    if not text.is_constant or other.kind not in ("number", "boolean"):
         raise call.error("The two results of ifelse must both be text, or neither.")
-    return "number"
+    return "text"
 
 
-def _joined_numbers(is_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _joined(is_first: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     joined = np.empty(len(is_first), np.result_type(first, second))
     joined[is_first], joined[~is_first] = first, second
     return joined
 
 
-def _joined_text(is_first: np.ndarray, *branches: pl.Series | str) -> pl.Series:
-    texts = [pl.Series([x]) if isinstance(x, str) else x.cast(pl.String) for x in branches]
-    first, second = (np.arange(len(text)) for text in texts)
-    return pl.concat(texts).gather(_joined_numbers(is_first, first, len(first) + second))
+def _as_labels(values: Any, kind: Kind) -> pl.Series:
+    if kind == "text":
+        return pl.Series([values]) if isinstance(values, str) else values.cast(pl.String)
+    encoder = LevelEncoder(kind)
+    codes = encoder.codes(np.atleast_1d(values.astype(bool) if kind == "boolean" else values))
+    return pl.Series(encoder.labels(), dtype=pl.String).gather(codes)

@@ -10,6 +10,7 @@ from truefit.formula.calls import function_of
 from truefit.formula.columns import Columns
 from truefit.formula.compiled import CompiledFormula, Roles, compile_formula, has_dot
 from truefit.formula.limits import MAX_DOT_LEVELS, MAX_TEXT_LEVELS
+from truefit.formula.literals import literal
 from truefit.formula.parts import split
 from truefit.formula.roles import crossed
 from truefit.formula.series.calls import unshifted
@@ -17,7 +18,7 @@ from truefit.formula.syntax import Node, parse, quoted
 from truefit.tables.columns.notation import PLAIN, require_one_symbol
 from truefit.tables.parted import PartedTable
 
-_TAKE_LABELS = ("factor", "relevel", "I", "is.na", "ifelse", ("==",), ("!=",), ("%in%",))
+_TAKE_LABELS = ("factor", "relevel", "I", "is.na", ("==",), ("!=",), ("%in%",))
 _IDENTIFIER = "text that differs in most rows, as an identifier or free text does"
 _TOO_MANY_LEVELS = (
     f"text with over {MAX_DOT_LEVELS:,} values. Unless it is an identifier, name it to fit it"
@@ -187,6 +188,8 @@ def _computed_names(node: Node, is_arithmetic: bool) -> set[str]:
     if (node := unshifted(node)).form == "name":
         return {node.value} if is_arithmetic else set()
     takes_labels = function_of(node) in _TAKE_LABELS or node.value in _TAKE_LABELS
+    if function_of(node) == "ifelse":  # a column that stands in for a number is one too
+        takes_labels = not any(type(literal(part)) in (int, float) for part in node.parts)
     is_arithmetic = is_arithmetic or node.form == "call"
     parts = (x for x in map(unshifted, node.parts) if not (takes_labels and x.form == "name"))
     return {name for part in parts for name in _computed_names(part, is_arithmetic)}

@@ -183,6 +183,8 @@ def _require_spanned(
 def _has_constant(model: FittedModel) -> bool:
     """Whether its columns span a constant, as all the levels of a category do."""
     factor = model.covariance.factor
+    if model.design.absorbed_factors:
+        return True
     return factor.intercept or len(about_the_means(factor).kept) <= len(factor.kept)
 
 
