@@ -19,6 +19,7 @@ from truefit.model.source import Ability, Source
 from truefit.result import Fit
 from truefit.solvers.instruments.solver import solve_stages
 from truefit.solvers.registry import BY_NAME
+from truefit.sources.memory import in_memory
 
 _HONOURED = frozenset([Feature.ROBUST_ERRORS, Feature.DROP, Feature.REFUSE_COLLINEAR])
 
@@ -52,6 +53,9 @@ def fit_instrumented(source: Source, options: Options) -> Fit:
         report_aliasing(designs.second, second, options)
     if redundant := stages.spans.redundant:
         second.notes += (_report_redundant(source.designs[0], redundant, options),)
+
+    if options.errors and source.reread:  # rows that are held anyway need be read only once more
+        source = in_memory(source, source.reread.rows.count) or source
 
     def meat_of(solution: Solution) -> Meat | None:
         return options.errors.meats([solution], source)[0] if options.errors else None
