@@ -31,7 +31,9 @@ def solve_lasso(source: Source, options: Options) -> list[Solution]:
     solutions = []
     for own in _by_response(source):
         if options.lasso == "auto":
-            solution = _cross_validated(Validation(own, form, Seeded(FOLDS)), ridge)
+            solution = _cross_validated(
+                Validation(own, form, Seeded(FOLDS, allows_fewer=True)), ridge
+            )
         else:
             problem = Validation(own, form, None).whole
             penalty = np.array([options.lasso]), np.array([problem.per_weight(ridge)])
@@ -73,9 +75,10 @@ def explained(solution: Solution, design: Design, refuses_ties: bool = False) ->
 def _cross_validated(study: Validation, ridge: float) -> Solution:
     l1 = falling_penalties(study.whole, PENALTIES)
     penalties = Penalties(l1, np.full(len(l1), study.whole.per_weight(ridge)))
-    best, _ = study.held_out(penalties).choices()
+    held_out = study.held_out(penalties)
+    best, folds = held_out.choices()[0], len(held_out.weights)
     solution = study.whole.solution(penalties[best])
-    solution.notes += (f"The lasso's penalty was chosen by {FOLDS}-fold cross-validation.",)
+    solution.notes += (f"The lasso's penalty was chosen by {folds}-fold cross-validation.",)
     return solution
 
 

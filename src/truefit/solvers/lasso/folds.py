@@ -70,6 +70,7 @@ class Seeded(Folds):
 
     count: int
     seed: int = 0
+    allows_fewer: bool = False  # whether too few observations are each a fold
 
     def marked(self, partitions: Partitions) -> Partitions:
         return partitions.numbered(_observations, self._mark)
@@ -85,7 +86,9 @@ class Seeded(Folds):
         return self._before(first + occurrences(rows), fold) - self._before(first, fold)
 
     def check(self, found: int, nobs: int) -> None:
-        if nobs < self.count:
+        if self.allows_fewer and nobs < 2:
+            raise DataError("Cross-validation needs two observations or more.")
+        if nobs < self.count and not self.allows_fewer:
             raise DataError(
                 f"There are {self.count:,} folds but only {nobs:,} "
                 f"observation{'s' * (nobs != 1)}, and each fold needs one."

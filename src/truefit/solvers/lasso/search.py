@@ -52,12 +52,15 @@ class Search:
             form.positive,
         )
         self._state = active_set.State(
-            allocate(parts, width, width),
-            allocate(parts, active_set.VECTORS, width),
-            np.zeros(width, np.int64),
-            *np.zeros((4, width)),
-            np.zeros(active_set.COUNTS, np.int64),
-            np.zeros(1),
+            upper=allocate(parts, width, width),
+            vectors=allocate(parts, active_set.VECTORS, width),
+            active=np.zeros(width, np.int64),
+            signs=np.zeros(width),
+            ridges=np.zeros(width),
+            sizes=np.zeros(width),
+            violations=np.zeros(width),
+            counts=np.zeros(active_set.COUNTS, np.int64),
+            inverse_norm=np.zeros(1),
         )
         self._state.vectors[0, SLOPES, width - 1] = -1.0
 

@@ -101,12 +101,16 @@ class Validation:
 
 
 def _suits_working_sets(source: Source, has_folds: bool) -> bool:
-    width = source.width
-    if width > (_MOST_FOLDED if has_folds else MAX_COLUMNS):
-        return True
-    if not source.reread or width <= _FEW_COLUMNS:
-        return False
-    return not has_folds or width > 3 * source.reread.rows.count
+    width, held = source.width, source.reread
+    if width > MAX_COLUMNS or width <= _FEW_COLUMNS:
+        return width > MAX_COLUMNS
+    if not has_folds:
+        return held is not None
+    if width <= _MOST_FOLDED:
+        return held is not None and width > 3 * held.rows.count
+    # The folds' moments then take more room than the rows, unless those are many and dense.
+    count = held.rows.count if held else source.count or source.moments().nobs
+    return source.is_sparse or count < 5 * width
 
 
 def _working_sets(source: Source, form: Form) -> Callable[..., WorkingSetProblem]:

@@ -2,6 +2,7 @@
 pass then checks the conditions of the rest, for several penalties at once."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -176,7 +177,7 @@ class WorkingSetProblem(Problem):
                 "rows in this process. Use a larger lasso, or compute the data first."
             )
         chosen = self._choose(columns)
-        rows = joined(chosen.fold(lambda each: [each.rows], list.__add__))
+        rows = joined(chosen.fold(lambda each: [each.rows], operator.add))
         descent = Descent(rows, self._form, penalty, start.on(columns))
         for is_rough in True, False:
             descent.solve(_ROUGH if is_rough else error, is_rough=is_rough)
