@@ -44,6 +44,13 @@ def draw_comparison(folder):
     side_by_side(figures, 6, 4.8).save(folder / "comparison.png", optimize=True)
 
 
+def draw_effects(folder):
+    houses = Path(__file__).with_name("houses.csv")
+    fit = truefit.lm("price ~ ns(area, 2) * district + age", houses)
+    figures = [fit.plot(houses), fit.plot(houses, x="district")]
+    side_by_side(figures, 6.6, 4.6).save(folder / "effects.png", optimize=True)
+
+
 def draw_rates(folder):
     rates = plot_rates(truefit.fit(*line_data()), line_data(), epochs=30)
     rates.set_dpi(85)
@@ -62,5 +69,5 @@ def draw_diagnostics(folder):
 
 
 if __name__ == "__main__":
-    for draw in draw_comparison, draw_rates, draw_diagnostics:
+    for draw in draw_comparison, draw_effects, draw_rates, draw_diagnostics:
         draw(Path(__file__).parents[1] / "docs" / "images")

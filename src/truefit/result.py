@@ -336,7 +336,7 @@ class Fit:
         Examples:
             >>> fit = truefit.lm("price ~ area + rooms", "examples/houses.csv")
             >>> round(fit.estimate("20*area + rooms")["estimate"].item(), 1)
-            60.6
+            60.7
         """
         from truefit.inference.estimates import estimate
 

@@ -48,6 +48,7 @@ def _count_or_lines(text: str) -> int | list[int]:
     return lines
 
 
+_REPEATED = {"action": "append"}
 _POSITIONAL = {
     "model": _Option("MODEL", "A file from 'truefit fit --save'.", _PATH),
     "data": _Option(
@@ -89,6 +90,14 @@ GROUPS = {
             "TERM", "Show only such terms. Give it once for each.", {"action": "append"}
         ),
         "stars": _Option(None, "Mark p-values below 0.05, 0.01 and 0.001."),
+    },
+    "estimates": {
+        "anova": _Option("TYPE", "Test each term, by type 1, 2 or 3.", _INTEGER),
+        "estimate": _Option("SUM", 'Estimate a combination such as "a + 20*b".', _REPEATED),
+        "means": _Option("COLUMN", "A category's adjusted means.", _REPEATED),
+        "pairs": _Option("COLUMN", "Their differences, with Tukey's adjustment.", _REPEATED),
+        "marginal_effects": _Option("COLUMN", "The average slope in a column.", _REPEATED),
+        "within": _Option("COLUMN", "Give the last three for each of its levels.", _REPEATED),
     },
     "model": {
         "subset": _Option("EXPRESSION", 'Fit only the rows where this holds, as in "year > 2000".'),
@@ -195,6 +204,7 @@ _COMMANDS = {
             "report",
             "output",
             *GROUPS["table"],
+            *GROUPS["estimates"],
             *GROUPS["model"],
             *GROUPS["many fits"],
             *GROUPS["solver"],

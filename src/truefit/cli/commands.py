@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import truefit
 from truefit.base.writing import replacing
+from truefit.cli import estimates
 from truefit.cli.arguments import flag, given, parse
 from truefit.cli.console import binary_output, check_outputs, note, reporting, show, show_json
 from truefit.cli.wording import for_command
@@ -41,16 +42,21 @@ def _fit(asked: Namespace) -> None:
     check_outputs(
         [asked.data], {"--save": asked.save, "--plot": asked.plot, "--report": asked.report}
     )
+    estimates.check_estimates(asked)
     ((result, table),) = _fits(asked, [asked.formula])
     if asked.formula is None:
         note(f"Fitting {result.formula}")
     try:
+        frames = estimates.estimates_of(result, table, asked)
         if asked.json:
             from truefit.views.plain import fit_as_dict
 
-            show_json(fit_as_dict(result.record))
+            records = {name: estimates.as_records(frame) for name, frame in frames.items()}
+            show_json(fit_as_dict(result.record) | records)
         else:
             show(result.summary())
+            for name, frame in frames.items():
+                show(estimates.as_text(name, frame))
     finally:  # a reader that stops early, such as head, must not cost the files
         if asked.save:
             result.save(asked.save)
@@ -73,6 +79,8 @@ def _tabulate(asked: Namespace) -> None:
 
     if asked.save or asked.plot or asked.report:
         raise truefit.Error("--save, --plot and --report are for one formula, without a table.")
+    for name in given(asked, "estimates"):
+        raise truefit.Error(f"{flag(name)} is for one formula, without a table.")
     if asked.json and (asked.keep or asked.stars) and not asked.table:
         raise truefit.Error("--keep and --stars shape a table, and --json prints none.")
     check_outputs([asked.data], {"--table": asked.table})

@@ -28,7 +28,7 @@ def chosen_call(asked: Namespace) -> Callable[..., "truefit.Fits"]:
         raise truefit.Error("--by, --window and --half-life take one formula.")
     taken = _FOR_WINDOWS if is_rolling else _FOR_GROUPS
     allowed = {*taken, "output", "plot", *["scheduler"] * (not is_rolling)}
-    groups = "output", "table", "model", "many fits", "solver", "descent"
+    groups = "output", "table", "estimates", "model", "many fits", "solver", "descent"
     options = {name: value for group in groups for name, value in given(asked, group).items()}
     for name, value in options.items():
         if name not in allowed and value != _DEFAULTS.get(name):
