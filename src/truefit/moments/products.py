@@ -10,6 +10,7 @@ from truefit.kernels.lanes import LANES
 _KINDS = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32}
 _PACKING_WORK = 30  # for a value, in multiply-adds
 _LEAST_SPAN = 192  # columns of a left matrix, which repay bringing the right one into the cache
+_HUGE_PAGE = 1 << 18  # floats
 _ADD = np.zeros(0)
 
 
@@ -20,8 +21,7 @@ class Panels:
         self.depth, self.width = depth, width
         count = -(-width // (panels.ACROSS * LANES)) * panels.ACROSS
         length = (depth | 1) * LANES  # odd, to keep panels out of each other's cache sets
-        buffer = np.empty(count * length + 8)
-        self._values = buffer[-buffer.ctypes.data % 64 // 8 :][: count * length].reshape(count, -1)
+        self._values = _empty(count, length)
         self._values[-(-width // LANES) :] = 0.0
         self._shifts, self._totals = np.zeros(count * LANES), np.zeros((2, count * LANES))
         if shifts is not None:
@@ -63,7 +63,7 @@ class Panels:
 
     def times(self, right: "Panels", shape: int = panels.WHOLE) -> np.ndarray:
         """selfᵀ·right"""
-        out = np.empty((self.width, right.width))
+        out = _empty(self.width, right.width)
         self._multiply(right, shape, np.zeros(right.width), out)
         return out
 
@@ -81,6 +81,15 @@ class Panels:
         # A triangle's last rows are its longest, so they go first and in smaller tasks.
         least = _LEAST_SPAN // (2 if shape == panels.LOWER_RESULT else 1)
         threads.run(task, threads.spans(self.width, self.depth * right.width, least)[::-1])
+
+
+def _empty(rows: int, columns: int) -> np.ndarray:
+    """Aligned to a cache line, or if large to a huge page. NumPy asks for those from twice their
+    size up, and without them first touching the memory takes as long as multiplying it."""
+    size = rows * columns
+    step, spare = (_HUGE_PAGE, 2 * _HUGE_PAGE) if size > _HUGE_PAGE // 2 else (8, 8)
+    buffer = np.empty(size + spare)
+    return buffer[-buffer.ctypes.data // 8 % step :][:size].reshape(rows, columns)
 
 
 def _panel_span(start: int, stop: int) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from truefit.solvers.ridge.system import ROW_ERROR, Detail, Estimate, LeftOut, S
 
 class Dual(System):
     solver = "dual"
+    _favourite_duals: np.ndarray
 
     def __init__(self, problem: Problem) -> None:
         self.problem, count, roots = problem, problem.count, problem.roots
@@ -98,7 +99,8 @@ class Dual(System):
         return np.sqrt(inverse.squares(ones, ones))
 
     def _estimate(self, inverse: Inverse) -> Estimate:
-        duals = self._duals(inverse, self._right)
+        is_known = inverse is self.favourite
+        duals = self._favourite_duals if is_known else self._duals(inverse, self._right)
         squares = row_squares(duals)
         # The norm of Xᵀ times the inverse is at most the root of the inverse's trace.
         error = self._noise(inverse) * np.sqrt(inverse.trace * squares)
@@ -146,12 +148,11 @@ class Dual(System):
         for which, inverse in enumerate(self.choleskys(ridges)):
             whole = inverse.matrix.diagonal()
             diagonal = whole - self._ones**2 / (self._variance + inverse.ridges)
-            residuals = self._duals(inverse, self._right)
-            residuals /= diagonal
-            squares[:, which] = row_squares(residuals)
+            duals = self._duals(inverse, self._right)
+            squares[:, which] = row_squares(duals, diagonal**-2)
             error = np.maximum(error, self.contraction(inverse) * np.abs(whole / diagonal).max())
             if squares[:, : which + 1].sum(axis=0).argmin() == which:
-                self.favourite = inverse
+                self.favourite, self._favourite_duals = inverse, duals
             if kept is not None:
-                kept[..., which] = residuals.T / problem.roots[:, None]
+                kept[..., which] = (duals / (diagonal * problem.roots)).T
         return LeftOut(squares, kept, float(error))
