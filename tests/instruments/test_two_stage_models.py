@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -265,4 +266,4 @@ def test_the_command_and_the_report(market, tmp_path):
     assert [test["test"] for test in found["iv_tests"]] == fit.iv_tests()["test"].to_list()
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "The instruments are weak" in page
-    assert "HC3" not in page
+    assert "HC3" not in re.sub('base64,[^"]*', "", page)

@@ -134,6 +134,11 @@ def test_a_row_for_each_absorbed_effect():
     assert "about zero" not in table
 
 
+def test_groups_are_headed_by_their_keys():
+    groups = truefit.by_group("price ~ area", HOUSES, by="district")
+    assert rows_of(side_by_side(groups))[0] == ["", "harbour", "hills", "old town"]
+
+
 def test_keep_takes_terms_and_parameters_in_its_order(fits):
     rows = rows_of(side_by_side(fits, ["district", "area"], rename={"area": "Floor area"}))
     assert [row[0] for row in rows[2:8:2]] == [

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from truefit.api.fits import GroupFits
 from truefit.base.errors import Error
 from truefit.base.writing import replacing
 from truefit.model.keywords import explains_keywords
@@ -54,7 +55,7 @@ class SideBySide(Summary):
 
 @explains_keywords
 def side_by_side(
-    fits: Fit | Iterable[Fit] | Mapping[Any, Fit],
+    fits: Fit | Iterable[Fit] | Mapping[Any, Fit] | GroupFits,
     keep: str | Sequence[str] | None = None,
     stars: bool | Sequence[float] = False,
     *,
@@ -64,7 +65,7 @@ def side_by_side(
     """Set several models in one table: estimates over their errors, and how each was fitted.
 
     Args:
-        fits: A list of fits, or a dict whose keys are the columns' headings.
+        fits: A list of fits, a dict whose keys are the columns' headings, or `by_group`'s fits.
         keep: The parameters or whole terms to show, in order. By default, all.
         stars: True marks p-values below 0.05, 0.01 and 0.001. A list gives other levels.
         rename: Labels to show for some parameters, responses or effects, by their names.
@@ -103,8 +104,8 @@ def check_table_path(path: str | os.PathLike[str]) -> str:
 
 
 def _models(fits: Any) -> Models:
-    if isinstance(fits, Mapping):
-        headed = [(str(key), fit) for key, fit in fits.items()]
+    if isinstance(fits, Mapping | GroupFits):
+        headed = [(str(key), fits[key]) for key in fits]
     else:
         each = fits if isinstance(fits, Iterable) else [fits]
         headed = [(f"Model {k}", fit) for k, fit in enumerate(each, 1)]
