@@ -154,3 +154,14 @@ def test_float32_with_as_many_slopes_as_the_rows_allow_has_no_false_ties():
     ]
     np.testing.assert_allclose(paths[0].params, paths[1].params, atol=1e-10)
     assert paths[0].table()["nonzero"].max() == 39
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 8), (20, 150)])
+def test_a_chosen_ridge_is_that_of_the_standardised_columns(n, p):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    y, X = X[:, 0] + 2 * rng.normal(size=n), X * rng.lognormal(0, 5, p)
+    fit = truefit.fit(X, y, ridge="auto", standardize=True)
+    expected = truefit.fit(X / X.std(axis=0), y, ridge="auto")
+    assert (fit.ridge, fit.df_resid) == pytest.approx((expected.ridge, expected.df_resid), rel=1e-4)
+    np.testing.assert_allclose(fit.predict(X), expected.predict(X / X.std(axis=0)), rtol=1e-4)

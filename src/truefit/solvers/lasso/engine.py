@@ -5,15 +5,19 @@ from functools import cache, partial
 
 import numpy as np
 
-from truefit.base.errors import CollinearityWarning, ConvergenceWarning, DataError, listed
+from truefit.base.errors import CollinearityWarning, ConvergenceWarning, DataError, Error, listed
 from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows
 from truefit.model.design import Design
 from truefit.model.options import Options
+from truefit.model.penalties import CrossValidatedRidge
 from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
-from truefit.moments import Moments
+from truefit.moments import MAX_COLUMNS, Moments
+from truefit.moments.factorising import column_norms
 from truefit.moments.rereading import RereadRows
+from truefit.solvers.direct.normal_equations import solve_source
+from truefit.solvers.direct.penalised import cross_validated_ridge
 from truefit.solvers.lasso.folds import Seeded
 from truefit.solvers.lasso.paths import falling_penalties
 from truefit.solvers.lasso.problem import Form, Penalties
@@ -24,12 +28,14 @@ _MANY = 8  # responses
 
 
 def solve_lasso(source: Source, options: Options) -> list[Solution]:
-    design, ridge = source.designs[0], options.penalty.strength
+    design = source.designs[0]
     form = form_of(design, options.standardize, options.positive)
     if options.lasso == "auto":
         source.require(Ability.PARTITIONS, "lasso='auto'")
     solutions = []
     for own in _by_response(source):
+        is_chosen = isinstance(options.penalty, CrossValidatedRidge)
+        ridge = _standardised_ridge(own) if is_chosen else options.penalty.strength
         if options.lasso == "auto":
             solution = _cross_validated(
                 Validation(own, form, Seeded(FOLDS, allows_fewer=True)), ridge
@@ -80,6 +86,22 @@ def _cross_validated(study: Validation, ridge: float) -> Solution:
     solution = study.whole.solution(penalties[best])
     solution.notes += (f"The lasso's penalty was chosen by {folds}-fold cross-validation.",)
     return solution
+
+
+def _standardised_ridge(source: Source) -> float:
+    """The one that generalised cross-validation picks."""
+    if source.width > MAX_COLUMNS:
+        raise Error(
+            f"With standardize=True, ridge='auto' takes at most {MAX_COLUMNS:,} columns. "
+            "Use truefit.lasso_path with l1_ratio=0."
+        )
+    (plain,) = solve_source(source, True)
+    assert plain.factor
+    moments = plain.factor.moments
+    norms = column_norms(moments, True)
+    # A constant column is all but unpenalised.
+    deviations = np.maximum(norms.spreads, norms.tolerances) / np.sqrt(moments.gram[0, 0])
+    return cross_validated_ridge(plain.factor, plain.target, deviations)
 
 
 def _by_response(source: Source) -> Iterator[Source]:

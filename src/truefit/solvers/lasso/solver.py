@@ -14,6 +14,7 @@ class LassoSolver(Solver):
             Feature.LASSO,
             Feature.STANDARDIZE,
             Feature.RIDGE,
+            Feature.CROSS_VALIDATED_RIDGE,
             Feature.POSITIVE,
             Feature.REFUSE_COLLINEAR,
         ]
