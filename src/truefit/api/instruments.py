@@ -10,11 +10,9 @@ from truefit.formula.stage_designs import stage_designs
 from truefit.inference.fitted import FittedModel, Instrumentation
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.inference.instruments import StageErrors
-from truefit.inference.meat import Meat
 from truefit.model.collinearity import name_columns
 from truefit.model.design import Design
 from truefit.model.options import Feature, Options
-from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
 from truefit.result import Fit
 from truefit.solvers.instruments.solver import solve_stages
@@ -56,11 +54,7 @@ def fit_instrumented(source: Source, options: Options) -> Fit:
 
     if options.errors and source.reread:  # rows that are held anyway need be read only once more
         source = in_memory(source, source.reread.rows.count) or source
-
-    def meat_of(solution: Solution) -> Meat | None:
-        return options.errors.meats([solution], source)[0] if options.errors else None
-
-    errors = StageErrors.of(stages, first, second, meat_of)
+    errors = StageErrors(stages, source, options.errors)
     first_stages = {
         names[j]: FittedModel(designs.first[j], solution, errors.first_meats[j], source.dropped)
         for j, solution in first.items()

@@ -5,8 +5,9 @@ there, by the pass that any kind of errors has, and is then turned onto the axes
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -18,41 +19,32 @@ from truefit.inference.meat import Meat
 from truefit.inference.sparse_basis import SparseBasis
 from truefit.kernels.extended import two_sum
 from truefit.model.instruments import CRAGG_DONALD, InstrumentTest, first_stage_test
+from truefit.model.options import RobustErrors
 from truefit.model.solution import Solution, line_of
+from truefit.model.source import Source
 from truefit.moments.combining import axes_of
 from truefit.moments.factor import Factor
 from truefit.solvers.instruments.stages import Stages
 
-# From a solution on the columns of both stages to its meat, which is None under classical errors.
-MeatOf = Callable[[Solution], Meat | None]
-
 
 @dataclass(frozen=True)
 class StageErrors:
-    """`first` and `second` are the stages' solutions, with any absorbed effects counted."""
+    """The source has the columns of both stages, whose solutions have any effects counted."""
 
     stages: Stages
-    first: Mapping[int, Solution]
-    second: Solution
-    first_meats: Mapping[int, Meat | None]
-    structural: Covariance  # of the structural residuals' coordinates on the instruments
-    meat_of: MeatOf
+    source: Source
+    kind: RobustErrors | None  # or the classical errors
 
-    @classmethod
-    def of(
-        cls, stages: Stages, first: Mapping[int, Solution], second: Solution, meat_of: MeatOf
-    ) -> "StageErrors":
-        factor = stages.spans.instruments
-        meats = {
-            position: meat_of(_on_the_whole(each, factor, stages.first_coefficients(position)))
-            for position, each in first.items()
+    @cached_property
+    def first_meats(self) -> Mapping[int, Meat | None]:
+        return {
+            j: self._on_instruments(solution, self.stages.first_coefficients(j)).meat
+            for j, solution in self.stages.first.items()
         }
-        whole = _on_the_whole(second, factor, stages.second_coefficients)
-        return cls(stages, first, second, meats, Covariance(whole, factor, meat_of(whole)), meat_of)
 
     def second_meat(self) -> Meat | None:
         """On its own principal axes, which keep small variances apart from large ones."""
-        if not (meat := self.structural.meat):
+        if not (meat := self._structural.meat):
             return None
         spans = self.stages.spans
         shared = np.eye(len(spans.instruments.kept), spans.exogenous)
@@ -66,16 +58,31 @@ class StageErrors:
         return Meat(meat.estimator, (matrix + matrix.T) / 2, np.ascontiguousarray(axes.T))
 
     def tests(self, names: Sequence[str]) -> Iterator[InstrumentTest]:
-        for position in self.first:
+        for position in self.stages.first:
             yield InstrumentTest(first_stage_test(names[position]), *self._first_stage_f(position))
         yield self._cragg_donald()
         for test in InstrumentTest("Wu-Hausman", *self._wu_hausman()), *self._overidentification():
             # A perfect fit's residuals are only roundings.
-            yield test._replace(value=math.nan, p=math.nan) if self.second.sums.is_perfect else test
+            yield (
+                test._replace(value=math.nan, p=math.nan)
+                if self.stages.second.sums.is_perfect
+                else test
+            )
+
+    @cached_property
+    def _structural(self) -> Covariance:
+        return self._on_instruments(self.stages.second, self.stages.second_coefficients)
+
+    def _on_instruments(self, solution: Solution, coefficients: np.ndarray) -> Covariance:
+        """Of the coordinates that a stage's residuals have in the instruments' span."""
+        factor = self.stages.spans.instruments
+        whole = _on_the_whole(solution, factor, coefficients)
+        meat = self.kind.meats([whole], self.source)[0] if self.kind else None
+        return Covariance(whole, factor, meat)
 
     def _first_stage_f(self, position: int) -> FTest:
         """That the excluded instruments add nothing."""
-        solution, first = self.first[position], self.stages.spans.exogenous
+        solution, first = self.stages.first[position], self.stages.spans.exogenous
         assert solution.factor
         covariance = Covariance(solution, solution.factor, self.first_meats[position])
         basis = np.eye(len(solution.factor.kept))[:, first:]
@@ -85,7 +92,7 @@ class StageErrors:
 
     def _cragg_donald(self) -> InstrumentTest:
         """The least classical first-stage F of any combination of the instrumented columns."""
-        spans, df = self.stages.spans, next(iter(self.first.values())).df_resid
+        spans, df = self.stages.spans, next(iter(self.stages.first.values())).df_resid
         explained, count = spans.least_correlation**2, spans.instrument_count
         value = float(ratio(explained * df / count, 1 - explained)) if df else math.nan
         return InstrumentTest(CRAGG_DONALD, value, count, df, math.nan)
@@ -98,7 +105,7 @@ class StageErrors:
         # A combination that the instruments reproduce exactly is exogenous, and adds no test.
         count = spans.instrumented_count - (spans.instrument_count - further)
         if count <= 0:
-            return FTest(math.nan, 0, self.structural.df, math.nan)
+            return FTest(math.nan, 0, self._structural.df, math.nan)
         axes = np.linalg.svd(self.stages.projected_axes(whole)[first:])[0]
         tested, unused = axes[:, :count], axes[:, count:]
         effects, regression = whole.effects(response)[first:], whole.solve(response)
@@ -108,7 +115,7 @@ class StageErrors:
         part = exact_product(axes_of(whole, first).swapaxes(1, 2), -surplus[None])[:, :, 0]
         high, low = two_sum(regression.coefficients[0], part[0])
         coefficients = np.array(two_sum(high, low + part[1] + regression.coefficients[1]))
-        second, squares = self.second, regression.residual + surplus @ surplus
+        second, squares = self.stages.second, regression.residual + surplus @ surplus
         assert second.df_model is not None
         explained = second.sums.explained + second.sums.residual - squares
         solution = replace(
@@ -118,24 +125,24 @@ class StageErrors:
         )
         solution.line.is_close = regression.is_close
         basis = np.vstack([np.zeros((first, count)), tested])
-        covariance = Covariance(solution, whole, self.meat_of(solution))
-        return covariance.wald(basis, None, tested.T @ effects)
+        meat = self.kind.meat_along(basis.T, solution, self.source) if self.kind else None
+        return Covariance(solution, whole, meat).wald(basis, None, tested.T @ effects)
 
     def _overidentification(self) -> Iterator[InstrumentTest]:
         """That the structural residuals are unrelated to the instruments."""
-        spans, sums = self.stages.spans, self.second.sums
+        spans, sums = self.stages.spans, self.stages.second.sums
         count = spans.instrument_count - spans.instrumented_count
         coordinates = self.stages.residual_coordinates
         share = ratio(coordinates @ coordinates, sums.residual)
         yield _chi_squared("Sargan", sums.nobs * share if count else math.nan, count)
-        if not self.structural.meat:
+        if not self._structural.meat:
             return
         value, first = math.nan, spans.exogenous
         if count:
             used = self.stages.projected_axes(spans.instruments)[first:]
             unused = np.linalg.svd(used)[0][:, spans.instrumented_count :]
             basis = np.vstack([np.zeros((first, count)), unused])
-            value = self.structural.wald(basis, None, basis.T @ coordinates).value * count
+            value = self._structural.wald(basis, None, basis.T @ coordinates).value * count
         yield _chi_squared("Hansen J", value, count)
 
 

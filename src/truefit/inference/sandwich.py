@@ -5,7 +5,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, NamedTuple, NoReturn, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from truefit.base.errors import DataError
 from truefit.base.rows import Rows
 from truefit.inference.leverage import RowMetrics
 from truefit.inference.meat import Meat
+from truefit.inference.partial_metrics import PartialMetrics
 from truefit.inference.scores import OrthonormalScores, Scores, SparseScores
 from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
@@ -77,6 +78,12 @@ class Sandwich(ABC, Generic[OwnSums]):
                 sums = _Pass(self, scores, response).over(source, blocks)
             meats.append(self.meat(scores, sums, source, response))
         return meats
+
+    def meat_along(self, axes: np.ndarray, solution: Solution, source: Source) -> Meat:
+        scores = OrthonormalScores(PartialMetrics(solution, axes))
+        blocks = source.blocks() if source.can(Ability.BLOCKS) else None
+        sums = _Pass(self, scores, None).over(source, blocks)
+        return replace(self.meat(scores, sums, source, None), axes=axes)
 
 
 class _Counted(NamedTuple, Generic[OwnSums]):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol, TypeAlias
 
+import numpy as np
+
 from truefit.base.errors import Error
 from truefit.model.design import Design
 from truefit.model.penalties import NO_PENALTY, CrossValidatedRidge, Penalty
@@ -40,6 +42,9 @@ class RobustErrors(Protocol):
 
     def meats(self, solutions: Sequence[Solution], source: Source) -> "list[Meat]":
         """The middle of the sandwich, for each response's direct solution."""
+
+    def meat_along(self, axes: np.ndarray, solution: Solution, source: Source) -> "Meat":
+        """Far sooner, for only the combinations that a few orthonormal rows of coordinates span."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
