@@ -68,6 +68,15 @@ def draw_diagnostics(folder):
     side_by_side([diagnostics], 8.4, 6).save(folder / "diagnostics.png", optimize=True)
 
 
+def draw_lasso(folder):
+    """Sixty rows and forty predictors, of which four matter."""
+    random = np.random.default_rng(5)
+    X = random.normal(size=(60, 40))
+    y = X[:, :4] @ [3, -2, 1.5, 1] + random.normal(0, 1.5, 60)
+    path = truefit.lasso_path(X, y, penalties=np.geomspace(4, 0.01, 60))
+    side_by_side([path.plot()], 7.2, 6.6).save(folder / "lasso.png", optimize=True)
+
+
 if __name__ == "__main__":
-    for draw in draw_comparison, draw_effects, draw_rates, draw_diagnostics:
+    for draw in draw_comparison, draw_effects, draw_rates, draw_diagnostics, draw_lasso:
         draw(Path(__file__).parents[1] / "docs" / "images")

@@ -34,6 +34,14 @@ def run(capfd, monkeypatch, tmp_path):
     return run
 
 
+def test_a_lasso_is_standardised_unless_told_not_to(run):
+    for flags, spread in ([], (35 / 12) ** 0.5), (["--no-standardize"], 1):
+        record = json.loads(run("fit", "line.csv", "--lasso", 0.5, *flags, "--json")[0])
+        assert record["slopes"] == [pytest.approx(13 / 7 - 0.5 * spread / (35 / 12))]
+    assert "chosen by 6-fold" in run("fit", "line.csv", "--lasso", "auto")[0]
+    assert "--lasso must be" in run("fit", "line.csv", "--lasso=-1", fails=True)[1]
+
+
 def test_wine_as_json_and_as_text(run, reference):
     expected = json.loads((reference / "real/answers.json").read_text())["models"][0]
     path = reference / "real/winequality-red.csv"

@@ -254,6 +254,34 @@ def test_20_converting_a_rate(divisor, c):
     assert other_loss(descend(1.02 * 2 / (c * L), 200, other_loss)) > other_loss(THETA)
 
 
+def lasso_problem():
+    columns, y = X[:, 1:] - X[:, 1:].mean(axis=0), Y - Y.mean()
+    penalty = 0.7 * np.abs(columns.T @ y).max() / N
+    return columns, y, penalty, truefit.fit(columns, y, lasso=penalty).slopes
+
+
+def test_21_the_soft_threshold_step():
+    columns, y, penalty, slopes = lasso_problem()
+    theta, h = THETA[1:].copy(), np.mean(columns**2, axis=0)
+    for j in [0, 1] * 200:
+        z = columns[:, j] @ (y - columns @ theta) / N + h[j] * theta[j]
+        theta[j] = np.sign(z) * max(abs(z) - penalty, 0) / h[j]
+    assert_allclose(theta, slopes)
+
+
+def test_22_the_optimality_conditions():
+    columns, y, penalty, slopes = lasso_problem()
+    c = columns.T @ (y - columns @ slopes) / N
+    assert_allclose(c[slopes != 0], penalty * np.sign(slopes[slopes != 0]))
+    assert abs(c[slopes == 0].item()) <= penalty
+
+
+def test_23_the_active_slopes():
+    columns, y, penalty, slopes = lasso_problem()
+    active, own = columns[:, slopes != 0], slopes[slopes != 0]
+    assert_allclose(active.T @ active @ own, active.T @ y - N * penalty * np.sign(own))
+
+
 def test_every_numbered_identity_has_a_test():
     numbers = re.findall(r"\\tag\{(\d+)\}|^\| \((\d+)\) \|", PAGE, re.MULTILINE)
     tested = {name.split("_")[1] for name in globals() if re.match(r"test_\d", name)}

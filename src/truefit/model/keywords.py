@@ -20,6 +20,11 @@ _SETTINGS = {
 # What other libraries call an option of ours.
 _SYNONYMS = {
     "alpha": "ridge",
+    "alphas": "penalties",
+    "cv": "folds",
+    "nfolds": "folds",
+    "foldid": "folds",
+    "standardise": "standardize",
     "cov_type": "cov",
     "vcov": "cov",
     "groups": "cluster",
