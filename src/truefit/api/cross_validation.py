@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truefit.api.folds import check_folds, formula_source, read_folds
-from truefit.api.options import read_options
+from truefit.api.options import check_order, read_options
 from truefit.base.errors import CollinearityWarning, DataError, Error, listed, warn
 from truefit.base.forks import fork_safe
 from truefit.base.partitions import Partitions
@@ -19,9 +19,10 @@ from truefit.model.options import Options
 from truefit.model.source import Source
 from truefit.solvers.lasso.engine import FOLDS, form_of
 from truefit.solvers.lasso.folds import Folds, height, occurrences
+from truefit.solvers.lasso.held_out import HeldOut
 from truefit.solvers.lasso.least_squares import held_out_unpenalised
 from truefit.solvers.lasso.problem import Penalties
-from truefit.solvers.lasso.validation import HeldOut, Validation
+from truefit.solvers.lasso.validation import Validation
 from truefit.sources.placement import is_on_dask
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ def cross_validate(
 
     from truefit.tables import open_table
 
+    check_order(formulas, data)
     texts = _read_formulas(formulas)
     if isinstance(ridge, str) or isinstance(lasso, str):
         raise Error("Here ridge and lasso are numbers. To choose one, use truefit.lasso_path.")

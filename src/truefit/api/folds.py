@@ -39,7 +39,8 @@ def read_folds(folds: Any, seed: int, source: Source, data: Any) -> Folds:
         codes = read_clusters(folds, count, index_of(data))
     except DataError as error:
         message = str(error).replace("cluster label", "fold label").replace("cluster", "folds")
-        raise DataError(message.replace("Cluster", "Fold")) from None
+        message = message.replace("Cluster", "Fold").replace("X has", "The data has")
+        raise DataError(message) from None
     if len(codes) > 1:
         raise DataError("folds must be a count, or one label for each row.")
     return Listed(codes[0])

@@ -111,8 +111,9 @@ def test_the_grid_starts_where_the_first_slope_does(n, p, share):
     assert path.table()["nonzero"][:2].to_list() == [0, 1]
     auto = truefit.fit(X, y, lasso="auto")
     assert auto.lasso == path.best.lasso <= path.one_se.lasso
-    tiny = truefit.fit(X, y * 1e-8, lasso="auto")
-    np.testing.assert_allclose(tiny.params, auto.params * 1e-8, rtol=1e-9)
+    for unit in 1e-8, 1e-200, 1e200:
+        scaled = truefit.fit(X, y * unit, lasso="auto")
+        np.testing.assert_allclose(scaled.params, auto.params * unit, rtol=1e-9)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(path)).params, path.params)
 
 

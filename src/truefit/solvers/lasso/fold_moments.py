@@ -62,10 +62,10 @@ class FoldMoments:
 
 
 def mean_squares(
-    moments: Moments, scaling: Scaling, coefficients: np.ndarray
+    moments: Moments, scaling: Scaling, coefficients: np.ndarray, exponent: int
 ) -> tuple[np.ndarray, bool]:
-    """The mean squared residual of some rows under each of several lines, in the user's units, and
-    whether the moments are precise enough. `coefficients` is (2, lines, columns), as in `Line`."""
+    """The mean squared residual of some rows under each of several lines, in units of 2**exponent,
+    and whether the moments are precise enough. `coefficients` is (2, lines, columns)."""
     common = scaling.merge(moments.scaling)
     moments, growth = moments.about(common), common.exponents - scaling.exponents
     # The largest term sets the scale, since a held-out value may be vastly greater than the rest.
@@ -80,7 +80,7 @@ def mean_squares(
         own, work = np.ascontiguousarray(pairs[:, at]), regression.workspace(moments.width)
         squares[at] = max(regression.measure(*arguments, own, work)[0], 0.0)
     with np.errstate(over="ignore"):
-        means = np.ldexp(squares / moments.gram[0, 0], 2 * (scaling.exponents[-1] + top))
+        means = np.ldexp(squares / moments.gram[0, 0], 2 * (scaling.exponents[-1] + top - exponent))
     return means, moments.is_exact or bool((noise <= _SQUARES_ERROR * squares).all())
 
 

@@ -36,6 +36,7 @@ class MomentsProblem(Problem):
         require_observations(moments.nobs)
         self.moments, self._exact, self.form = moments, exact, form
         self.nobs, self.width = moments.nobs, moments.predictors
+        self.exponent = moments.scaling.exponents.item(-1)
 
     @cached_property
     def finest(self) -> Moments:

@@ -7,7 +7,7 @@ from truefit.moments import batch_moments
 from truefit.solvers.direct.normal_equations import solve_moments
 from truefit.solvers.lasso.fold_moments import FoldMoments, mean_squares, relative_weights
 from truefit.solvers.lasso.folds import Folds
-from truefit.solvers.lasso.validation import HeldOut
+from truefit.solvers.lasso.held_out import HeldOut
 
 
 def held_out_unpenalised(
@@ -18,12 +18,15 @@ def held_out_unpenalised(
     moments = FoldMoments(folds.marked(partitions), folds, batch_moments)
     aliased = set(solve_moments(moments.whole, intercept, True)[0].aliased)
     errors, undetermined = np.full((len(moments.keys), 1), np.nan), set[int]()
+    exponent = moments.whole.scaling.exponents.item(-1)
     for at, held_out in enumerate(moments.held_out):
         (solution,) = solve_moments(moments.training(at), intercept, True)
         if len(solution.aliased) > len(aliased):
             undetermined |= set(solution.aliased) - aliased
         else:
             line = solution.line
-            errors[at] = mean_squares(held_out, line.scaling, line.coefficients[:, None])[0]
+            errors[at] = mean_squares(held_out, line.scaling, line.coefficients[:, None], exponent)[
+                0
+            ]
     weights = relative_weights(moments.held_out)
-    return HeldOut(errors, weights, moments.whole.nobs), sorted(undetermined)
+    return HeldOut(errors, exponent, weights, moments.whole.nobs), sorted(undetermined)

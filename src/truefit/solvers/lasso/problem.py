@@ -141,6 +141,7 @@ class Problem(ABC):
     """A form, and rows with one response."""
 
     nobs: int
+    exponent: int  # of the response's scale
     width: int  # the number of predictors
 
     @abstractmethod

@@ -1,17 +1,14 @@
 """A source's lasso on all its rows, and its errors on rows that are held out."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from truefit.base import threads
-from truefit.base.errors import DataError
 from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows
 from truefit.model.source import Ability, Source
@@ -20,6 +17,7 @@ from truefit.moments.summing import sum_rows
 from truefit.solvers.lasso.fold_moments import FoldMoments, mean_squares, relative_weights
 from truefit.solvers.lasso.folds import Folds
 from truefit.solvers.lasso.from_moments import MomentsProblem
+from truefit.solvers.lasso.held_out import HeldOut
 from truefit.solvers.lasso.passes import Block
 from truefit.solvers.lasso.problem import HELD_OUT, ZEROS, Form, Path, Penalties, Problem
 from truefit.solvers.lasso.working_sets import WorkingSetProblem
@@ -28,31 +26,6 @@ _SHARED_WIDTH = 64  # columns, below which a path is over before another thread 
 # Columns past which working sets are quicker than all the moments: for one penalty on rows in
 # memory, and for folds, which each have moments of their own.
 _FEW_COLUMNS, _MOST_FOLDED = 128, 1200
-
-
-class HeldOut(NamedTuple):
-    errors: np.ndarray  # each fold's weighted mean squared error (rows) at each penalty
-    weights: np.ndarray  # of the folds, relative
-    nobs: int
-
-    @property
-    def mean(self) -> np.ndarray:
-        return np.average(self.errors, 0, self.weights)
-
-    @property
-    def standard_error(self) -> np.ndarray:
-        """Of `mean`, from the spread between folds, as in glmnet."""
-        with np.errstate(invalid="ignore"):
-            gaps = (self.errors - self.mean) * np.sqrt(self.weights / self.weights.sum())[:, None]
-        return np.hypot.reduce(gaps, 0) / math.sqrt(len(gaps) - 1)
-
-    def choices(self) -> tuple[int, int]:
-        """The position of the least error, and the first that is within a standard error of it."""
-        mean = self.mean
-        best = int(mean.argmin())
-        if not np.isfinite(mean[best]) or (not mean[best] and mean.any()):
-            raise DataError("The held-out errors lie outside float64's range. Rescale the data.")
-        return best, int((mean <= mean[best] + self.standard_error[best]).argmax())
 
 
 class Validation:
@@ -97,7 +70,7 @@ class Validation:
 
         spans = list(pairwise(range(-with_path, len(errors) + 1)))
         list(threads.in_order(task, spans, None if self._width >= _SHARED_WIDTH else 1))
-        return HeldOut(errors, folds.weights, self.whole.nobs), paths
+        return HeldOut(errors, self.whole.exponent, folds.weights, self.whole.nobs), paths
 
 
 def _suits_working_sets(source: Source, has_folds: bool) -> bool:
@@ -124,7 +97,7 @@ class _Folded(ABC):
 
     @abstractmethod
     def errors(self, at: int, penalties: Penalties) -> np.ndarray:
-        """One fold's mean squared errors."""
+        """One fold's mean squared errors, on the scale of the response in `whole`."""
 
 
 class _ByMoments(_Folded):
@@ -143,7 +116,7 @@ class _ByMoments(_Folded):
         problem = MomentsProblem(training, lambda: self._exact().training(at), self._form)
         errors = []
         for segment in problem.path(penalties, error=HELD_OUT).segments:
-            lines = segment.scaling, segment.coefficients
+            lines = segment.scaling, segment.coefficients, self.whole.exponent
             found, is_precise = mean_squares(self._moments.held_out[at], *lines)
             errors.append(
                 found if is_precise else mean_squares(self._exact().held_out[at], *lines)[0]
@@ -156,17 +129,17 @@ class _ByWorkingSets(_Folded):
         self._folds, self._problem_of = folds, _working_sets(source, form)
         self._blocks = marked.prepared(Block)
         self.whole = whole = self._problem_of(self._blocks)
-        self._exponent = whole.weighting.exponent
-        found = self._blocks.fold(partial(_fold_weights, folds, self._exponent), _added)
+        self._weight_exponent = whole.weighting.exponent
+        found = self._blocks.fold(partial(_fold_weights, folds, self._weight_exponent), _added)
         self._keys = sorted(key for key, weight in found.items() if weight)
         self.weights = np.array([found[key] for key in self._keys])
         folds.check(len(self._keys), whole.weighting.nobs)
 
     def errors(self, at: int, penalties: Penalties) -> np.ndarray:
-        split = partial(_split, self._folds, self._keys[at], self._exponent)
+        split = partial(_split, self._folds, self._keys[at], self._weight_exponent)
         problem, errors = self._problem_of(self._blocks.prepared(split)), []
         for checked in problem.follow(penalties, ZEROS, HELD_OUT):
-            exponent = checked.segment.scaling.exponents[-1]
+            exponent = checked.segment.scaling.exponents[-1] - self.whole.exponent
             with np.errstate(over="ignore"):
                 errors.append(np.ldexp(checked.held_out**2 / self.weights[at], 2 * exponent))
         return np.concatenate(errors)

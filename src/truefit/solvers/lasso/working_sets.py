@@ -59,7 +59,7 @@ class WorkingSetProblem(Problem):
         self._blocks, self._form, self._is_local = blocks, form, is_local
         self._screen = Screen(blocks, form)
         self.width, self.weighting = len(self._screen.factors), self._screen.scales.weighting
-        self.nobs = self.weighting.nobs
+        self.nobs, self.exponent = self.weighting.nobs, self._screen.exponent
         most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, self.nobs)
         self._most_summed = min(most, MAX_COLUMNS) if is_local else MAX_COLUMNS
 
