@@ -192,6 +192,8 @@ def test_effects_alone_can_be_fitted(tmp_path):
 def test_a_response_that_the_effects_reproduce_has_slopes_of_zero():
     fit = truefit.lm("I(a + 2 * b) ~ x | a + b", frame_of())
     assert_allclose([*fit.params, fit.r2], [0, 1], 0, 1e-14)
+    assert np.isnan(fit.r2_within)
+    assert "reproduce the response" in str(fit.summary())
 
 
 def test_a_ridge_leaves_the_effects_unpenalised():
@@ -298,6 +300,12 @@ def test_the_cells_held_do_not_grow_with_the_rows(small_blocks):
     assert cells.Grouped.of(tally.pieces, [5, 5]).weights[0].sum() == 200 * 40
 
 
+def test_equal_cells_are_merged_behind_many_that_were_merged_before():
+    worker = np.append(np.arange(50_000), 50_000 + np.arange(200_000) // 20).astype(np.int32)
+    grouped = cells.Grouped.of([cells.Cells((worker, worker % 7))], [60_000, 7])
+    assert grouped.merged().cells.size == 60_000
+
+
 def wide_table(levels=4500):
     rng = np.random.default_rng(0)
     g = np.concatenate([np.arange(levels), rng.integers(0, levels, 2 * levels)])
@@ -348,8 +356,20 @@ def test_the_other_terms_keep_their_errors_at_any_number_of_levels():
     assert_allclose(fit.se[1], truefit.lm("y ~ x | g", frame).se[0])
     robust = [truefit.lm(f"y ~ x {x}", frame, cov="HC3").se for x in ("+ factor(g)", "| g")]
     assert_allclose(robust[0][1], robust[1][0])
+    resumed = truefit.lm("y ~ x + factor(g)", frame, solver=truefit.Iterative(start=fit))
+    assert_allclose(resumed.params, fit.params, 0, 1e-9)
     with pytest.raises(truefit.DataError, match="did not see"):
         fit.predict({"x": [1], "g": [-1]})
+
+
+def test_wide_categories_that_reproduce_each_other_are_named():
+    frame = wide_table().with_columns(h=pl.col("g") // 50)
+    with pytest.warns(truefit.CollinearityWarning, match="reproduce 89 of those of 'factor.g.'"):
+        fit = truefit.lm("y ~ x + factor(g) + factor(h)", frame)
+    plain = truefit.lm("y ~ x + factor(g)", frame)
+    assert fit.aliased == fit.names[-89:]
+    assert_allclose([fit.params[:-89]], [plain.params], 0, 1e-10)
+    assert_allclose(fit.se[1], plain.se[1])
 
 
 def test_labels_whose_hashes_collide_stay_apart(monkeypatch):

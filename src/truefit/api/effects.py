@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, cast
 
-from truefit.base.errors import Error, listed
+from truefit.base.errors import CollinearityWarning, DataError, Error, listed, warn
+from truefit.inference.fitted import FittedModel
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.model.options import Feature, Options
 from truefit.model.source import Source
@@ -47,3 +48,11 @@ def with_effects_absorbed(source: Source, options: Options) -> Source:
     if not names and survey.rows <= source.width:  # which gets the shortest slopes
         return source
     return AbsorbedSource(source, design, survey)
+
+
+def report_redundant_levels(model: FittedModel, options: Options) -> None:
+    """Of absorbed categories, whose levels have coefficients as if they were columns."""
+    if model.dummies and (cause := model.dummies.redundancy):
+        if options.collinear == "error":
+            raise DataError(f"{cause} Put them after '|', or pass collinear='drop'.")
+        warn(CollinearityWarning(cause))

@@ -1,6 +1,6 @@
 """From a source to fits: the steps that all calls share."""
 
-from truefit.api.effects import with_effects_absorbed
+from truefit.api.effects import report_redundant_levels, with_effects_absorbed
 from truefit.base.errors import CollinearityWarning, DataError, warn
 from truefit.inference.fitted import FittedModel
 from truefit.model.design import Design
@@ -26,10 +26,12 @@ def fit_source(source: Source, options: Options) -> list[Fit]:
     for warning in {str(x): x for each in solutions for x in each.warnings}.values():
         warn(warning)
     meats = options.errors.meats(solutions, source) if options.errors else [None] * len(solutions)
-    return [
-        Fit(FittedModel(design, solution, meat, source.dropped))
+    models = [
+        FittedModel(design, solution, meat, source.dropped)
         for design, solution, meat in zip(source.designs, solutions, meats, strict=True)
     ]
+    report_redundant_levels(models[0], options)
+    return list(map(Fit, models))
 
 
 def report_aliasing(design: Design, solution: Solution, options: Options) -> None:

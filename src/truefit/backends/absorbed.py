@@ -91,8 +91,10 @@ class AbsorbedSource(Source):
         given, moments = self._given, self.moments()
         totals = column_norms(given, True) if self._is_centred else None
         totals = totals or column_norms(given.about_zero(), False)
+        norms = _norms_on_scale(moments, given)
+        norms[norms <= 2.0**-60 * totals.spreads] = 0.0  # which is all that pairs left of nothing
         with np.errstate(all="ignore"):
-            shares = np.square(_norms_on_scale(moments, given) / totals.spreads)
+            shares = np.square(norms / totals.spreads)
         within = dict(zip(self._effects.columns, np.minimum(shares[1:], 1).tolist(), strict=True))
         return Absorbed(
             self._levels,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import polars as pl
 
-from truefit.base.errors import Error
+from truefit.base.errors import Error, listed
 from truefit.formula.design import FormulaDesign
 from truefit.formula.effects import FittedEffects
 from truefit.formula.groups import FactorLevels, Labels, spelt
@@ -144,6 +144,19 @@ class Dummies:
     @property
     def aliased(self) -> list[str]:
         return [self.design.predictors[k] for k in np.flatnonzero(np.isnan(self.slopes))]
+
+    @property
+    def redundancy(self) -> str | None:
+        """A sentence, if the data do not determine every level's coefficient."""
+        absorbed = self.model.solution.absorbed
+        assert absorbed
+        count = sum(absorbed.levels.values()) - len(absorbed.levels) + 1 - absorbed.rank
+        if not count:
+            return None
+        return (
+            f"The other levels reproduce {count:,} of those of {listed(list(absorbed.levels))}, so "
+            "the levels' estimates are one choice of many. One that is NaN was taken as 0."
+        )
 
     @cached_property
     def se(self) -> np.ndarray:

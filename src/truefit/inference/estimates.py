@@ -40,7 +40,7 @@ def means(
     if model.design.absorbed_factors:
         raise Error(
             "With absorbed effects, a mean has no standard error, since it takes in theirs. "
-            "Use pairs for differences, or write the effects as factor(g)."
+            "Use pairs for differences, or write a factor with few levels as a term."
         )
     estimand = Estimand(model.covariance, False)
     cells = _cells(model, "means", of, data, by, at, options)

@@ -74,7 +74,8 @@ class FittedModel:
         return [self.design.predictors[position] for position in self.solution.aliased]
 
     @cached_property
-    def _dummies(self) -> "Dummies | None":
+    def dummies(self) -> "Dummies | None":
+        """If categories were absorbed that the formula has as terms."""
         if not self.design.absorbed_factors:
             return None
         from truefit.inference.effects import dummies_of  # which needs Polars
@@ -84,7 +85,7 @@ class FittedModel:
     @property
     def shown(self) -> "FittedModel | Dummies":
         """The coefficients as the formula asked for them, with those of any absorbed category."""
-        return self._dummies or self
+        return self.dummies or self
 
     # Inference
 
@@ -157,7 +158,15 @@ class FittedModel:
 
     @property
     def r2_within(self) -> float:
+        if self.is_all_effects:
+            return math.nan
         return statistics.share_of_total(self.solution.sums.explained, self.solution.sums)
+
+    @property
+    def is_all_effects(self) -> bool:
+        """Whether absorbed effects reproduce the response."""
+        absorbed = self.solution.absorbed
+        return absorbed is not None and absorbed.within_shares[self.design.response] == 0
 
     @property
     def unexplained_share(self) -> float:

@@ -64,7 +64,7 @@ def _params_of(fit: EarlierFit, design: Design) -> np.ndarray:
         ["Intercept"] * design.intercept + [*design.predictors],
     )
     is_named = design.is_named and fit.design.is_named
-    if fit.design.intercept == design.intercept and (fit.names == names or not is_named):
+    if fit.names == names or (fit.design.intercept == design.intercept and not is_named):
         return params
     if sorted(fit.names) != sorted(names):
         raise Error(f"start is a fit of {listed(fit.names)}, but this model has {listed(names)}.")

@@ -22,12 +22,19 @@ def effects_notes(model: FittedModel, absorbed: Absorbed) -> list[str]:
             f"Dropped {counted(absorbed.singletons, 'singleton')}: a row that is alone in its "
             "level says nothing of the slopes."
         )
+    if model.is_all_effects:
+        found.append(
+            "The effects reproduce the response, which leaves the slopes and their tests nothing "
+            "to explain."
+        )
+    if (dummies := model.dummies) and dummies.redundancy:
+        found.append(dummies.redundancy)
     if not absorbed.is_rank_exact:
         found.append(
             "With so many levels in three factors or more, the rank of the effects is an upper "
             "bound. If it is too high, the standard errors are a little too large."
         )
-    if model.shown is not model:
+    if dummies:
         has_errors = absorbed.level_weights is not None and not model.meat
         found.append(
             f"{listed(list(absorbed.levels))} had too many levels for columns, and "

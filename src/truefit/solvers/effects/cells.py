@@ -14,7 +14,7 @@ from truefit.kernels.cells import Codes
 
 _UNIT_WEIGHTS, _UNIT_COUNTS = np.zeros(0), np.zeros(0, np.uint8)
 _FEW_CELLS = 1 << 22  # that may be held without looking for equal ones
-_SAMPLE_CELLS = 20_000
+_SAMPLES, _SAMPLE_CELLS = 8, 2000
 
 
 class Cells(NamedTuple):
@@ -101,18 +101,22 @@ class Grouped:
         return totals
 
     def merged(self) -> "Grouped":
-        """With one cell in place of equal ones, unless the first groups show those to be rare."""
-        sample = int(np.searchsorted(self.starts, _SAMPLE_CELLS)) + 1
-        if sample < len(self.starts) // 4:
-            size = self._merged(self.starts[:sample]).cells.size
-            if size > 0.8 * self.starts[sample - 1]:
+        """With one cell in place of equal ones, unless a sample shows those to be rare."""
+        size, starts = self.cells.size, self.starts
+        if size > 4 * _SAMPLES * _SAMPLE_CELLS:
+            places = np.linspace(0, size - _SAMPLE_CELLS, _SAMPLES)
+            firsts = np.searchsorted(starts, places, "right") - 1
+            lasts = np.searchsorted(starts, places + _SAMPLE_CELLS)
+            samples = [starts[first : last + 1] for first, last in zip(firsts, lasts, strict=True)]
+            if np.mean([self._merged(x).cells.size / (x[-1] - x[0]) for x in samples]) > 0.8:
                 return self
-        return self._merged(self.starts)
+        return self._merged(starts)
 
     def _merged(self, starts: np.ndarray) -> "Grouped":
         slots = np.full(4 << int(np.diff(starts).max(initial=0)).bit_length(), -1)
         # The system lends memory only as it is written to.
-        cells, own = Cells.empty(len(self.sizes), starts[-1], True, True), np.zeros_like(starts)
+        cells = Cells.empty(len(self.sizes), starts[-1] - starts[0], True, True)
+        own = np.zeros_like(starts)
         size = kernels.merge_cells(starts, *self.cells, slots, own, *cells)
         return Grouped(cells.take(slice(size)), self.sizes, own)
 
