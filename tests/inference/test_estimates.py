@@ -120,6 +120,14 @@ def test_a_cut_column_is_a_category_and_at_gives_values():
     assert_allclose(found[["lower", "upper"]], fit.predict_interval(found, "confidence"))
 
 
+def test_at_chooses_levels_of_any_kind():
+    data = table()
+    fit = truefit.lm("y ~ g * h + factor(k)", data)
+    found = fit.means("g", data, at={"g": ["c", "a"], "h": True, "k": [3.0, 1]})
+    assert found["g"].to_list() == ["c", "a"] * 2
+    assert_allclose(found["estimate"], fit.predict(found))
+
+
 def test_a_season_varies_apart_from_its_trend():
     data = table().with_row_index("t")
     fit = truefit.lm("y ~ t + factor(t %% 3)", data)

@@ -132,7 +132,8 @@ def _letters(axes: Axes, per_inch: int) -> int:
     """About how many fit across a panel."""
     inches = axes.bbox.width / axes.figure.dpi
     if isinstance(axes.yaxis.get_major_locator(), FixedLocator):  # names, which take the room
-        inches -= max((len(text.get_text()) for text in axes.get_yticklabels()), default=0) / 20
+        names = "\n".join(text.get_text() for text in axes.get_yticklabels()).split("\n")
+        inches -= max(map(len, names)) / 20
     return max(round(inches * per_inch), 24)
 
 

@@ -1,5 +1,7 @@
 """Estimates with their confidence intervals, or several methods' estimates side by side."""
 
+import re
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
@@ -61,15 +63,23 @@ def coefficients(subject: Subject, width: float = 7.2) -> Picture:
     if _spread_out(axes, np.r_[np.fmax(np.abs(model.params[shown]), errors), ends]):
         across += " (log scale)"
     names = model.names
-    labels = [
-        shortened(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *collapsed]
-    ]
+    labels = [_label(name, round(4.5 * width)) for name in [*(names[k] for k in shown), *collapsed]]
     axes.set_yticks(range(height), labels, color=INK)
+    for text in axes.get_yticklabels():
+        if "\n" in text.get_text():
+            text.set(fontsize=7, linespacing=1)
     axes.set_ylim(height - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     describe(axes, title, across, "")
     return picture
+
+
+def _label(name: str, letters: int) -> str:
+    """A long interaction takes two lines, since its middle is what tells it from the others."""
+    if len(name) <= letters or not (parts := re.fullmatch(r"(.*[])]:)(.+)", name)):
+        return shortened(name, letters)
+    return "\n".join(shortened(part, letters + 5) for part in parts.groups())
 
 
 def _choose(model: FittedModel) -> tuple[np.ndarray, dict[str, np.ndarray], str]:

@@ -70,7 +70,9 @@ def cell_means(view: View, width: float = 7.2, height: float = 4.6) -> Picture:
     axes.set(**{"xlim" if is_upright else "ylim": (-0.6, len(names) - 0.4)[::order]})
     describe(axes, title_of(subject), *(view.x.name, view.response)[::order])
     is_cut = len(shown) < len(levels)
-    view.explain(axes, f"the {len(shown)} commonest of {len(levels):,} levels" * is_cut)
+    view.explain(
+        axes, lines.remark, f"the {len(shown)} commonest of {len(levels):,} levels" * is_cut
+    )
     subject.add_legend(picture, marks)
     return picture
 

@@ -83,7 +83,9 @@ def curves(view: View, *size: float) -> Picture:
         marks |= draw_fits(axes, view.heights, x, rows, is_continuous, lines.clouds[0].is_thinned)
     describe(axes, title_of(subject), name + " (log scale)" * bool(is_log), view.response)
     view.explain(
-        axes, f"the {most} commonest of {lines.levels:,} levels" * bool(lines.levels > most)
+        axes,
+        lines.remark,
+        f"the {most} commonest of {lines.levels:,} levels" * bool(lines.levels > most),
     )
     subject.add_legend(picture, marks)
     return picture

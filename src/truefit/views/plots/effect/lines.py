@@ -3,11 +3,12 @@
 import numpy as np
 
 from truefit.base.errors import DataError
-from truefit.views.plots.canvas import signed
-from truefit.views.plots.effect.view import MOST_COLOURED, View, commonest, level_label
+from truefit.views.plots.canvas import shortened, signed
+from truefit.views.plots.effect.view import MOST_COLOURED, View, commonest
 from truefit.views.plots.subject import NOTHING_TO_DRAW
 from truefit.views.plots.thinning import Cloud
 
+_MOST_LETTERS = 23  # in a label, for two to fit across a narrow picture
 _QUANTILES = 0.1, 0.5, 0.9  # of a number with many values, at which lines are drawn
 
 
@@ -15,7 +16,7 @@ class Lines:
     """One for each level of a category, or for a few values of a number, or a single one."""
 
     def __init__(self, view: View) -> None:
-        self._view, self._by = view, view.by
+        self._view, self._by, self.remark = view, view.by, ""
         self.levels = len(view.by.levels) if view.by else 0
         self.clouds = [
             Cloud() for _ in range(self.levels if 0 < self.levels <= MOST_COLOURED else 1)
@@ -59,14 +60,21 @@ class Lines:
             codes = commonest(self._counts, most)
             named = commonest(self._counts, MOST_COLOURED)
             grid.keep_levels(by.name, codes)
-            labels = [level_label(by, by.levels[k]) if k in named else None for k in codes.tolist()]
-            return labels, self._ends[:, codes].T
+            labels = dict(zip(named, self._labels([by.levels[k] for k in named]), strict=True))
+            return list(map(labels.get, codes)), self._ends[:, codes].T
         (values,), counts = self._values.points, self._values.counts
         if len(np.unique(values)) > MOST_COLOURED:
             values = np.quantile(values, _QUANTILES, weights=counts, method="inverted_cdf")
         grid.hold(by.name, values := np.unique(values))
-        labels = [level_label(by, each) for each in self._written(values)]
-        return labels, np.tile([-np.inf, np.inf], (len(values), 1))
+        return [*self._labels(self._written(values))], np.tile([-np.inf, np.inf], (len(values), 1))
+
+    def _labels(self, levels: list[str]) -> list[str]:
+        """With the column's name if there is room, and otherwise a `remark` has it."""
+        assert self._by
+        if len(self._by.name) + max(map(len, levels)) <= _MOST_LETTERS:
+            return [f"{self._by.name} = {level}" for level in levels]
+        self.remark = f"by {shortened(self._by.name, 24)}"
+        return [shortened(level, _MOST_LETTERS + 3) for level in levels]
 
     def _written(self, values: np.ndarray) -> list[str]:
         """With as few digits as tell them apart."""

@@ -197,10 +197,6 @@ def commonest(counts: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(-counts, kind="stable")[:most])
 
 
-def level_label(by: Dimension, level: str) -> str:
-    return f"{shortened(by.name, 18)} = {shortened(level, 28)}"
-
-
 def _numbers(cases: Cases, column: str) -> np.ndarray:
     known, index = with_value(cases, column)
     values = np.full(cases.count, np.nan)
