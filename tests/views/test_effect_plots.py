@@ -172,3 +172,7 @@ def test_ax_draws_the_same_in_the_users_figure(kind):
 def test_mistakes_are_named(formula, options, message):
     with pytest.raises(truefit.Error, match=message):
         truefit.lm(formula, DATA).plot(DATA, **options)
+
+
+def test_a_report_does_without_an_effect_that_cannot_be_drawn():
+    assert "Normal Q-Q" in truefit.lm("y ~ x + I(1 / (k - 4.5))", DATA).report(DATA)

@@ -21,7 +21,7 @@ def long():
 def test_the_summary_collapses_a_long_category_and_shows_every_other_term(long):
     fit, _ = long
     summary = fit.summary()
-    assert "... 496 more of factor(g)" in summary and summary.count("factor(g)[") == 3
+    assert "... 496 more of factor(g)" in summary and summary.count("\nfactor(g)[") == 3
     assert summary.count("factor(h)[") == 7
     row = next(line for line in summary.splitlines() if line.startswith("a:b"))
     assert float(row.split()[1]) == pytest.approx(fit.params[fit.names.index("a:b")], rel=1e-5)

@@ -101,12 +101,12 @@ def _check_axes(ax: Any, kind: PlotKind) -> None:
 def usual_effect(subject: Subject, *size: float) -> Picture | None:
     """None where it would not suit or cannot be drawn, as when a term is undefined at a mean."""
     try:
-        return effect(subject, *size) if suits_effect(subject) else None
+        return effect(subject, *size) if _suits_effect(subject) else None
     except Error:  # a fault of the data itself stops the next picture too
         return None
 
 
-def suits_effect(subject: Subject) -> bool:
+def _suits_effect(subject: Subject) -> bool:
     """Whether the columns that the picture does not show can be held still as the others vary."""
     model = subject.model
     design, factor = model.design, model.solution.factor
@@ -135,7 +135,7 @@ def _suited(subject: Subject) -> PlotKind:
         return "loss"
     if getattr(subject.axes, "name", None) == "3d":
         return "plane"
-    if suits_effect(subject):
+    if _suits_effect(subject):
         return "effect"
     if subject.model.design.has_categories or not subject.predicts_everywhere:
         return "rows"

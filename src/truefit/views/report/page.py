@@ -17,7 +17,7 @@ from truefit.views.plots import descent, residuals
 from truefit.views.plots.added_variable import added_variable, has_added_variable
 from truefit.views.plots.canvas import Picture
 from truefit.views.plots.coefficients import coefficients
-from truefit.views.plots.kinds import effect, suits_effect
+from truefit.views.plots.kinds import usual_effect
 from truefit.views.plots.line import line
 from truefit.views.plots.residual_analysis import ResidualAnalysis
 from truefit.views.plots.saving import snapshot, with_palette
@@ -100,10 +100,9 @@ def _estimates(subject: Subject) -> _Plot | None:
 def _effects(subject: Subject) -> Iterator[_Plot]:
     model = subject.model
     # Averaging over thousands of levels would take longer than all the rest.
-    if len(model.slopes) <= _MOST_COEFFICIENTS and suits_effect(subject):
-        yield _plot(
-            effect(subject, _WIDTH, _HEIGHT), _EFFECT if len(model.design.variables) > 1 else _FIT
-        )
+    is_narrow = len(model.slopes) <= _MOST_COEFFICIENTS
+    if is_narrow and (picture := usual_effect(subject, _WIDTH, _HEIGHT)):
+        yield _plot(picture, _EFFECT if len(model.design.variables) > 1 else _FIT)
     elif len(model.slopes) == 1 and not model.design.formula:
         yield _plot(line(subject), _FIT)
     # With one slope and no effects it would only repeat that picture.
