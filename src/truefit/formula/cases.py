@@ -149,11 +149,12 @@ class Cases:
 
 
 def complete_cases(
-    table: Table, reading: Reading, *, allow_infinity: bool = False
+    table: Table, reading: Reading, *, allow_infinity: bool = False, is_complete: bool = False
 ) -> Iterator[Cases]:
+    """A table that `is_complete` is known to hold nothing missing or infinite."""
     slices = reading.series.slices if reading.series else meant_slices
     for columns, height, locate, is_whole in slices(table, reading):
-        doubtful = missing.doubtful_columns(columns, height)
+        doubtful = {} if is_complete else missing.doubtful_columns(columns, height)
         is_copied = doubtful or reading.weights or reading.frequencies or reading.subset
         made = reading.made_columns + (len(columns) if is_copied else 0)
         step = max(_MOST_MADE_VALUES // made, 256) if made else max(height, 1)

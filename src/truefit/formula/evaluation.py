@@ -1,13 +1,16 @@
 """Compiled expressions, and the rows in which each has a value."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.formula import missing
+from truefit.base.errors import DataError
+from truefit.formula import dates, literals, missing
 from truefit.formula.cases import Cases, Condition
+from truefit.formula.syntax import Node
 from truefit.tables.table import Kind
 
 
@@ -23,6 +26,53 @@ def combined(
 ) -> Expression:
     is_constant = all(operand.is_constant for operand in operands)
     return Expression(kind, evaluate, is_constant, max(operand.stage for operand in operands))
+
+
+def require_number(node: Node, expression: Expression) -> Expression:
+    if expression.kind == "text":
+        raise node.error(f"{node.text!r} is text, but a number is needed here.")
+    return expression
+
+
+def constant(node: Node, value: Any) -> Expression:
+    if isinstance(value, str):
+        return Expression("text", lambda _: value, is_constant=True)
+    if not math.isfinite(value):
+        raise node.error("This number is too large.")
+    kind: Kind = "boolean" if isinstance(value, bool) else "number"
+    return Expression(kind, lambda _: np.asarray(value), is_constant=True)
+
+
+def date_constant(node: Node) -> Expression:
+    date = literals.as_date(node)
+
+    def evaluate(cases: Cases) -> np.ndarray:
+        return dates.count(date, cases.reading.date_unit).reshape(())
+
+    return Expression("date", evaluate, is_constant=True)
+
+
+def applied(
+    node: Node, kind: Kind, operation: Callable[..., Any], *operands: Expression
+) -> Expression:
+    def evaluate(cases: Cases) -> Any:
+        values = [operand.evaluate(cases) for operand in operands]
+        return finite(operation(*values), node, cases, values)
+
+    return combined(kind, evaluate, operands)
+
+
+def finite(result: Any, node: Node, cases: Cases, operands: Any) -> Any:
+    """Checked at every step, since a later one could hide the fault: exp(log(0)) is finite."""
+    for column in result if isinstance(result, list) else [result]:
+        if column.dtype.kind == "f" and not np.isfinite(column).all():
+            if not column.ndim:
+                raise node.error(f"{node.text!r} has no finite value.")
+            row = int(np.isfinite(column).argmin())
+            given = [f"{operand[row]:g}" for operand in operands if operand.ndim]
+            cause = f", where it is given {' and '.join(given)}" if given else ""
+            raise DataError(f"{node.text!r} has no finite value in {cases.locate(row)}{cause}.")
+    return result
 
 
 @dataclass

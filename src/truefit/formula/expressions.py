@@ -8,22 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from truefit.base.errors import DataError, listed
-from truefit.formula import choices, dates, literals
+from truefit.base.errors import listed
+from truefit.formula import choices
 from truefit.formula.arithmetic import (
     ARITHMETIC,
     COMPARISONS,
     FUNCTIONS,
-    as_stored,
-    is_narrow,
     negate,
 )
 from truefit.formula.calls import arguments, function_of, nearest, unknown_function
 from truefit.formula.cases import Cases, Condition
-from truefit.formula.evaluation import Expression, Needs, Partial, combined
-from truefit.formula.levels import LevelEncoder
+from truefit.formula.comparisons import comparison, membership
+from truefit.formula.evaluation import (
+    Expression,
+    Needs,
+    Partial,
+    applied,
+    combined,
+    constant,
+    date_constant,
+    finite,
+    require_number,
+)
 from truefit.formula.series.calls import SHIFTS, Shift, resolved
-from truefit.formula.spelling import are_same_text, is_among, spell_constant
 from truefit.formula.syntax import Node, quoted
 from truefit.formula.transforms import TRANSFORMS
 from truefit.formula.transforms.protocol import Transform
@@ -91,7 +98,7 @@ class Compiler:
         return expression
 
     def operand(self, node: Node) -> Expression:
-        """A part of an expression that has been checked whole."""
+        """A part of an expression, which may be a constant or text."""
         return self._compile(node)
 
     def transformed(self, call: Node) -> tuple[Expression, tuple[str, ...]]:
@@ -114,7 +121,7 @@ class Compiler:
         def evaluate(cases: Cases) -> Any:
             values = x.evaluate(cases)
             made = transform.apply(values, cases.reading.states.get(call.text))
-            return made if transform.kind == "text" else _finite(made, call, cases, [values])
+            return made if transform.kind == "text" else finite(made, call, cases, [values])
 
         stage = x.stage + transform.learns
         return Expression(transform.kind, evaluate, stage=stage), transform.suffixes
@@ -136,30 +143,30 @@ class Compiler:
         self.needs.conditions.append(Condition(node.text, frozenset(learnt), test))
 
     def _number(self, node: Node) -> Expression:
-        return _numeric(node, self._compile(node))
+        return require_number(node, self._compile(node))
 
     def _compile(self, node: Node) -> Expression:
         node = node.ungrouped()
         if node.form == "constant":
-            return _constant(node, node.value)
+            return constant(node, node.value)
         if node.form == "name":
             return self._column(node)
         if node.form == "call":
             return self._call(node)
         if node.form == "chain":
-            return self._comparison(node) if node.value[0] in COMPARISONS else self._chain(node)
+            return comparison(self, node) if node.value[0] in COMPARISONS else self._chain(node)
         if node.form == "dot":
             raise node.error("'.' stands for terms, so it cannot be used here.")
         operand = self._number(node.parts[0])
         if node.value == "!":
-            return _applied(node, "boolean", np.logical_not, operand)
+            return applied(node, "boolean", np.logical_not, operand)
         sign = negate if node.value == "-" else FUNCTIONS["as.numeric"][0]
-        return _applied(node, "number", sign, operand)
+        return applied(node, "number", sign, operand)
 
     def _column(self, node: Node) -> Expression:
         name = node.value
         if name in _CONSTANTS and name not in self.kinds:
-            return _constant(node, _CONSTANTS[name])
+            return constant(node, _CONSTANTS[name])
         kind = self.label_column(node)
         if kind == "text":
             return Expression(kind, lambda cases: _as_text(as_series(cases.columns[name])))
@@ -174,7 +181,7 @@ class Compiler:
                 return x
             return x._replace(evaluate=lambda cases: x.evaluate(cases).cast(pl.String))
         if function == "as.Date":
-            return _date(arguments(call, "x")["x"])
+            return date_constant(arguments(call, "x")["x"])
         if function == "is.na":
             return choices.is_missing(self._partial(self._presence, arguments(call, "x")["x"]))
         if function == "ifelse":
@@ -192,7 +199,7 @@ class Compiler:
         given = arguments(call, signature)
         order = signature.replace("?", "").split()
         operands = [self._number(given[name]) for name in order if name in given]
-        return _applied(call, "number", operation, *operands)
+        return applied(call, "number", operation, *operands)
 
     def _presence(self, node: Node) -> Expression:
         """For `is.na`, which has no use for a column's values."""
@@ -216,30 +223,11 @@ class Compiler:
         self._require(node, is_known, node)
         return expression
 
-    def _membership(self, node: Node) -> Expression:
-        """`x %in% c(...)`, in which each value is read as it would be beside `x ==`."""
-        *others, listing = node.parts
-        subject = others[0] if len(others) == 1 else node.beginning()
-        x, members = self.varying(subject, numeric=False), literals.elements(listing)
-        values = [self._beside(member, x) for member in members]
-        for member, value in zip(members, values, strict=True):
-            if not value.is_constant:
-                raise member.error('After %in% come written values, as in c("a", "b") or 1:5.')
-        if x.kind == "text":
-            return _applied(node, "boolean", _text_test(members), x)
-        numbers = list(map(_numeric, members, values))
-
-        def evaluate(cases: Cases) -> np.ndarray:
-            own, wanted = x.evaluate(cases), np.array([each.evaluate(cases) for each in numbers])
-            return np.isin(own, wanted.astype(own.dtype) if is_narrow(own.dtype) else wanted)
-
-        return combined("boolean", evaluate, [x])
-
     def _chain(self, node: Node) -> Expression:
         if node.value[0] in ("&", "|"):
             return self._logic(node)
         if node.value[-1] == "%in%":
-            return choices.false_if_missing(self._partial(self._membership, node))
+            return choices.false_if_missing(self._partial(partial(membership, self), node))
         for operator in node.value:
             if operator not in ARITHMETIC:
                 raise node.error(f"{operator!r} joins terms, so it cannot be used here.")
@@ -250,131 +238,10 @@ class Compiler:
             total = operands[0].evaluate(cases)
             for operation, operand in zip(operations, operands[1:], strict=True):
                 total = operation(total, operand.evaluate(cases))
-            return _finite(total, node, cases, ())
+            return finite(total, node, cases, ())
 
         return combined("number", evaluate, operands)
-
-    def _comparison(self, node: Node) -> Expression:
-        (operator,), (left, right) = node.value, node.parts
-        compare = COMPARISONS[operator]
-        if self._is_truth_word(left) or not any(part.form == "name" for part in left.walk()):
-            second = self._compile(right)
-            first = self._beside(left, second)
-        else:
-            first = self._compile(left)
-            second = self._beside(right, first)
-        if operator in ("==", "!=") and "text" in (first.kind, second.kind):
-            if first.kind == second.kind:
-                return _applied(
-                    node, "boolean", lambda a, b: compare(are_same_text(a, b), True), first, second
-                )
-            text, value = (first, right) if first.kind == "text" else (second, left)
-            if not text.is_constant and (level := literals.literal(value)) is not None:
-                has_level = _level_test(level)
-                return _applied(node, "boolean", lambda a: compare(has_level(a), True), text)
-        return _compared(node, compare, _numeric(left, first), _numeric(right, second))
-
-    def _is_truth_word(self, node: Node) -> bool:
-        return literals.is_truth_word(node) and node.value not in self.kinds
-
-    def _beside(self, node: Node, other: Expression) -> Expression:
-        """One side of a comparison. A written value is read as the kind that it is beside."""
-        is_text = isinstance(literals.literal(node), str)
-        if other.kind == "boolean" and (is_text or self._is_truth_word(node)):
-            return _constant(node, literals.as_truth(node))
-        if other.kind == "number" and is_text:
-            return _constant(node, literals.as_number(node))
-        expression = self._compile(node)
-        if other.kind == "duration" and expression.is_constant:
-            raise node.error(
-                "A number has no unit, so it cannot be compared with a duration. To compare in "
-                "the unit that the summary states, put the duration in as.numeric(...)."
-            )
-        # Without its quotes, 2024-01-31 would be a subtraction.
-        if other.kind == "date" and expression.is_constant and expression.kind != "date":
-            return _date(node)
-        return expression
-
-
-def _numeric(node: Node, expression: Expression) -> Expression:
-    if expression.kind == "text":
-        raise node.error(f"{node.text!r} is text, but a number is needed here.")
-    return expression
 
 
 def _as_text(values: pl.Series) -> pl.Series:
     return values if isinstance(values.dtype, pl.Categorical | pl.Enum) else values.cast(pl.String)
-
-
-def _constant(node: Node, value: Any) -> Expression:
-    if isinstance(value, str):
-        return Expression("text", lambda _: value, is_constant=True)
-    if not math.isfinite(value):
-        raise node.error("This number is too large.")
-    kind: Kind = "boolean" if isinstance(value, bool) else "number"
-    return Expression(kind, lambda _: np.asarray(value), is_constant=True)
-
-
-def _date(node: Node) -> Expression:
-    date = literals.as_date(node)
-
-    def evaluate(cases: Cases) -> np.ndarray:
-        return dates.count(date, cases.reading.date_unit).reshape(())
-
-    return Expression("date", evaluate, is_constant=True)
-
-
-def _level_test(value: float) -> Callable[[pl.Series], np.ndarray]:
-    """Finds the text that spells a number or a truth value, in any of the ways that levels do."""
-    kind: Kind = "boolean" if isinstance(value, bool) else "number"
-    level = spell_constant(value, kind)
-    return lambda text: LevelEncoder(kind, [level]).codes(text) == 0
-
-
-def _text_test(members: list[Node]) -> Callable[[pl.Series], np.ndarray]:
-    """Finds the text that is any of the written values."""
-    values = list(map(literals.literal, members))
-    if None in values:
-        raise members[values.index(None)].error("Text is compared with quoted text or a number.")
-    tests = [_level_test(value) for value in values if not isinstance(value, str)]
-    tests.append(partial(is_among, wanted=[value for value in values if isinstance(value, str)]))
-    return lambda text: np.logical_or.reduce([test(text) for test in tests])
-
-
-def _applied(
-    node: Node, kind: Kind, operation: Callable[..., Any], *operands: Expression
-) -> Expression:
-    def evaluate(cases: Cases) -> Any:
-        values = [operand.evaluate(cases) for operand in operands]
-        return _finite(operation(*values), node, cases, values)
-
-    return combined(kind, evaluate, operands)
-
-
-def _compared(
-    node: Node, compare: Callable[..., Any], first: Expression, second: Expression
-) -> Expression:
-    names = {part.value for part in node.walk() if part.form == "name"}
-
-    def evaluate(cases: Cases) -> np.ndarray:
-        left, right = first.evaluate(cases), second.evaluate(cases)
-        columns = [x for name in names if isinstance(x := cases.columns.get(name), np.ndarray)]
-        if columns and is_narrow(dtype := np.result_type(*columns)):
-            left = as_stored(left, right, dtype) if first.is_constant else left
-            right = as_stored(right, left, dtype) if second.is_constant else right
-        return compare(left, right)
-
-    return combined("boolean", evaluate, [first, second])
-
-
-def _finite(result: Any, node: Node, cases: Cases, operands: Any) -> Any:
-    """Checked at every step, since a later one could hide the fault: exp(log(0)) is finite."""
-    for column in result if isinstance(result, list) else [result]:
-        if column.dtype.kind == "f" and not np.isfinite(column).all():
-            if not column.ndim:
-                raise node.error(f"{node.text!r} has no finite value.")
-            row = int(np.isfinite(column).argmin())
-            given = [f"{operand[row]:g}" for operand in operands if operand.ndim]
-            cause = f", where it is given {' and '.join(given)}" if given else ""
-            raise DataError(f"{node.text!r} has no finite value in {cases.locate(row)}{cause}.")
-    return result

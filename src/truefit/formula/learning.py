@@ -168,6 +168,7 @@ class _Learning:
                 partial(self.step.transforms, learners), Transforms.merge
             )
             self._check(seen)
+            self.step = self.step._replace(lacks_nothing=not seen.incomplete)
             found = {text: due[text].finish(learner) for text, learner in filled.items()}
             learners = {text: x for text, x in found.items() if isinstance(x, Learner)}
             self.states |= {text: x for text, x in found.items() if text not in learners}

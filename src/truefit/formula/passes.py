@@ -79,6 +79,7 @@ class Pass(NamedTuple):
     date_unit: str
     states: dict[str, State]
     is_only_part: bool
+    lacks_nothing: bool = False  # whether an earlier pass dropped no row for a missing value
 
     def transforms(self, empty: dict[str, Learner], table: Table) -> Transforms:
         seen, learners = RowsSeen(self.date_unit), copy.deepcopy(empty)
@@ -177,9 +178,9 @@ class Pass(NamedTuple):
         """The blocks that hold any rows, up to the first whose dates need a shorter unit."""
         notations = self.compiled.notations
         table.follow(notations)  # so that each file is read with what the others showed
-        for cases in complete_cases(
-            table, self.compiled.reading(self.date_unit, self.states, observed=True)
-        ):
+        reading = self.compiled.reading(self.date_unit, self.states, observed=True)
+        is_complete = self.lacks_nothing and not (reading.optional or reading.subset)
+        for cases in complete_cases(table, reading, is_complete=is_complete):
             seen.rows += cases.height
             seen.used += cases.count
             seen.incomplete += cases.incomplete
