@@ -22,7 +22,7 @@ def test_the_summary_collapses_a_long_category_and_shows_every_other_term(long):
     fit, _ = long
     summary = fit.summary()
     assert "... 496 more of factor(g)" in summary and summary.count("\nfactor(g)[") == 3
-    assert summary.count("factor(h)[") == 7
+    assert summary.count("\nfactor(h)[") == 7
     row = next(line for line in summary.splitlines() if line.startswith("a:b"))
     assert float(row.split()[1]) == pytest.approx(fit.params[fit.names.index("a:b")], rel=1e-5)
 
