@@ -171,6 +171,17 @@ def test_a_row_of_leverage_one_has_no_hc3_error(shops):
     assert np.isnan(fits.se[:, 1]).all()
 
 
+@pytest.mark.parametrize("cov", ["HC2", "HC3"])
+@pytest.mark.parametrize(("column", "value"), [("x", 1e10), ("x", -1e13), ("x", 1e30), ("w", 1e25)])
+def test_a_far_row_is_not_taken_for_one_of_leverage_one(shops, cov, column, value):
+    data = shops.with_columns(w=1.0)
+    data[0, column], key = value, data["shop"][0]
+    fits = truefit.by_group("y ~ x", data, by="shop", cov=cov, weights="w")
+    expected = truefit.lm("y ~ x", data.filter(shop=key), cov=cov, weights="w").se
+    np.testing.assert_allclose(fits.se[list(fits).index(key)], expected, rtol=1e-8, equal_nan=False)
+    np.testing.assert_allclose(fits[key].se, expected, rtol=1e-8)
+
+
 def test_formulas_with_lags_splines_and_subsets(shops):
     data = shops.with_columns(t=pl.int_range(pl.len()).over("shop")).reverse()
     own = data.filter(shop="b")

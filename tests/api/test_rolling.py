@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -130,6 +131,22 @@ def test_a_span_is_open_at_its_start_in_any_order(prices, span):
         rows = pl.col("day").is_between(opens[row], shuffled["day"][row], "right")
         assert_same(fits, row, truefit.lm("y ~ x", prices.filter(rows)))
     assert fits.keys.columns == ["row", "day"]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", datetime.timezone(datetime.timedelta(hours=5.5))])
+def test_months_follow_the_local_calendar(zone):
+    days = pd.date_range("2024-01-01", "2024-05-01", tz=zone)
+    frame = pd.DataFrame({"day": days, "y": np.arange(len(days))})
+    fits = truefit.rolling("y ~ 1", frame, window="1mo", time="day")
+    assert fits.nobs[(days.day == 1) & (days.month > 1)].tolist() == [31, 29, 31, 30]
+    assert truefit.by_group("y ~ 1", frame, by="day")[days[3]].intercept == 3
+
+
+def test_months_that_would_open_out_of_order_are_refused():
+    hours = np.arange("2023-02-27", "2023-04-01", dtype="M8[h]").astype("M8[us]")
+    x = np.arange(len(hours))
+    with pytest.raises(Error, match="times of day.*in days"):
+        truefit.rolling(x, x, window="1mo", time=hours)
 
 
 def test_a_half_life_in_time(prices):

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truefit.base.errors import listed
+from truefit.base.errors import DataError, listed
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
 from truefit.inference.fitted import FittedModel, read_only
 from truefit.inference.group_errors import GroupMeats
 from truefit.inference.many import ManyFitted
-from truefit.model.penalties import Ridge
 from truefit.result import Fit
 from truefit.solvers.bulk.groups import GroupMoments
-from truefit.solvers.direct.normal_equations import solve_source
-from truefit.sources.memory import MomentsSource
 from truefit.views.text import counted
 
 if TYPE_CHECKING:
@@ -189,7 +187,8 @@ class GroupFits(Fits):
         return f"<{counted(len(self), 'fit')} of {self._model()}, by {listed(self.keys.columns)}>"
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._positions)
+        keys = self.keys
+        return iter(keys.to_series() if keys.width == 1 else keys.rows())
 
     def __contains__(self, key: Any) -> bool:
         return _plain(key) in self._positions
@@ -198,23 +197,24 @@ class GroupFits(Fits):
         if key not in self:
             raise KeyError(f"There is no group {key!r}. The first is {next(iter(self))!r}.")
         group, design = self._groups[self._positions[_plain(key)]], self.record.design
-        source = MomentsSource([design], self._moments.of(group))
-        (solution,) = solve_source(source, True, Ridge(self.record.ridge))
+        if not self._moments.counts.nobs[group]:
+            raise DataError(f"The group {key!r} has no fit: each row lacks a value or a weight.")
+        solution = self._moments.solution(group, design)
         meat = self._meats.of(group) if self._meats else None
         count = int(self._moments.counts.left_out[group])
         return Fit(FittedModel(design, solution, meat, Dropped(count, {self._causes: count})))
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
-        keys = self.keys
-        found = keys.to_series().to_list() if keys.width == 1 else keys.rows()
-        return {key: position for position, key in enumerate(found)}
+        return {_plain(key): position for position, key in enumerate(self)}
 
 
 def _plain(key: Any) -> Any:
-    """As Python's own values."""
+    """As Python's own values, with zoned times in UTC, as those from pandas are."""
     if isinstance(key, tuple):
         return tuple(map(_plain, key)) if len(key) != 1 else _plain(key[0])
+    if isinstance(key, datetime) and key.tzinfo:
+        return key.astimezone(UTC).replace(tzinfo=None)
     if isinstance(key, np.datetime64) and isinstance(key.item(), int):  # finer than Python's times
         key = key.astype("M8[us]")
     return key.item() if isinstance(key, np.generic) else key

@@ -11,6 +11,7 @@ from truefit.base.errors import CollinearityWarning, Error, FormulaError, listed
 from truefit.inference.many import ManyFitted
 from truefit.kernels.bulk.fast_solve import DETERMINED
 from truefit.sources.memory import Arrays
+from truefit.sources.placement import is_foreign_array
 
 if TYPE_CHECKING:
     from truefit.formula.compiled import Roles
@@ -54,6 +55,8 @@ def read_request(
         others = {**reading, "unit": unit, "subset": subset, "client": client}
         if given := [option for option, value in others.items() if value is not None]:
             raise Error(f"The option {given[0]} applies to a formula and its data, not to X and y.")
+        if is_foreign_array(X):
+            raise Error("by_group and rolling run on the CPU. Give them NumPy's arrays.")
         arrays = read_arrays(X, y, intercept=intercept, weights=weights, frequencies=frequencies)
         return ArrayRequest(arrays, ridge, by, time)
     if intercept is not True:

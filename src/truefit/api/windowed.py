@@ -1,7 +1,7 @@
 """From a request to a fit for each row's window."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from truefit.api.fits import RollingFits
 from truefit.api.many_requests import ArrayRequest, FormulaRequest, report_undetermined
@@ -16,6 +16,7 @@ from truefit.solvers.bulk.problem import Model
 from truefit.sources.arrays import read_responses
 from truefit.sources.frames import index_of
 from truefit.sources.memory import array_source
+from truefit.sources.objects import is_from
 from truefit.sources.placement import is_on_dask
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def fit_in_windows(request: ArrayRequest | FormulaRequest, windowing: Windowing)
     window, _, least = windowing
     if isinstance(window, int) and (least or 0) > window and read.observed.frequencies is None:
         raise Error(f"min_rows must be at most the window's {window:,} rows, not {least:,}.")
-    series, labels = _series(read, windowing)
+    series, labels = _series(read, windowing, _given_times(request))
     estimates, nobs = fit_rolling(series, windowing, Model.of(read.design, request.ridge))
     fits = ManyFitted(
         read.design,
@@ -114,13 +115,22 @@ def _of_table(request: FormulaRequest) -> _Read:
     return _Read(design, observed, predictors, dropped.total, *labels)
 
 
-def _series(read: _Read, windowing: Windowing) -> "tuple[Series, pl.DataFrame | None]":
+def _given_times(request: ArrayRequest | FormulaRequest) -> Any:
+    """As the user holds them, if that may be in pandas."""
+    if isinstance(request, ArrayRequest):
+        return request.time
+    return request.data.get(request.time) if is_from("pandas", request.data) else None
+
+
+def _series(
+    read: _Read, windowing: Windowing, given_times: Any
+) -> "tuple[Series, pl.DataFrame | None]":
     """With each row's group and time as a frame, if it has either."""
     if not (read.by or read.time):
         return Series(read.observed, read.predictors, None, None), None
     import polars as pl
 
-    from truefit.formula.clock import read_clock
+    from truefit.formula.clock import in_own_zone, read_clock
     from truefit.formula.keys import KeyEncoder
 
     groups, clock, columns = None, None, {}
@@ -133,6 +143,7 @@ def _series(read: _Read, windowing: Windowing) -> "tuple[Series, pl.DataFrame | 
     if read.time:
         reading, (times,) = read.time
         (name,) = reading.kinds
+        times = in_own_zone(times, given_times)
         clock = read_clock(times, name, windowing)
         columns[name + "_" * (name in columns)] = times
     return Series(read.observed, read.predictors, groups, clock), pl.DataFrame(columns)

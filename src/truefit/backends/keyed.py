@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from truefit.backends.observed import complete, densified, in_arrays, with_checked_weights
 from truefit.base.errors import DataError
-from truefit.base.partitions import Partitions
+from truefit.base.partitions import Local, Partitions
 from truefit.base.rows import Dropped, Rows
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.cases import Reading
@@ -21,16 +21,18 @@ from truefit.formula.keys import (
     whole_labels,
     with_labels,
 )
-from truefit.inference.group_errors import GroupMeats, GroupScores, merged_scores
+from truefit.inference.group_errors import GroupMeats, robust_estimates
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.kernels.bulk.fast_solve import Estimates
-from truefit.kernels.bulk.groups import ScoreSums
 from truefit.model.design import Design
-from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, fit_groups
+from truefit.solvers.bulk.groups import Blocks, GroupedRows, GroupMoments, fit_groups
 from truefit.solvers.bulk.problem import Model
 from truefit.sources.frames import index_of, require_one_index
 from truefit.sources.numbers import check_count
 from truefit.tables.table import Table
+
+if TYPE_CHECKING:
+    from truefit.backends.dask.graphs import DaskPartitions
 
 _MOST_DENSIFIED = 2**23  # values of a sparse block at once
 
@@ -40,7 +42,7 @@ class KeyedData(NamedTuple):
     dropped: Dropped | None  # for a formula
     reading: Reading  # of the keys
     blocks: Callable[[], Iterable[KeyedRows]] | None  # if they are in this process
-    parts: Partitions | None = None  # otherwise. Each of its blocks is an iterable of them.
+    parts: "DaskPartitions | None" = None  # otherwise. Each of its blocks is an iterable of them.
 
 
 class GroupsFitted(NamedTuple):
@@ -90,38 +92,40 @@ def keyed_rows(rows: Rows, labels: Labels) -> KeyedRows:
 
 
 def fit_keyed(data: KeyedData, model: Model, kind: Heteroskedastic | None) -> GroupsFitted:
-    if data.blocks is None:
+    passes: Partitions  # whose blocks are iterables of `GroupedRows`
+    if read := data.blocks:
+        encoder = KeyEncoder(data.reading)
+        blocks = _keeping_lone_block(lambda: _grouped(read(), encoder, model))
+        if kind is None:
+            return GroupsFitted(encoder, *fit_groups(blocks, model), None)
+        moments = GroupMoments.exactly(blocks(), model)
+        passes = Local(lambda: [_known(blocks(), encoder.count)])
+    else:  # only the exact tier's moments can be merged whatever each part held
         assert data.parts
-        return _fit_in_parts(data.parts, data.reading, model, kind)
-    encoder, read, last = KeyEncoder(data.reading), data.blocks, list[GroupedRows]()
+        of_part, merged = (
+            partial(_part_moments, data.reading, model),
+            partial(_merged, data.reading),
+        )
+        encoder, moments = data.parts.fold(of_part, merged)
+        if kind is None:
+            return GroupsFitted(encoder, moments, moments.solve(), None)
+        passes = data.parts.expanded(partial(_recoded, data.reading, encoder.labels(), model))
+    return GroupsFitted(encoder, moments, *robust_estimates(kind, moments, data.design, passes))
+
+
+def _keeping_lone_block(read: Blocks) -> Blocks:
+    """For the next pass, which then need not read and code it again."""
+    last: list[GroupedRows] = []
 
     def blocks() -> Iterator[GroupedRows]:
-        """A lone block is kept for the next pass."""
         if len(last) == 1:
             yield from last
             return
-        for block in _grouped(read(), encoder, model):
+        for block in read():
             last[:] = [block] * min(len(last) + 1, 2)
             yield block
 
-    if kind is None:
-        return GroupsFitted(encoder, *fit_groups(blocks, model), None)
-    moments = GroupMoments.exactly(blocks(), model)
-    scores, estimates = GroupScores.of(kind, moments)
-    sums = scores.sum(_known(blocks(), encoder.count))
-    return GroupsFitted(encoder, moments, estimates, scores.errors(sums, estimates))
-
-
-def _fit_in_parts(
-    parts: Partitions, reading: Reading, model: Model, kind: Heteroskedastic | None
-) -> GroupsFitted:
-    """In the exact tier, whose moments can be merged whatever each part held."""
-    encoder, moments = parts.fold(partial(_part_moments, reading, model), partial(_merged, reading))
-    if kind is None:
-        return GroupsFitted(encoder, moments, moments.solve(), None)
-    scores, estimates = GroupScores.of(kind, moments)
-    sums = parts.fold(partial(_part_scores, reading, encoder.labels(), scores), merged_scores)
-    return GroupsFitted(encoder, moments, estimates, scores.errors(sums, estimates))
+    return blocks
 
 
 _Part = tuple[KeyEncoder, GroupMoments]
@@ -138,11 +142,12 @@ def _merged(reading: Reading, first: _Part, second: _Part) -> _Part:
     return encoder, first[1].merge(second[1], codes, encoder.count)
 
 
-def _part_scores(
-    reading: Reading, labels: Labels, scores: GroupScores, blocks: Iterable[KeyedRows]
-) -> ScoreSums:
+def _recoded(
+    reading: Reading, labels: Labels, model: Model, blocks: Iterable[KeyedRows]
+) -> list[Iterator[GroupedRows]]:
+    """With the codes of all the parts' groups."""
     encoder = KeyEncoder(reading, labels)
-    return scores.sum(_known(_grouped(blocks, encoder, scores.moments.model), encoder.count))
+    return [_known(_grouped(blocks, encoder, model), encoder.count)]
 
 
 def _known(blocks: Iterable[GroupedRows], groups: int) -> Iterator[GroupedRows]:

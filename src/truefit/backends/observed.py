@@ -64,7 +64,7 @@ def with_checked_weights(rows: Rows) -> Rows:
 
 
 def _any_in_row(marks: np.ndarray) -> np.ndarray:
-    return marks.any(axis=1) if marks.ndim == 2 else marks
+    return np.logical_or.reduce(marks, axis=1) if marks.ndim == 2 else marks
 
 
 def _not_all_finite(arrays: list[np.ndarray], count: int) -> list[np.ndarray]:

@@ -49,15 +49,16 @@ def fit_rolling(series: Series, windowing: Windowing, model: Model) -> tuple[Est
     withheld = _before_full_window(windowing, firsts, count), windowing.min_rows
     estimates, nobs = fit_windows(rows, ahead, windows, model, *withheld)
 
-    forecast, is_first = estimates.prediction, firsts
+    forecast = estimates.prediction
     if is_tied is not None:  # rows with the same time are all predicted from the time before
         earliest = np.maximum.accumulate(np.where(is_tied, 0, np.arange(count)))
-        used, is_first = np.append(earliest[1:] - 1, count - 1).clip(0), np.isin(earliest, firsts)
+        used = np.append(earliest[1:] - 1, count - 1).clip(0)
         earlier = windows._replace(starts=starts[used], stops=stops[used])
         if windows.half_life:
             earlier = earlier._replace(fit_times=windows.fit_times[used])
         forecast[:] = fit_windows(rows, ahead, earlier, model, *withheld)[0].prediction
-    forecast[is_first] = np.nan
+        forecast[np.isin(earliest, firsts)] = np.nan
+    forecast[firsts] = np.nan
     if has_predictors is not None:
         forecast[~has_predictors] = np.nan
     if ahead.offset is not None:

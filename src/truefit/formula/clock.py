@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,11 +10,22 @@ import polars as pl
 from truefit.base.errors import DataError, Error
 from truefit.formula.dates import NANOSECONDS
 from truefit.model.windowing import Clock, Span, Windowing
+from truefit.sources.objects import is_from
 from truefit.tables.columns.values import kind_of
 
 _TICKS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _EARLIEST = int(np.iinfo(np.int64).min)
-_MOST_MONTHS = 12 * 10_000
+
+
+def in_own_zone(times: pl.Series, given: Any) -> pl.Series:
+    """Tables give pandas' zoned times in UTC, where a month may begin on another day."""
+    zone = getattr(getattr(given, "dtype", None), "tz", None) if is_from("pandas", given) else None
+    if zone is None:
+        return times
+    try:
+        return times.dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+    except pl.exceptions.ComputeError:  # a fixed offset, which Polars has no name for
+        return times + zone.utcoffset(None)
 
 
 def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
@@ -46,8 +58,21 @@ def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
         count = min(math.ceil(length(span)), 2**63 - 1)
         limits = np.maximum(ticks, _EARLIEST + count) - count
         if span.months:
-            earlier = times.dt.offset_by(f"-{min(span.months, _MOST_MONTHS)}mo")
-            limits = earlier.to_physical().to_numpy().astype(np.int64)
+            limits = _months_before(times, span.months).to_physical().to_numpy().astype(np.int64)
     if isinstance(windowing.half_life, Span):
         half_life = max(float(length(windowing.half_life)), 1e-4)
     return Clock(name, ticks, is_known, limits, half_life, lambda row: str(times[row]))
+
+
+def _months_before(times: pl.Series, months: int) -> pl.Series:
+    """By the clock on the wall."""
+    years = times.dt.year().to_numpy()
+    offset = f"-{min(months, 12 * (int(np.ptp(years)) + 1))}mo"  # further back changes nothing
+    if not (isinstance(times.dtype, pl.Datetime) and (zone := times.dtype.time_zone)):
+        return times.dt.offset_by(offset)
+    earlier = times.dt.replace_time_zone(None).dt.offset_by(offset)
+    exact, before = (
+        each.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        for each in (earlier, earlier.dt.offset_by("-1h"))
+    )
+    return exact.fill_null(before)  # where the clocks skipped that time

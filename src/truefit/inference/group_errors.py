@@ -1,22 +1,33 @@
 """HC0 to HC3 for each of many groups, from one more pass over the rows."""
 
+import operator
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from truefit.base.partitions import Partitions
+from truefit.base.rows import Dropped, Rows, joined, numbered
+from truefit.inference.fitted import FittedModel
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.inference.meat import Meat
+from truefit.inference.selection import take_rows
 from truefit.kernels.bulk.exact_solve import Factors
 from truefit.kernels.bulk.fast_solve import Estimates
 from truefit.kernels.bulk.groups import ScoreSums, sum_scores
 from truefit.kernels.triangle import row_start
+from truefit.model.design import Design
 from truefit.solvers.bulk.exact import numbers_in_factor, solve_exactly
 from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, share_groups
 from truefit.solvers.bulk.problem import check_size, columns_of
+from truefit.sources.memory import RowsSource
 
-# Of 1 - leverage in a well-conditioned group. Below it a row is taken to have leverage 1.
-_RESOLUTION = 1e-24
+# Of 1 - leverage in a well-conditioned group. Below it a row may have leverage 1.
+_RESOLUTION = 1e-21
+_DROWNING = 1e7  # for 1 / (1 - leverage), by which a score may outweigh the others
+_DWARFED = 1e-3  # the other rows' range or weight, over that with such a row
 _SCORE_ERROR = 1e-14  # of the scores as summed, relative to the residuals
 
 
@@ -46,7 +57,9 @@ class GroupScores:
 
     def sum(self, blocks: Iterable[GroupedRows]) -> ScoreSums:
         count, size, _ = self.loadings.shape
-        sums = ScoreSums(np.zeros((count, 2, size, size)), np.zeros((count, 2, size)))
+        model = self.moments.model
+        greatest = np.full((count, 2, model.width - 1), -np.inf if model.intercept else 0.0)
+        sums = ScoreSums(np.zeros((count, 2, size, size)), np.zeros((count, 2, size)), greatest)
         for block in blocks:
             self._add(block, sums)
         return sums
@@ -59,6 +72,19 @@ class GroupScores:
             sum_scores(columns.table, block.codes, first, last, *known, np.zeros((3, width)), sums)
 
         share_groups(add, len(self.loadings), block.rows.count * 100 * width**2)
+
+    def with_far_rows(self, sums: ScoreSums) -> np.ndarray:
+        """The groups in which a row's score would drown the others', or in which a row may only
+        seem to have leverage 1, by dwarfing them."""
+        stack, nobs = self.moments.stack, self.moments.counts.nobs
+        groups = np.flatnonzero(sums.matrices[:, 1].any(axis=(1, 2)) & (nobs > self.factors.ranks))
+        weights, greatest = stack.grams[groups, 0, 0], sums.greatest[groups]
+        with np.errstate(over="ignore"):
+            ranges = np.ldexp(greatest[:, :, 1:].sum(axis=1), -stack.exponents[groups, 1:-1])
+        spreads = self.factors.spreads[groups, 1:-1] / np.sqrt(weights)[:, None]
+        is_far = ((ranges != 0) & (ranges < _DWARFED * spreads)).any(axis=1)
+        is_far |= greatest[:, 0, 0] * nobs[groups] < _DWARFED * weights
+        return np.union1d(groups[is_far], np.flatnonzero(sums.greatest[:, 1, 0] > _DROWNING))
 
     def errors(self, sums: ScoreSums, estimates: Estimates) -> "GroupMeats":
         """Put the standard errors in `estimates`, with NaN where a single fit's would be."""
@@ -82,8 +108,8 @@ class GroupScores:
         return GroupMeats(self.kind, sums.matrices, factors.ranks, inflation)
 
 
-def merged_scores(first: ScoreSums, second: ScoreSums) -> ScoreSums:
-    return ScoreSums(*map(np.add, first, second))
+def _merged(first: ScoreSums, second: ScoreSums) -> ScoreSums:
+    return ScoreSums(*map(np.add, first[:2], second[:2]), np.maximum(first[2], second[2]))
 
 
 @dataclass(frozen=True)
@@ -92,10 +118,43 @@ class GroupMeats:
     matrices: np.ndarray  # as in `ScoreSums`
     ranks: np.ndarray
     inflation: np.ndarray  # HC1's, for the degrees of freedom
+    singly: dict[int, Meat] = field(default_factory=dict)  # of the groups that have far rows
 
     def of(self, group: int) -> Meat:
+        if group in self.singly:
+            return self.singly[group]
         lower = self.matrices[group, :, : self.ranks[group], : self.ranks[group]]
         matrix, projection = lower + np.tril(lower, -1).swapaxes(1, 2)
         values, directions = np.linalg.eigh(projection)
         undetermined = directions.T[values > 0.5] if projection.any() else None
         return Meat(self.kind.estimator, matrix * self.inflation[group], undetermined=undetermined)
+
+
+def robust_estimates(
+    kind: Heteroskedastic, moments: GroupMoments, design: Design, passes: Partitions
+) -> tuple[Estimates, GroupMeats]:
+    """From exact moments. Each block of `passes` is an iterable of `GroupedRows`."""
+    scores, estimates = GroupScores.of(kind, moments)
+    meats = scores.errors(sums := passes.fold(scores.sum, _merged), estimates)
+    if len(far := scores.with_far_rows(sums)):  # a single fit can refit without such a row
+        parts = defaultdict(list)
+        for group, rows in passes.fold(partial(_rows_of, far), operator.add):
+            parts[group].append(rows)
+        for group, own in parts.items():
+            solution = moments.solution(group, design)
+            (meat,) = kind.meats([solution], RowsSource([design], joined(own)))
+            meats.singly[group] = meat
+            errors = FittedModel(design, solution, meat, Dropped()).se
+            estimates.se[moments.model.columns, group] = errors
+    return estimates, meats
+
+
+def _rows_of(groups: np.ndarray, blocks: Iterable[GroupedRows]) -> list[tuple[int, Rows]]:
+    found = []
+    for rows, codes, *_ in blocks:
+        chosen = np.flatnonzero(np.isin(codes, groups))
+        chosen = chosen[np.argsort(codes[chosen], kind="stable")]
+        present, firsts = np.unique(codes[chosen], return_index=True)
+        for group, own in zip(present.tolist(), np.split(chosen, firsts[1:]), strict=False):
+            found.append((group, replace(take_rows(rows, own), locate=numbered)))
+    return found

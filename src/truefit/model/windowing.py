@@ -79,10 +79,12 @@ class Clock(NamedTuple):
 def _length(option: str, value: Any) -> Any:
     if value is None:
         return None
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if isinstance(value, str | datetime.timedelta | np.timedelta64):
-        if (span := _span(value)) and min(span[1:]) >= 0 and sum(map(bool, span[1:])) == 1:
+        span = _span(value)
+        if span and span.nanoseconds >= 0 and sum(map(bool, span[1:])) == 1:
             return span
-    elif isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 < value < math.inf:
+    elif is_number and 0 < value < math.inf:
         if option == "half_life":
             return max(float(value), 1e-4)  # at which no earlier row has any weight left
         if value == int(value):

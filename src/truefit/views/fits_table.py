@@ -1,7 +1,7 @@
 """Very many fits as a table with a row for each, and as CSV."""
 
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -25,14 +25,14 @@ def fits_table(fits: ManyFitted, tests: bool) -> pl.DataFrame:
     statistics = {"": fits.params}
     if not fits.ridge:
         statistics |= {"se_": fits.se} | ({"t_": fits.t, "p_": fits.p} if tests else {})
-    columns = [(own.name, own) for own in keys_of(fits).get_columns()]
+    columns: list[tuple[str, Any]] = [(own.name, own) for own in keys_of(fits).get_columns()]
     for prefix, values in statistics.items():
         columns += zip([prefix + name for name in fits.names], values.T, strict=True)
     columns += [("nobs", fits.nobs), ("r2", fits.estimates.r2), ("sigma", fits.estimates.sigma)]
     if fits.window is not None:
         columns.append(("forecast", fits.estimates.prediction))
-    names, values = zip(*columns, strict=True)
-    return pl.DataFrame(dict(zip(_distinct(names), values, strict=True)))
+    names = _distinct(name for name, _ in columns)
+    return pl.DataFrame({name: own for name, (_, own) in zip(names, columns, strict=True)})
 
 
 def write_csv(table: pl.DataFrame, out: BinaryIO) -> None:

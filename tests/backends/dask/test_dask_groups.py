@@ -42,9 +42,10 @@ def test_frames_and_arrays(frame, cov):
 
 
 def test_files_on_a_cluster(frame, client, tmp_path):
+    frame.loc[10, "x"] = 1e22
     for k in range(3):
         frame[200 * k : 200 * k + 200].to_csv(tmp_path / f"{k}.csv", index=False)
-    options = {"by": "shop", "cov": "HC1"}
+    options = {"by": "shop", "cov": "HC3"}
     fits = quietly(truefit.by_group, "y ~ x", str(tmp_path / "*.csv"), client=client, **options)
     assert_alike(fits, quietly(truefit.by_group, "y ~ x", frame, **options))
 

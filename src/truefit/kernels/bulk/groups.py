@@ -55,7 +55,9 @@ def _select(codes: np.ndarray, first: int, last: int, sums: GroupSums, chosen: n
         count += np.uint64(codes[k] - first) < np.uint64(last - first)
     if sums.recent.size > 100_000:  # too many to stay in the cache
         for k in range(count):
-            address = np.intp(sums.recent.ctypes.data) + codes[chosen[k]] * sums.recent.strides[0]
+            address: Any = (
+                np.intp(sums.recent.ctypes.data) + codes[chosen[k]] * sums.recent.strides[0]
+            )
             for offset in range(0, sums.recent.strides[0] + 56, 64):
                 prefetch(address + offset)
     return count
@@ -157,6 +159,9 @@ class ScoreSums(NamedTuple):
 
     matrices: np.ndarray  # lower triangles, in orthonormal coordinates
     variances: np.ndarray  # of the kept parameters, summed as squares so that nothing cancels
+    # Here both are over the scores: the greatest of [weight, predictors], and then of
+    # [1 / (1 - leverage), -predictors].
+    greatest: np.ndarray
 
 
 @kernel
@@ -197,6 +202,12 @@ def sum_scores(
         if not power or complement[0] > resolutions[fit]:
             residual = combination(factors, fit, row, row.shape[1])[0]
             which, squares = 0, count * (weight * residual) ** 2 / complement[0] ** power
+        for j in range(out.greatest.shape[2] if power and not which else 0):
+            value = value_at(table, FIRST_DATA + j - 1, position)[0] if j else weight
+            out.greatest[fit, 0, j] = max(out.greatest[fit, 0, j], value)
+            out.greatest[fit, 1, j] = max(
+                out.greatest[fit, 1, j], -value if j else 1 / complement[0]
+            )
         for j in range(rank):
             change = 0.0
             for i in range(j, rank):

@@ -28,7 +28,7 @@ def number_keys(
             slot = (slot + np.uint64(1)) & mask
         if not slots[slot, 1]:
             if count == len(firsts):
-                return np.int64(row), count
+                return np.intp(row), count  # type: ignore[return-value]
             firsts[count], slots[slot, 0], slots[slot, 1] = row, key, count + 1
             count += 1
         out[row] = slots[slot, 1] - 1

@@ -52,6 +52,8 @@ from truefit.kernels.triangle import entries, put_entries, row_start
 from truefit.kernels.weights import is_weighted, weigh
 
 _HALF_LIVES = 6  # the most that pass between one centring and the next
+# Places in a stack. A kernel that is called with a literal is compiled again for it.
+_FIRST, _SECOND = np.int64(0), np.int64(1)
 
 
 class Windows(NamedTuple):
@@ -212,8 +214,8 @@ def _follow(table: np.ndarray, row: int, whole: int, tiles: Tiles) -> None:
             mean = gram[0, at] / gram[0, 0]
             own = 1.0, before.shifts[0, j], mean, gram[0, at + j] / gram[0, 0] - mean * mean
             work.shifts[j] = centre_of(own, (0.0, 0.0, 0.0, 0.0))
-    add_moved(before, 0, work)
-    put(work, before, 0)
+    add_moved(before, _FIRST, work)
+    put(work, before, _FIRST)
 
 
 @helper
@@ -355,9 +357,9 @@ def _add(table: np.ndarray, row: int, windows: Windows, running: Stack, work: Wo
     whole, fraction = 0, 0.0
     if windows.half_life:
         whole, fraction = half_lives(windows.row_times[row], windows.half_life)
-    add_row(running, 0, table, row, np.exp2(fraction), whole, work)
+    add_row(running, _FIRST, table, np.int64(row), np.exp2(fraction), whole, work)
     if windows.half_life and whole > running.exponents[0, 0] + _HALF_LIVES:
-        merge(running, 0, running, 1, work)
+        merge(running, _FIRST, running, _SECOND, work)
 
 
 @kernel
@@ -393,7 +395,7 @@ def sum_windows_exactly(
             for row in range(span[1], stops[fits[k]]):
                 _add(table, row, windows, running, work)
             span[1] = stops[fits[k]]
-            merge(out, k, running, 0, work)
+            merge(out, k, running, _FIRST, work)
         first = last
 
 

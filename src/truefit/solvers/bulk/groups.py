@@ -20,6 +20,9 @@ from truefit.kernels.bulk.groups import (
 )
 from truefit.kernels.bulk.stack import Stack, merge_each, new_stack, new_work
 from truefit.kernels.triangle import SLACK, row_start
+from truefit.model.design import Design
+from truefit.model.penalties import Ridge
+from truefit.model.solution import Solution
 from truefit.moments import Moments
 from truefit.moments.state import FAST_EPSILON
 from truefit.solvers.bulk.exact import batch_size, moments_of, solve_exactly, taken
@@ -32,6 +35,8 @@ from truefit.solvers.bulk.problem import (
     new_estimates,
     roundings_of,
 )
+from truefit.solvers.direct.normal_equations import solve_source
+from truefit.sources.memory import MomentsSource
 
 Arrays = TypeVar("Arrays", Stack, GroupSums)
 
@@ -137,6 +142,11 @@ class GroupMoments:
             moments.is_exact = False
         moments.log_weights = float(self.counts.log_weights[group])
         return moments
+
+    def solution(self, group: int, design: Design) -> Solution:
+        """As a single fit has it."""
+        source = MomentsSource([design], self.of(group))
+        return solve_source(source, True, Ridge(self.model.ridge))[0]
 
     def solve(self, estimates: Estimates | None = None) -> Estimates:
         """The groups that are in the stack."""

@@ -68,7 +68,7 @@ def new_estimates(count: int, model: Model) -> Estimates:
     """Unset, and padded for the fast tier."""
     size, rows = -(-count // RUN) * RUN, 1 + model.predictors
     params, se = (unset(rows * size).reshape(rows, size) for _ in range(2))
-    return Estimates(params, se, *(unset(size) for _ in range(3)), np.empty(size, np.uint8))
+    return Estimates(params, se, unset(size), unset(size), unset(size), np.empty(size, np.uint8))
 
 
 def unset(size: int) -> np.ndarray:

@@ -84,8 +84,11 @@ def _stacked(count: int) -> tuple[Picture, list[Axes]]:
 
 def _label(panels: list[Axes], names: Sequence[str], title: str, across: str) -> None:
     for axes, name in zip(panels, names, strict=True):
-        up = shortened(name, 44 if len(panels) == 1 else 22)
-        describe(axes, title * (axes is panels[0]), across * (axes is panels[-1]), up)
+        up = name if name == "Intercept" else f"slope of {name}"
+        up = shortened(up, 44 if len(panels) == 1 else 24)
+        describe(
+            axes, shortened(title, 56) * (axes is panels[0]), across * (axes is panels[-1]), up
+        )
 
 
 def _frame(axes: Axes, column: _Column, vertical: bool = True) -> None:
@@ -108,7 +111,9 @@ def _frame(axes: Axes, column: _Column, vertical: bool = True) -> None:
     (axes.axhline if vertical else axes.axvline)(0, color=MUTED, linewidth=0.8, zorder=1)
     if beyond := np.count_nonzero((estimates < low - margin) | (estimates > high + margin)):
         note = f"{counted(int(beyond), 'estimate')} out of view"
-        axes.text(1, 1, note, transform=axes.transAxes, ha="right", va="top", color=MUTED, size=8)
+        axes.text(
+            1, 1, note, transform=axes.transAxes, ha="right", va="bottom", color=MUTED, size=8
+        )
 
 
 # By group
@@ -135,7 +140,7 @@ def _labelled_groups(
         axes.hlines(rows, own.lower, own.upper, color=BLUE, linewidth=1.8, gid="intervals")
         axes.plot(own.estimates, rows, "o", color=BLUE, ms=4.5, gid="estimates")
         _frame(axes, own, vertical=False)
-        for row in np.flatnonzero(np.isnan(own.estimates)):
+        for row in np.flatnonzero(np.isnan(own.estimates)).tolist():
             place = axes.get_yaxis_transform()
             axes.text(0.02, row, "undetermined", transform=place, va="center", color=MUTED, size=8)
         axes.set_yticks(rows, labels if k == 0 else [""] * count, color=INK)
@@ -179,7 +184,7 @@ def _ranked_groups(
         _frame(axes, own)
         if len(order):
             least, greatest = (shortened(x, 24) for x in _key_texts(fits.labels[order[[0, -1]]]))
-            lines = [f"least: {least}", f"greatest: {greatest}"]
+            lines = [f"least in group {least}", f"greatest in group {greatest}"]
             if lacking := len(fits.nobs) - len(order):
                 lines.append(f"undetermined in {lacking:,}")
             axes.text(
