@@ -1,5 +1,8 @@
 """Products of large matrices in float64, on our own threads."""
 
+import itertools
+import math
+
 import numpy as np
 
 from truefit.base import threads
@@ -78,9 +81,11 @@ class Panels:
                 *sides, *_panel_span(start, stop), shape, base, out, aligned(panels.WORK)
             )
 
-        # A triangle's last rows are its longest, so they go first and in smaller tasks.
-        least = _LEAST_SPAN // (2 if shape == panels.LOWER_RESULT else 1)
-        threads.run(task, threads.spans(self.width, self.depth * right.width, least)[::-1])
+        spans = threads.spans(self.width, self.depth * right.width, _LEAST_SPAN)
+        if shape == panels.LOWER_RESULT:  # whose work grows with the square of the rows
+            starts = [math.isqrt(start * self.width) // LANES * LANES for start, _ in spans]
+            spans = list(itertools.pairwise([*starts, self.width]))
+        threads.run(task, spans)
 
 
 def _empty(rows: int, columns: int) -> np.ndarray:
