@@ -12,7 +12,8 @@ from truefit.kernels.lanes import LANES
 
 _KINDS = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32}
 _PACKING_WORK = 30  # for a value, in multiply-adds
-_LEAST_SPAN = 192  # columns of a left matrix, which repay bringing the right one into the cache
+_LEAST_SPAN = 512  # columns of a left matrix, which repay bringing the right one into the cache
+_MAPPED_ROWS = 192  # fewer, so that their own panels stay in the cache too
 _HUGE_PAGE = 1 << 18  # floats
 _ADD = np.zeros(0)
 
@@ -124,5 +125,5 @@ def affine_map(X: np.ndarray, slopes: np.ndarray, intercepts: np.ndarray) -> np.
         left._multiply(right, panels.WHOLE, intercepts, out[start:stop])
         return bool(np.isfinite(left.squares).all())
 
-    spans = threads.spans(len(X), slopes.size, _LEAST_SPAN, most=4 * _LEAST_SPAN)
+    spans = threads.spans(len(X), slopes.size, _MAPPED_ROWS, most=4 * _MAPPED_ROWS)
     return out if all(threads.in_order(task, spans)) else None
