@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from truefit.kernels.active_set import soft_threshold
 from truefit.kernels.compiled import kernel
+from truefit.kernels.lasso_steps import soft_threshold
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from truefit.kernels import active_set, centring
-from truefit.kernels.active_set import ACTIVE, CORRELATIONS, SLOPES
+from truefit.kernels import active_set, centring, lasso_steps
+from truefit.kernels.lasso_steps import ACTIVE, CORRELATIONS, SLOPES
 from truefit.kernels.updated_cholesky import DIAGONAL, RECIPROCALS, allocate
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms
@@ -42,7 +42,7 @@ class Search:
         self._ridge_roots = self.factors / np.sqrt(weight)
         gram = allocate(parts, width, width)
         centring.centre(moments.gram, width, form.intercept, gram)
-        self._problem = active_set.Quadratic(
+        self._problem = lasso_steps.Quadratic(
             gram,
             factors,
             norms.spreads * can_enter,
@@ -51,15 +51,15 @@ class Search:
             moments.relative_error,
             form.positive,
         )
-        self._state = active_set.State(
+        self._state = lasso_steps.State(
             upper=allocate(parts, width, width),
-            vectors=allocate(parts, active_set.VECTORS, width),
+            vectors=allocate(parts, lasso_steps.VECTORS, width),
             active=np.zeros(width, np.int64),
             signs=np.zeros(width),
             ridges=np.zeros(width),
             sizes=np.zeros(width),
             violations=np.zeros(width),
-            counts=np.zeros(active_set.COUNTS, np.int64),
+            counts=np.zeros(lasso_steps.COUNTS, np.int64),
             inverse_norm=np.zeros(1),
         )
         self._state.vectors[0, SLOPES, width - 1] = -1.0
@@ -109,7 +109,7 @@ class Search:
         state.sizes[:] = np.sqrt(problem.spreads**2 + state.ridges)
         if len(state.upper) > 1:
             return
-        active_set.sweep(problem, state, level, _SWEEPS)
+        lasso_steps.sweep(problem, state, level, _SWEEPS)
         slopes = state.vectors[0, SLOPES, : width - 1]
         count = len(active := np.flatnonzero(slopes))
         if count <= _FEW_COLUMNS or (count >= self.moments.nobs and not l2):
