@@ -98,10 +98,10 @@ def _fits(
 ) -> Iterator[tuple[Any, Any]]:
     """Each with its table, if the rows are here. That is opened afresh, since a fit settles how
     its columns are read. `call` stands in for `lm` and the model's options."""
-    call = call or partial(truefit.lm, **_model(asked))
+    fit: Callable[..., Any] = call or partial(truefit.lm, **_model(asked))
     if asked.scheduler is None:
         for table, formula in zip(_opened(asked, len(formulas)), formulas, strict=True):
-            yield call(formula, table), table
+            yield fit(formula, table), table
     elif asked.plot or asked.report or asked.data == "-":
         raise truefit.Error(
             "With --scheduler the rows stay on the workers, so --plot, --report and standard "
@@ -115,7 +115,7 @@ def _fits(
 
         with connect(asked.scheduler) as client:
             for formula in formulas:
-                yield call(formula, asked.data, client=client, **given(asked, "reading")), None
+                yield fit(formula, asked.data, client=client, **given(asked, "reading")), None
 
 
 def _predict(asked: Namespace) -> None:

@@ -180,7 +180,9 @@ def _cross_products(vectors: np.ndarray, weights: np.ndarray | None) -> np.ndarr
     """Σ weight·v·vᵀ over rows, without the threads of BLAS, which would compete with ours."""
     count, width = vectors.shape
     if count * width**2 <= BLAS_ALONE:
-        return (vectors.T if weights is None else vectors.T * weights) @ vectors
+        weighted = vectors.T if weights is None else vectors.T * weights
+        # One column makes a dot product, for which BLAS starts its threads far sooner.
+        return np.einsum("ij,jk->ik", weighted, vectors) if width == 1 else weighted @ vectors
     moments = sum_rows(Rows(count, (), (), [vectors], [""] * width, weights), exact=False)
     exponents = moments.scaling.exponents[1:]
     products = moments.about_zero().matrix()[1:, 1:]
