@@ -109,7 +109,11 @@ class GroupScores:
 
 
 def _merged(first: ScoreSums, second: ScoreSums) -> ScoreSums:
-    return ScoreSums(*map(np.add, first[:2], second[:2]), np.maximum(first[2], second[2]))
+    return ScoreSums(
+        first.matrices + second.matrices,
+        first.variances + second.variances,
+        np.maximum(first.greatest, second.greatest),
+    )
 
 
 @dataclass(frozen=True)

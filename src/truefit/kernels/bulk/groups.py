@@ -52,7 +52,7 @@ def _select(codes: np.ndarray, first: int, last: int, sums: GroupSums, chosen: n
     count = 0
     for k in range(np.uint64(len(codes))):
         chosen[np.uint64(count)] = k
-        count += np.uint64(codes[k] - first) < np.uint64(last - first)
+        count += int(np.uint64(codes[k] - first) < np.uint64(last - first))
     if sums.recent.size > 100_000:  # too many to stay in the cache
         for k in range(count):
             address: Any = (
