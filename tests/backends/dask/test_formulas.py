@@ -102,12 +102,13 @@ def test_partitions_are_read_by_their_headings():
         truefit.lm("y ~ x + firm", lazy)
 
 
-def test_levels_too_many_for_moments(on_cluster):
+@pytest.mark.parametrize("asked, solver", [("auto", "direct"), ("iterative", "iterative")])
+def test_levels_too_many_for_moments(on_cluster, asked, solver):
     codes = np.arange(15_000) % 5000
     data = pd.DataFrame({"g": [f"c{k}" for k in codes], "y": codes % 7 + np.arange(15_000) // 5000})
     lazy = dd.from_pandas(data, npartitions=4)
-    fit = truefit.lm("y ~ 0 + g", lazy)
-    assert (fit.solver, fit.converged) == ("iterative", True)
+    fit = truefit.lm("y ~ 0 + g", lazy, solver=asked)
+    assert (fit.solver, fit.converged) == (solver, True)
     assert_allclose(fit.predict(lazy).compute(), codes % 7 + 1, atol=1e-6)
     assert truefit.lm("y ~ .", lazy).formula == "y ~ 1"
 
