@@ -57,7 +57,7 @@ def test_the_version_is_the_installed_one():
 
 
 def test_an_editor_is_offered_every_kind_of_errors():
-    assert get_args(kinds.Cov) == tuple(kinds.BY_NAME)
+    assert get_args(get_args(kinds.Cov)[0]) == tuple(kinds.BY_NAME)
 
 
 def test_alpha_for_an_interval():

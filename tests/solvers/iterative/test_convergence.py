@@ -1,6 +1,7 @@
 """The iterative solver reaches the least loss or says not, and names what is undetermined."""
 
 import warnings
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -15,6 +16,7 @@ from truefit.solvers.iterative import accuracy
 
 CUBIC = "t + I(t^2) + I(t^3)"
 LEAST_SQUARES = 25_151.96  # of y on factor(g) and the cubic, in exact arithmetic
+lm = partial(truefit.lm, solver="iterative")  # or the largest category would be absorbed
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,7 @@ def as_sparse(panel):
 
 
 def test_powers_of_a_timestamp_beside_many_levels(panel):
-    fit = truefit.lm(f"y ~ factor(g) + {CUBIC}", panel)
+    fit = lm(f"y ~ factor(g) + {CUBIC}", panel)
     assert (fit.solver, fit.converged) == ("iterative", True)
     assert squares(fit, panel) == pytest.approx(LEAST_SQUARES, abs=0.005)
     assert fit.loss * 2 * fit.nobs == pytest.approx(LEAST_SQUARES, abs=0.005)
@@ -60,7 +62,7 @@ def test_descent_is_judged_against_the_true_least_loss(panel):
 @pytest.mark.parametrize("formula", ["y ~ z + factor(g) + {}", "y ~ factor(g) + {} + z"])
 def test_a_column_that_is_constant_within_levels(panel, formula, tmp_path):
     with pytest.warns(CollinearityWarning, match=r"'z' is a linear combination of .*'factor\(g\)'"):
-        fit = truefit.lm(formula.format(CUBIC), panel)
+        fit = lm(formula.format(CUBIC), panel)
     fit.save(tmp_path / "model.json")
     for each in fit, truefit.load(tmp_path / "model.json"):
         assert each.aliased == ["z"] and np.isnan(each.params[each.names.index("z")])
@@ -74,7 +76,7 @@ def test_a_column_that_is_constant_within_levels(panel, formula, tmp_path):
 def test_nested_categories_leave_slopes_and_new_pairs_undetermined(panel, size):
     panel = panel.with_columns(region=pl.col("g") // size)
     with pytest.warns(CollinearityWarning, match=r"(?=.*'factor\(g\)')(?=.*'factor\(region\)')"):
-        fit = truefit.lm("y ~ x + factor(region) + factor(g)", panel)
+        fit = lm("y ~ x + factor(region) + factor(g)", panel)
     regions = [name for name in fit.names if "region" in name]
     assert set(regions) <= set(fit.aliased) and np.isnan(fit.slopes[1 : 1 + len(regions)]).all()
     assert size == 10 or fit.aliased == regions  # few are left out, and the rest then determined
@@ -90,7 +92,7 @@ def test_nested_categories_leave_slopes_and_new_pairs_undetermined(panel, size):
 def test_an_empty_cell_among_many(panel):
     data = panel.with_columns(half=pl.col("x") > 0, g=pl.col("g") // 2)
     with pytest.warns(CollinearityWarning):
-        fit = truefit.lm("y ~ factor(g) * half", data)
+        fit = lm("y ~ factor(g) * half", data)
     cells = data.group_by("g", "half").agg(pl.col("y").mean())
     np.testing.assert_allclose(fit.predict(cells), cells["y"], atol=1e-8)
     lone = cells.filter(pl.len().over("g") == 1).with_columns(~pl.col("half"))
@@ -176,7 +178,7 @@ def test_settings_compare_by_value():
 
 def test_a_rare_flag_that_is_constant_within_levels(panel):
     with pytest.warns(CollinearityWarning, match="is a linear combination of"):
-        fit = truefit.lm("y ~ rare + factor(g)", panel.with_columns(rare=pl.col("g") % 20 == 0))
+        fit = lm("y ~ rare + factor(g)", panel.with_columns(rare=pl.col("g") % 20 == 0))
     assert fit.aliased == ["rare[True]"]
 
 
@@ -193,7 +195,7 @@ def test_a_small_step_off_a_relation_has_no_prediction(panel, weights, column, s
         zero=0.0,
         w=(2 * pl.col("x").reverse()).exp(),
     )
-    fit = truefit.lm("y ~ x + single + year + stamp + zero + factor(g)", data, weights=weights)
+    fit = lm("y ~ x + single + year + stamp + zero + factor(g)", data, weights=weights)
     assert np.isfinite(fit.predict(data.with_columns(pl.col("x") + 100))).all()
     assert np.isnan(fit.predict(data.with_columns(pl.col(column) + step))).all()
 
@@ -204,12 +206,12 @@ def test_new_pairs_have_a_prediction_only_within_a_connected_set():
     worker = np.arange(24_000) % 6000
     firm = r.integers(0, 300, 24_000) + 300 * (worker % 2)
     data = pl.DataFrame({"y": r.normal(size=24_000), "worker": worker, "firm": firm})
-    fit = truefit.lm("y ~ factor(worker) + factor(firm)", data)
+    fit = lm("y ~ factor(worker) + factor(firm)", data)
     assert np.isfinite(fit.predict({"worker": worker, "firm": np.roll(firm, 2)})).all()
     assert np.isnan(fit.predict({"worker": worker, "firm": np.roll(firm, 1)})).all()
 
 
 def test_every_cell_beside_an_intercept_loses_only_the_last(panel):
     with pytest.warns(CollinearityWarning):
-        fit = truefit.lm("y ~ factor(g):factor(k)", panel.with_columns(k=pl.col("g") % 2))
+        fit = lm("y ~ factor(g):factor(k)", panel.with_columns(k=pl.col("g") % 2))
     assert np.isfinite(fit.params).sum() == panel["g"].n_unique()
