@@ -69,7 +69,7 @@ class Comparison:
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
 
         def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") or name not in vars(Fit):
+            if name.startswith("_") or not hasattr(Fit, name):
                 return object.__getattribute__(self, name)
             raise AttributeError(
                 f"A Comparison has no attribute {name!r}. "
