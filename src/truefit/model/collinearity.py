@@ -27,8 +27,8 @@ def describe_relations(design: Design, relations: Mapping[int, Collection[int]])
     by_cause: defaultdict[frozenset[str | None], list[int]] = defaultdict(list)
     for positions in by_term.values():
         cause = frozenset(term_of.get(other) for each in positions for other in relations[each])
-        is_room = cause in by_cause or len(by_cause) < _MOST_SENTENCES - 1
-        by_cause[cause if is_room else frozenset()] += positions
+        has_sentence = cause in by_cause or len(by_cause) < _MOST_SENTENCES - 1
+        by_cause[cause if has_sentence else frozenset()] += positions
 
     sentences = []
     for positions in by_cause.values():

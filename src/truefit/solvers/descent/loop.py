@@ -54,7 +54,7 @@ def _epochs(stepper: Stepper, rule: StoppingRule) -> dict[str, Any]:
             if settings.verbose:
                 _print_losses(history[-1], epoch, settings.verbose)
             show(epoch := epoch + len(losses))
-            if rule.has_blown_up() or _is_called_off(stepper, epoch):
+            if rule.is_past_ceiling() or _is_called_off(stepper, epoch):
                 break
             if settings.tol and rule.has_converged():
                 break

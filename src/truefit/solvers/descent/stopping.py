@@ -9,7 +9,7 @@ from truefit.base.errors import ConvergenceWarning
 from truefit.solvers.descent.stepper import Stepper
 
 _EXACT_FIT = 1e-12  # of the loss at zero slopes: the slack where the least loss is about 0
-_HOPELESS = 1e12  # times the loss at the start: beyond recovery, yet far from overflow
+_CEILING = 1e12  # times the loss at the start: beyond recovery, yet far from overflow
 _NOISE = 10.0  # likewise, for what a stable run's batches alone can do to the loss
 
 
@@ -22,7 +22,7 @@ class StoppingRule:
         # A constant response leaves no slack but its own rounding.
         self._slack = _EXACT_FIT * stepper.null_loss or 2.0**-100
         self._first_loss = max(stepper.loss, stepper.null_loss, self._slack)
-        self.ceiling = math.inf if self._settings.adam else _HOPELESS * self._first_loss
+        self.ceiling = math.inf if self._settings.adam else _CEILING * self._first_loss
 
     @cached_property
     def _least(self) -> float | None:
@@ -40,13 +40,13 @@ class StoppingRule:
     def has_converged(self, is_final: bool = False) -> bool:
         return bool(self._stepper.loss <= self.goal(is_final))
 
-    def has_blown_up(self) -> bool:
+    def is_past_ceiling(self) -> bool:
         return not self._stepper.loss < self.ceiling
 
     def is_diverging(self) -> bool:
         """For a run that has stopped, perhaps before its loss got far."""
         stepper, settings = self._stepper, self._settings
-        if self.has_blown_up():
+        if self.is_past_ceiling():
             return True
         if settings.adam or settings.is_automatic or self.has_converged():
             return False  # the first two shrink their own steps

@@ -45,8 +45,8 @@ def added_variable(subject: Subject, *size: float, x: str | None = None) -> Pict
         for k, across in enumerate(partialled(rows)):
             up = residuals + model.slopes[positions[k]] * across
             clouds[k].add(across, up, counts=part.counts)
-            pulls = np.abs(across * (residuals / (model.sigma or 1))) * weights
-            standouts[k].add(pulls, rows.locate, {"x": across, "y": up})
+            influence = np.abs(across * (residuals / (model.sigma or 1))) * weights
+            standouts[k].add(influence, rows.locate, {"x": across, "y": up})
     columns = 2 if len(positions) == 4 else min(len(positions), 3)
     lines = math.ceil(len(positions) / columns)
     picture = Picture(3.7 * columns, 3.1 * lines) if columns > 1 else subject.picture(*size)

@@ -23,6 +23,7 @@ from truefit.views.plots.fitted import (
     where_defined,
 )
 from truefit.views.plots.marks import draw_clouds, halo
+from truefit.views.text import counted
 
 _MOST_LINES, _LEAST_POINTS = 60, 20
 _MOST_VALUES = 2**22  # in the rows of all the curves
@@ -109,7 +110,7 @@ def _draw_levels(
         look: dict[str, Any] = {"gid": "fitted", **({} if is_line else DASH)}
         if label is None:
             style = line_style(0, color=MUTED, linewidth=0.7, alpha=0.6, zorder=1.5, **look)
-            (last[f"{labels.count(None)} other levels"],) = axes.plot(
+            (last[counted(labels.count(None), "other level")],) = axes.plot(
                 x[own], heights[k, own], **style
             )
             continue

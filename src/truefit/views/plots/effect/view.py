@@ -80,7 +80,7 @@ class View:
 
     @property
     def response(self) -> str:
-        return response_of(self.subject, ", at the mean of its effects")
+        return response_of(self.subject, ", effects averaged")
 
     def points(self) -> Iterator[Points]:
         """One pass, which the grid takes its means from as well."""
