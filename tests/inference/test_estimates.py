@@ -294,3 +294,20 @@ def test_mistakes_are_named():
     for message, attempt in attempts.items():
         with pytest.raises(truefit.Error, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("term", ["cut(x, c(0, 3, 5))", "x + cut(x, c(0, 3, 5), labels = FALSE)"])
+def test_a_value_outside_the_breaks_has_no_mean(term):
+    fit = truefit.lm(f"y ~ g + {term}", table())
+    inside = fit.means("g", table(), at={"x": 5})
+    assert_allclose(inside["estimate"], averaged_predictions(fit, g="abc", x=[5]))
+    with pytest.raises(truefit.Error, match=r"'cut\(x, .*' has no value where 'x' is 6"):
+        fit.means("g", table(), at={"x": [5, 6]})
+
+
+def test_a_baseline_or_a_reordered_term_is_explained():
+    fit = truefit.lm("y ~ g * ns(x, 2)", table())
+    with pytest.raises(truefit.Error, match=r"'g\[a\]' is the baseline"):
+        fit.estimate("g[a] - g[b]")
+    with pytest.raises(truefit.Error, match=r"Did you mean 'g:ns\(x, 2\)'"):
+        fit.test("ns(x,2):g")

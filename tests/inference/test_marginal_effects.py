@@ -164,3 +164,9 @@ def test_an_instrumented_column_has_its_second_stages_slope():
 def test_mistakes_are_named(right, column, by, message):
     with pytest.raises(truefit.Error, match=message):
         truefit.lm(f"y ~ {right}", DATA).marginal_effects(column, DATA, by)
+
+
+def test_a_slope_beyond_the_boundary_knots_warns():
+    fit, beyond = truefit.lm("y ~ bs(x, 4)", DATA), DATA.with_columns(pl.col("x") + 1)
+    with pytest.warns(truefit.ExtrapolationWarning, match="beyond the boundary knots"):
+        fit.marginal_effects("x", beyond)

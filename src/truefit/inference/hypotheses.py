@@ -184,7 +184,7 @@ class _Names:
         # A name that reads as a number needs its backticks.
         spellings = [each for each in self._positions if not re.fullmatch(_NUMBER, each)]
         choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
-        self._token = re.compile(rf"({choices})(?![\w.\[])|({_NUMBER})|[-+*/(),=\s]")
+        self._token = re.compile(rf"({choices})(?![\w.\[:])|({_NUMBER})|[-+*/(),=\s]")
 
     def arithmetic(self, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each item as written, and with each name replaced by `p` and its position."""
@@ -212,9 +212,19 @@ class _Names:
             *self._model.design.absorbed_factors,
         ):
             return _absorbed(word)
-        near = difflib.get_close_matches(word, self._names, 1)
+        if word in self._model.design.baselines:
+            return FormulaError(
+                f"{word!r} is the baseline, so it has no parameter. Write 0 for it."
+            )
+        near = [name for name in self._names if _crossed(name) == _crossed(word)]
+        near += difflib.get_close_matches(word, self._names, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
         return FormulaError(f"The fit has no parameter named {word!r}, nor such a term.{hint}")
+
+
+def _crossed(name: str) -> list[str]:
+    """The parts of an interaction, whatever their order and spacing."""
+    return sorted(name.replace(" ", "").split(":"))
 
 
 def _respelt(name: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The reference grid: every combination of the categories' levels, with numbers at their means."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -151,7 +151,7 @@ class ReferenceGrid:
         means: Mapping[str, tuple[Any, Fraction]],
         shown: Mapping[int | str, int],
         categories: Sequence[int],
-        nodes: Iterable[Node],
+        nodes: Sequence[Node],
     ) -> "_Points":
         """The grid on only those factors that some variables depend on."""
         columns = [column for node in nodes for column in self._variables.columns_in(node)]
@@ -170,6 +170,7 @@ class ReferenceGrid:
         kinds = {name: "number" for name in counted if name in self._compiled.time_columns}
         reading = self._reading._replace(kinds={**self._reading.kinds, **kinds})  # type: ignore[dict-item]
         cases = Cases(reading, values, count, lambda _: "the reference grid")
+        _require_defined(nodes, cases)
         shape = [size if key in used else 1 for key, size in shown.items()]
         groups = Groups(count, math.prod(shape), np.arange(count) // (count // math.prod(shape)))
         remainders = {name: float(means[name][1]) for name in columns if name in means}
@@ -214,6 +215,16 @@ class _Points(NamedTuple):
     def averaged(self, sums: np.ndarray) -> np.ndarray:
         means = divided(sums, self.groups.rows // self.groups.size)
         return means.reshape(2, *self.shape, sums.shape[-1])
+
+
+def _require_defined(nodes: Sequence[Node], cases: Cases) -> None:
+    """Refuse a point that would be dropped as a row, as one outside the breaks of `cut` is."""
+    parts = {part.text for node in nodes for part in node.walk()}
+    for condition in cases.reading.conditions:
+        if condition.text in parts and not (holds := condition.holds(cases)).all():
+            row = int(holds.argmin())
+            point = " and ".join(f"{name!r} is {x[row]}" for name, x in cases.columns.items())
+            raise DataError(f"{condition.text!r} has no value where {point}.")
 
 
 def _all_codes(sizes: list[int]) -> np.ndarray:

@@ -148,6 +148,13 @@ class BSpline(Spline):
         return b_splines(state.knots, self.degree, self.has_intercept)
 
     def apply(self, x: np.ndarray, state: Knots) -> list[np.ndarray]:
+        return list(self.basis(state).at(self._from_origin(x, state)))
+
+    def derivative(self, x: np.ndarray, state: Knots) -> list[np.ndarray]:
+        return self._slopes(self._from_origin(x, state), state)
+
+    def _from_origin(self, x: np.ndarray, state: Knots) -> np.ndarray:
+        """With a warning of any values beyond the boundary."""
         z = shifted(x, state.origin)
         if self._warns and _is_outside(z, state):
             ends = state.shown((state.knots[0], state.knots[-1]))
@@ -157,10 +164,7 @@ class BSpline(Spline):
                     "end pieces are continued there, and may stray far. ns continues as a line."
                 )
             )
-        return list(self.basis(state).at(z))
-
-    def derivative(self, x: np.ndarray, state: Knots) -> list[np.ndarray]:
-        return self._slopes(shifted(x, state.origin), state)
+        return z
 
 
 class NaturalSpline(Spline):
