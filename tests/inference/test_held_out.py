@@ -101,3 +101,20 @@ def test_diagnostics_are_null_for_dropped_rows_and_nan_where_undetermined():
 def test_a_notebook_shows_the_summary():
     fit, runs = truefit.lm("y ~ x", table(0)), truefit.compare("y ~ x", table(0), ["direct"])
     assert (fit._repr_html_(), runs._repr_html_()) == (fit.summary().html, runs.summary().html)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ g | x ~ w + k", {}), ("y ~ g + x", {"time": "t", "cov": truefit.NeweyWest(2)})],
+)
+def test_instruments_and_times_are_not_needed(formula, options):
+    fit = truefit.lm(formula, table(0).with_row_index("t"), **options)
+    new = table(1).select("y", "x", "g")
+    assert_scores(fit.score(new), new["y"], fit.predict(new))
+
+
+def test_many_weighted_rows():
+    new = table(1, 70_000)
+    fit = truefit.lm("y ~ x", table(0), weights="w", frequencies="k")
+    assert_scores(score := fit.score(new), new["y"], fit.predict(new), new["w"] * new["k"])
+    assert score.nobs == new["k"].sum()

@@ -186,7 +186,12 @@ class FormulaDesign:
             for role in (compiled.roles.weights, compiled.roles.frequencies)
         )
         roles = compiled.roles._replace(
-            weights=weights, frequencies=frequencies, cluster=(), subset=None
+            weights=weights,
+            frequencies=frequencies,
+            cluster=(),
+            subset=None,
+            ordering=compiled.roles.ordering if compiled.shifts else None,
+            stage="equation" if compiled.roles.stage == "second" else compiled.roles.stage,
         )
         layout = Layout(
             compiled.with_roles(roles), self._layout.levels, absorbed=self._layout.absorbed

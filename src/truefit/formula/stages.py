@@ -61,7 +61,7 @@ class StageTerms(NamedTuple):
     def expansion(self) -> Expansion:
         if self.stage == "both":
             return self.both
-        if self.stage == "second":
+        if self.stage in ("second", "equation"):
             return self.both._replace(terms=self.exogenous + self.instrumented)
         return self.both._replace(terms=self.exogenous + self.instruments, offsets=[])
 
@@ -74,13 +74,15 @@ class StageTerms(NamedTuple):
         second = code(self.exogenous + self.instrumented, categories, intercept)
         if self.stage == "both":
             return second + first[len(self.exogenous) :]
-        return second if self.stage == "second" else first
+        return first if isinstance(self.stage, InstrumentedColumn) else second
 
     def observe(
         self, variable_of: Callable[[Node], Variable], response: Expression, notations: Notations
     ) -> tuple[Node, Expression]:
         """The stage's left side and response. It takes every stage's variables to be observed, so
         that all stages drop the same rows."""
+        if self.stage == "equation":
+            return self.parts.left, response
         nodes, used = self.both.variables, {v for term in self.both.terms for v in term}
         variables = {v: variable_of(nodes[v]) for v in sorted(used)}
         if not isinstance(self.stage, InstrumentedColumn):

@@ -13,6 +13,8 @@ from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
 from truefit.inference.scales import Scale, inverse_for
 
+_ROWS_IN_CACHE = 2**15
+
 
 @dataclass(frozen=True, eq=False)
 class Score(Mapping[str, float]):
@@ -83,22 +85,25 @@ def _means_of_blocks(
 ) -> Iterator[_Means]:
     line, inverse = model.solution.line, inverse_for(model.design, scale)
     check, origin = Estimability.of_predictions(model.solution), None
-    for rows in model.design.held_out(data, **options):
-        errors = determined(check, rows, line.residuals(rows))
-        observed = np.asarray(rows.responses[0][:]).reshape(rows.count)
-        if rows.offset is not None:
-            observed = observed + rows.offset
-        if inverse:
-            observed, predicted = inverse(observed.astype(float)), inverse(observed - errors)
-            errors = observed - predicted
-        weights = rows.row_weights(0)
-        if (is_scored := (weights > 0) & ~np.isnan(errors)).any():
-            counts = np.broadcast_to(rows.scaled_weights(0)[1], rows.count)
-            counts, weights, observed, errors = (
-                each[is_scored] for each in (counts, weights, observed, errors)
-            )
-            origin = observed[0] if origin is None else origin
-            yield _means(int(counts.sum()), weights, _less(observed, origin), errors)
+    for block in model.design.held_out(data, **options):
+        residuals = determined(check, block, line.residuals(block))
+        for start in range(0, block.count, _ROWS_IN_CACHE):
+            stop = start + _ROWS_IN_CACHE
+            rows, errors = block.part(start, stop), residuals[start:stop]
+            observed = np.asarray(rows.responses[0][:]).reshape(rows.count)
+            if rows.offset is not None:
+                observed = observed + rows.offset
+            if inverse:
+                observed, predicted = inverse(observed.astype(float)), inverse(observed - errors)
+                errors = observed - predicted
+            weights = rows.row_weights(0) if rows.weighting else np.ones(rows.count)
+            counts = None if rows.frequencies is None else np.asarray(rows.frequencies[:])
+            if not (is_scored := (weights > 0) & ~np.isnan(errors)).all():
+                weights, observed, errors = (x[is_scored] for x in (weights, observed, errors))
+            if len(errors):
+                nobs = len(errors) if counts is None else int(counts[is_scored].sum(dtype=float))
+                origin = observed[0] if origin is None else origin
+                yield _means(nobs, weights, _less(observed, origin), errors)
     if check:
         check.report("prediction")
 
@@ -107,17 +112,18 @@ def _less(values: np.ndarray, origin: Any) -> np.ndarray:
     """64-bit integers are shifted before they are converted."""
     if values.dtype == origin.dtype == np.int64 and np.abs(values - float(origin)).max() < 2**62:
         return (values - origin).astype(float)
-    return values.astype(float) - float(origin)
+    return np.subtract(values, origin, dtype=float)
 
 
 def _means(nobs: int, weights: np.ndarray, observed: np.ndarray, errors: np.ndarray) -> _Means:
     shares = weights / (weight := float(weights.sum()))
-    mean, mae = (float((shares * each).sum()) for each in (observed, np.abs(errors)))
+    mean, mae = (float(np.einsum("i,i", shares, each)) for each in (observed, np.abs(errors)))
     spread, rmse = (_root_mean_square(shares, each) for each in (observed - mean, errors))
     return _Means(nobs, weight, mean, spread, rmse, mae)
 
 
 def _root_mean_square(shares: np.ndarray, values: np.ndarray) -> float:
-    if not 0 < (largest := float(np.abs(values).max())) < math.inf:
+    if not 0 < (largest := float(max(values.max(), -values.min()))) < math.inf:
         return largest
-    return largest * math.sqrt((shares * np.square(values / largest)).sum())
+    scaled = values / largest
+    return largest * math.sqrt(np.einsum("i,i", shares, np.square(scaled, out=scaled)))

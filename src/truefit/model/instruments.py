@@ -13,7 +13,8 @@ class InstrumentedColumn(NamedTuple):
     picks: tuple[tuple[int, str | int], ...]
 
 
-Stage = Literal["both", "second"] | InstrumentedColumn
+# The equation is the second stage on rows that need no instruments, such as those that are scored.
+Stage = Literal["both", "second", "equation"] | InstrumentedColumn
 
 
 class StageColumns(NamedTuple):
