@@ -137,6 +137,7 @@ def test_a_column_is_taken_by_its_name_however_odd(name, panel):
         ({"subset": "year"}, "true or false"),
         ({"subset": "year > 3000"}, "the subset 'year > 3000' holds in none"),
         ({"subset": "scale(x) > 0"}, r"before 'scale\(x\)' can be learnt"),
+        ({"subset": "x > 0 and year > 2000"}, "Tests use '&'"),
         ({"subset": [True, False]}, "subset is an expression"),
         ({"weights": "1 / w"}, "no column 'w'"),
         ({"weights": "my year"}, "no column 'my year'. Did you mean 'year'"),
@@ -144,6 +145,8 @@ def test_a_column_is_taken_by_its_name_however_odd(name, panel):
         ({"weights": "2 * x"}, r"negative, but '2 \* x' is .* in row \d+"),
         ({"weights": "1 / (year - 2000)"}, r"no finite value in row \d+"),
         ({"cluster": "v + year"}, "To cluster in two ways"),
+        ({"cluster": "v / year"}, "To cluster in two ways"),
+        ({"cluster": "v & year"}, "To cluster in two ways"),
     ],
 )
 def test_mistakes_are_named(options, message, panel):

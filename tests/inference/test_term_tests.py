@@ -116,7 +116,8 @@ def test_a_category_that_was_absorbed_for_its_size_has_no_tests():
         with pytest.raises(truefit.Error, match="belongs to the absorbed effects"):
             fit.estimate(attempt)
     with pytest.raises(truefit.Error, match="no place in a sequence"):
-        fit.anova()
+        fit.anova(1)
+    assert fit.anova().equals(fit.anova(2))
 
 
 def test_instruments_have_wald_tests():

@@ -280,3 +280,11 @@ def test_the_command_sets_formulas_side_by_side(command, monkeypatch, tmp_path):
     assert tuple(fit["formula"] for fit in found["fits"]) == formulas
     assert "for one formula" in command(HOUSES, *formulas, "--save", tmp_path / "m.json")[2]
     assert "in quotes" in command(HOUSES, "price", "~", "area")[2]
+
+
+def test_a_different_baseline_is_shown():
+    subsets = None, 'district != "harbour"'
+    fits = [truefit.lm("price ~ district", HOUSES, subset=subset) for subset in subsets]
+    table = side_by_side(fits)
+    assert re.search(r"district\[hills\] +\S+ +baseline\n", table)
+    assert "district[harbour]" not in table

@@ -16,6 +16,8 @@ from truefit.formula.syntax import Node, parse_expression
 from truefit.formula.variables import Category, as_category
 from truefit.tables.table import Kind
 
+_UNCLEAR = set("+-*/&|")  # between two columns of clusters: arithmetic, or a way to join them?
+
 
 def written(text: str, kinds: Mapping[str, Kind]) -> Node | None:
     """The expression that an option spells, or None if it is a column's name, however odd."""
@@ -49,7 +51,7 @@ def as_subset(node: Node, kinds: Mapping[str, Kind]) -> Computed:
 
 def as_clusters(node: Node, kinds: Mapping[str, Kind]) -> Computed:
     """Labels, or their combinations where they are crossed as in `firm:year` or `firm^year`."""
-    if node.form == "chain" and set(node.value) <= {"+", "*"} and _are_variables(node.parts):
+    if node.form == "chain" and set(node.value) <= _UNCLEAR and _are_variables(node.parts):
         raise node.error(
             "To cluster in two ways, give both names. To cluster by their combinations, join "
             "them with ':'. Arithmetic on them goes inside I(...)."

@@ -20,6 +20,7 @@ _PLAIN_NAME = re.compile(_NAME)
 _FLAGS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 _WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "~+-*/:^"} | {"\u301c": "~", "\u223c": "~"}
 _QUOTED_OR_WIDE = r"""(?s)([`"'])(?:\\.|[^\\])*?\1|[^\x00-\x7f]"""
+_OTHER_LOGIC = ("and", "or", "in", "&")  # Python's words, and the second half of &&
 _TIGHT_OPERATORS = ("^", ":", "/")  # R prints these without spaces
 
 # Operators of one precedence make one flat chain, so a long sum needs no deep recursion.
@@ -210,6 +211,8 @@ def _explained(error: UnexpectedInput, source: str, has_sides: bool) -> FormulaE
         message = f"This {found!r} is never closed."
     elif found == "=":
         message = "'=' is not expected here. A test for equality is '=='."
+    elif found in _OTHER_LOGIC or (found == "~" and not has_sides):
+        message = f"{found!r} is not expected here. Tests use '&', '|', '!' and 'x %in% c(1, 2)'."
     elif found == "[" and "|" in source[:at]:
         message = "Varying slopes are not supported. Put 'x:factor(g)' among the main terms."
     elif found in ("[", "~") and source.count("~") == 2:

@@ -26,14 +26,14 @@ class _Row(NamedTuple):
 
 
 def analysis_of_variance(model: FittedModel, kind: int | None = None) -> pl.DataFrame:
-    """By default type I under classical errors, and type II under others.
+    """By default type I where there is such a table, and otherwise type II.
 
     A sequential test is of a slope in a smaller model, whose residuals hold all the later terms.
     The full model's scores say nothing of how that slope varies, so robust tests cannot be so.
     """
     covariance, sums = model.covariance, model.solution.sums
     if kind is None:
-        kind = 1 if covariance.tests_by_squares else 2
+        kind = 1 if covariance.tests_by_squares and model.shown is model else 2
     if isinstance(kind, bool) or kind not in (1, 2, 3):
         raise Error(f"type must be 1, 2 or 3, not {kind!r}.")
     if kind == 1 and not covariance.tests_by_squares:

@@ -136,8 +136,9 @@ def _require_known(option: str, name: str, known: Sequence[str]) -> None:
 
 
 def _estimates(model: FittedModel, stars: Sequence[float]) -> dict[str, tuple[Cell, Cell]]:
-    found: dict[str, tuple[Cell, Cell]] = {}
     shown = model.shown
+    # These show where another model has a parameter for the level, and so another baseline.
+    found: dict[str, tuple[Cell, Cell]] = dict.fromkeys(shown.design.baselines, ("baseline", ""))
     for j, (name, value) in enumerate(zip(shown.names, shown.params.tolist(), strict=True)):
         if math.isnan(value):
             found[name] = "aliased", ""
