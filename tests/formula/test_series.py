@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import truefit
 from truefit.cli import main
 from truefit.formula import cases
+from truefit.formula.series import reading
 from truefit.tables.frames import memory
 
 
@@ -229,6 +230,73 @@ def test_months_and_quarters_as_text(times, tmp_path):
     assert (fit.nobs, *fit.params) == pytest.approx((2, 1))
 
 
+@pytest.mark.parametrize(
+    ("times", "meaning", "expected"),
+    [
+        ([202311, 202312, 202401, 202403], "months", [None, 0, 1, None]),
+        ([202309, 202312, 202403, 202409], "months", [None, 0, 1, None]),
+        ([20231130, 20231231, 20240131, 20240331], "dates", [None, 0, 1, None]),
+        ([20240130, 20240131, 20240201, 20240205], "dates", [None, 0, 1, 2]),
+        ([20233, 20234, 20241, 20242], "quarters", None),
+        ([202351, 202352, 202401, 202402], "weeks", None),
+        ([2023364, 2023365, 2024001, 2024002], "days of the year", None),
+        ([2024013022, 2024013023, 2024013100, 2024013101], "dates and times", None),
+    ],
+)
+def test_calendar_codes_leave_no_false_gaps(times, meaning, expected):
+    table = {"t": times, "x": [1, 2, 4, 8], "y": [0, 1, 2, 4]}
+    with pytest.raises(truefit.DataError, match=f"'t' look like {meaning}, but as whole numbers"):
+        truefit.lm("y ~ x", table, time="t", cov=truefit.NeweyWest(1))
+    if expected:
+        fit = truefit.lm("y ~ 0 + lag(x)", table, time="t", text=["t"])
+        lagged = [np.nan if row is None else table["x"][row] for row in expected]
+        np.testing.assert_allclose(fit.predict(table), lagged)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [202401, 202402, 202403, 202405],
+        [202012, 202112, 202212, 202412],
+        [20240101, 20240201, 20240301, 20240501],
+        [20008, 20009, 20010, 20012],
+        [1_704_067_140, 1_704_067_200, 1_704_067_260, 1_704_067_380],
+        pd.Categorical([1990, 1991, 1992, 1994]),
+    ],
+)
+def test_whole_numbers_that_count_periods_rightly(times):
+    assert previous(times) == [None, 0, 1, None]
+
+
+def test_quarters_with_no_letter_are_not_taken_for_months():
+    with pytest.raises(truefit.DataError, match="'2023:3', could be quarters or months"):
+        previous(["2023:3", "2023:4", "2024:1", "2024:2"])
+
+
+def test_one_series_in_order():
+    frame = panel(units=1, periods=60, share=1).sort("year").with_columns(firm=0)
+    frame = frame.with_columns(pl.when(pl.col("year") != 2000).then(name) for name in "xng")
+    expected = truefit.lm("y ~ x1 + x3 + ahead + n2 + g1", with_shifts(frame))
+    for time in "year", None:
+        formula = "y ~ lag(x, c(1, 3)) + lead(x) + lag(n, 2) + lag(g)"
+        assert_same(lm(formula, frame, time=time, unit=None), expected)
+    with pytest.raises(truefit.DataError, match="no rows to fit"):
+        truefit.lm("y ~ lag(x, 1000000000) + lead(x, 61)", frame)
+
+
+def test_new_times_between_the_periods_of_the_fit():
+    table = {"t": [0, 10, 20, 30], "x": [1, 2, 4, 8], "y": [0, 1, 2, 4]}
+    fit = truefit.lm("y ~ 0 + lag(x)", table, time="t")
+    found = fit.predict({"t": [0, 4, 10, 14, 16], "x": [1, 2, 3, 4, 5]})
+    np.testing.assert_allclose(found, [np.nan, np.nan, 1, 2, np.nan])
+
+
+def test_a_lead_on_the_left_side_can_be_undone():
+    frame = panel()
+    fit = lm("log(lead(x)) ~ y", frame)
+    np.testing.assert_allclose(fit.predict(frame, scale="response"), np.exp(fit.predict(frame)))
+
+
 def test_new_data_has_the_periods_of_the_fit():
     fit = truefit.lm(
         "y ~ lag(x)", {"t": range(5), "x": [0, 1, 4, 9, 0], "y": [0, 0, 1, 4, 9]}, time="t"
@@ -255,6 +323,7 @@ def test_files_and_blocks(tmp_path, monkeypatch):
         part.write_csv(tmp_path / f"{k}.csv", separator=";", decimal_comma=True)
         part.write_parquet(tmp_path / f"{k}.parquet")
     monkeypatch.setattr(cases, "_MOST_MADE_VALUES", 1)
+    monkeypatch.setattr(reading, "_MOST_SHIFTED_VALUES", 1)
     monkeypatch.setattr(memory, "BATCH_ROWS", 100)
     stream = io.StringIO(frame.write_csv())
     sources = [

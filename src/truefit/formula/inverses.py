@@ -18,6 +18,7 @@ from truefit.formula.calls import arguments, function_of
 from truefit.formula.cases import Cases, Reading
 from truefit.formula.compiled import CompiledFormula
 from truefit.formula.expressions import Compiler
+from truefit.formula.series.calls import SHIFTS, unshifted
 from truefit.formula.syntax import Node
 
 # On a matrix whose first column holds predictions, and whose others hold their limits.
@@ -67,11 +68,11 @@ class Inverse:
 
 def inverse_of_left_side(compiled: CompiledFormula, reading: Reading) -> Inverse:
     undoing, node, steps = _Undoing(compiled, reading), compiled.left.ungrouped(), []
-    while node.form != "name":
+    while unshifted(node).form != "name":
         inner, outer_steps = undoing.outermost(node)
         node = inner.ungrouped()
         steps += outer_steps
-    return Inverse(node.value, tuple(steps))
+    return Inverse(node.value if node.form == "name" else node.text, tuple(steps))
 
 
 class _Undoing:
@@ -149,6 +150,8 @@ class _Undoing:
         return above, below
 
     def _constant(self, node: Node) -> float | None:
+        if any(function_of(part) in SHIFTS for part in node.walk()):
+            return None
         expression = Compiler(self._compiled.kinds).operand(node)
         one_row = Cases(self._reading, {}, 1, numbered)
         return float(expression.evaluate(one_row).item()) if expression.is_constant else None

@@ -8,7 +8,7 @@ cost does not grow with L.
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -24,9 +24,9 @@ from truefit.kernels.serial import add_by_period, window_sums
 from truefit.model.serial_errors import DriscollKraay, SerialErrors
 from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
-from truefit.sources.timeline import Timeline, dense_ranks
+from truefit.sources.timeline import Timeline, are_in_order, dense_ranks
 
-_PART_VALUES = 1 << 17
+_PART_VALUES = 1 << 19
 
 # From a span of rows to their vectors, as columns, and the factors that make scores of them.
 _ScoresOf = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
@@ -96,7 +96,8 @@ class _NeweyWest(_Serial):
         periods = np.arange(rows.count) if rows.periods is None else rows.periods
         count = nobs if units is None else len(dense_ranks(periods)[0])
         lags, wording = self._chosen_lags(count)
-        order = _order(units, periods)
+        order = None if are_in_order(units, periods) else Timeline(units, periods).order()
+        rows = replace(rows, periods=None, units=None)  # which would be gathered again
         if order is not None:
             periods, units = periods[order], None if units is None else units[order]
 
@@ -129,7 +130,7 @@ class _DriscollKraay(_Serial):
             add_by_period(*found, ranks[span], sums)
 
         def sums_of(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            return np.ascontiguousarray(sums[:, start:stop]), np.ones(stop - start)
+            return sums[:, start:stop], np.ones(stop - start)
 
         matrix = _bartlett(scores, sums_of, _end_to_end(None, periods, lags), lags)
         # The periods' scores sum to zero, so they span no more than T - 1 directions.
@@ -144,18 +145,7 @@ def serial_errors(settings: SerialErrors) -> Sandwich[_Sums]:
 
 def _scores(scores: Scores, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     (vectors, residuals), (weights, counts) = scores.vectors(rows), scores.metrics.weights(rows)
-    return np.ascontiguousarray(vectors.T), residuals * (weights * counts)
-
-
-def _order(units: np.ndarray | None, periods: np.ndarray) -> np.ndarray | None:
-    """The rows by unit and then by period, or None if they stand so."""
-    is_later = periods[1:] > periods[:-1]
-    if units is not None:
-        is_later = np.where(units[1:] == units[:-1], is_later, units[1:] > units[:-1])
-    if is_later.all():
-        return None
-    distinct, ranks = dense_ranks(periods)
-    return Timeline(units, ranks, distinct).order()
+    return vectors.T, residuals * (weights * counts)
 
 
 def _end_to_end(units: np.ndarray | None, periods: np.ndarray, lags: int) -> np.ndarray:

@@ -1,8 +1,16 @@
 """Each row's unit and period, and from those the row that lies some periods before it."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
+from truefit.base import threads
+from truefit.kernels.timeline import fill_grid, look_up_earlier, search_earlier
+
 _MOST_SLOTS = 8  # for each row, up to which a table of every value beats sorting
+_LOOK_UP_WORK = 50  # in fast multiply-adds
+_ONE_UNIT = np.zeros(0, np.int32)
 
 
 def dense_ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,80 +37,75 @@ def ranks_within(units: np.ndarray) -> np.ndarray:
     return ranks
 
 
-class Timeline:
-    """`ranks` are the rows' positions in `counts`, the distinct times, which rise by `step` in
-    each period. A row that lacks its time or its unit has a rank of -1."""
+def are_in_order(units: np.ndarray | None, times: np.ndarray) -> bool:
+    """By unit and then by time, with no time repeated."""
+    is_later = times[1:] > times[:-1]
+    if units is not None:
+        is_later = (is_later | (units[1:] > units[:-1])) & (units[1:] >= units[:-1])
+    return bool(is_later.all())
 
-    def __init__(
-        self, units: np.ndarray | None, ranks: np.ndarray, counts: np.ndarray, step: int = 1
-    ) -> None:
-        self.units, self._ranks, self._counts, self._step = units, ranks, counts, step
-        # Each unit has a cell for each time, after one that stays empty, for the rank of -1.
-        width = len(counts) + 1
-        self._starts = 1 if units is None else np.multiply(units, width, dtype=np.int64) + 1
-        self._cells, self._is_placed = self._starts + ranks, ranks >= 0
-        self._size = width * (1 if units is None else int(units.max(initial=0)) + 1)
+
+class Timeline:
+    """`times` are whole numbers from 0, which rise by `step` in each period. A row that lacks its
+    time or its unit has a time of -1."""
+
+    def __init__(self, units: np.ndarray | None, times: np.ndarray, step: int = 1) -> None:
+        self.units, self._times, self._step = units, times, step
+        self._units = _ONE_UNIT if units is None else np.ascontiguousarray(units)
+        self._span = int(times.max(initial=0)) + 1
+        self._row_type = np.int32 if len(times) < 2**31 else np.int64
+        shape = int(self._units.max(initial=0)) + 1, self._span
+        # One series in order and without gaps, in which a lag is a slice.
+        self.is_consecutive = (
+            (*shape, step) == (1, len(times), 1) and times[0] == 0 and are_in_order(None, times)
+        )
         self._grid: np.ndarray | None = None
-        self._earlier: dict[int, np.ndarray] = {}
-        if self._size <= _MOST_SLOTS * len(ranks):
-            self._grid = np.full(self._size, -1, np.min_scalar_type(-len(ranks) - 1))
-            self._grid[self._cells] = np.arange(len(ranks), dtype=self._grid.dtype)
-            self._grid[::width] = -1
-        else:
-            placed = np.flatnonzero(self._is_placed)
-            self._order = placed[np.argsort(self._cells[placed])]
+        if shape[0] * shape[1] <= _MOST_SLOTS * len(times):
+            self._grid = np.full(shape, -1, self._row_type)
+            self.has_repeat = fill_grid(self._units, times, self._grid)
+            self._find = partial(look_up_earlier, self._units, times, self._grid)
+            return
+        self._order = order = self._sorted()
+        places = np.full(len(times), -1)
+        places[order] = np.arange(len(order))
+        units, times = None if units is None else units[order], times[order]
+        self.has_repeat = not are_in_order(units, times)
+        units = _ONE_UNIT if units is None else units
+        self._find = partial(search_earlier, units, times, order, places)
 
     def periods(self, rows: slice) -> np.ndarray:
         """Counted from the first time. Those of rows that have no place mean nothing."""
-        if not len(self._counts):
-            return self._ranks[rows]
-        return (self._counts.take(self._ranks[rows]) - self._counts[0]) // self._step
+        return self._times[rows] if self._step == 1 else self._times[rows] // self._step
 
     def order(self) -> np.ndarray:
         """The rows that have a place, by unit and then by time. No time may be repeated."""
         return self._order if self._grid is None else self._grid[self._grid >= 0]
 
-    def repeat(self) -> tuple[int, int] | None:
-        """The first two rows of a unit that have one time, if there are any."""
-        if self._grid is None:
-            cells = self._cells[self._order]
-            repeated = cells[1:][cells[1:] == cells[:-1]]
-        elif np.count_nonzero(self._grid >= 0) < np.count_nonzero(self._is_placed):
-            repeated = np.flatnonzero(np.bincount(self._cells[self._is_placed]) > 1)
-        else:
-            return None
-        if not len(rows := np.flatnonzero(np.isin(self._cells, repeated))):
-            return None
-        first, second = np.flatnonzero(self._cells == self._cells[rows[0]])[:2]
+    def first_repeat(self) -> tuple[int, int]:
+        """The first two rows of a unit that have one time, if it `has_repeat`."""
+        keys = np.where(self._times < 0, -1 - np.arange(len(self._times)), self._keys())
+        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        first, second = np.flatnonzero(keys == keys[(counts[which] > 1).argmax()])[:2]
         return int(first), int(second)
 
-    def earlier(self, periods: int) -> np.ndarray:
-        """For each row, the row of its unit that is so many periods earlier, or -1."""
-        if periods not in self._earlier:
-            wanted = self._starts + self._earlier_ranks(periods).take(self._ranks)
-            self._earlier[periods] = self._rows_in(wanted)
-        return self._earlier[periods]
+    def earlier(self, periods: Sequence[int], rows: slice) -> np.ndarray:
+        """For each number of periods, the row that is so many before each of these rows, or -1."""
+        span, (first, stop, _) = self._span, rows.indices(len(self._times))
+        distances = np.array([min(max(k * self._step, -span), span) for k in periods])
+        out = np.empty((len(periods), stop - first), self._row_type)
+        spans = threads.spans(stop - first, _LOOK_UP_WORK * len(periods))
+        threads.run(partial(self._find, distances, first, out), spans)
+        return out
 
-    def _earlier_ranks(self, periods: int) -> np.ndarray:
-        """For each distinct time, and last for the rank of -1."""
-        counts, distance = self._counts, periods * self._step
-        if not len(counts) or abs(distance) > int(counts[-1] - counts[0]):
-            return np.full(len(counts) + 1, -1)
-        if (np.diff(counts) == self._step).all():
-            found = np.arange(len(counts)) - periods
-            return np.append(np.where((found >= 0) & (found < len(counts)), found, -1), -1)
-        return np.append(_positions(counts, counts - distance), -1)
+    def _keys(self) -> np.ndarray:
+        """Which rise with the unit, and then with the time."""
+        if self.units is None:
+            return self._times
+        distinct, ranks = dense_ranks(self._times)  # since the times themselves could overflow
+        return np.multiply(self.units, len(distinct), dtype=np.int64) + ranks
 
-    def _rows_in(self, cells: np.ndarray) -> np.ndarray:
-        if self._grid is not None:
-            return self._grid.take(cells)
-        # Searching for cells in order keeps the search in the cache.
-        rows, order = np.full(len(cells), -1), self._order
-        rows[order] = np.append(order, -1).take(_positions(self._cells[order], cells[order]))
-        return rows
-
-
-def _positions(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Of each wanted value, or -1 if it is absent."""
-    found = np.searchsorted(ordered, wanted)
-    return np.where(ordered.take(found, mode="clip") == wanted, found, -1)
+    def _sorted(self) -> np.ndarray:
+        placed = np.flatnonzero(self._times >= 0)
+        if are_in_order(self.units, self._times):
+            return placed
+        return placed[np.argsort(self._keys()[placed])]

@@ -1,29 +1,20 @@
 """What one period is, for a column of whole numbers or of dates."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
-from truefit.base.errors import DataError, listed
+from truefit.base.errors import DataError
 from truefit.formula import dates
+from truefit.formula.series.calendar import refuse_calendar_codes
 
 PERIOD = "period"  # its key among what a formula has learnt, where the others are calls
 
 # Times are counted as the numbers that they are, in months, or by their rank in the table.
 Count: TypeAlias = Literal["value", "month", "rank"]
-
-_NAMES = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
-_MONTHS = {
-    spelling: month
-    for month, word in enumerate(_NAMES.split(), 1)
-    for spelling in (f"{month}", f"{month:02}", f"M{month}", f"M{month:02}", word[:3], word)
-}
-_QUARTERS = {f"Q{quarter}": 3 * quarter - 2 for quarter in range(1, 5)}
-_FIRST_MONTHS = _MONTHS | _QUARTERS
-_YEAR_FIRST = r"^(?<year>[0-9]{4})[-/: ]?(?<part>.+)$"
-_YEAR_LAST = r"^(?<part>.+?)[-/ ]?(?<year>[0-9]{4})$"
 
 
 class Period(NamedTuple):
@@ -37,9 +28,13 @@ class Period(NamedTuple):
         """From a column's distinct times, in order."""
         count_by: Count = "value"
         if times.dtype in (pl.Date, pl.Datetime):
-            count_by = "month" if _are_monthly(times) else "rank"
+            count_by = "month" if _are_monthly(times.head(2)) and _are_monthly(times) else "rank"
         counts = cls(count_by, 1).counts(times, name)
-        return cls(count_by, int(np.gcd.reduce(np.diff(counts))) or 1)
+        steps = np.diff(counts)
+        step = 1 if (steps == 1).any() else int(np.gcd.reduce(steps)) or 1
+        if times.dtype.is_numeric():
+            refuse_calendar_codes(counts, step, name)
+        return cls(count_by, step)
 
     def counts(self, times: pl.Series, name: str) -> np.ndarray:
         """Distinct times, in order, as integers that rise by `step` in each period."""
@@ -54,6 +49,13 @@ class Period(NamedTuple):
                 f"The model counts {name!r} in months, but {first} and {second} are in one month."
             )
         return months
+
+    def from_first(self, times: pl.Series, name: str) -> tuple[np.ndarray, int]:
+        """`counts` from 0 and their step, in lowest terms: 1, unless times fall between periods."""
+        counts = self.counts(times, name)
+        counts = counts - counts[:1]
+        common = math.gcd(self.step, int(np.gcd.reduce(counts))) if self.step > 1 else 1
+        return counts // common if common > 1 else counts, self.step // common
 
     def note(self, times: pl.Series, name: str) -> str:
         if self.count_by == "rank":
@@ -77,23 +79,6 @@ class Period(NamedTuple):
         if count_by not in get_args(Count) or type(step) is not int or not 0 < step < 2**63:
             raise ValueError
         return cls(count_by, step)  # type: ignore[arg-type]
-
-
-def first_days(text: pl.Series, name: str) -> pl.Series:
-    """Of the months or quarters that text spells, with nulls for its nulls."""
-    text = text.alias("").cast(pl.String)
-    spellings = text.unique(maintain_order=True).drop_nulls()
-    words = spellings.str.strip_chars().str.to_uppercase()
-    for pattern in _YEAR_FIRST, _YEAR_LAST:
-        years, parts = (words.str.extract_groups(pattern).struct[key] for key in ("year", "part"))
-        months = parts.replace_strict(_FIRST_MONTHS, default=None, return_dtype=pl.Int64)
-        if not months.has_nulls():
-            days = pl.select(pl.date(pl.lit(years).cast(pl.Int64), pl.lit(months), 1)).to_series()
-            return text.replace_strict(spellings, days, default=None, return_dtype=pl.Date)
-    raise DataError(
-        "Times are whole numbers, dates, or months or quarters such as '2024-01' and '2024Q1', "
-        f"but {name!r} holds {listed(spellings.to_list())}. For dates, give date_format."
-    )
 
 
 def _months(times: pl.Series) -> np.ndarray:

@@ -14,10 +14,12 @@ from truefit.formula.cases import Reading, meant_slices
 from truefit.formula.expressions import unknown_column
 from truefit.formula.groups import GroupEncoder
 from truefit.formula.missing import each_in_threads
+from truefit.formula.series.calendar import read_times, refuse_bare_quarters
 from truefit.formula.series.calls import Shift
 from truefit.formula.series.ordering import PERIODS, UNITS, Ordering
-from truefit.formula.series.periods import PERIOD, Period, first_days
+from truefit.formula.series.periods import PERIOD, Period
 from truefit.formula.transforms.protocol import State
+from truefit.kernels.timeline import take_or_nan
 from truefit.sources.timeline import Timeline, dense_ranks, ranks_within
 from truefit.tables.columns.notation import PLAIN
 from truefit.tables.columns.values import Slice, Values, as_series, kind_of, plain
@@ -25,6 +27,8 @@ from truefit.tables.parted import PartedTable
 from truefit.tables.table import Table
 
 Result = TypeVar("Result")
+
+_MOST_SHIFTED_VALUES = 2**23  # in one block
 
 
 class SeriesReading(NamedTuple):
@@ -46,7 +50,7 @@ class SeriesReading(NamedTuple):
             yield from meant_slices(table, reading)
             return
         sources = {
-            name: whole_column(table, reading, shift.column, reading.columns[name])
+            name: _whole_column(table, reading, shift.column, reading.columns[name])
             for name, shift in shifts.items()
             if shift.column
         }
@@ -58,16 +62,19 @@ class SeriesReading(NamedTuple):
         if not columns:  # one is read all the same, for the rows' places
             name = next(iter(sources))
             columns = {shifts[name].column: reading.columns[name]}
+        # Shifted columns that are not views are made a block at a time.
+        are_made = shifts and timeline and not timeline.is_consecutive
+        most = max(_MOST_SHIFTED_VALUES // len(shifts), 256) if are_made else None
         start = 0
-        for part in meant_slices(table, reading._replace(columns=columns)):
+        for part in _no_longer(meant_slices(table, reading._replace(columns=columns)), most):
             rows = slice(start, start := start + part.height)
-            found = part.columns | (_shifted(timeline, shifts, sources, rows) if timeline else {})
+            found = part.columns
+            if timeline and shifts:
+                found = found | _shifted(timeline, shifts, sources, rows)
             found = {name: found[name] for name in reading.columns}
-            if self.observed and not timeline:
-                found[PERIODS] = np.arange(rows.start, rows.stop)
-            elif self.observed and timeline:
-                found[PERIODS] = timeline.periods(rows)
-                if timeline.units is not None:
+            if self.observed:
+                found[PERIODS] = timeline.periods(rows) if timeline else np.r_[rows]
+                if timeline and timeline.units is not None:
                     found[UNITS] = timeline.units[rows]
             yield part._replace(columns=found)
 
@@ -75,18 +82,19 @@ class SeriesReading(NamedTuple):
         time, unit, allows_repeats = self.ordering
         units = None if unit is None else _unit_codes(table, reading, unit)
         if time is None:
-            ranks, step = np.arange(height) if units is None else ranks_within(units), 1
-            counts = np.arange(ranks.max(initial=-1) + 1)
+            times, step = np.arange(height) if units is None else ranks_within(units), 1
         else:
             period = reading.states[PERIOD]
             assert isinstance(period, Period)
-            times, ranks = _ranked_times(table, reading, time)
-            counts, step = period.counts(times, time), period.step
+            distinct, times = _ranked_times(table, reading, time)
+            counts, step = period.from_first(distinct, time)
+            if counts.max(initial=0) >= max(len(counts), 1):  # or else they are the ranks
+                times = np.append(counts, -1).take(times)
         if units is not None and units.min(initial=0) < 0:
-            ranks, units = np.where(units < 0, -1, ranks), np.maximum(units, 0)
-        timeline = Timeline(units, ranks, counts, step)
-        if time is not None and (self.shifts or not allows_repeats) and (rows := timeline.repeat()):
-            _refuse_repeat(table, reading, self.ordering, rows)
+            times, units = np.where(units < 0, -1, times), np.maximum(units, 0)
+        timeline = Timeline(units, times, step)
+        if timeline.has_repeat and (self.shifts or not allows_repeats):
+            _refuse_repeat(table, reading, self.ordering, timeline.first_repeat())
         return timeline
 
 
@@ -106,18 +114,22 @@ def learn_period(
         return {}, [f"Each row is a period, in the order of the data{within}."]
     table.follow(reading.notations)
     times, _ = _ranked_times(table, reading, time)
+    if reading.kinds[time] == "text":
+        refuse_bare_quarters(as_series(_whole_column(table, reading, time, True)), time)
     period = Period.of(times, time)
     return {PERIOD: period}, [f"Time is {time!r}{within}. {period.note(times, time)}"]
 
 
-def whole_column(table: Table, reading: Reading, name: str, is_numeric: bool) -> Values:
+def _whole_column(table: Table, reading: Reading, name: str, is_numeric: bool) -> Values:
     """All of a column, with its missing values, as numbers or as labels."""
 
     def read() -> Values:
         if name not in table.kinds:
             raise DataError(unknown_column(name, table.kinds))
         alone = reading._replace(columns={name: is_numeric})
-        return _joined([part.columns[name] for part in meant_slices(table, alone)])
+        values = _joined([part.columns[name] for part in meant_slices(table, alone)])
+        is_float = isinstance(values, pl.Series) and values.dtype.is_float()
+        return np.asarray(values) if is_float else values
 
     notation = reading.notations.get(name, PLAIN)
     return _held(table, (name, is_numeric, reading.kinds[name], notation), read)
@@ -140,28 +152,56 @@ def _joined(parts: list[Values]) -> Values:
     return pl.concat([each.to_frame() for each in series], how="vertical_relaxed").to_series()
 
 
+def _no_longer(parts: Iterator[Slice], most: int | None) -> Iterator[Slice]:
+    def cut(part: Slice, start: int, stop: int) -> Slice:
+        columns = {name: values[start:stop] for name, values in part.columns.items()}
+        return Slice(columns, stop - start, lambda row: part.locate(start + row))
+
+    for part in parts:
+        if most is None or part.height <= most:
+            yield part
+        else:
+            for start in range(0, part.height, most):
+                yield cut(part, start, min(start + most, part.height))
+
+
 def _shifted(
     timeline: Timeline, shifts: Mapping[str, Shift], sources: Mapping[str, Values], rows: slice
 ) -> dict[str, Values]:
-    """Threads share out the columns, since shuffled rows make each a wait on memory."""
-    names = sorted(shifts, key=lambda name: shifts[name].periods)
+    if timeline.is_consecutive and len(sources) == len(shifts):
+        return _sliced(shifts, sources, rows)
+    periods = list({shift.periods for shift in shifts.values()})
+    earlier = dict(zip(periods, timeline.earlier(periods, rows), strict=True))
 
     def column(name: str) -> Values:
-        earlier = timeline.earlier(shifts[name].periods)[rows]
-        if name in sources:
-            return _gathered(sources[name], earlier)
-        return np.where(earlier < 0, np.nan, 1.0)
+        own = earlier[shifts[name].periods]
+        return _gathered(sources[name], own) if name in sources else np.where(own < 0, np.nan, 1.0)
 
-    return dict(zip(names, each_in_threads(column, names, rows.stop - rows.start), strict=True))
+    # Threads share out the columns, since shuffled rows make each a wait on memory.
+    columns = each_in_threads(column, list(shifts), rows.stop - rows.start)
+    return dict(zip(shifts, columns, strict=True))
+
+
+def _sliced(
+    shifts: Mapping[str, Shift], sources: Mapping[str, Values], rows: slice
+) -> dict[str, Values]:
+    """Of consecutive rows, where all of a column's shifts are views of one copy with margins."""
+    count, found = len(next(iter(sources.values()))), dict[str, Values]()
+    periods = {name: min(max(shift.periods, -count), count) for name, shift in shifts.items()}
+    most, least = max(periods.values()), min(periods.values())
+    places = np.arange(rows.start - most, rows.stop - least)
+    places[places.searchsorted(count) :] = -1
+    copies = {key: _gathered(x, places) for key, x in {id(x): x for x in sources.values()}.items()}
+    for name, k in periods.items():
+        view = copies[id(sources[name])][most - k : most - k + rows.stop - rows.start]
+        found[name] = view if isinstance(view, np.ndarray) else plain(view)
+    return found
 
 
 def _gathered(values: Values, rows: np.ndarray) -> Values:
-    """A missing value where the row is -1."""
-    if not isinstance(values, np.ndarray) and values.dtype.is_float():
-        values = values.to_numpy()
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
-        taken = values.take(rows)
-        np.putmask(taken, rows < 0, np.nan)
+    """A missing value where the row is negative."""
+    if isinstance(values, np.ndarray) and values.dtype in (np.float64, np.float32):
+        take_or_nan(values, rows, taken := np.empty(len(rows), values.dtype))
         return taken
     places = pl.select(pl.when(pl.Series(rows >= 0)).then(pl.Series(rows))).to_series()
     return plain(as_series(values).gather(places))
@@ -183,16 +223,17 @@ def _coded(values: Values, encode: Callable[[Values], np.ndarray]) -> np.ndarray
 def _unit_codes(table: Table, reading: Reading, name: str) -> np.ndarray:
     is_verbatim = reading.notations.get(name, PLAIN).is_verbatim
     encoder = GroupEncoder(reading.kinds[name], is_verbatim=is_verbatim)
-    return _coded(whole_column(table, reading, name, False), encoder.codes)
+    return _coded(_whole_column(table, reading, name, False), encoder.codes)
 
 
 def _ranked_times(table: Table, reading: Reading, name: str) -> tuple[pl.Series, np.ndarray]:
     """The distinct times in order, and each row's position among them, or -1."""
 
     def rank() -> tuple[pl.Series, np.ndarray]:
-        values, kind, distinct = whole_column(table, reading, name, True), reading.kinds[name], []
+        values, kind, distinct = _whole_column(table, reading, name, True), reading.kinds[name], []
         if kind == "text":
-            values, kind = first_days(as_series(values), name), "date"
+            values = read_times(as_series(values), name)
+            kind = kind_of(values.dtype)
 
         def encode(times: Values) -> np.ndarray:
             series = as_series(times)
@@ -217,14 +258,14 @@ def _refuse_repeat(
     for part in meant_slices(table, reading._replace(columns={time: True})):
         places += [part.locate(row - start) for row in rows if 0 <= row - start < part.height]
         start += part.height
-    value = str(as_series(whole_column(table, reading, time, True))[rows[0]]).removesuffix(".0")
+    value = str(as_series(_whole_column(table, reading, time, True))[rows[0]]).removesuffix(".0")
     finding = f"{time!r} is {value} in both {' and '.join(places)}"
     if unit is None:
         raise DataError(
             f"{finding}, but a series has one row for each time. If the data holds several "
             "series, give unit, the column that tells them apart."
         )
-    label = as_series(whole_column(table, reading, unit, False))[rows[0]]
+    label = as_series(_whole_column(table, reading, unit, False))[rows[0]]
     raise DataError(
         f"{finding}, where {unit!r} is {label!r}, but a unit has one row for each time."
     )

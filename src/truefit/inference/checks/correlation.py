@@ -11,7 +11,7 @@ from truefit.base.rows import Rows
 from truefit.inference.checks.auxiliary import Auxiliary, Check, Residuals, multiplier_test
 from truefit.inference.parts import parts_of
 from truefit.model.source import Blocks
-from truefit.sources.timeline import Timeline, dense_ranks
+from truefit.sources.timeline import Timeline
 
 _LEAST_PAIRS = 3
 _LEAST_UNITS = 10  # for errors clustered by unit. So few effects hardly bias the other test.
@@ -66,11 +66,10 @@ class CorrelationTests:
         by_differences, has_effects, has_units = None, self._has_effects, False
         if self._held:
             weighted, root_weights, periods, units = _joined(self._held)
-            distinct, ranks = dense_ranks(periods)
-            timeline = Timeline(units, np.where(root_weights, ranks, -1), distinct)
-            if timeline.repeat():
+            timeline = Timeline(units, np.where(root_weights, periods, -1))
+            if timeline.has_repeat:
                 return None
-            earlier, start = timeline.earlier(1), 0
+            (earlier,), start = timeline.earlier([1], slice(None)), 0
             for rows, _, _ in parts_of(blocks()):
                 own = slice(start, start := start + rows.count)
                 before = weighted.take(earlier[own])
