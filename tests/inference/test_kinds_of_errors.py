@@ -21,13 +21,14 @@ class Sums(NamedTuple):
 class Pairs(Sandwich):
     """Each even row is correlated with the next."""
 
-    def sum(self, scores, blocks, *, are_all):
-        matrix = scores.blank()
-        for rows in blocks:
-            vectors, residuals = scores.vectors(rows)
-            each = vectors * residuals[:, None]
-            scores.add(matrix, scores.term(each[::2] + each[1::2], 1.0))
-        return Sums(matrix)
+    def blank(self, scores):
+        return Sums(scores.blank())
+
+    def add(self, scores, sums, rows, *, are_all):
+        vectors, residuals = scores.vectors(rows)
+        each = vectors * residuals[:, None]
+        scores.add(sums.matrix, scores.term(each[::2] + each[1::2], 1.0))
+        return sums
 
     def merge(self, scores, first, second):
         return Sums(scores.merged(first.matrix, second.matrix))

@@ -1,6 +1,6 @@
 """Errors clustered in one or two ways, as R's `vcovCL` has them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,21 +31,25 @@ class Clustered(Sandwich[_Sums]):
 
     adjustment: str
 
-    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
-        matrix, ways, nobs = scores.blank(), list[Any](), scores.metrics.sums.nobs
-        for rows in blocks:
-            ways = ways or [
-                scores.cluster_sums(are_all and way < 2)
-                for way in range(2 * len(rows.clusters) - 1)
-            ]
-            if has_many_cells(rows, scores.width(rows)) and count_observations(rows) == nobs:
-                cells, runs = by_whole_cells(rows, scores.width(rows))
-                for run in runs:
-                    _add_to_clusters(scores, [*ways[:2], both := scores.cluster_sums(False)], run)
-                    self._add_to_matrix(scores, matrix, both.result(), _SIGNS[2], cells)
-            else:
-                _add_to_clusters(scores, ways, rows)
-        return _Sums(matrix, [way.result() for way in ways])
+    def blank(self, scores: Scores) -> _Sums:
+        return _Sums(scores.blank(), ())
+
+    def add(self, scores: Scores, sums: _Sums, rows: Rows, *, are_all: bool) -> _Sums:
+        ways = sums.ways or [
+            scores.cluster_sums(are_all and way < 2) for way in range(2 * len(rows.clusters) - 1)
+        ]
+        nobs = scores.metrics.sums.nobs
+        if has_many_cells(rows, scores.width(rows)) and count_observations(rows) == nobs:
+            cells, runs = by_whole_cells(rows, scores.width(rows))
+            for run in runs:
+                _add_to_clusters(scores, [*ways[:2], both := scores.cluster_sums(False)], run)
+                self._add_to_matrix(scores, sums.matrix, both.result(), _SIGNS[2], cells)
+        else:
+            _add_to_clusters(scores, ways, rows)
+        return _Sums(sums.matrix, ways)
+
+    def pack(self, sums: _Sums) -> _Sums:
+        return _Sums(sums.matrix, [way.result() for way in sums.ways])
 
     def merge(self, scores: Scores, first: _Sums, second: _Sums) -> _Sums:
         ways = [mine.merge(theirs) for mine, theirs in zip(first.ways, second.ways, strict=True)]

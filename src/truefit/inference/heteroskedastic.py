@@ -1,6 +1,5 @@
 """Errors that allow each row a variance of its own: HC0 to HC3."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,12 +33,14 @@ class Heteroskedastic(Sandwich[_Sums]):
         """Of 1 - leverage, by which a squared score is divided."""
         return {"HC2": 1, "HC3": 2}.get(self.name, 0)
 
-    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
-        matrix, extremes = scores.blank(), 0
-        for rows in blocks:
-            for term, found in scores.parts(rows, partial(self._term, scores)):
-                scores.add(matrix, term)
-                extremes += found
+    def blank(self, scores: Scores) -> _Sums:
+        return _Sums(scores.blank(), 0)
+
+    def add(self, scores: Scores, sums: _Sums, rows: Rows, *, are_all: bool) -> _Sums:
+        matrix, extremes = sums
+        for term, found in scores.parts(rows, partial(self._term, scores)):
+            scores.add(matrix, term)
+            extremes += found
         return _Sums(matrix, extremes)
 
     def merge(self, scores: Scores, first: _Sums, second: _Sums) -> _Sums:

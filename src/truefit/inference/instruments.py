@@ -5,9 +5,9 @@ there, by the pass that any kind of errors has, and is then turned onto the axes
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -27,20 +27,36 @@ from truefit.moments.factor import Factor
 from truefit.solvers.instruments.stages import Stages
 
 
-@dataclass(frozen=True)
+class _Augmented(NamedTuple):
+    """The least-squares fit with the first stages' fitted values as further columns."""
+
+    solution: Solution
+    axes: np.ndarray  # rows: the orthonormal coordinates that those columns add
+    effects: np.ndarray  # of the response, along them
+
+
 class StageErrors:
     """The source has the columns of both stages, whose solutions have any effects counted."""
 
-    stages: Stages
-    source: Source
-    kind: RobustErrors | None  # or the classical errors
-
-    @cached_property
-    def first_meats(self) -> Mapping[int, Meat | None]:
-        return {
-            j: self._on_instruments(solution, self.stages.first_coefficients(j)).meat
-            for j, solution in self.stages.first.items()
-        }
+    def __init__(self, stages: Stages, source: Source, kind: RobustErrors | None) -> None:
+        self.stages, factor = stages, stages.spans.instruments
+        structural = _on_the_whole(stages.second, factor, stages.second_coefficients)
+        wanted: list[tuple[Solution, np.ndarray | None]] = [
+            (_on_the_whole(solution, factor, stages.first_coefficients(j)), None)
+            for j, solution in stages.first.items()
+        ]
+        wanted.append((structural, None))
+        if augmented := _augmented(stages):
+            wanted.append((augmented.solution, augmented.axes))
+        meats = kind.meats_along(wanted, source) if kind else [None] * len(wanted)
+        self._first_df = wanted[0][0].df_resid
+        self.first_meats = dict(zip(stages.first, meats, strict=False))
+        # Of the coordinates that the structural residuals have in the instruments' span.
+        self._structural = Covariance(structural, factor, meats[len(stages.first)])
+        self._wu_hausman = FTest(math.nan, 0, self._structural.df, math.nan)
+        if augmented:
+            covariance = Covariance(augmented.solution, stages.spans.whole, meats[-1])
+            self._wu_hausman = covariance.wald(augmented.axes.T, None, augmented.effects)
 
     def second_meat(self) -> Meat | None:
         """On its own principal axes, which keep small variances apart from large ones."""
@@ -61,24 +77,13 @@ class StageErrors:
         for position in self.stages.first:
             yield InstrumentTest(first_stage_test(names[position]), *self._first_stage_f(position))
         yield self._cragg_donald()
-        for test in InstrumentTest("Wu-Hausman", *self._wu_hausman()), *self._overidentification():
+        for test in InstrumentTest("Wu-Hausman", *self._wu_hausman), *self._overidentification():
             # A perfect fit's residuals are only roundings.
             yield (
                 test._replace(value=math.nan, p=math.nan)
                 if self.stages.second.sums.is_perfect
                 else test
             )
-
-    @cached_property
-    def _structural(self) -> Covariance:
-        return self._on_instruments(self.stages.second, self.stages.second_coefficients)
-
-    def _on_instruments(self, solution: Solution, coefficients: np.ndarray) -> Covariance:
-        """Of the coordinates that a stage's residuals have in the instruments' span."""
-        factor = self.stages.spans.instruments
-        whole = _on_the_whole(solution, factor, coefficients)
-        meat = self.kind.meats([whole], self.source)[0] if self.kind else None
-        return Covariance(whole, factor, meat)
 
     def _first_stage_f(self, position: int) -> FTest:
         """That the excluded instruments add nothing."""
@@ -92,58 +97,60 @@ class StageErrors:
 
     def _cragg_donald(self) -> InstrumentTest:
         """The least classical first-stage F of any combination of the instrumented columns."""
-        spans, df = self.stages.spans, next(iter(self.stages.first.values())).df_resid
+        spans, df = self.stages.spans, self._first_df
         explained, count = spans.least_correlation**2, spans.instrument_count
         value = float(ratio(explained * df / count, 1 - explained)) if df else math.nan
         return InstrumentTest(CRAGG_DONALD, value, count, df, math.nan)
-
-    def _wu_hausman(self) -> FTest:
-        """That the first stages' fitted values add nothing to the least-squares fit."""
-        spans, whole = self.stages.spans, self.stages.spans.whole
-        first, response = len(spans.regressors.kept), 1 + whole.moments.predictors
-        further = len(whole.kept) - first
-        # A combination that the instruments reproduce exactly is exogenous, and adds no test.
-        count = spans.instrumented_count - (spans.instrument_count - further)
-        if count <= 0:
-            return FTest(math.nan, 0, self._structural.df, math.nan)
-        axes = np.linalg.svd(self.stages.projected_axes(whole)[first:])[0]
-        tested, unused = axes[:, :count], axes[:, count:]
-        effects, regression = whole.effects(response)[first:], whole.solve(response)
-
-        # The fit on all the columns, less its part along the axes that this regression lacks.
-        surplus = unused @ (unused.T @ effects)
-        part = exact_product(axes_of(whole, first).swapaxes(1, 2), -surplus[None])[:, :, 0]
-        high, low = two_sum(regression.coefficients[0], part[0])
-        coefficients = np.array(two_sum(high, low + part[1] + regression.coefficients[1]))
-        second, squares = self.stages.second, regression.residual + surplus @ surplus
-        assert second.df_model is not None
-        explained = second.sums.explained + second.sums.residual - squares
-        solution = replace(
-            _on_the_whole(second, whole, coefficients),
-            sums=second.sums._replace(residual=squares, explained=explained),
-            df_model=second.df_model + count,
-        )
-        solution.line.is_close = regression.is_close
-        basis = np.vstack([np.zeros((first, count)), tested])
-        meat = self.kind.meat_along(basis.T, solution, self.source) if self.kind else None
-        return Covariance(solution, whole, meat).wald(basis, None, tested.T @ effects)
 
     def _overidentification(self) -> Iterator[InstrumentTest]:
         """That the structural residuals are unrelated to the instruments."""
         spans, sums = self.stages.spans, self.stages.second.sums
         count = spans.instrument_count - spans.instrumented_count
+        # With as many instruments as rows, they would explain any residuals.
+        is_tested = count and self._first_df
         coordinates = self.stages.residual_coordinates
         share = ratio(coordinates @ coordinates, sums.residual)
-        yield _chi_squared("Sargan", sums.nobs * share if count else math.nan, count)
+        yield _chi_squared("Sargan", sums.nobs * share if is_tested else math.nan, count)
         if not self._structural.meat:
             return
         value, first = math.nan, spans.exogenous
-        if count:
+        if is_tested:
             used = self.stages.projected_axes(spans.instruments)[first:]
             unused = np.linalg.svd(used)[0][:, spans.instrumented_count :]
             basis = np.vstack([np.zeros((first, count)), unused])
             value = self._structural.wald(basis, None, basis.T @ coordinates).value * count
         yield _chi_squared("Hansen J", value, count)
+
+
+def _augmented(stages: Stages) -> _Augmented | None:
+    """Wu and Hausman's test is that those columns add nothing."""
+    spans, whole = stages.spans, stages.spans.whole
+    first, response = len(spans.regressors.kept), 1 + whole.moments.predictors
+    further = len(whole.kept) - first
+    # A combination that the instruments reproduce exactly is exogenous, and adds no test.
+    count = spans.instrumented_count - (spans.instrument_count - further)
+    if count <= 0:
+        return None
+    axes = np.linalg.svd(stages.projected_axes(whole)[first:])[0]
+    tested, unused = axes[:, :count], axes[:, count:]
+    effects, regression = whole.effects(response)[first:], whole.solve(response)
+
+    # The fit on all the columns, less its part along the axes that this regression lacks.
+    surplus = unused @ (unused.T @ effects)
+    part = exact_product(axes_of(whole, first).swapaxes(1, 2), -surplus[None])[:, :, 0]
+    high, low = two_sum(regression.coefficients[0], part[0])
+    coefficients = np.array(two_sum(high, low + part[1] + regression.coefficients[1]))
+    second, squares = stages.second, regression.residual + surplus @ surplus
+    assert second.df_model is not None
+    explained = second.sums.explained + second.sums.residual - squares
+    solution = replace(
+        _on_the_whole(second, whole, coefficients),
+        sums=second.sums._replace(residual=squares, explained=explained),
+        df_model=second.df_model + count,
+    )
+    solution.line.is_close = regression.is_close
+    basis = np.vstack([np.zeros((first, count)), tested])
+    return _Augmented(solution, basis.T, tested.T @ effects)
 
 
 def _on_the_whole(solution: Solution, factor: Factor, coefficients: np.ndarray) -> Solution:

@@ -7,7 +7,7 @@ cost does not grow with L.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -22,7 +22,6 @@ from truefit.inference.scores import Scores
 from truefit.inference.selection import take_rows
 from truefit.kernels.serial import add_by_period, window_sums
 from truefit.model.serial_errors import DriscollKraay, SerialErrors
-from truefit.model.solution import Solution
 from truefit.model.source import Ability, Source
 from truefit.sources.timeline import Timeline, are_in_order, dense_ranks
 
@@ -45,16 +44,18 @@ class _Serial(Sandwich[_Sums]):
     name: ClassVar[str]
     takes_sparse = False  # a window's sum meets most of the levels
 
-    def meats(self, solutions: Sequence[Solution], source: Source) -> list[Meat]:
+    def check(self, source: Source) -> None:
         if not source.can(Ability.BLOCKS):
             raise Error(
                 f"{self.name} needs each row's neighbours, so the rows must be in this process's "
                 "memory, not on Dask's workers or a GPU."
             )
-        return super().meats(solutions, source)
 
-    def sum(self, scores: Scores, blocks: Iterable[Rows], *, are_all: bool) -> _Sums:
-        return _Sums(scores.blank(), list(blocks))
+    def blank(self, scores: Scores) -> _Sums:
+        return _Sums(scores.blank(), ())
+
+    def add(self, scores: Scores, sums: _Sums, rows: Rows, *, are_all: bool) -> _Sums:
+        return _Sums(sums.matrix, [*sums.blocks, rows])
 
     def merge(self, scores: Scores, first: _Sums, second: _Sums) -> _Sums:
         return _Sums(first.matrix, [*first.blocks, *second.blocks])

@@ -43,8 +43,11 @@ class RobustErrors(Protocol):
     def meats(self, solutions: Sequence[Solution], source: Source) -> "list[Meat]":
         """The middle of the sandwich, for each response's direct solution."""
 
-    def meat_along(self, axes: np.ndarray, solution: Solution, source: Source) -> "Meat":
-        """Far sooner, for only the combinations that a few orthonormal rows of coordinates span."""
+    def meats_along(
+        self, wanted: Sequence[tuple[Solution, np.ndarray | None]], source: Source
+    ) -> "list[Meat]":
+        """For several solutions of one response, which share passes. The last may have a few
+        orthonormal rows of coordinates, and is then far sooner done, for only their span."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
