@@ -69,7 +69,7 @@ class CellReader:
     dates: DateStyle | None = None
     is_empty: bool = False
     is_guessed: bool = False  # the decimal mark, from values such as 1.234 alone
-    is_plain: bool = False  # Polars' own parser of floats suits the values seen
+    is_plain: bool = False  # the values seen are bare numerals, which can be parsed while splitting
     may_reach_thousands: bool = False  # all are like 920 or like 1.060, so the other is in doubt
     marks_met: set[str] = field(default_factory=set)
     remarks: dict[str, None] = field(default_factory=dict)  # notes, with {} for the column
@@ -215,7 +215,7 @@ class CellReader:
             unread = set(raw.filter(numbers.is_null()).to_list()) - {None}
             if not all(is_missing(cell, self.stated.missing) for cell in unread):
                 return None
-            self.marks_met = self.marks_met | unread  # for Polars to expect from now on
+            self.marks_met = self.marks_met | unread  # for the splitter to expect from now on
         return numbers
 
     def _is_tidy(self, raw: pl.Series) -> bool:

@@ -8,12 +8,12 @@ from itertools import compress, filterfalse
 import numpy as np
 import polars as pl
 
+from truefit.kernels.numerals import EXACT_IN_FLOAT
 from truefit.tables.failures import StrayValue
 from truefit.tables.options import spelt
 
 _SIGN = "[-+\u2212]?"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
-EXACT_IN_FLOAT = 2**53
 
 
 def _pattern(decimal: str, thousands: str) -> str:

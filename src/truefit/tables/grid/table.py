@@ -71,10 +71,6 @@ class GridTable(Extent, Table):
         for name in self.layout.index_columns:
             self.notations[name] = self.notations.get(name, PLAIN)._replace(is_index=True)
 
-    @property
-    def has_decimal_commas(self) -> bool:
-        return any(reader.decimal == "," for reader in self.readers.values())
-
     def follow(self, learnt: Notations) -> None:
         for name in learnt.keys() & self.readers.keys():
             self.readers[name].follow(learnt[name])

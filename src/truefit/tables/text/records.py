@@ -6,7 +6,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,13 +13,13 @@ import numpy as np
 import polars as pl
 
 from truefit.base.errors import DataError
+from truefit.kernels.fields import EMPTY, SKIP, SPAN
 from truefit.tables.columns.cells import count_values, is_value, strip
-from truefit.tables.columns.numerals import may_be_rounded
 from truefit.tables.grid.layout import GridLayout
 from truefit.tables.grid.shape import Row
 from truefit.tables.options import WHITESPACE
-from truefit.tables.text.compacting import full_records, has_orderly_quotes, single_spaced
-from truefit.tables.text.lines import Chunk, count_byte, count_pairs
+from truefit.tables.text.compiled import Fields
+from truefit.tables.text.lines import Chunk
 
 _words_of = re.compile(r'"(?:[^"]|"")*"|[^ \t\n]+').findall
 
@@ -110,36 +109,23 @@ class RecordSplitter(NamedTuple):
     layout: GridLayout
     name: str
     positions: Sequence[int]
-    floats: Sequence[int] = ()  # positions that Polars may parse as it splits
-    missing_marks: Sequence[str] = ()
-    decimal_comma: bool = False
+    decimals: Mapping[int, str] = {}  # the marks of the fields that may come as floats
+    missing_marks: Sequence[str] = ()  # among those
     labels: Sequence[int] = ()  # positions of text with few values, which may come as Categorical
-    dotted: Sequence[int] = ()  # positions where points may be, beside decimal commas
 
     def split(self, chunk: Chunk) -> Records:
         return self.split_quickly(chunk) or self.split_carefully(chunk)
 
     def split_quickly(self, chunk: Chunk) -> Records | None:
-        """With Polars, where it can be shown to find what the careful way would."""
-        tidy = single_spaced(chunk) if self.separator == WHITESPACE else chunk
-        if tidy is None or not self.separator.isascii():
-            return None
-        width, has_quotes = self.layout.width, b'"' in tidy.text
-        spare = range(self.layout.filled_width, width)
-        wanted = sorted({*self.positions, *self.dotted, *spare, width - 1})
-        wanted = list(range(width)) if len(wanted) > 0.8 * width else wanted
-        columns = None
-        if self._looks_regular(tidy, len(wanted) == width):
-            columns = self._parse(tidy.text, tidy.line_count, wanted, has_quotes)
-            if columns and not columns[width - 1].has_nulls():  # which pad a short row
-                lines = range(chunk.first_line, chunk.first_line + chunk.line_count)
-                return Records(self._fields_of(columns), lines)
-        if not (compact := full_records(tidy, self.separator, width)):
-            return None
-        text, is_quoted, rows, unfinished = compact
-        if not (columns and text is tidy.text and is_quoted == has_quotes):
-            columns = self._parse(text, len(rows), wanted, is_quoted)
-        return Records(self._fields_of(columns), rows, unfinished) if columns else None
+        """What the careful way would find, or None if the chunk needs that."""
+        roles = np.full(self.layout.width, SKIP)
+        roles[self.layout.filled_width :] = EMPTY
+        roles[list(self.positions)] = SPAN
+        roles[list(self.decimals)] = list(map(ord, self.decimals.values()))
+        found = self.separator.isascii() and Fields.of(
+            chunk, self.separator, roles, self.missing_marks
+        )
+        return Records(found.columns(self.labels), found.lines, found.unfinished) if found else None
 
     def split_carefully(self, chunk: Chunk) -> Records:
         splitter = RowSplitter(chunk, self.separator, self.name)
@@ -194,62 +180,6 @@ class RecordSplitter(NamedTuple):
             f"but the table has {wanted}. It starts with {row.cells[0][:40]!r}.",
             row.line,
         )
-
-    def _looks_regular(self, chunk: Chunk, reads_all: bool) -> bool:
-        """Whether it is enough that Polars finds a last field in each line."""
-        text, has_quotes = chunk.text, b'"' in chunk.text
-        if reads_all and not has_quotes:
-            return True
-        # It overlooks a long row unless it reads every column, but a count of separators does not.
-        if count_byte(text, self.separator) != chunk.line_count * (self.layout.width - 1):
-            # Nor does it split as others do where a quote stands inside a field.
-            return reads_all and has_orderly_quotes(text, self.separator)
-        # It sees no quote after a space.
-        is_spaced = has_quotes and self.separator != WHITESPACE and count_pairs(text, ' "')
-        return not (is_spaced or has_quotes and count_byte(text, '"') % 2)
-
-    def _fields_of(self, columns: Mapping[int, pl.Series]) -> dict[int, pl.Series]:
-        # While it is in the cache, and before several readers each rechunk it.
-        return {i: columns[i].rechunk() for i in self.positions}
-
-    def _parse(
-        self, text: bytes, height: int, wanted: list[int], has_quotes: bool
-    ) -> dict[int, pl.Series] | None:
-        """Columns by position, if there are `height` rows with nothing in the spare fields."""
-        # Polars takes these starts for a zlib header or a byte-order mark.
-        if text.startswith((b"x\x01", b"x^", b"x\xda", b"\xef\xbb\xbf")):
-            return None
-        # Told of a decimal comma, it still takes the point in 1.234 for a decimal one.
-        points = count_byte(text, ".") if self.decimal_comma and b"." in text else 0
-        positions = range(self.layout.width)
-        for floats in (self.floats, ()) if self.floats and (self.dotted or not points) else ((),):
-            schema: dict[str, pl.DataType] = dict.fromkeys(map(str, positions), pl.String())
-            schema |= dict.fromkeys(map(str, floats), pl.Float64())
-            schema |= {str(i): pl.Categorical(pl.Categories.random()) for i in self.labels}
-            with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_csv(
-                    text,
-                    has_header=False,
-                    separator=self.separator,
-                    quote_char='"' if has_quotes else None,
-                    columns=wanted if len(wanted) < len(positions) else None,
-                    decimal_comma=self.decimal_comma,
-                    schema=schema,
-                    null_values=list(self.missing_marks) if floats and self.missing_marks else None,
-                )
-                columns = dict(zip(wanted, frame, strict=True))
-                spare = positions[self.layout.filled_width :]
-                if frame.height != height or any(columns[i].count() for i in spare):
-                    return None
-                if floats and points and points != _points_in(columns[i] for i in self.dotted):
-                    continue
-                if not any(may_be_rounded(columns[i]) for i in floats):
-                    return columns
-        return None
-
-
-def _points_in(fields: Iterable[pl.Series]) -> int:
-    return sum(int(x.cast(pl.String).str.count_matches(".", literal=True).sum()) for x in fields)
 
 
 def in_groups(chunks: Iterable[Records], count: int) -> Iterator[Records]:

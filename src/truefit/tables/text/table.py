@@ -15,7 +15,8 @@ import polars as pl
 from truefit.base import threads
 from truefit.base.errors import DataError
 from truefit.base.progress import progress
-from truefit.tables.columns.cells import CellReader, stripped
+from truefit.tables.columns.cells import CellReader
+from truefit.tables.columns.marks import is_missing
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.sections import TextSection
 from truefit.tables.grid.layout import find_layout
@@ -41,7 +42,8 @@ TAIL_LINES = 64
 CHUNK_CELLS = 2**20
 CHUNK_BYTES = 2**23
 _MOST_JOINED_CHUNKS = 12
-_WORTH_POLARS = 2**15  # bytes, below which waking its threads takes longer than gathering rows
+_MOST_WORKERS = 8  # each holds a chunk, and one thread can read for no more
+_WORTH_KERNELS = 2**15  # bytes, below which loading them takes longer than gathering rows
 _EVEN_ROWS = 64  # that show the layout of lines with no gap, title or footer among them
 _FEW_ROWS = 100  # too few to tell categories from identifiers
 _SEPARATOR_LINE = re.compile(rb'(?i)"?sep=([\t -~])"?\1*\n')  # Excel's way to name it
@@ -56,7 +58,6 @@ class TextTable(GridTable):
         self._section: Lines | None = None
         self._holds_start = self._holds_end = True
         self._labels: dict[int, CellReader] = {}
-        self._dotted: list[int] = []
         self._kept: Records | None = None
         self._is_open = False  # until the readers are chosen, passes only look ahead for them
         head, rows = self._find_layout()
@@ -77,8 +78,6 @@ class TextTable(GridTable):
             if self.kinds[name] == "text"
             if len(first.lines) < _FEW_ROWS or 4 * first.fields[i].n_unique() < len(first.lines)
         }
-        if self.has_decimal_commas:
-            self._dotted = [i for i, x in first.fields.items() if "." in "".join(stripped(x))]
         if self._is_short:
             self._find_totals(first, is_whole=True)
         if keeps_head:
@@ -94,7 +93,7 @@ class TextTable(GridTable):
         given = options.separator or (stated and stated[1].decode())
         self.separator = given or find_separator(head, options.decimal, options.rows)
         splitter, rows = RowSplitter(head, self.separator, self.name), list[Row]()
-        is_even = len(head.text) > _WORTH_POLARS and has_even_lines(head, self.separator)
+        is_even = len(head.text) > _WORTH_KERNELS and has_even_lines(head, self.separator)
         count = _EVEN_ROWS if is_even else SAMPLE_ROWS + len(self._skipped)
         with suppress(Misfit):  # it is met again if it lies within the table
             rows.extend(islice(splitter.stripped(), count))
@@ -161,7 +160,7 @@ class TextTable(GridTable):
         body, _ = self._split_off_blanks(self.uncommented(head.from_line(self.layout.first_line)))
         if (
             len(rows) == head.line_count
-            and len(body.text) < _WORTH_POLARS
+            and len(body.text) < _WORTH_KERNELS
             and b"#" not in head.text
         ):
             above = body.first_line - head.first_line
@@ -178,23 +177,16 @@ class TextTable(GridTable):
     def _splitter(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
     ) -> RecordSplitter:
-        # Polars applies the marks to every column, so only those that always mean missing.
-        marks = {mark for reader in plain.values() for mark in reader.marks_met} - {""}
-        for reader in self.readers.values() if marks else ():
-            marks &= reader.label_marks
-        commas = [position for position, reader in plain.items() if reader.decimal == ","]
-        points = [position for position, reader in plain.items() if reader.has_point]
-        by_comma = bool(commas) and self.separator != ","
+        met = {mark for reader in plain.values() for mark in reader.marks_met} - {""}
+        rules = {reader.stated.missing for reader in plain.values()}
         return RecordSplitter(
             self.separator,
             self.layout,
             self.name,
             positions,
-            commas if by_comma else points,
-            sorted(marks),
-            by_comma,
+            {i: x.decimal or "." for i, x in plain.items() if x.decimal or x.has_point},
+            [mark for mark in met if all(is_missing(mark, rule) for rule in rules)],
             [position for position in positions if position in self._labels],
-            [position for position in self._dotted if by_comma and position not in commas],
         )
 
     def split(self, chunk: Chunk, columns: Sequence[str], texts: Collection[str]) -> Records | None:
@@ -328,8 +320,7 @@ def _ahead(
     if threads.thread_count() == 1:
         yield from ((chunk, task(chunk)) for chunk in chunks)
         return
-    # Polars spreads a chunk over the cores, and a second chunk fills the gaps between calls.
-    workers = min(2, pl.thread_pool_size())
+    workers = min(threads.thread_count(), _MOST_WORKERS)
     waiting: deque[tuple[Chunk, Future[Records | None]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for chunk in chunks:
