@@ -1,19 +1,25 @@
 """Lines of delimited text to columns: floats, or the spans of their cells.
 
-Only orderly records are split here, and as Python's `csv` would. A span is a cell's start and
-stop, without its quotes, in the two halves of 64 bits.
+Only orderly records are split here, and as Python's `csv` would. Spans leave out quotes.
 """
 
 import numpy as np
 
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.numbering import scrambled
-from truefit.kernels.numerals import read_number
-from truefit.kernels.text_bytes import Text, byte_at, find, first_word
+from truefit.kernels.numerals import TILE, read_numbers
+from truefit.kernels.text_bytes import (
+    WINDOW,
+    Text,
+    byte_at,
+    ends_of,
+    last_word,
+    matches,
+    trailing_zeros,
+)
 
 _SPACE, _TAB, _END, _QUOTE = b' \t\n"'
-# What to do with a column. Any other role is the decimal mark of a column of floats.
-SKIP, SPAN, EMPTY, UNREAD = 0, -1, -2, -3
+SKIP, SPAN, EMPTY = range(3)  # what to do with a column
 CELL_END = ord("\r")  # which no chunk holds
 _OPEN, _DISORDERLY = -1, -2
 
@@ -28,7 +34,10 @@ def _closing_quote(
     """
     breaks, separators, like_rows = 0, column, 0
     while at < size:
-        at = find(text, at, (separator, _END, _QUOTE))
+        found = matches(text, at, (separator, _END, _QUOTE))
+        at += trailing_zeros(found)
+        if not found:
+            continue
         byte = byte_at(text, at)
         if byte == _QUOTE:
             if byte_at(text, at + 1) != _QUOTE:
@@ -43,40 +52,21 @@ def _closing_quote(
     return _OPEN, breaks
 
 
-@routine
-def _is_mark(text: Text, start: int, stop: int, marks: np.ndarray) -> bool:
-    word = first_word(text, start, stop)
-    for k in range(len(marks)):
-        if word == marks[k] and stop - start <= 8 and byte_at(text, stop - 1):
-            return True
-    return start == stop
-
-
 @kernel
 def split(
-    text: Text,
-    size: int,
-    separator: int,
-    roles: np.ndarray,
-    marks: np.ndarray,
-    out: np.ndarray,
-    spans: np.ndarray,
-    lines: np.ndarray,
-    gaps: np.ndarray,
+    text: Text, size: int, separator: int, roles: np.ndarray, spans: np.ndarray, lines: np.ndarray
 ) -> tuple[int, int, int]:
     """Split `size` bytes that end with a line feed. A space as `separator` means any run of blanks.
 
-    Each column whose role is not SKIP or EMPTY fills the next row of `out`, of which `spans` is a
-    view. A float is NaN, and counted in `gaps`, if its cell is empty or one of the `marks`, which
-    are words. At any other cell that is not a number, the column's role becomes UNREAD.
-
-    Returns the records, or -1 if any is disorderly, and the bytes and lines that they take up.
-    What is left ends in an open quote. `lines` gets each record's first line, from 0.
+    Each column whose role is SPAN fills the next row of `spans`, and `lines` gets each record's
+    first line, from 0. Returns the records, or -1 if any is disorderly, and the bytes and lines
+    that they take up. What is left ends in an open quote.
     """
     width, is_spaced = len(roles), separator == _SPACE
     other = _TAB if is_spaced else separator
     blank = _TAB if is_spaced else _SPACE
     at = row = line = 0
+    window, borders = -WINDOW, np.uint64(0)  # a bit for each place in it where a field may stop
     while at < size:
         begin, first_line, slot = at, line, np.uint64(0)
         for column in range(width):
@@ -98,7 +88,15 @@ def split(
             elif byte == _END and column > 0 and is_spaced:
                 return -1, 0, 0
             else:
-                start, stop = at, find(text, at, (separator, other, _END))
+                start, stop = at, -1
+                while stop < start:
+                    while not borders:
+                        window += WINDOW
+                        borders = matches(text, window, (separator, other, _END))
+                    stop, borders = (
+                        window + trailing_zeros(borders),
+                        borders & borders - np.uint64(1),
+                    )
                 at = stop
             byte = byte_at(text, at)
             if column == width - 1:
@@ -110,19 +108,11 @@ def split(
             elif byte not in (separator, other):
                 return -1, 0, 0
             at += 1
-
-            role = roles[column]
-            if role > 0:
-                value = out[slot, np.uint64(row)] = read_number(text, start, stop, role)
-                if value != value:
-                    gaps[column] += 1
-                    if not _is_mark(text, start, stop, marks):
-                        roles[column] = UNREAD
-            elif role == SPAN:
+            if roles[column] == SPAN:
                 spans[slot, np.uint64(row)] = start << 32 | stop
-            elif role == EMPTY and stop > start:
+                slot += np.uint64(1)
+            elif roles[column] == EMPTY and stop > start:
                 return -1, 0, 0
-            slot += np.uint64(role != SKIP and role != EMPTY)
         else:
             lines[row] = first_line
             row += 1
@@ -131,8 +121,42 @@ def split(
 
 
 @helper
-def _ends(span: int) -> tuple[int, int]:
-    return span >> 32, span & 0xFFFFFFFF
+def _is_mark(text: Text, span: int, marks: np.ndarray) -> bool:
+    start, stop = ends_of(span)
+    for k in range(len(marks)):
+        if last_word(text, start, stop) == marks[k] and stop - start <= 8 and byte_at(text, start):
+            return True
+    return start == stop
+
+
+@kernel
+def read_floats(
+    text: Text,
+    spans: np.ndarray,
+    rows: int,
+    decimals: np.ndarray,
+    marks: np.ndarray,
+    scratch: np.ndarray,
+    tile: np.ndarray,
+    out: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    """Parse each row of `spans` that has a decimal mark, into `out`, which may be a view of it.
+
+    A float is NaN, and counted in `gaps`, if its cell is empty or one of the `marks`, which are
+    words. At any other cell that is not a number, the decimal mark becomes 0.
+    """
+    for first in range(0, rows, TILE):
+        stop = min(first + TILE, rows)
+        for column in range(len(decimals)):
+            if decimals[column]:
+                cells, values = spans[column][first:stop], out[column][first:stop]
+                read_numbers(text, cells, decimals[column], scratch, tile)
+                for k in range(len(cells)):
+                    if tile[k] != tile[k]:
+                        gaps[column] += 1
+                        decimals[column] *= _is_mark(text, cells[k], marks)
+                    values[k] = tile[k]
 
 
 @helper
@@ -145,7 +169,7 @@ def join_cells(text: Text, spans: np.ndarray, out: np.ndarray) -> int:
     """Write each cell and a CELL_END, with doubled quotes made single. Returns the size."""
     size = np.uint64(0)
     for row in range(len(spans)):
-        at, stop = _ends(spans[row])
+        at, stop = ends_of(spans[row])
         is_quoted = _is_quoted(text, at)
         while at < stop:
             byte = out[size] = byte_at(text, at)
@@ -159,13 +183,13 @@ def join_cells(text: Text, spans: np.ndarray, out: np.ndarray) -> int:
 
 @helper
 def _are_equal(text: Text, span: int, other: int) -> bool:
-    (start, stop), (own_start, own_stop) = _ends(span), _ends(other)
+    (start, stop), (own_start, own_stop) = ends_of(span), ends_of(other)
     if stop - start != own_stop - own_start or _is_quoted(text, start) != _is_quoted(
         text, own_start
     ):
         return False
     for k in range(0, stop - start, 8):
-        if first_word(text, start + k, stop) != first_word(text, own_start + k, own_stop):
+        if last_word(text, start, stop - k) != last_word(text, own_start, own_stop - k):
             return False
     return True
 
@@ -181,9 +205,9 @@ def number_cells(
     """
     count, mask = 0, np.uint64(len(slots) - 1)
     for row in range(len(spans)):
-        (start, stop), slot = _ends(spans[row]), np.uint64(0)
-        for at in range(start, stop, 8):
-            slot = scrambled(slot + first_word(text, at, stop))
+        (start, stop), slot = ends_of(spans[row]), np.uint64(0)
+        for at in range(stop, start, -8):
+            slot = scrambled(slot + last_word(text, start, at))
         code = slots[slot & mask]
         while code >= 0 and not _are_equal(text, spans[row], distinct[np.uint32(code)]):
             slot += np.uint64(1)

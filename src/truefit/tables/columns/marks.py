@@ -46,7 +46,7 @@ def without_blanks(labels: pl.Series) -> Values:
         texts = dtype.categories
     elif isinstance(dtype, pl.Categorical):
         texts = dtype.categories.to_series()
-    return without_marks(labels, ()) if (texts < "!").any() else labels
+    return without_marks(labels, ()) if str(texts.min()) < "!" else labels
 
 
 def without_marks(values: Values, marks: Collection[str]) -> Values:

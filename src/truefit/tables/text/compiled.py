@@ -1,94 +1,124 @@
-"""A chunk's orderly records, split and parsed in one compiled pass."""
+"""A chunk's orderly records, split and parsed by `kernels.fields`."""
 
 import csv
 from array import array
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from truefit.kernels import fields as kernels
+from truefit.kernels import fields, numerals
 from truefit.kernels.text_bytes import WINDOW
 from truefit.tables.text.lines import Chunk
 
+_FEW_CELLS = 3000  # which Python cuts apart sooner than Polars starts on them
+_CELL_END = chr(fields.CELL_END)
 
-class Fields(NamedTuple):
-    """The columns that have roles in `kernels.fields`, with a row of `values` for each."""
+
+@dataclass(eq=False)
+class Columns(Mapping[int, pl.Series]):
+    """By position. Floats stay in one block until they are asked for, as there may be thousands."""
+
+    block: np.ndarray
+    slots: Mapping[int, int]  # the rows of `block` that hold floats
+    gaps: np.ndarray  # how many NaN each row has
+    texts: dict[int, pl.Series]
+
+    def __getitem__(self, position: int) -> pl.Series:
+        if (slot := self.slots.get(position)) is None:
+            return self.texts[position]
+        return pl.Series(self.block[slot], nan_to_null=bool(self.gaps[slot]))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter([*self.slots, *self.texts])
+
+    def __len__(self) -> int:
+        return len(self.slots) + len(self.texts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
+        """The rows of parts that have the same `slots`. Each has categories of its own."""
+        first, gaps = parts[0], np.sum([part.gaps for part in parts], axis=0)
+        texts = {i: pl.concat([x.texts[i].cast(pl.String) for x in parts]) for i in first.texts}
+        return cls(np.hstack([part.block for part in parts]), first.slots, gaps, texts)
+
+
+class Spans(NamedTuple):
+    """Where the cells of some columns lie in a text."""
 
     text: np.ndarray
-    roles: np.ndarray
-    values: np.ndarray
-    gaps: np.ndarray
+    positions: list[int]
+    spans: np.ndarray  # a row for each position, with room to spare
     lines: Sequence[int]
     unfinished: Chunk | None
 
     @classmethod
-    def of(
-        cls, chunk: Chunk, separator: str, roles: np.ndarray, marks: Collection[str]
-    ) -> "Fields | None":
+    def of(cls, chunk: Chunk, separator: str, roles: np.ndarray) -> "Spans | None":
         """None if a record has a wrong length or a stray quote."""
         text, size = np.frombuffer(chunk.text.ljust(WINDOW), np.uint8), len(chunk.text)
-        height, width = min(chunk.line_count, size // len(roles) + 1), len(_filled(roles))
-        values, lines = np.empty((width, height)), np.empty(height, np.int64)
-        words = [int.from_bytes(x, "little") for x in map(str.encode, marks) if len(x) <= 8]
-        found, gaps = roles.copy(), np.zeros_like(roles)
-        rows, end, count = kernels.split(
-            _place(text),
-            size,
-            ord(separator),
-            found,
-            np.array(words, np.uint64),
-            values,
-            values.view(np.int64),
-            lines,
-            gaps,
-        )
+        positions, first = np.flatnonzero(roles == fields.SPAN).tolist(), chunk.first_line
+        height = min(chunk.line_count, size // len(roles) + 1)
+        spans, starts = np.empty((len(positions), height), np.int64), np.empty(height, np.int64)
+        rows, end, count = fields.split(_place(text), size, ord(separator), roles, spans, starts)
         # A quote that is never closed must not gather the rest of the file.
         if rows < 0 or size - end > csv.field_size_limit():
             return None
-        if (is_unread := found == kernels.UNREAD).any():
-            return cls.of(chunk, separator, np.where(is_unread, kernels.SPAN, roles), marks)
-        first = chunk.first_line
-        numbers = (
-            range(first, first + rows)
-            if rows == count
-            else array("q", (first + lines[:rows]).tobytes())
-        )
+        lines: Sequence[int] = range(first, first + rows)
+        if rows < count:
+            lines = array("q", (first + starts[:rows]).tobytes())
         rest = Chunk(chunk.text[end:], first + count, chunk.line_count - count)
-        return cls(text, roles, values[:, :rows], gaps, numbers, rest if rest.text else None)
+        return cls(text, positions, spans, lines, rest if rest.text else None)
 
-    def columns(self, labels: Collection[int]) -> Mapping[int, pl.Series]:
-        """By position: floats, text, or a Categorical for the text at `labels`."""
-        columns, positions = {}, _filled(self.roles)
-        is_text = self.roles[positions] == kernels.SPAN
-        texts = [slot for slot in np.flatnonzero(is_text).tolist() if positions[slot] not in labels]
-        if texts:
-            cells, height = self._cells(self.values[texts].view(np.int64).ravel()), len(self.lines)
-            columns = {positions[x]: cells.slice(n * height, height) for n, x in enumerate(texts)}
-        for slot, (position, values) in enumerate(zip(positions, self.values, strict=True)):
-            if not is_text[slot]:
-                columns[position] = pl.Series(values, nan_to_null=bool(self.gaps[position]))
-            elif position in labels:
-                columns[position] = self._categories(values.view(np.int64))
-        return columns
+    def columns(
+        self, decimals: dict[int, str], marks: Collection[str], labels: Collection[int]
+    ) -> Columns | None:
+        """Floats in place of the spans that have `decimals`, a Categorical at `labels`, or text.
+
+        None if some of those hold other than numbers and `marks`. They then leave `decimals`.
+        """
+        rows, block = len(self.lines), self.spans.view(np.float64)
+        points = np.array([ord(decimals.get(i, "\0")) for i in self.positions], np.int64)
+        words = [x.rjust(8, b"\0") for x in map(str.encode, marks) if len(x) <= 8]
+        gaps = np.zeros_like(points)
+        if decimals:
+            fields.read_floats(
+                _place(self.text),
+                self.spans,
+                rows,
+                points,
+                np.frombuffer(b"".join(words), np.uint64),
+                np.zeros(numerals.SCRATCH, np.int64),
+                np.empty(numerals.TILE),
+                block,
+                gaps,
+            )
+        others = {self.positions[slot]: slot for slot in np.flatnonzero(points == 0).tolist()}
+        if [decimals.pop(i) for i in others if i in decimals]:
+            return None
+        texts = {
+            i: self._categories(self.spans[x, :rows]) for i, x in others.items() if i in labels
+        }
+        if plain := [i for i in others if i not in labels]:
+            cells = self._cells(self.spans[[others[i] for i in plain], :rows].ravel())
+            texts |= {i: cells.slice(n * rows, rows) for n, i in enumerate(plain)}
+        slots = {i: slot for slot, i in enumerate(self.positions) if i in decimals}
+        return Columns(block[:, :rows], slots, gaps, texts)
 
     def _cells(self, spans: np.ndarray) -> pl.Series:
-        joined = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
-        size = kernels.join_cells(_place(self.text), spans, joined)
-        whole = pl.Series([joined[:size].tobytes()]).cast(pl.String)
-        return whole.str.split(chr(kernels.CELL_END)).item().head(len(spans))
+        room = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
+        joined = room[: fields.join_cells(_place(self.text), spans, room)].tobytes()
+        if len(spans) <= _FEW_CELLS:
+            return pl.Series(joined.decode().split(_CELL_END)[:-1], dtype=pl.String)
+        return pl.Series([joined]).cast(pl.String).str.split(_CELL_END).item().head(len(spans))
 
     def _categories(self, spans: np.ndarray) -> pl.Series:
-        slots = np.full(2 << len(spans).bit_length(), -1, np.int32)
+        slots = np.full(1 << (3 * len(spans) // 2).bit_length(), -1, np.int32)
         distinct, codes = np.empty_like(spans), np.empty(len(spans), np.uint32)
-        count = kernels.number_cells(_place(self.text), spans, slots, distinct, codes)
+        count = fields.number_cells(_place(self.text), spans, slots, distinct, codes)
         spellings = self._cells(distinct[:count])
         return spellings.cast(pl.Categorical(pl.Categories.random())).gather(pl.Series(codes))
-
-
-def _filled(roles: np.ndarray) -> list[int]:
-    return np.flatnonzero((roles != kernels.SKIP) & (roles != kernels.EMPTY)).tolist()
 
 
 def _place(text: np.ndarray) -> tuple[int, int]:

@@ -4,10 +4,9 @@ import csv
 import io
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from truefit.tables.columns.cells import count_values, is_value, strip
 from truefit.tables.grid.layout import GridLayout
 from truefit.tables.grid.shape import Row
 from truefit.tables.options import WHITESPACE
-from truefit.tables.text.compiled import Fields
+from truefit.tables.text.compiled import Columns, Spans
 from truefit.tables.text.lines import Chunk
 
 _words_of = re.compile(r'"(?:[^"]|"")*"|[^ \t\n]+').findall
@@ -121,11 +120,11 @@ class RecordSplitter(NamedTuple):
         roles = np.full(self.layout.width, SKIP)
         roles[self.layout.filled_width :] = EMPTY
         roles[list(self.positions)] = SPAN
-        roles[list(self.decimals)] = list(map(ord, self.decimals.values()))
-        found = self.separator.isascii() and Fields.of(
-            chunk, self.separator, roles, self.missing_marks
-        )
-        return Records(found.columns(self.labels), found.lines, found.unfinished) if found else None
+        decimals = dict(self.decimals)
+        while self.separator.isascii() and (found := Spans.of(chunk, self.separator, roles)):
+            if (columns := found.columns(decimals, self.missing_marks, self.labels)) is not None:
+                return Records(columns, found.lines, found.unfinished)
+        return None
 
     def split_carefully(self, chunk: Chunk) -> Records:
         splitter = RowSplitter(chunk, self.separator, self.name)
@@ -185,24 +184,19 @@ class RecordSplitter(NamedTuple):
 def in_groups(chunks: Iterable[Records], count: int) -> Iterator[Records]:
     """`count` chunks' records at a time, or fewer where a field changes between floats and text."""
 
-    def group(numbered: tuple[int, Records]) -> tuple[int, list[bool]]:
-        number, records = numbered
-        return number // count, [field.dtype.is_float() for field in records.fields.values()]
+    def group(numbered: tuple[int, Records]) -> object:
+        number, (fields, *_) = numbered
+        return (number // count, fields.slots) if isinstance(fields, Columns) else number
 
     for _, run in groupby(enumerate(chunks), group):
-        yield _join(records for _, records in run)
+        yield _join([records for _, records in run])
 
 
-def _join(parts: Iterable[Records]) -> Records:
-    pieces, lines = defaultdict(list), list[int]()
-    for part in parts:
-        for position, field in part.fields.items():
-            # Each chunk has categories of its own.
-            pieces[position].append(field if field.dtype.is_float() else field.cast(pl.String))
-        lines += part.lines
-    # Pieces are let go as they are copied, so the batch is never held twice.
-    fields = {position: pl.concat(pieces.pop(position), rechunk=True) for position in list(pieces)}
-    return Records(fields, lines)
+def _join(parts: Sequence[Records]) -> Records:
+    if len(parts) == 1:
+        return parts[0]
+    columns = Columns.joined([cast(Columns, part.fields) for part in parts])
+    return Records(columns, [line for part in parts for line in part.lines])
 
 
 def spellings(texts: pl.Series) -> pl.Series:

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial, reduce
 from itertools import islice
+from typing import cast
 
 import polars as pl
 
@@ -24,6 +25,7 @@ from truefit.tables.grid.shape import Row
 from truefit.tables.grid.table import GridTable
 from truefit.tables.options import ReadOptions
 from truefit.tables.table import SAMPLE_ROWS
+from truefit.tables.text.compiled import Columns
 from truefit.tables.text.lines import Chunk, Lines
 from truefit.tables.text.records import (
     Misfit,
@@ -197,8 +199,9 @@ class TextTable(GridTable):
     def _split_quickly(self, splitter: RecordSplitter, chunk: Chunk) -> Records | None:
         if (records := splitter.split_quickly(chunk)) is None:
             return None
-        tidied = {i: _tidied(records.fields[i], self._labels[i]) for i in splitter.labels}
-        return records._replace(fields={**records.fields, **tidied})
+        texts = cast(Columns, records.fields).texts
+        texts |= {i: _tidied(texts[i], self._labels[i]) for i in splitter.labels}
+        return records
 
     def _records(
         self, positions: Sequence[int], plain: Mapping[int, CellReader]
