@@ -8,6 +8,7 @@ import numpy as np
 
 from truefit.kernels.compiled import helper, routine
 from truefit.kernels.extended import pair_product
+from truefit.kernels.lanes import prefetch
 from truefit.kernels.text_bytes import Text, byte_at, ends_of, last_bytes, word_before
 
 EXACT_IN_FLOAT = 2**53
@@ -133,6 +134,7 @@ def read_numbers(
         if word_before(text, stop) & last_bytes(stop - start) & _ONES * np.uint64(0x40):  # a letter
             stop, power = _exponent(text, start, stop)
         sign = byte_at(text, start)
+        prefetch(text[0] + stop + 128)  # long rows are too many streams for the processor to follow
         scratch[_FIRST + k] = word_before(text, stop - 16)
         scratch[_MIDDLE + k] = word_before(text, stop - 8)
         scratch[_LAST + k] = word_before(text, stop)

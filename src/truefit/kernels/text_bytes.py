@@ -54,7 +54,7 @@ def byte_at(text: Text, at: int) -> int:
 
 @helper
 def last_word(text: Text, start: int, stop: int) -> np.uint64:
-    """The eight bytes before `stop`, of which the first is the lowest, with zeros before `start`."""
+    """The eight bytes before `stop`, the first as the lowest, with zeros before `start`."""
     return word_before(text, stop) & last_bytes(stop - start)
 
 

@@ -43,6 +43,8 @@ def spread(cells: pl.Series) -> list[str]:
 
 def is_value(cell: str) -> bool:
     """Whether a stripped cell is a number, a date or a truth value, as opposed to a word."""
+    if numerals.is_plain_number(cell):
+        return True
     cell = numerals.in_ascii(cell)
     if numerals.is_number(cell):
         return not cell.isalpha()  # "inf" is as likely to be a column's name

@@ -174,6 +174,8 @@ def others_than(is_numeral: Callable[[str], object], cells: Collection[str]) -> 
 
     What matches with zeros for its digits matches with any, and a column has few such shapes.
     """
+    if not cells:
+        return []
     shapes = "\n".join(cells).encode().translate(_DIGITS_TO_ZERO).split(b"\n")
     if len(shapes) != len(cells):  # a cell has several lines
         return list(filterfalse(is_numeral, cells))

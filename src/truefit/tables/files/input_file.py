@@ -157,7 +157,7 @@ class InputFile:
         return self._first_look[0]
 
     @property
-    def _is_packed(self) -> bool:
+    def is_packed(self) -> bool:
         return self._first_look[1]
 
     @contextmanager
@@ -179,7 +179,7 @@ class InputFile:
 
     def is_stored_plainly(self) -> bool:
         """Whether it is a file in place, and not compressed."""
-        return bool(self.path) and not self._is_packed
+        return bool(self.path) and not self.is_packed
 
     def section(self, start: int, stop: int) -> "InputFile":
         """Some of the bytes of a file that is stored plainly."""
@@ -190,7 +190,7 @@ class InputFile:
     def decompressed(self) -> "InputFile":
         """The same content, stored so that a reader can jump about in it."""
         file = self
-        if self._is_packed:
+        if self.is_packed:
             with self.open() as (stream, _):
                 file = InputFile(stream)
         if file.path is None:

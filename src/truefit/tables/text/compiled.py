@@ -37,13 +37,6 @@ class Columns(Mapping[int, pl.Series]):
     def __len__(self) -> int:
         return len(self.slots) + len(self.texts)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
-        """The rows of parts that have the same `slots`. Each has categories of its own."""
-        first, gaps = parts[0], np.sum([part.gaps for part in parts], axis=0)
-        texts = {i: pl.concat([x.texts[i].cast(pl.String) for x in parts]) for i in first.texts}
-        return cls(np.hstack([part.block for part in parts]), first.slots, gaps, texts)
-
 
 class Spans(NamedTuple):
     """Where the cells of some columns lie in a text."""

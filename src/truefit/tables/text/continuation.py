@@ -20,7 +20,7 @@ from truefit.tables.text.differences import are_written_otherwise, have_other_ro
 from truefit.tables.text.joined import join
 from truefit.tables.text.table import CHUNK_BYTES, HEAD_BYTES, TextTable
 
-_SMALL_BYTES = CHUNK_BYTES // 2
+_SMALL_BYTES = CHUNK_BYTES
 _LEAST_BYTES = 2**12  # that a file counts for, as the tests take room for each
 Opener = Callable[[InputFile], Table]
 

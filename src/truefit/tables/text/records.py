@@ -5,8 +5,8 @@ import io
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import NamedTuple, cast
+from itertools import chain, groupby
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -189,14 +189,27 @@ def in_groups(chunks: Iterable[Records], count: int) -> Iterator[Records]:
         return (number // count, fields.slots) if isinstance(fields, Columns) else number
 
     for _, run in groupby(enumerate(chunks), group):
-        yield _join([records for _, records in run])
+        yield _join((records for _, records in run), count)
 
 
-def _join(parts: Sequence[Records]) -> Records:
-    if len(parts) == 1:
-        return parts[0]
-    columns = Columns.joined([cast(Columns, part.fields) for part in parts])
-    return Records(columns, [line for part in parts for line in part.lines])
+def _join(parts: Iterator[Records], count: int) -> Records:
+    """Each part is let go once it is copied, so the batch is never held twice."""
+    first = next(parts)
+    if not isinstance(first.fields, Columns):
+        return first
+    block = np.empty((len(first.fields.block), (count + 1) * len(first.lines)))
+    gaps, texts, lines = np.zeros_like(first.fields.gaps), [], list[int]()
+    for fields, own, _ in chain([first], parts):
+        assert isinstance(fields, Columns)
+        if len(lines) + len(own) > block.shape[1]:
+            block = np.pad(block, [(0, 0), (0, len(lines) // 2 + len(own))], "empty")
+        block[:, len(lines) : len(lines) + len(own)] = fields.block
+        gaps += fields.gaps
+        lines += own
+        texts.append(fields.texts)
+    # Each chunk has categories of its own.
+    joined = {i: pl.concat([each[i].cast(pl.String) for each in texts]) for i in texts[0]}
+    return Records(Columns(block[:, : len(lines)], first.fields.slots, gaps, joined), lines)
 
 
 def spellings(texts: pl.Series) -> pl.Series:

@@ -5,7 +5,6 @@ import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial, reduce
 from itertools import islice
@@ -13,7 +12,6 @@ from typing import cast
 
 import polars as pl
 
-from truefit.base import threads
 from truefit.base.errors import DataError
 from truefit.base.progress import progress
 from truefit.tables.columns.cells import CellReader
@@ -25,6 +23,7 @@ from truefit.tables.grid.shape import Row
 from truefit.tables.grid.table import GridTable
 from truefit.tables.options import ReadOptions
 from truefit.tables.table import SAMPLE_ROWS
+from truefit.tables.text.ahead import read_ahead, split_ahead
 from truefit.tables.text.compiled import Columns
 from truefit.tables.text.lines import Chunk, Lines
 from truefit.tables.text.records import (
@@ -41,10 +40,9 @@ from truefit.tables.text.separators import find_separator, has_even_lines
 HEAD_BYTES = 2**17
 HEAD_LINES = 200
 TAIL_LINES = 64
-CHUNK_CELLS = 2**20
-CHUNK_BYTES = 2**23
-_MOST_JOINED_CHUNKS = 12
-_MOST_WORKERS = 8  # each holds a chunk, and one thread can read for no more
+CHUNK_CELLS = 2**19
+CHUNK_BYTES = 2**22
+_MOST_JOINED_CHUNKS = 24
 _WORTH_KERNELS = 2**15  # bytes, below which loading them takes longer than gathering rows
 _EVEN_ROWS = 64  # that show the layout of lines with no gap, title or footer among them
 _FEW_ROWS = 100  # too few to tell categories from identifiers
@@ -147,7 +145,7 @@ class TextTable(GridTable):
         last_line: int | None,
         update: Callable[[float], None] | None = None,
         heading: int = 0,
-    ) -> Iterator[Chunk]:
+    ) -> Generator[Chunk, None, None]:
         """Down to a line, with those that are skipped left blank."""
         for chunk in lines.chunks(size, update, heading):
             if last_line is not None and chunk.first_line + chunk.line_count > last_line:
@@ -215,11 +213,11 @@ class TextTable(GridTable):
         with progress(f"Reading {self.name}", self.file.size) as update:
             heading = min(self.layout.first_line - 1, HEAD_LINES)
             text = self._chunks(lines, self._chunk_bytes, last, update, heading)
+            text = read_ahead(text) if self.file.is_packed else text
             body = self._body(text, self._holds_end)
             body = self._watching_for_totals(body) if self._is_open else body
-            with closing(
-                self._split_chunks(body, partial(self._splitter, positions), plain)
-            ) as chunks:
+            chunks = self._split_chunks(body, partial(self._splitter, positions), plain)
+            with closing(text), closing(chunks):
                 yield from in_groups(chunks, count) if count > 1 else chunks
 
     def _scan(
@@ -242,11 +240,11 @@ class TextTable(GridTable):
             return partial(self._split_quickly, splitter(plain), chunk)
 
         careful, unfinished = splitter({}).split_carefully, None
-        for chunk, result in _ahead(task, chunks):
+        for chunk, found in split_ahead(task, chunks):
             if unfinished:  # a chunk that starts inside a quoted field was split in vain
                 chunk = unfinished.followed_by(chunk)
-                result = task(chunk)
-            records = result() or careful(chunk)
+                found = task(chunk)()
+            records = found or careful(chunk)
             unfinished = records.unfinished
             yield records.without(self._skipped)
         if unfinished:
@@ -301,7 +299,7 @@ class TextTable(GridTable):
         splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
         for count in range(tail.line_count, 0, -1):
             with suppress(DataError):
-                if not (records := splitter.split_carefully(tail.last(count))).unfinished:
+                if not (records := splitter.split(tail.last(count))).unfinished:
                     return records if records.lines else None
         return None
 
@@ -314,22 +312,3 @@ def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
     if (tidy := reader.read(raw)) is raw:
         return field
     return tidy.cast(pl.Categorical(pl.Categories.random())).gather(field.to_physical())
-
-
-def _ahead(
-    task: Callable[[Chunk], Callable[[], Records | None]], chunks: Iterable[Chunk]
-) -> Iterator[tuple[Chunk, Callable[[], Records | None]]]:
-    """Each chunk with a function that gives its records, split while the caller is at work."""
-    if threads.thread_count() == 1:
-        yield from ((chunk, task(chunk)) for chunk in chunks)
-        return
-    workers = min(threads.thread_count(), _MOST_WORKERS)
-    waiting: deque[tuple[Chunk, Future[Records | None]]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for chunk in chunks:
-            waiting.append((chunk, pool.submit(task(chunk))))
-            if len(waiting) > workers:
-                chunk, future = waiting.popleft()
-                yield chunk, future.result
-        for chunk, future in waiting:
-            yield chunk, future.result
