@@ -163,8 +163,7 @@ def complete_cases(
             cases = whole.part(start, min(start + step, height))
             if reading.subset:
                 _drop_outside(cases, reading.subset)
-            if doubtful:
-                _drop_incomplete(cases, doubtful)
+            unchecked = _drop_incomplete(cases, doubtful) if doubtful else []
             for text, computed in reading.computed.items():
                 is_known, values = computed.values(cases)
                 _drop_unknown(cases, text, is_known)
@@ -173,7 +172,7 @@ def complete_cases(
             for condition in reading.conditions:
                 _drop_unknown(cases, condition.text, condition.holds(cases))
             if not allow_infinity:
-                _refuse_infinity(cases, [x for x, is_finite in doubtful.items() if not is_finite])
+                _refuse_infinity(cases, unchecked)
             yield cases
 
 
@@ -225,16 +224,18 @@ def _drop_unknown(cases: Cases, text: str, is_known: np.ndarray) -> None:
         cases.drop(is_known, {text: count})
 
 
-def _drop_incomplete(cases: Cases, doubtful: Mapping[str, bool]) -> None:
+def _drop_incomplete(cases: Cases, doubtful: Mapping[str, bool]) -> list[str]:
+    """Returns the columns that may still hold an infinity."""
     required = {
         name: cases.columns[name] for name in doubtful if name not in cases.reading.optional
     }
     finite = {name for name, is_finite in doubtful.items() if is_finite}
-    complete, lacking = missing.complete_rows(required, cases.count, finite)
-    if lacking:
-        cases.drop(complete, lacking)
+    gaps = missing.find_gaps(required, cases.count, finite)
+    if gaps.lacking:
+        cases.drop(gaps.complete, gaps.lacking)
     else:  # the nulls were all in other blocks
         cases.columns = _plain(cases.columns)
+    return [name for name in doubtful if name not in finite and name not in gaps.finite]
 
 
 def _drop_weightless(cases: Cases) -> None:

@@ -100,7 +100,7 @@ class Partial(NamedTuple):
         doubtful = {
             name: cases.columns[name] for name in self.needs.required & cases.reading.optional
         }
-        is_known, _ = missing.complete_rows(doubtful, cases.count)
+        is_known = missing.find_gaps(doubtful, cases.count).complete
         for condition in self.needs.conditions:
             is_known[is_known.copy()] = condition.holds(self.rows(cases, is_known))
         return is_known

@@ -1,16 +1,16 @@
 """Finding the missing values among columns, and taking the rows that have none."""
 
 import math
-import operator
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import reduce
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from truefit.base import threads
+from truefit.kernels.columns import SCRATCH, Columns, aligned
+from truefit.kernels.gaps import mark_gaps
 from truefit.tables.columns.values import Values, plain
 
 Result = TypeVar("Result")
@@ -35,24 +35,41 @@ def doubtful_columns(columns: Mapping[str, Values], height: int) -> dict[str, bo
     }
 
 
-def complete_rows(
-    columns: Mapping[str, Values], height: int, without_nan: Container[str] = ()
-) -> tuple[np.ndarray, dict[str, int]]:
-    """A mask of the rows with no missing value, and how many rows each column lacks."""
-    arrays = {name: x for name, x in columns.items() if isinstance(x, np.ndarray)}
-    masks = each_in_threads(lambda x: x == x, list(arrays.values()), height)
-    lacking = {n: height - int(np.count_nonzero(x)) for n, x in zip(arrays, masks, strict=True)}
+class Gaps(NamedTuple):
+    complete: np.ndarray  # a mask of the rows with no missing value
+    lacking: dict[str, int]  # rows, by the column that they lack
+    finite: set[str]  # columns that were found to have no infinity
+
+
+def find_gaps(columns: Mapping[str, Values], height: int, without_nan: Container[str] = ()) -> Gaps:
     series = {
         name: x.alias("") if name in without_nan else _with_nulls_for_nan(x.alias(""))
         for name, x in columns.items()
         if not isinstance(x, np.ndarray)
     }
+    lacking = {name: x.null_count() for name, x in series.items()}
     if series:  # whose nulls are bits, which are far quicker to combine than to unpack
-        lacking |= {name: x.null_count() for name, x in series.items()}
         are_present = pl.all_horizontal(pl.lit(x).is_not_null() for x in series.values())
-        masks.append(pl.select(are_present).to_series().to_numpy(writable=True))
-    complete = reduce(operator.iand, masks) if masks else np.ones(height, bool)
-    return complete, {name: lacking[name] for name in columns if lacking[name]}
+        complete = pl.select(are_present).to_series().to_numpy(writable=True)
+    else:
+        complete = np.ones(height, bool)
+    arrays = {name: x for name, x in columns.items() if isinstance(x, np.ndarray)}
+    nans, infinities = _mark_nans(list(arrays.values()), complete) if arrays else ((), ())
+    lacking |= zip(arrays, nans, strict=True)
+    finite = {name for name, count in zip(arrays, infinities, strict=True) if not count}
+    return Gaps(complete, {name: lacking[name] for name in columns if lacking[name]}, finite)
+
+
+def _mark_nans(arrays: Sequence[np.ndarray], complete: np.ndarray) -> list[list[int]]:
+    """Clear the mask where any has a NaN. Returns each one's count of NaNs, and of infinities."""
+
+    def mark(start: int, stop: int) -> np.ndarray:
+        columns, counts = Columns(arrays, start, stop), np.empty((len(arrays), 2), np.int64)
+        mark_gaps(columns.table, aligned(SCRATCH), complete[start:stop], counts)
+        return counts
+
+    spans = threads.spans(len(complete), 8 * len(arrays))
+    return np.sum(list(threads.in_order(mark, spans)), axis=0).T.tolist()
 
 
 def taken(
@@ -74,7 +91,9 @@ def taken(
 def _has_finite_sum(values: Values) -> bool:
     """Of the values that are not null."""
     if isinstance(values, np.ndarray):
-        return values.dtype.kind != "f" or math.isfinite(np.einsum("i->", values))
+        # Where any value is missing, one near the start usually is.
+        parts = [values[:_SHORT], values] if len(values) > _LONG else [values]
+        return values.dtype.kind != "f" or all(math.isfinite(np.einsum("i->", x)) for x in parts)
     return not values.dtype.is_float() or math.isfinite(values.sum())
 
 

@@ -126,7 +126,8 @@ class Pass(NamedTuple):
         # Dummies take little room, and a piece of sorted rows may make them collinear.
         if not self.compiled.makes_numbers or layout.width > NARROW:
             return moments_of((0, cases.count))  # which has threads of its own
-        return Local(lambda: pieces(cases.count), in_threads=True).fold(moments_of, Moments.merge)
+        spans = pieces(cases.count, layout.width)
+        return Local(lambda: spans, in_threads=True).fold(moments_of, Moments.merge)
 
     def merge_levels(self, first: Levels, second: Levels) -> Levels:
         seen = first.seen.merge(second.seen)

@@ -10,15 +10,19 @@ NARROW = 64  # columns, up to which preparing them takes about as long as summin
 PIECE_ROWS = 2**18
 
 
-def pieces(rows: int) -> list[threads.Span]:
-    """Few rows stay on one thread, since Python's share of the work is fixed."""
-    return threads.spans(rows, 200, most=PIECE_ROWS) if rows > PIECE_ROWS else [(0, rows)]
+def pieces(rows: int, width: int = NARROW) -> list[threads.Span]:
+    """Python's share of a piece's work is fixed. So few rows stay on one thread, and a piece of
+    few columns may be twice as long."""
+    if rows <= PIECE_ROWS:
+        return [(0, rows)]
+    return threads.spans(rows, 100, most=PIECE_ROWS * (2 if width <= NARROW // 4 else 1))
 
 
 def in_pieces(table: MemoryTable, columns: Collection[str], made: int) -> Local | None:
     """A long and narrow table's pieces, if it will be copied to make columns or to drop rows."""
-    if table.height <= PIECE_ROWS or len(columns) + made > NARROW:
+    if table.height <= PIECE_ROWS or (width := len(columns) + made) > NARROW:
         return None
     if not made and not any(table.head(name).has_nulls() for name in columns):
         return None
-    return Local(lambda: (table.section(*span) for span in pieces(table.height)), in_threads=True)
+    spans = pieces(table.height, width)
+    return Local(lambda: (table.section(*span) for span in spans), in_threads=True)

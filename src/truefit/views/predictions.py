@@ -11,7 +11,7 @@ import polars as pl
 
 from truefit.base.errors import DataError, listed
 from truefit.base.rows import Rows
-from truefit.formula.missing import complete_rows
+from truefit.formula.missing import find_gaps
 from truefit.inference.estimability import Estimability, determined
 from truefit.inference.fitted import FittedModel
 from truefit.inference.intervals import (
@@ -100,7 +100,7 @@ def _plain_rows(design: ArrayDesign, table: Table, weights: str | None) -> Itera
         raise DataError(f"The model was fitted on numbers, but {listed(words)} holds text.")
     for frame, locate in table.batches(wanted := list(dict.fromkeys(names + extra))):
         columns = {name: frame.get_column(name) for name in wanted}
-        kept, _ = complete_rows(columns, frame.height)
+        kept = find_gaps(columns, frame.height).complete
         complete = (columns[name].filter(kept) for name in names)
         (rows,) = design.read(
             (dict(zip(design.predictors, complete, strict=True)),), observed=False

@@ -73,5 +73,5 @@ def with_value(cases: Cases, column: str) -> tuple[Cases, Any]:
     index of them."""
     if column not in cases.reading.optional:
         return cases, slice(None)
-    is_known, _ = missing.complete_rows({column: cases.columns[column]}, cases.count)
+    is_known = missing.find_gaps({column: cases.columns[column]}, cases.count).complete
     return cases.where(is_known, [column]), is_known
