@@ -66,6 +66,8 @@ def attach_cache(dispatcher: Any, fingerprint: str) -> bool:
     ):
         return False
     dispatcher._cache = _Cache(dispatcher.py_func, fingerprint)
+    # This would import every package that extends Numba, though no kernel takes their types.
+    dispatcher._compilation_chain_init_hook = lambda: None
     return True
 
 
@@ -93,14 +95,14 @@ class _Cache:
         source = Path(self._function.__code__.co_filename)
         versions = sys.version, numba.__version__, llvmlite.__version__
         return Entry(
-            _folders(source.parent),
+            cache_folders(source.parent),
             f"{source.stem}.{self._function.__name__}",
             f"{signature} {_target_of(context.codegen())} {versions}",
             self._fingerprint,
         )
 
 
-def _folders(package: Path) -> list[Path]:
+def cache_folders(package: Path) -> list[Path]:
     """Where Numba would keep the code. Installations that share a folder are kept apart."""
     own = f"truefit-{digest(str(package))}"
     if chosen := vars(numba.config)["CACHE_DIR"]:
