@@ -70,7 +70,7 @@ def lags(firms: int, years: int, has_text: bool) -> None:
         f"Four lags on {len(frame):,} shuffled rows, firms as {'text' if has_text else 'integers'}",
         entrants,
         partial(digits, exact=by_joins()),
-        [Target(1, "Polars by hand")],
+        [Target(2, "Polars by hand")],
     )
 
 

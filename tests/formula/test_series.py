@@ -104,7 +104,6 @@ def test_shifts_follow_time_within_units(formula, by_hand):
     st.integers(-3, 3).filter(bool),
 )
 def test_any_step_gaps_and_missing_cells(seed, step, stagger, k):
-    """Units that live at different times have too many cells for a grid."""
     frame, rng = panel(seed, units=12), np.random.default_rng(seed)
     start = pl.col("firm").str.slice(1).cast(int) * stagger if step < 10 else 0
     frame = frame.with_columns(year=(pl.col("year") - 2000 + start) * step + 3)
@@ -114,6 +113,18 @@ def test_any_step_gaps_and_missing_cells(seed, step, stagger, k):
     )
     expected = truefit.lm("y ~ shifted", frame.with_columns(shifted=back(frame, "x", k, step)))
     assert_same(lm(f"y ~ lag(x, {k})", frame), expected)
+
+
+@pytest.mark.parametrize("unit", ["firm", None])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_series_that_are_mostly_gaps(unit, is_sorted):
+    frame = panel(units=5 if unit else 1, periods=80)
+    frame = frame.with_columns(year=pl.col("year") + pl.col("year") // 10 * 10**6)
+    frame = frame.sort("firm", "year") if is_sorted else frame
+    expected = truefit.lm("y ~ x1 + x3 + ahead", with_shifts(frame))
+    assert_same(lm("y ~ lag(x, c(1, 3)) + lead(x)", frame, unit=unit), expected)
+    with pytest.raises(truefit.DataError, match=f"in both row 3 and row {len(frame)}"):
+        lm("y ~ lag(x)", pl.concat([frame, frame[3]]), unit=unit)
 
 
 def test_lags_come_before_a_subset_and_serve_in_options():

@@ -6,9 +6,16 @@ from functools import partial
 import numpy as np
 
 from truefit.base import threads
-from truefit.kernels.timeline import fill_grid, look_up_earlier, search_earlier
+from truefit.kernels.timeline import (
+    count_earlier,
+    fill_grid,
+    find_lives,
+    look_up_earlier,
+    search_earlier,
+)
 
 _MOST_SLOTS = 8  # for each row, up to which a table of every value beats sorting
+_MOST_SHARED_SLOTS = 3
 _LOOK_UP_WORK = 50  # in fast multiply-adds
 _ONE_UNIT = np.zeros(0, np.int32)
 
@@ -30,10 +37,9 @@ def dense_ranks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ranks_within(units: np.ndarray) -> np.ndarray:
-    """How many earlier rows have each row's unit."""
-    order, ranks = np.argsort(units, kind="stable"), np.empty(len(units), np.int64)
-    ordered = units[order]
-    ranks[order] = np.arange(len(units)) - np.searchsorted(ordered, ordered)
+    """How many earlier rows have each row's unit, or -1 where that is."""
+    ranks = np.empty(len(units), np.int64)
+    count_earlier(units, np.zeros(units.max(initial=0) + 1, np.int64), ranks)
     return ranks
 
 
@@ -52,18 +58,18 @@ class Timeline:
     def __init__(self, units: np.ndarray | None, times: np.ndarray, step: int = 1) -> None:
         self.units, self._times, self._step = units, times, step
         self._units = _ONE_UNIT if units is None else np.ascontiguousarray(units)
-        self._span = int(times.max(initial=0)) + 1
         self._row_type = np.int32 if len(times) < 2**31 else np.int64
-        shape = int(self._units.max(initial=0)) + 1, self._span
+        self._span = int(times.max(initial=0)) + 1
         # One series in order and without gaps, in which a lag is a slice.
-        self.is_consecutive = (
-            (*shape, step) == (1, len(times), 1) and times[0] == 0 and are_in_order(None, times)
-        )
+        is_full = units is None and step == 1 and self._span == len(times)
+        self.is_consecutive = is_full and times[0] == 0 and are_in_order(None, times)
         self._grid: np.ndarray | None = None
-        if shape[0] * shape[1] <= _MOST_SLOTS * len(times):
-            self._grid = np.full(shape, -1, self._row_type)
-            self.has_repeat = fill_grid(self._units, times, self._grid)
-            self._find = partial(look_up_earlier, self._units, times, self._grid)
+        lives, size = self._lives()
+        if size <= _MOST_SLOTS * len(times):
+            self._grid = np.full(size, -1, self._row_type)
+            fill_grid(self._units, times, lives, self._grid)
+            self.has_repeat = np.count_nonzero(self._grid >= 0) < np.count_nonzero(times >= 0)
+            self._find = partial(look_up_earlier, self._units, times, lives, self._grid)
             return
         self._order = order = self._sorted()
         places = np.full(len(times), -1)
@@ -96,6 +102,18 @@ class Timeline:
         spans = threads.spans(stop - first, _LOOK_UP_WORK * len(periods))
         threads.run(partial(self._find, distances, first, out), spans)
         return out
+
+    def _lives(self) -> tuple[np.ndarray, int]:
+        """As the kernels take them, and the size of their grid."""
+        count = int(self._units.max(initial=0)) + 1
+        # Shared times spare each row a look-up, and suit any panel that is nearly balanced.
+        if count == 1 or count * self._span <= _MOST_SHARED_SLOTS * len(self._times):
+            return np.array([[0, self._span - 1, 0]]), count * self._span
+        lives = np.full((count, 3), [self._span, -1, 0])
+        find_lives(self._units, self._times, lives)
+        lengths = np.maximum(lives[:, 1] - lives[:, 0] + 1, 0)
+        lives[:, 2] = np.cumsum(lengths) - lengths
+        return lives, int(lengths.sum(dtype=float))  # which cannot overflow
 
     def _keys(self) -> np.ndarray:
         """Which rise with the unit, and then with the time."""

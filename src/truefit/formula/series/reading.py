@@ -4,6 +4,7 @@ Times, units and the columns to be shifted are read whole, once for each table.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from truefit.tables.table import Table
 Result = TypeVar("Result")
 
 _MOST_SHIFTED_VALUES = 2**23  # in one block
+_MOST_AS_FLOAT = 2**26  # up to which integers, and the product of two, are exact as floats
 
 
 class SeriesReading(NamedTuple):
@@ -50,14 +52,15 @@ class SeriesReading(NamedTuple):
             yield from meant_slices(table, reading)
             return
         sources = {
-            name: _whole_column(table, reading, shift.column, reading.columns[name])
+            name: _whole_column(
+                table, reading, shift.column, reading.columns[name], is_shifted=True
+            )
             for name, shift in shifts.items()
             if shift.column
         }
-        timeline = None
+        timeline, key = None, (self.ordering, reading.states.get(PERIOD), bool(self.shifts))
         if shifts or self.ordering.columns:
             height = max(map(len, sources.values()), default=0)
-            key = self.ordering, reading.states.get(PERIOD), bool(self.shifts)
             timeline = _held(table, key, lambda: self._timeline(table, reading, height))
         if not columns:  # one is read all the same, for the rows' places
             name = next(iter(sources))
@@ -70,7 +73,10 @@ class SeriesReading(NamedTuple):
             rows = slice(start, start := start + part.height)
             found = part.columns
             if timeline and shifts:
-                found = found | _shifted(timeline, shifts, sources, rows)
+                make = partial(_shifted, timeline, shifts, sources, rows)
+                # A table's only block is kept for the next pass.
+                own = key, *shifts, *map(id, sources.values())
+                found = found | (_held(table, own, make) if part.is_whole else make())
             found = {name: found[name] for name in reading.columns}
             if self.observed:
                 found[PERIODS] = timeline.periods(rows) if timeline else np.r_[rows]
@@ -120,7 +126,9 @@ def learn_period(
     return {PERIOD: period}, [f"Time is {time!r}{within}. {period.note(times, time)}"]
 
 
-def _whole_column(table: Table, reading: Reading, name: str, is_numeric: bool) -> Values:
+def _whole_column(
+    table: Table, reading: Reading, name: str, is_numeric: bool, *, is_shifted: bool = False
+) -> Values:
     """All of a column, with its missing values, as numbers or as labels."""
 
     def read() -> Values:
@@ -128,11 +136,24 @@ def _whole_column(table: Table, reading: Reading, name: str, is_numeric: bool) -
             raise DataError(unknown_column(name, table.kinds))
         alone = reading._replace(columns={name: is_numeric})
         values = _joined([part.columns[name] for part in meant_slices(table, alone)])
-        is_float = isinstance(values, pl.Series) and values.dtype.is_float()
-        return np.asarray(values) if is_float else values
+        return _as_floats(values, is_numeric) if is_shifted else values
 
     notation = reading.notations.get(name, PLAIN)
-    return _held(table, (name, is_numeric, reading.kinds[name], notation), read)
+    return _held(table, (name, is_numeric, is_shifted, reading.kinds[name], notation), read)
+
+
+def _as_floats(values: Values, is_numeric: bool) -> Values:
+    """Where that loses nothing, since NaN is the quickest mark for a missing value."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        return values
+    series = as_series(values)
+    if series.dtype.is_float():
+        return series.to_numpy()
+    if is_numeric and series.dtype.is_integer():
+        floats = series.cast(pl.Float64)
+        if not (floats.abs() > _MOST_AS_FLOAT).any():
+            return floats.to_numpy()
+    return values
 
 
 def _held(table: Table, key: Any, make: Callable[[], Result]) -> Result:
