@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 _SHORT = 2000  # rows for which one call on all the columns beats a call on each
 _LONG = 100_000  # rows for which threads gain more than they lose in passing the GIL about
+_FILTERED = set(map(np.dtype, ("f8", "f4", "i8", "i4")))  # which Polars takes without a copy
 
 
 def doubtful_columns(columns: Mapping[str, Values], height: int) -> dict[str, bool]:
@@ -81,7 +82,7 @@ def taken(
     def take(values: Values) -> Values:
         if not isinstance(values, np.ndarray):
             return plain(values.filter(chosen))
-        if len(values) > _SHORT and values.dtype == float and values.flags.c_contiguous:
+        if len(values) > _SHORT and values.dtype in _FILTERED and values.flags.c_contiguous:
             return pl.Series(values).filter(chosen).to_numpy()  # several times NumPy's speed
         return values.take(rows())
 
