@@ -11,7 +11,7 @@ import numpy as np
 from truefit.base.errors import DataError, listed
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
-from truefit.inference.fitted import FittedModel, read_only
+from truefit.inference.fitted import FittedModel
 from truefit.inference.group_errors import GroupMeats
 from truefit.inference.many import ManyFitted
 from truefit.result import Fit
@@ -36,7 +36,7 @@ class Fits:
     record: ManyFitted
 
     def __len__(self) -> int:
-        return len(self.record.nobs)
+        return len(self.record)
 
     @property
     def names(self) -> list[str]:
@@ -71,17 +71,17 @@ class Fits:
     @property
     def nobs(self) -> np.ndarray:
         """The observations in each fit, counting frequencies."""
-        return read_only(self.record.nobs)
+        return self.record.nobs
 
     @property
     def r2(self) -> np.ndarray:
         """The share of the response's variation that each fit explains."""
-        return read_only(self.record.estimates.r2)
+        return self.record.r2
 
     @property
     def sigma(self) -> np.ndarray:
         """The residual standard deviation of each fit, for a row of weight 1."""
-        return read_only(self.record.estimates.sigma)
+        return self.record.sigma
 
     @property
     def n_dropped(self) -> int:
@@ -167,7 +167,7 @@ class RollingFits(Fits):
     @property
     def forecast(self) -> np.ndarray:
         """Each row's prediction from the window before it, where that determines one."""
-        return read_only(self.record.estimates.prediction)
+        return self.record.forecast
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +180,6 @@ class GroupFits(Fits):
 
     _moments: GroupMoments
     _meats: GroupMeats | None
-    _groups: np.ndarray  # the code of each fit's group, in both of those
     _causes: str  # what the rows that a group left out were missing
 
     def __repr__(self) -> str:
@@ -196,7 +195,8 @@ class GroupFits(Fits):
     def __getitem__(self, key: Any) -> Fit:
         if key not in self:
             raise KeyError(f"There is no group {key!r}. The first is {next(iter(self))!r}.")
-        group, design = self._groups[self._positions[_plain(key)]], self.record.design
+        assert self.record.places is not None
+        group, design = self.record.places[self._positions[_plain(key)]], self.record.design
         if not self._moments.counts.nobs[group]:
             raise DataError(f"The group {key!r} has no fit: each row lacks a value or a weight.")
         solution = self._moments.solution(group, design)

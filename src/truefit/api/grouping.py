@@ -45,8 +45,9 @@ def fit_by_group(request: ArrayRequest | FormulaRequest, cov: Any) -> GroupFits:
     dropped = data.dropped.total if data.dropped else int(counts.left_out.sum()) + counts.unlabelled
     fits = ManyFitted(
         data.design,
-        Estimates(*(values.take(order, axis=-1) for values in estimates)),
-        counts.nobs.take(order),
+        Estimates(*(values[..., : len(counts.nobs)] for values in estimates)),
+        counts.nobs,
+        order,
         request.ridge,
         cov,
         dropped,
@@ -63,7 +64,7 @@ def fit_by_group(request: ArrayRequest | FormulaRequest, cov: Any) -> GroupFits:
         counts.left_out[:] = 0
     elif counts.left_out.sum() > dropped:  # a formula's blocks do not say which rows are which
         causes += ", or with no weight or outside the subset"
-    return GroupFits(fits, moments, meats, order, causes)
+    return GroupFits(fits, moments, meats, causes)
 
 
 def _open(request: ArrayRequest | FormulaRequest) -> KeyedData:

@@ -9,7 +9,6 @@ from truefit.api.options import check_order, read_arrays, read_ordering, read_ro
 from truefit.base.arguments import real_number
 from truefit.base.errors import CollinearityWarning, Error, FormulaError, listed, warn
 from truefit.inference.many import ManyFitted
-from truefit.kernels.bulk.fast_solve import DETERMINED
 from truefit.sources.memory import Arrays
 from truefit.sources.placement import is_foreign_array
 
@@ -106,13 +105,13 @@ def report_undetermined(
     fits: ManyFitted, noun: str, place: Callable[[int], str], advice: str = ""
 ) -> None:
     """One warning for all the fits that have a NaN for want of data."""
-    if not len(which := np.flatnonzero(fits.estimates.status != DETERMINED)):
+    if not len(which := fits.undetermined()):
         return
     lacking = [np.isnan(column.take(which)).any() for column in fits.params.T]
     names = [name for name, is_lacking in zip(fits.names, lacking, strict=True) if is_lacking]
     warn(
         CollinearityWarning(
-            f"In {len(which):,} of {len(fits.nobs):,} {noun} the data do not determine "
+            f"In {len(which):,} of {len(fits):,} {noun} the data do not determine "
             f"{'all of ' * (len(names) > 1)}{listed(names)}, which is NaN there: the rows are too "
             "few, or a column is constant or a combination of others. "
             f"The first is {place(int(which[0]))}.{advice}"

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from truefit.api.fits import RollingFits
 from truefit.api.many_requests import ArrayRequest, FormulaRequest, report_undetermined
 from truefit.backends.observed import as_one_block, complete, densified, in_arrays
@@ -22,8 +24,10 @@ from truefit.sources.placement import is_on_dask
 if TYPE_CHECKING:
     import polars as pl
 
+    from truefit.formula import FormulaDesign
     from truefit.formula.cases import Reading
     from truefit.formula.keys import Labels
+    from truefit.tables.table import Table
 
 
 class _Read(NamedTuple):
@@ -31,7 +35,7 @@ class _Read(NamedTuple):
 
     design: Design
     observed: Rows
-    predictors: Rows
+    predictors: Rows | None
     incomplete: int
     by: "tuple[Reading, Labels] | None"
     time: "tuple[Reading, Labels] | None"
@@ -48,11 +52,9 @@ def fit_in_windows(request: ArrayRequest | FormulaRequest, windowing: Windowing)
     if isinstance(window, int) and (least or 0) > window and read.observed.frequencies is None:
         raise Error(f"min_rows must be at most the window's {window:,} rows, not {least:,}.")
     series, labels = _series(read, windowing, _given_times(request))
-    estimates, nobs = fit_rolling(series, windowing, Model.of(read.design, request.ridge))
     fits = ManyFitted(
         read.design,
-        estimates,
-        nobs,
+        *fit_rolling(series, windowing, Model.of(read.design, request.ridge)),
         request.ridge,
         "classical",
         read.incomplete,
@@ -84,7 +86,7 @@ def _of_arrays(request: ArrayRequest) -> _Read:
     labels = [own for each in (by, time) if each for own in each[1] if own.has_nulls()]
     rows = densified(in_arrays(source.rows))
     observed, incomplete = complete(rows, [own.is_null().to_numpy() for own in labels])
-    predictors = Rows(rows.count, rows.names, rows.dense)
+    predictors = None if observed.kept is None else Rows(rows.count, rows.names, rows.dense)
     return _Read(source.designs[0], observed, predictors, len(incomplete), by, time)
 
 
@@ -102,17 +104,21 @@ def _of_table(request: FormulaRequest) -> _Read:
     for rows in blocks():
         parts.append(rows)
         model.check_result(height := height + rows.height, "windows")
-    observed = predictors = as_one_block(parts)
-    if observed.kept is not None and design.variables:
-        try:
-            predictors = as_one_block(list(design.read_table(table, observed=False)))
-        except DataError as error:  # in a row that no fit uses
-            warn(UserWarning(f"Only the rows that were fitted have a forecast. {error}"))
-    elif observed.kept is not None:
-        predictors = Rows(height, (), ())
-    predictors = replace(predictors, responses=(), weights=None, frequencies=None)
+    observed = as_one_block(parts)
+    predictors = None if observed.kept is None else _predictors(design, table, observed)
     labels = [(each, whole_labels(table, each)) if each.columns else None for each in (by, time)]
     return _Read(design, observed, predictors, dropped.total, *labels)
+
+
+def _predictors(design: "FormulaDesign", table: "Table", observed: Rows) -> Rows:
+    """For forecasts, which need no response."""
+    if not design.variables:
+        return Rows(observed.height, (), ())
+    try:
+        return as_one_block(list(design.read_table(table, observed=False)))
+    except DataError as error:  # in a row that no fit uses
+        warn(UserWarning(f"Only the rows that were fitted have a forecast. {error}"))
+        return replace(observed, responses=(), weights=None, frequencies=None)
 
 
 def _given_times(request: ArrayRequest | FormulaRequest) -> Any:
@@ -139,7 +145,8 @@ def _series(
         encoder = KeyEncoder(reading)
         groups = encoder.codes(labels)
         if encoder.count:
-            columns = encoder.keys()[pl.Series(groups).set(pl.Series(groups < 0), None)].to_dict()
+            codes = pl.Series(groups.view(np.uint32)).scatter(np.flatnonzero(groups < 0), None)
+            columns = encoder.keys()[codes].to_dict()
     if read.time:
         reading, (times,) = read.time
         (name,) = reading.kinds

@@ -1,16 +1,17 @@
-"""Rolling fits: putting rows in order, finding each one's window, and restoring their order."""
+"""Rolling fits: putting the rows in order, and finding each one's window."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truefit.base.errors import DataError, Error
 from truefit.base.rows import Rows
-from truefit.inference.selection import take_rows
-from truefit.kernels.bulk.fast_solve import DETERMINED, Estimates
+from truefit.kernels.bulk.fast_solve import Estimates
 from truefit.kernels.bulk.windows import Windows, find_starts
 from truefit.model.windowing import Clock, Windowing
-from truefit.solvers.bulk.problem import Model, blank
+from truefit.solvers.bulk.ordering import gathered, places_in, sorted_by_group
+from truefit.solvers.bulk.problem import Model
 from truefit.solvers.bulk.windows import fit_windows
 
 _NONE = np.zeros(0, np.int64)
@@ -20,205 +21,199 @@ class Series(NamedTuple):
     """The input's rows. Each block is dense, and its `kept` says which of them it holds."""
 
     observed: Rows
-    predictors: Rows  # of every row that has them
-    groups: np.ndarray | None  # codes, or -1 for a row that has no key
+    predictors: Rows | None  # of every row that has them, if `observed` lacks any
+    groups: np.ndarray | None  # codes in order of appearance, or -1 for a row that has no key
     clock: Clock | None
 
 
-def fit_rolling(series: Series, windowing: Windowing, model: Model) -> tuple[Estimates, np.ndarray]:
-    """For each of the input's rows: the estimates, with that row's prediction from the window
-    before it, and the number of observations."""
-    order = _order(series)
-    count = series.observed.height if order is None else len(order)
+class _Layout(NamedTuple):
+    """The rows that have a group and a time, in the order of those."""
 
-    def in_order(values: np.ndarray) -> np.ndarray:
-        return values if order is None else values.take(order)
+    order: np.ndarray | None  # or None if that is all the rows as they stand
+    edges: np.ndarray  # where each group begins, and the last one ends
+    times: np.ndarray  # or empty
 
-    firsts = np.zeros(1, np.int32)  # of each group
-    if series.groups is not None:
-        firsts = np.flatnonzero(np.diff(in_order(series.groups), prepend=-1)).astype(np.int32)
-    times = None if series.clock is None else in_order(series.clock.ticks)
-    is_tied = _ties(series, windowing, times, firsts, order)
-    starts, stops = _bounds(series, windowing, count, firsts, times, is_tied, order)
-    rows, is_observed = _arranged(series.observed, order)
-    if is_observed is not None:
-        before = np.concatenate([[0], np.cumsum(is_observed)], dtype=np.int32)
-        starts, stops = before.take(starts), before.take(stops)
-    windows = _windows(series, windowing, rows, is_observed, starts, stops, firsts, times)
-    ahead, has_predictors = _arranged(series.predictors, order, keeps_places=True)
-    withheld = _before_full_window(windowing, firsts, count), windowing.min_rows
-    estimates, nobs = fit_windows(rows, ahead, windows, model, *withheld)
+    @property
+    def firsts(self) -> np.ndarray:
+        return self.edges[:-1]
+
+    @property
+    def height(self) -> int:
+        return int(self.edges[-1])
+
+    def arranged(self, values: np.ndarray) -> np.ndarray:
+        return values if self.order is None else gathered(values, self.order)
+
+    def follows(self, relation: np.ufunc) -> np.ndarray:
+        """Whether each row's time has a relation to that of the row before it in its group."""
+        holds = np.empty(self.height, bool)
+        relation(self.times[1:], self.times[:-1], out=holds[1:])
+        holds[self.firsts] = False
+        return holds
+
+
+def fit_rolling(
+    series: Series, windowing: Windowing, model: Model
+) -> tuple[Estimates, np.ndarray, np.ndarray | None]:
+    """The estimates, with each row's prediction from the window before it; the observations in
+    each; and where each of the input's rows is among them, unless they are in its order."""
+    layout = _layout(series)
+    is_tied = _ties(series.clock, windowing, layout)
+    rows, is_observed = _arranged(series.observed, layout)
+    windows, nobs = _windows(series.clock, windowing, layout, is_tied, rows, is_observed)
+    ahead, has_predictors = replace(rows, responses=(), weights=None, frequencies=None), None
+    if series.predictors is not None:
+        ahead, has_predictors = _arranged(series.predictors, layout, keeps_places=True)
+    estimates = fit_windows(rows, ahead, windows, nobs, model)
 
     forecast = estimates.prediction
     if is_tied is not None:  # rows with the same time are all predicted from the time before
-        earliest = np.maximum.accumulate(np.where(is_tied, 0, np.arange(count)))
-        used = np.append(earliest[1:] - 1, count - 1).clip(0)
-        earlier = windows._replace(starts=starts[used], stops=stops[used])
-        if windows.half_life:
-            earlier = earlier._replace(fit_times=windows.fit_times[used])
-        forecast[:] = fit_windows(rows, ahead, earlier, model, *withheld)[0].prediction
-        forecast[np.isin(earliest, firsts)] = np.nan
-    forecast[firsts] = np.nan
+        earliest = np.maximum.accumulate(np.where(is_tied, 0, np.arange(layout.height)))
+        used = np.append(earliest[1:] - 1, layout.height - 1).clip(0)
+        forecast[:] = fit_windows(rows, ahead, windows.of(used), nobs[used], model).prediction
+        forecast[np.isin(earliest, layout.firsts)] = np.nan
+    forecast[layout.firsts] = np.nan
     if has_predictors is not None:
         forecast[~has_predictors] = np.nan
     if ahead.offset is not None:
         forecast += ahead.offset
-    if order is None:
-        return estimates, nobs
-    return _restored(estimates, nobs, order, series.observed.height)
+    places = None if layout.order is None else places_in(layout.order, series.observed.height)
+    return estimates, nobs, places
 
 
-def _order(series: Series) -> np.ndarray | None:
-    groups, clock = series.groups, series.clock
-    is_placed = None if clock is None else clock.is_known
-    if groups is not None and groups.min() < 0:
-        is_placed = (groups >= 0) if is_placed is None else is_placed & (groups >= 0)
-    order = None if is_placed is None else np.flatnonzero(is_placed)
-    if order is not None and not len(order):
-        raise DataError("There are no rows to fit: each lacks its time or its group.")
-    keys = [x for x in (None if clock is None else clock.ticks, groups) if x is not None]
-    if order is None and len(keys) == 2:
-        steps = np.diff(keys[1])
-        if ((steps > 0) | (steps == 0) & (keys[0][1:] >= keys[0][:-1])).all():
-            return None
-    for key in keys:
-        own = key if order is None else key.take(order)
-        if (own[1:] < own[:-1]).any():
-            is_short = int(own.max()) - (least := int(own.min())) < 2**16  # for a radix sort
-            within = np.argsort((own - least).astype(np.uint16) if is_short else own, kind="stable")
-            order = within if order is None else order.take(within)
-    return order
+def _layout(series: Series) -> _Layout:
+    groups, clock, height = series.groups, series.clock, series.observed.height
+    if clock and clock.is_known is not None:
+        groups = np.where(clock.is_known, 0 if groups is None else groups, -1).astype(np.int32)
+
+    def by_group(order: np.ndarray | None) -> _Layout:
+        """Within each group, the rows keep the order given."""
+        edges = np.array([0, height])
+        if groups is not None:
+            codes = groups if order is None else gathered(groups, order)
+            if (count := int(codes.max()) + 1) == 0:
+                raise DataError("There are no rows to fit: each lacks its time or its group.")
+            if codes[0] < 0 or (codes[1:] < codes[:-1]).any():
+                within, edges = sorted_by_group(codes, count)
+                order = within if order is None else gathered(order, within)
+            else:
+                edges = codes.searchsorted(np.arange(count + 1, dtype=np.int32))
+        layout = _Layout(order, np.unique(edges), _NONE)
+        return layout._replace(times=layout.arranged(clock.ticks)) if clock else layout
+
+    layout = by_group(None)
+    return by_group(clock.ticks.argsort()) if clock and layout.follows(np.less).any() else layout
 
 
-def _ties(
-    series: Series,
-    windowing: Windowing,
-    times: np.ndarray | None,
-    firsts: np.ndarray,
-    order: np.ndarray | None,
-) -> np.ndarray | None:
+def _ties(clock: Clock | None, windowing: Windowing, layout: _Layout) -> np.ndarray | None:
     """Whether each row has the time of the one before it, if any has."""
-    if times is None or series.clock is None:
-        return None
-    is_tied = np.concatenate([[False], times[1:] == times[:-1]])
-    is_tied[firsts] = False
-    if not is_tied.any():
+    if clock is None or not (is_tied := layout.follows(np.equal)).any():
         return None
     if windowing.counts_rows:
         at = int(is_tied.argmax())
-        first, second = (at - 1, at) if order is None else order[at - 1 : at + 1].tolist()
-        within = "" if series.groups is None else " of one group"
+        first, second = sorted(
+            layout.arranged(np.arange(len(clock.ticks)))[at - 1 : at + 1].tolist()
+        )
+        within = " of one group" * (len(layout.firsts) > 1)
         raise DataError(
-            f"{series.clock.name!r} is {series.clock.show(first)} in both rows {first} and "
+            f"{clock.name!r} is {clock.show(first)} in both rows {first} and "
             f"{second}{within}, so a count of rows would depend on their order. Give by, if the "
             "data holds several series, or a span such as '90d', which takes such rows together."
         )
     return is_tied
 
 
-def _before_full_window(windowing: Windowing, firsts: np.ndarray, count: int) -> np.ndarray:
-    if not isinstance(windowing.window, int):
-        return _NONE
-    sizes = np.minimum(np.diff(firsts, append=count), min(windowing.window - 1, count))
-    return np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
+def _arranged(
+    rows: Rows, layout: _Layout, keeps_places: bool = False
+) -> tuple[Rows, np.ndarray | None]:
+    """The block's rows in order, and which places they fill, unless it is all. If it
+    `keeps_places`, some other row stands in for each that it lacks."""
+    positions, is_there = layout.order, None if rows.kept is None else layout.arranged(rows.kept)
+    if rows.kept is not None and is_there is not None:
+        if not is_there.any():
+            raise DataError("There are no rows to fit: each lacks a value, or has no weight.")
+        if keeps_places or positions is not None:
+            positions = layout.arranged(np.cumsum(rows.kept) - 1)
+            positions = positions if keeps_places else positions[is_there]
+    if positions is None:
+        return rows, is_there
+
+    def taken(array: Any) -> Any:
+        return None if array is None else gathered(array[:].T, positions).T
+
+    return Rows(
+        len(positions),
+        rows.names,
+        list(map(taken, rows.dense)),
+        list(map(taken, rows.responses)),
+        weights=taken(rows.weights),
+        frequencies=taken(rows.frequencies),
+        offset=taken(rows.offset),
+    ), is_there
 
 
-def _of_group(values: np.ndarray, firsts: np.ndarray, count: int) -> np.ndarray:
-    """For each row, its group's value."""
-    return np.repeat(values, np.diff(firsts, append=count))
+def _windows(
+    clock: Clock | None,
+    windowing: Windowing,
+    layout: _Layout,
+    is_tied: np.ndarray | None,
+    rows: Rows,
+    is_observed: np.ndarray | None,
+) -> tuple[Windows, np.ndarray]:
+    """Each row's window among the observed `rows`, and the observations in it."""
+    starts, stops = _bounds(clock, windowing, layout, is_tied)
+    nobs, nobs_before = stops - starts, _NONE
+    is_withheld = nobs < (windowing.window if isinstance(windowing.window, int) else 0)
+    if is_observed is not None:
+        before = _totals_before(is_observed, np.int32)
+        starts, stops = gathered(before, starts), gathered(before, stops)
+        nobs = stops - starts
+    if rows.frequencies is not None:
+        nobs_before = _totals_before(rows.frequencies, np.int64)
+        nobs = nobs_before.take(stops) - nobs_before.take(starts)
+    if windowing.min_rows is not None:
+        is_withheld = nobs < windowing.min_rows
+    half_life, fit_times = _ages(clock, windowing, layout)
+    row_times = fit_times[is_observed] if half_life and is_observed is not None else fit_times
+    is_growing = windowing.window is None
+    return Windows(
+        starts, stops, is_withheld, nobs_before, is_growing, half_life, row_times, fit_times
+    ), nobs
+
+
+def _totals_before(counts: np.ndarray, dtype: type[np.integer]) -> np.ndarray:
+    totals = np.zeros(len(counts) + 1, dtype)
+    np.cumsum(counts[:].astype(dtype), out=totals[1:], dtype=dtype)
+    return totals
 
 
 def _bounds(
-    series: Series,
-    windowing: Windowing,
-    count: int,
-    firsts: np.ndarray,
-    times: np.ndarray | None,
-    is_tied: np.ndarray | None,
-    order: np.ndarray | None,
+    clock: Clock | None, windowing: Windowing, layout: _Layout, is_tied: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where each row's window starts and stops, among all the rows in order."""
-    stops = np.arange(1, count + 1, dtype=np.int32)
-    starts = np.zeros(count, np.int32) if len(firsts) == 1 else _of_group(firsts, firsts, count)
-    if isinstance(windowing.window, int):
-        np.maximum(starts, stops - min(windowing.window, count), out=starts)
-    elif series.clock and (limits := series.clock.limits) is not None:
-        limits = limits if order is None else limits.take(order)
-        find_starts(times, limits, starts)
-        _check_rising(series, times, limits, starts, firsts)
+    count = layout.height
+    starts, stops = np.empty(count, np.int32), np.arange(1, count + 1, dtype=np.int32)
+    length = windowing.window if isinstance(windowing.window, int) else count
+    limits = _NONE if clock is None or clock.limits is None else layout.arranged(clock.limits)
+    if not find_starts(layout.edges, length, layout.times, limits, starts) and clock:
+        # A month before the 30th at noon and before the 31st at dawn may be the same day.
+        raise Error(
+            f"{clock.name!r} has times of day, so at the end of a month a window of whole "
+            "months would open earlier than the one before it. Give the span in days."
+        )
     if is_tied is not None:
         stops[:-1][is_tied[1:]] = count
         stops = np.minimum.accumulate(stops[::-1])[::-1].copy()
     return starts, stops
 
 
-def _check_rising(
-    series: Series,
-    times: np.ndarray | None,
-    limits: np.ndarray,
-    starts: np.ndarray,
-    firsts: np.ndarray,
-) -> None:
-    """A month before the 30th at noon and before the 31st at dawn may be the same day, in the
-    other order. That matters if a row lies between."""
-    assert times is not None
-    assert series.clock
-    fallen = 1 + np.flatnonzero(limits[1:] < limits[:-1])
-    fallen = fallen[~np.isin(starts[fallen], firsts)]
-    if (times[starts[fallen] - 1] > limits[fallen]).any():
-        raise Error(
-            f"{series.clock.name!r} has times of day, so at the end of a month a window of whole "
-            "months would open earlier than the one before it. Give the span in days."
-        )
-
-
-def _arranged(
-    rows: Rows, order: np.ndarray | None, keeps_places: bool = False
-) -> tuple[Rows, np.ndarray | None]:
-    """The block's rows in order, and which places they fill, unless it is all. If it
-    `keeps_places`, some other row stands in for each that it lacks."""
-    if rows.kept is None:
-        return rows if order is None else take_rows(rows, order), None
-    positions, is_there = (np.cumsum(rows.kept) - 1).clip(0), rows.kept
-    if order is not None:
-        positions, is_there = positions.take(order), is_there.take(order)
-    if not is_there.any():
-        raise DataError("There are no rows to fit: each lacks a value, or has no weight.")
-    return take_rows(rows, positions if keeps_places else positions[is_there]), is_there
-
-
-def _windows(
-    series: Series,
-    windowing: Windowing,
-    rows: Rows,
-    is_observed: np.ndarray | None,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    firsts: np.ndarray,
-    times: np.ndarray | None,
-) -> Windows:
-    nobs, half_life, row_times, fit_times = _NONE, 0.0, _NONE, _NONE
-    if rows.frequencies is not None:
-        nobs = np.concatenate([[0], np.cumsum(rows.frequencies.astype(np.int64))])
+def _ages(clock: Clock | None, windowing: Windowing, layout: _Layout) -> tuple[float, np.ndarray]:
+    """Any half-life, and each row's time in the same unit, counted from no later than its group."""
     if isinstance(windowing.half_life, float):
-        half_life, fit_times = windowing.half_life, np.arange(len(starts))
-    elif series.clock and series.clock.half_life and times is not None:
-        half_life = series.clock.half_life
-        fit_times = times - _of_group(times[firsts], firsts, len(times))
-        if not 0 <= fit_times.min() <= fit_times.max() < 2**52 * half_life:
-            raise Error(f"half_life is too short for the times in {series.clock.name!r}.")
-    if half_life:
-        row_times = fit_times if is_observed is None else fit_times[is_observed]
-    return Windows(starts, stops, nobs, windowing.window is None, half_life, row_times, fit_times)
-
-
-def _restored(
-    estimates: Estimates, nobs: np.ndarray, order: np.ndarray, height: int
-) -> tuple[Estimates, np.ndarray]:
-    """In the input's order, with nothing for a row that had no place."""
-    places = np.full(height, -1)
-    places[order] = np.arange(len(order))
-    restored, nobs = Estimates(*(x.take(places, axis=-1) for x in estimates)), nobs.take(places)
-    blank(restored, unplaced := np.flatnonzero(places < 0), DETERMINED)
-    nobs[unplaced] = 0
-    return restored, nobs
+        return windowing.half_life, np.arange(layout.height)
+    if not (clock and clock.half_life):
+        return 0.0, _NONE
+    times = layout.times - layout.times[layout.firsts].repeat(np.diff(layout.edges))
+    if not 0 <= times.min() <= times.max() < 2**52 * clock.half_life:
+        raise Error(f"half_life is too short for the times in {clock.name!r}.")
+    return clock.half_life, times

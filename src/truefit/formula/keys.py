@@ -12,8 +12,9 @@ from truefit.base.rows import Rows
 from truefit.formula.cases import Reading, meant_slices
 from truefit.formula.expressions import unknown_column
 from truefit.formula.levels import LevelEncoder
-from truefit.kernels.bulk.keys import number_keys
+from truefit.kernels.bulk.codes import find_firsts
 from truefit.sources.frames import frame_columns
+from truefit.sources.labels import IntegerEncoder
 from truefit.tables import open_table
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.numerals import has_leading_zero
@@ -108,13 +109,13 @@ class KeyEncoder:
             LevelEncoder(kind, is_verbatim=reading.notations.get(name, PLAIN).is_verbatim)
             for name, kind in reading.kinds.items()
         ]
-        self._parts = [_Numbering() for _ in self._levels]
-        self._pairs = [_Numbering() for _ in self._levels[1:]]  # of those before, and the next
+        self._parts = [IntegerEncoder() for _ in self._levels]
+        self._pairs = [IntegerEncoder() for _ in self._levels[1:]]  # of those before, and the next
         self._firsts: list[Labels] = []
 
     @property
     def count(self) -> int:
-        return (self._pairs or self._parts)[-1].count
+        return len((self._pairs or self._parts)[-1])
 
     def labels(self) -> Labels:
         """Each code's, as first met."""
@@ -144,47 +145,26 @@ class KeyEncoder:
             count, labels = self.count, list(map(_joined, self.labels(), labels))
             self._start()
             return self.codes(labels)[count:]
-        codes, firsts = self._parts[0].codes(self._tokens(0, labels[0]))
+        known, codes = self.count, self._parts[0].encode(self._tokens(0, labels[0]))
         for way, pairs in enumerate(self._pairs, 1):
-            own = self._parts[way].codes(self._tokens(way, labels[way]))[0]
-            codes, firsts = pairs.codes(np.left_shift(codes, 32, dtype=np.int64) | own)
-        if len(firsts):
+            own = self._parts[way].encode(self._tokens(way, labels[way]))
+            codes = pairs.encode(np.left_shift(codes, 32, dtype=np.int64) | own)
+        if self.count > known:
+            find_firsts(codes, known, firsts := np.empty(self.count - known, np.int64))
             self._firsts.append([own.gather(firsts) for own in labels])
         return codes
 
     def _tokens(self, way: int, labels: pl.Series) -> np.ndarray:
-        """64-bit integers that are equal where the labels are."""
+        """Integers that are equal where the labels are."""
         stored = labels.to_physical()
         if kind_of(labels.dtype) == "text":
-            return self._levels[way].codes(labels).astype(np.int64)
+            return self._levels[way].codes(labels)
         if not isinstance(values := plain(stored), np.ndarray):
             name = list(self._reading.kinds)[way]
             raise DataError(f"Groups are named by numbers, text or dates, unlike {name!r}.")
         if values.dtype.kind == "f":
             return np.add(values, 0.0, dtype=float).view(np.int64)  # which makes -0 into 0
-        return values.astype(np.int64, copy=False)
-
-
-class _Numbering:
-    def __init__(self) -> None:
-        self.count, self._slots = 0, np.zeros((2**12, 2), np.int64)
-
-    def codes(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's code, and the first row of each code that is new."""
-        tokens = np.ascontiguousarray(tokens).view()
-        tokens.flags.writeable = False  # as Polars' are, so that one compiled kernel serves
-        codes, found, row = np.empty(len(tokens), np.int32), [], 0
-        while True:
-            known, firsts = self.count, np.empty(len(self._slots) // 2, np.int64)
-            row, self.count = number_keys(tokens, row, self._slots, known, firsts, codes)
-            found.append(firsts[known : self.count])
-            if row == len(tokens):
-                return codes, np.concatenate(found)
-            used = self._slots[self._slots[:, 1] > 0]
-            in_order = np.empty(self.count, np.int64)
-            in_order[used[:, 1] - 1] = used[:, 0]
-            self.count, self._slots = 0, np.zeros((4 * len(self._slots), 2), np.int64)
-            self.codes(in_order)
+        return values
 
 
 def _as_numbers(text: pl.Series) -> pl.Series:

@@ -20,7 +20,7 @@ from truefit.kernels.bulk.groups import ScoreSums, sum_scores
 from truefit.kernels.triangle import row_start
 from truefit.model.design import Design
 from truefit.solvers.bulk.exact import numbers_in_factor, solve_exactly
-from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, share_groups
+from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, group_by_group
 from truefit.solvers.bulk.problem import check_size, columns_of
 from truefit.sources.memory import RowsSource
 
@@ -68,10 +68,10 @@ class GroupScores:
         columns, width = columns_of(block.rows), self.moments.model.width
         known = self.moments.stack, self.factors, self.loadings, self.resolutions, self.kind.power
 
-        def add(first: int, last: int) -> None:
-            sum_scores(columns.table, block.codes, first, last, *known, np.zeros((3, width)), sums)
+        def add(order: np.ndarray) -> None:
+            sum_scores(columns.table, block.codes, order, *known, np.zeros((3, width)), sums)
 
-        share_groups(add, len(self.loadings), block.rows.count * 100 * width**2)
+        group_by_group(add, block.codes, len(self.loadings), width)
 
     def with_far_rows(self, sums: ScoreSums) -> np.ndarray:
         """The groups in which a row's score would drown the others', or in which a row may only

@@ -18,7 +18,7 @@ def keys_of(fits: ManyFitted) -> pl.DataFrame:
     if fits.window is None:
         return pl.DataFrame(labels)
     *_, name = _distinct([*(own.name for own in labels), "row"])
-    return pl.DataFrame([pl.Series(name, np.arange(len(fits.nobs))), *labels])
+    return pl.DataFrame([pl.Series(name, np.arange(len(fits))), *labels])
 
 
 def fits_table(fits: ManyFitted, tests: bool) -> pl.DataFrame:
@@ -28,9 +28,9 @@ def fits_table(fits: ManyFitted, tests: bool) -> pl.DataFrame:
     columns: list[tuple[str, Any]] = [(own.name, own) for own in keys_of(fits).get_columns()]
     for prefix, values in statistics.items():
         columns += zip([prefix + name for name in fits.names], values.T, strict=True)
-    columns += [("nobs", fits.nobs), ("r2", fits.estimates.r2), ("sigma", fits.estimates.sigma)]
+    columns += [("nobs", fits.nobs), ("r2", fits.r2), ("sigma", fits.sigma)]
     if fits.window is not None:
-        columns.append(("forecast", fits.estimates.prediction))
+        columns.append(("forecast", fits.forecast))
     names = _distinct(name for name, _ in columns)
     return pl.DataFrame({name: own for name, (_, own) in zip(names, columns, strict=True)})
 

@@ -12,7 +12,7 @@ import numpy as np
 from truefit.kernels.bulk.lanewise import where_at_most
 from truefit.kernels.columns import TILE, aligned
 from truefit.kernels.compiled import helper, kernel
-from truefit.kernels.lanes import LANES, load_run, multiply_add, square_root, store, zeros
+from truefit.kernels.lanes import LANES, load_run, multiply_add, prefetch, square_root, store, zeros
 from truefit.kernels.triangle import row_start
 
 RUN = 4 * LANES  # fits that are solved together
@@ -99,6 +99,14 @@ def _run(array: np.ndarray, row: int, at: int) -> Any:
 @helper
 def _work(array: np.ndarray, row: int) -> Any:
     return load_run(array, row * RUN)
+
+
+@helper
+def _write(array: np.ndarray, at: int, run: Any) -> None:
+    """To the result, whose place for the next tile is fetched meanwhile."""
+    store(array, at, run)
+    for k in range(TILE, TILE + RUN, 8):
+        prefetch(np.intp(array.ctypes.data) + 8 * (at + k))
 
 
 @helper
@@ -230,24 +238,24 @@ def solve_batch(batch: Batch, count: int, problem: Problem, out: Estimates, firs
         _factorise(batch, at, problem.intercept, penalty)
         residual, explained, df = _sums_of_squares(batch, at, penalty)
         variance = residual / df
-        store(out.sigma, to, square_root(variance / weight_scale))
-        store(out.r2, to, explained / (explained + residual))
-        store(out.se, to, square_root(variance * _intercept_variance(batch, at)))
+        _write(out.sigma, to, square_root(variance / weight_scale))
+        _write(out.r2, to, explained / (explained + residual))
+        _write(out.se, to, square_root(variance * _intercept_variance(batch, at)))
         intercept = prediction = _coefficient(batch, 0)
         for j in range(1, last):
             slope, own = _coefficient(batch, j), _work(batch.variances, j)
             shift, further = _run(batch.shifts, j, at), _run(batch.further, j, at)
             nan_if_aliased = where_at_most(own, 0.0, math.nan, 0.0)
-            store(out.params, j * size + to, slope + nan_if_aliased)
-            store(out.se, j * size + to, square_root(variance * own) + nan_if_aliased)
+            _write(out.params, j * size + to, slope + nan_if_aliased)
+            _write(out.se, j * size + to, square_root(variance * own) + nan_if_aliased)
             intercept = intercept - slope * shift
             prediction = multiply_add(slope, further, prediction)
             if not problem.ridge:  # under which every row has a prediction
                 tolerance = shift * shift * (2 * problem.tolerances[j]) ** 2
                 undetermined = prediction + nan_if_aliased
                 prediction = where_at_most(further * further, tolerance, prediction, undetermined)
-        store(out.params, to, intercept + _run(batch.shifts, last, at))
-        store(out.prediction, to, prediction + _run(batch.shifts, last, at))
+        _write(out.params, to, intercept + _run(batch.shifts, last, at))
+        _write(out.prediction, to, prediction + _run(batch.shifts, last, at))
         store(batch.products, 0, _status(batch, at, problem, residual, df))
         status, found = out.status[to:], batch.products[0]
         for lane in range(RUN):

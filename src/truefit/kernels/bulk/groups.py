@@ -1,6 +1,6 @@
 """The moments of many groups whose rows come in any order, and the sums for their robust errors.
 
-Each thread takes a range of the groups and skips the others' rows, so nothing needs merging.
+Each thread takes a range of the groups, so nothing needs merging.
 """
 
 import math
@@ -27,6 +27,7 @@ from truefit.kernels.weights import is_weighted, weigh
 
 _PLAIN_ROWS = 64  # of a group, that are summed in float64 before the sum moves to a pair
 _COLUMN = 2 * TILE + LANES  # a tile of pairs, and a gap, or a row would share one set of the cache
+_LOOK_AHEAD = 8  # rows
 
 
 class GroupSums(NamedTuple):
@@ -144,14 +145,23 @@ def solve_groups(
         solve_batch(batch, count, problem, out, start)
 
 
+@helper
+def _row_in_turn(table: np.ndarray, order: np.ndarray, k: int) -> int:
+    """order[k]. A later row is fetched meanwhile."""
+    later = order[min(k + _LOOK_AHEAD, len(order) - 1)]
+    for column in range(len(table)):
+        prefetch(table[column].address + later * table[column].stride)
+    return order[k]
+
+
 @kernel
 def sum_groups_exactly(
-    table: np.ndarray, places: np.ndarray, first: int, last: int, work: Work, out: Stack
+    table: np.ndarray, places: np.ndarray, order: np.ndarray, work: Work, out: Stack
 ) -> None:
-    """`places` gives each row's place in the stack. Those out of the range are skipped."""
-    for row in range(len(places)):
-        if first <= places[row] < last:
-            add_row(out, np.int64(places[row]), table, row, 1.0, np.int64(0), work)
+    """Add the rows in `order`. `places` gives each row's place in the stack."""
+    for k in range(len(order)):
+        row = _row_in_turn(table, order, k)
+        add_row(out, np.int64(places[row]), table, row, 1.0, np.int64(0), work)
 
 
 class ScoreSums(NamedTuple):
@@ -168,8 +178,7 @@ class ScoreSums(NamedTuple):
 def sum_scores(
     table: np.ndarray,
     codes: np.ndarray,
-    first: int,
-    last: int,
+    order: np.ndarray,
     stack: Stack,
     factors: Factors,
     loadings: np.ndarray,
@@ -181,10 +190,9 @@ def sum_scores(
     """Each squared score is divided by a `power` of 1 - leverage, unless that is within the
     group's resolution of zero. `loadings` has each parameter's orthonormal coordinates."""
     row, coordinates = scratch[:2], scratch[2]
-    for position in range(len(codes)):
+    for k in range(len(order)):
+        position = _row_in_turn(table, order, k)
         fit = np.int64(codes[position])
-        if not first <= fit < last:
-            continue
         read_row(stack, fit, table, position, row)
         rank, count = factors.ranks[fit], value_at(table, 1, position)[0]
         weight = math.ldexp(value_at(table, 0, position)[0], -stack.exponents[fit, 0])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.kernels.bulk.fast_solve import (
+    DETERMINED,
     STRIDE,
     Batch,
     Estimates,
@@ -61,11 +62,20 @@ class Windows(NamedTuple):
 
     starts: np.ndarray
     stops: np.ndarray
-    nobs: np.ndarray  # the observations before each row, or empty if every row is one
+    is_withheld: np.ndarray  # for having too few rows
+    nobs_before: np.ndarray  # each row, or empty if every row is one observation
     is_growing: bool  # whether a start moves only where another series begins
     half_life: float  # or 0, when there are no times
     row_times: np.ndarray  # from the start of each series
     fit_times: np.ndarray
+
+    def of(self, fits: np.ndarray) -> "Windows":
+        return self._replace(
+            starts=self.starts[fits],
+            stops=self.stops[fits],
+            is_withheld=self.is_withheld[fits],
+            fit_times=self.fit_times[fits] if self.half_life else self.fit_times,
+        )
 
 
 class Tiles(NamedTuple):
@@ -260,8 +270,8 @@ def _join(
     for k in range(np.uint64(count)):
         unevenness |= (starts[k] - start - np.int64(k) * step) | (stops[k] - stop - np.int64(k))
         nobs[k] = stops[k] - starts[k]
-    for k in range(count if len(windows.nobs) else 0):
-        nobs[k] = windows.nobs[stops[k]] - windows.nobs[starts[k]]
+    for k in range(count if len(windows.nobs_before) else 0):
+        nobs[k] = windows.nobs_before[stops[k]] - windows.nobs_before[starts[k]]
     tail -= LANES - 1
     for entry in range(len(tiles.heads)):
         row = entry * STRIDE
@@ -290,6 +300,19 @@ def _read_further(
         for k in range(0, count, LANES):
             value = load(scratch, VALUE + k) - load(batch.shifts, j * STRIDE + k)
             store(batch.further, j * STRIDE + k, value + load(scratch, VALUE + TILE + k))
+
+
+@helper
+def _withhold(is_withheld: np.ndarray, first: int, count: int, out: Estimates) -> None:
+    found = False
+    for fit in range(np.uint64(first), np.uint64(first + count)):
+        found |= is_withheld[fit]
+    for fit in range(np.uint64(first), np.uint64(first + count * found)):
+        if is_withheld[fit]:
+            out.sigma[fit] = out.r2[fit] = out.prediction[fit] = math.nan
+            out.status[fit] = DETERMINED
+            for j in range(len(out.params)):
+                out.params[j, fit] = out.se[j, fit] = math.nan
 
 
 @kernel
@@ -349,6 +372,7 @@ def solve_windows(
             done = fit - filled
             _read_further(further, done, min(filled, len(starts) - 1 - done), tiles.scratch, batch)
             solve_batch(batch, filled, problem, out, done)
+            _withhold(windows.is_withheld, done, filled, out)
             filled = 0
 
 
@@ -408,11 +432,22 @@ def fill_half_lives(
 
 
 @kernel
-def find_starts(times: np.ndarray, limits: np.ndarray, starts: np.ndarray) -> None:
-    """Move each start, from its series' first row, to the first row that is after its limit."""
-    start = 0
-    for k in range(len(times)):
-        start = max(start, starts[k])
-        while start < k and times[start] <= limits[k]:
-            start += 1
-        starts[k] = start
+def find_starts(
+    edges: np.ndarray, length: int, times: np.ndarray, limits: np.ndarray, starts: np.ndarray
+) -> bool:
+    """For each row of the groups between `edges`, the first of its window: the first after its
+    limit, if there are limits. False if a window would start before the one before it."""
+    for group in range(len(edges) - 1):
+        first = start = edges[group]
+        rows = np.uint64(first), np.uint64(edges[group + 1])
+        if not len(limits):
+            for row in range(*rows):
+                starts[row] = max(first, np.int64(row) + 1 - length)
+            continue
+        for row in range(*rows):
+            if start > first and times[start - 1] > limits[row]:
+                return False
+            while start < np.int64(row) and times[start] <= limits[row]:
+                start += 1
+            starts[row] = start
+    return True

@@ -26,6 +26,7 @@ from truefit.model.solution import Solution
 from truefit.moments import Moments
 from truefit.moments.state import FAST_EPSILON
 from truefit.solvers.bulk.exact import batch_size, moments_of, solve_exactly, taken
+from truefit.solvers.bulk.ordering import sorted_by_group
 from truefit.solvers.bulk.problem import (
     Model,
     assign,
@@ -189,12 +190,18 @@ def fit_groups(blocks: Blocks, model: Model) -> tuple[GroupMoments, Estimates]:
     return moments, moments.solve(estimates)
 
 
-def share_groups(task: Callable[[int, int], None], groups: int, work: float) -> None:
-    """Run a task on ranges of the groups. Each reads every row, so there is one for a thread."""
-    tasks = min(
-        len(threads.spans(1 << 20, work / (1 << 20))), threads.thread_count(), max(groups, 1)
-    )
-    threads.run(task, list(itertools.pairwise(groups * k // tasks for k in range(tasks + 1))))
+def group_by_group(
+    task: Callable[[np.ndarray], None], codes: np.ndarray, groups: int, width: int
+) -> None:
+    """Run the exact tier's task on lists of rows. Each list holds whole groups, one after another,
+    so that a group's sums stay in the cache."""
+    order, edges = sorted_by_group(codes, groups)
+
+    def run(start: int, stop: int) -> None:
+        first, last = edges[edges.searchsorted([start, stop])]
+        task(order[first:last])
+
+    threads.run(run, threads.spans(len(order), 100 * width**2))
 
 
 def _sum_fast(blocks: Iterable[GroupedRows], model: Model) -> tuple[Counts, GroupSums]:
@@ -225,17 +232,19 @@ def _add_fast(block: GroupedRows, model: Model, sums: GroupSums) -> None:
         room = new_room(width)
         sum_groups(columns.table, block.codes, first, last, model.intercept, each, *room, sums)
 
-    share_groups(add, block.groups, block.rows.count * 8 * width**2)
+    # Each task reads every row, and skips those of the others' groups, so a thread has only one.
+    tasks = min(len(threads.spans(block.rows.count, 8 * width**2)), threads.thread_count())
+    threads.run(add, list(itertools.pairwise(block.groups * k // tasks for k in range(tasks + 1))))
 
 
 def _sum_exactly(rows: Rows, places: np.ndarray, count: int, model: Model, stack: Stack) -> None:
     columns = columns_of(rows)
 
-    def add(first: int, last: int) -> None:
+    def add(order: np.ndarray) -> None:
         work = new_work(model.width, model.intercept)
-        sum_groups_exactly(columns.table, places, first, last, work, stack)
+        sum_groups_exactly(columns.table, places, order, work, stack)
 
-    share_groups(add, count, rows.count * 100 * model.width**2)
+    group_by_group(add, places, count, model.width)
 
 
 def _new_stack(count: int, model: Model) -> Stack:

@@ -77,10 +77,10 @@ def unset(size: int) -> np.ndarray:
     return buffer[-buffer.ctypes.data % 64 // 8 :][:size]
 
 
-def blank(estimates: Estimates, fits: np.ndarray | slice, status: int = ALIASED) -> None:
+def blank(estimates: Estimates, fits: np.ndarray | slice) -> None:
     for values in estimates[:-1]:
         values[..., fits] = np.nan
-    estimates.status[fits] = status
+    estimates.status[fits] = ALIASED
 
 
 def assign(estimates: Estimates, fits: np.ndarray, others: Estimates) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels.bulk.exact_solve import predict_stack
-from truefit.kernels.bulk.fast_solve import DETERMINED, DOUBTFUL, Estimates, new_batch
+from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
 from truefit.kernels.bulk.stack import new_stack, new_work
 from truefit.kernels.bulk.windows import (
     Windows,
@@ -32,30 +32,17 @@ _MOST_BATCHES = 32  # of the exact tier that are summed together, where windows 
 
 
 def fit_windows(
-    rows: Rows,
-    rows_ahead: Rows,
-    windows: Windows,
-    model: Model,
-    withheld: np.ndarray,
-    least: int | None,
-) -> tuple[Estimates, np.ndarray]:
-    """The estimates, and the observations in each. Those with fewer than `least` are NaN, or if
-    that is None, the `withheld` ones.
-
-    `rows_ahead` has a row for each fit, whose prediction is from the fit before.
-    """
+    rows: Rows, rows_ahead: Rows, windows: Windows, nobs: np.ndarray, model: Model
+) -> Estimates:
+    """`rows_ahead` has a row for each fit, whose prediction is from the fit before."""
     count, roundings = len(windows.starts), roundings_of(rows)
     columns, ahead = columns_of(rows), columns_of(rows_ahead.part(1, count))
     estimates, problem = new_estimates(count, model), model.fast_problem(roundings)
-    forecast, nobs = unset(len(estimates.sigma) + 8)[7:], np.empty(count, np.int64)
+    forecast = unset(len(estimates.sigma) + 8)[7:]  # so that the second starts a cache line
     estimates, forecast[0] = estimates._replace(prediction=forecast[1:]), np.nan
 
     def solve(first: int, last: int) -> None:
-        starts, stops, own = windows.starts[first:last], windows.stops[first:last], nobs[first:last]
-        np.subtract(stops, starts, out=own)
-        longest_head = 0 if windows.is_growing else int(own.max(initial=0))
-        if len(windows.nobs):
-            np.subtract(windows.nobs.take(stops), windows.nobs.take(starts), out=own)
+        longest_head = 0 if windows.is_growing else min(int(nobs[first:last].max()), rows.count)
         room = new_tiles(model.width, model.intercept, longest_head), new_batch(model.width)
         tables = columns.table, rows.count, ahead.table
         solve_windows(*tables, windows, first, last, problem, *room, estimates)
@@ -63,7 +50,6 @@ def fit_windows(
     # Each task begins by summing its first window, so long windows get few tasks.
     middle = int(windows.stops[count // 2] - windows.starts[count // 2]) if count else 0
     threads.run(solve, threads.spans(count, 4 * model.width**2, max(8 * middle, 1)))
-    blank(estimates, withheld if least is None else np.flatnonzero(nobs < least), DETERMINED)
     doubtful = np.flatnonzero(estimates.status[:count] == DOUBTFUL)
     is_empty = windows.starts[doubtful] == windows.stops[doubtful]
     blank(estimates, doubtful[is_empty])
@@ -78,7 +64,7 @@ def fit_windows(
         work = 3000 * model.width**2
         threads.run(solve_doubtful, threads.spans(len(doubtful), work, max(8 * middle, 1)))
     estimates = estimates._replace(prediction=forecast)
-    return Estimates(*(values[..., :count] for values in estimates)), nobs
+    return Estimates(*(values[..., :count] for values in estimates))
 
 
 def _fit_exactly(
@@ -104,7 +90,8 @@ def _fit_exactly(
         if windows.half_life:
             decay = np.empty(len(own), np.int64), np.empty(len(own))
             fill_half_lives(windows.fit_times[own], windows.half_life, *decay)
-        requests, factors, found = solve_exactly(stack, model, roundings, nobs[own], decay)
+        counts = nobs[own].astype(np.int64)
+        requests, factors, found = solve_exactly(stack, model, roundings, counts, decay)
         positions, row = own[own < ahead.count], np.zeros((2, width))
         predict_stack(stack, requests, factors, ahead.table, positions, row, found.prediction)
         assign(estimates, own, found)

@@ -57,7 +57,7 @@ def draw_fits(fits: ManyFitted, names: str | Sequence[str] | None, level: float)
         title = f"{len(chosen)} of {len(fits.design.predictors)} slopes in {title}"
     if fits.window is not None:
         return _over_time(fits, columns, f"{title}: {fits.window}", interval).finished()
-    draw = _labelled_groups if len(fits.nobs) <= _MOST_LABELLED else _ranked_groups
+    draw = _labelled_groups if len(fits) <= _MOST_LABELLED else _ranked_groups
     return draw(fits, columns, title, interval).finished()
 
 
@@ -128,7 +128,7 @@ def _labelled_groups(
 ) -> Picture:
     """A row for each group, in the order of the first panel's estimates."""
     assert fits.labels is not None
-    order, count = np.argsort(-next(iter(columns.values())).estimates), len(fits.nobs)
+    order, count = np.argsort(-next(iter(columns.values())).estimates), len(fits)
     picture = Picture(max(7.2, 2 + 1.8 * len(columns)), 1.6 + 0.22 * max(count, 4))
     picture.suptitle(
         shortened(f"{title}, by {', '.join(fits.labels.columns)}", 80), size=11, color=INK
@@ -161,7 +161,7 @@ def _ranked_groups(
     for axes, column in zip(panels, columns.values(), strict=True):
         order = np.argsort(column.estimates)[: np.count_nonzero(~np.isnan(column.estimates))]
         own, ranks = column.of(order), 1.0 + np.arange(len(order))
-        if len(fits.nobs) <= _MOST_BARS:
+        if len(fits) <= _MOST_BARS:
             bars = axes.vlines(ranks, own.lower, own.upper, color=BLUE, alpha=0.35, gid="intervals")
             (marks["estimate"],) = axes.plot(
                 ranks, own.estimates, ".", color=BLUE, ms=4, gid="estimates"
@@ -185,14 +185,12 @@ def _ranked_groups(
         if len(order):
             least, greatest = (shortened(x, 24) for x in _key_texts(fits.labels[order[[0, -1]]]))
             lines = [f"least in group {least}", f"greatest in group {greatest}"]
-            if lacking := len(fits.nobs) - len(order):
+            if lacking := len(fits) - len(order):
                 lines.append(f"undetermined in {lacking:,}")
             axes.text(
                 0.06, 0.97, "\n".join(lines), transform=axes.transAxes, va="top", color=INK, size=8
             )
-    across = (
-        f"{len(fits.nobs):,} groups of {', '.join(fits.labels.columns)}, ranked by the estimate"
-    )
+    across = f"{len(fits):,} groups of {', '.join(fits.labels.columns)}, ranked by the estimate"
     _label(panels, list(columns), title, across)
     if len(marks) > 1:
         picture.add_legend(marks, 2)
@@ -214,7 +212,7 @@ def _over_time(
     picture, panels = _stacked(len(columns))
     by = pl.DataFrame() if fits.labels is None else fits.labels
     by = pl.DataFrame([own for own in by.get_columns() if own.name != fits.time])
-    series, count = _series_of(by, len(fits.nobs))
+    series, count = _series_of(by, len(fits))
     times, across = _times(fits, series, by.width > 0)
     placed = np.flatnonzero((series >= 0) & ~np.isnan(times))
     marks: dict[str, Artist] = {}
