@@ -1,5 +1,6 @@
 """A fit for each of many windows and groups, beside polars-ds, polars-ols and Polars itself."""
 
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import polars_ds
 import polars_ols
 
 import truefit
-from benchmarks.harness import Target, best_time, digits, race, verdict
+from benchmarks.harness import Target, Timed, best_time, digits, race, verdict
 
 ROWS, WINDOW, HALF_LIFE = 2_000_000, 252, 100
 NAMES = ["a", "b", "c", "d", "e"]
@@ -45,9 +46,23 @@ def scorer(names: list[str], rows: pl.DataFrame, position: int, weights: Any = N
     return score
 
 
+def once(call: Callable[[], Any]) -> Callable[[], Timed]:
+    """For a peer that takes seconds."""
+
+    def timed() -> Timed:
+        start, result = time.perf_counter(), call()
+        return Timed(time.perf_counter() - start, result)
+
+    return timed
+
+
 def with_errors(call: Callable[[], truefit.Fits]) -> None:
     alone, both = best_time(lambda: call().params)[0], best_time(lambda: call().se)[0]
     verdict("at most 2× the time with standard errors", f"{both / alone:.2f}×", both <= 2 * alone)
+
+
+def slope_in_window() -> pl.Expr:
+    return pl.rolling_cov("a", "y", window_size=WINDOW) / pl.col("a").rolling_var(WINDOW)
 
 
 def windows(data: pl.DataFrame, names: list[str], kind: str) -> None:
@@ -76,17 +91,28 @@ def windows(data: pl.DataFrame, names: list[str], kind: str) -> None:
 
     entrants: dict[str, Callable[[], Any]] = {"truefit": lambda: ours().params}
     for peer, query in zip(PEERS, queries, strict=True):
-        entrants[peer] = lambda query=query: data.select(fit=query)
+        entrants[peer] = once(lambda query=query: data.select(fit=query))
     targets = [Target(10, "the faster of polars-ds and polars-ols", PEERS)]
     if kind == "window" and len(names) == 1:
-        slope = pl.rolling_cov("a", "y", window_size=WINDOW) / pl.col("a").rolling_var(WINDOW)
-        entrants["rolling_cov / rolling_var"] = lambda: data.select(fit=slope)
+        entrants["rolling_cov / rolling_var"] = lambda: data.select(fit=slope_in_window())
         targets.append(Target(1, "Polars' own", ["rolling_cov / rolling_var"]))
     title = {"window": f"A window of {WINDOW}", "expanding": "Expanding"}.get(kind, "A half-life")
     race(
         f"{title}, {len(data):,}×{len(names)}", entrants, scorer(names, rows, -1, weights), targets
     )
     with_errors(ours)
+
+
+def windows_in_groups(data: pl.DataFrame) -> None:
+    """As a table of prices comes: each day's rows for a thousand tickers."""
+    data = data.with_columns(ticker=pl.int_range(pl.len()) % 1000)
+    entrants = {
+        "truefit": lambda: truefit.rolling("y ~ a", data, window=WINDOW, by="ticker").params,
+        "rolling_cov / rolling_var": lambda: data.select(fit=slope_in_window().over("ticker")),
+    }
+    score = scorer(["a"], data.filter(ticker=data["ticker"][-1]).tail(WINDOW), -1)
+    title = f"A window of {WINDOW} in 1,000 groups, {len(data):,}×1"
+    race(title, entrants, score, [Target(1, "Polars' own")])
 
 
 def long_windows(data: pl.DataFrame, names: list[str]) -> None:
@@ -117,6 +143,8 @@ def groups(data: pl.DataFrame, names: list[str], count: int, ratio: float) -> No
     targets = [Target(ratio, "the faster of polars-ds and polars-ols")]
     race(f"{count:,} groups, {len(data):,}×{len(names)}", entrants, score, targets)
     with_errors(ours)
+    robust = best_time(lambda: truefit.by_group(formula(names), data, by=by, cov="HC3").se)[0]
+    print(f"  {'truefit with HC3':<28}{robust * 1e3:>11.3f} ms")
 
 
 def hard_cases(data: pl.DataFrame) -> None:
@@ -132,9 +160,8 @@ def hard_cases(data: pl.DataFrame) -> None:
         "groups of one row": lambda: truefit.by_group("y ~ a", data, by="own"),
         "windows in the exact tier": lambda: truefit.rolling("y ~ a + near", data, window=WINDOW),
         "groups in the exact tier": lambda: truefit.by_group("y ~ a + b", data, by="pair"),
-        "1,000 groups with HC3": lambda: truefit.by_group("y ~ a", data, by="1000", cov="HC3"),
     }
-    print(f"\nAliased, doubtful and robust fits, {len(data):,} rows")
+    print(f"\nAliased and doubtful fits, {len(data):,} rows")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", truefit.CollinearityWarning)
         for name, call in cases.items():
@@ -149,4 +176,5 @@ def run(rows: int = ROWS) -> None:
         long_windows(data, names)
         groups(data, names, 1000, 2)
         groups(data, names, rows // 20, 10)
+    windows_in_groups(data)
     hard_cases(data)

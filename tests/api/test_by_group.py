@@ -182,6 +182,21 @@ def test_a_far_row_is_not_taken_for_one_of_leverage_one(shops, cov, column, valu
     np.testing.assert_allclose(fits[key].se, expected, rtol=1e-8)
 
 
+@pytest.mark.parametrize("cov", ["HC0", "HC1", "HC2", "HC3"])
+def test_robust_errors_where_only_some_groups_need_the_exact_tier(cov):
+    rng, by = np.random.default_rng(3), np.arange(40_000) % 5
+    x, is_quiet, noise = rng.normal(size=40_000), rng.random(40_000) < 0.5, rng.normal(size=40_000)
+    x[by == 1] += 1e9
+    x[2], is_quiet[by == 3] = 1e5, False
+    y = 1e3 * ~is_quiet + noise * np.where(is_quiet & (by == 4), 1e-6, 1)
+    X, options = np.c_[~is_quiet, x], {"cov": cov, "weights": rng.random(40_000) * 1e9}
+    fits = quietly(truefit.by_group, X, y, by=by, **options)
+    for key in range(5):
+        expected = single(X, y, options, by == key)
+        np.testing.assert_allclose(fits.se[key], expected.se, rtol=1e-8)
+        np.testing.assert_allclose(fits[key].se, expected.se, rtol=1e-6)
+
+
 def test_formulas_with_lags_splines_and_subsets(shops):
     data = shops.with_columns(t=pl.int_range(pl.len()).over("shop")).reverse()
     own = data.filter(shop="b")

@@ -11,6 +11,7 @@ import numpy as np
 from truefit.base.errors import DataError, listed
 from truefit.base.forks import fork_safe
 from truefit.base.rows import Dropped
+from truefit.inference.fast_group_errors import FastMeats
 from truefit.inference.fitted import FittedModel
 from truefit.inference.group_errors import GroupMeats
 from truefit.inference.many import ManyFitted
@@ -179,7 +180,7 @@ class GroupFits(Fits):
     """
 
     _moments: GroupMoments
-    _meats: GroupMeats | None
+    _meats: GroupMeats | FastMeats | None
     _causes: str  # what the rows that a group left out were missing
 
     def __repr__(self) -> str:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from truefit.backends.observed import complete, densified, in_arrays, with_checked_weights
 from truefit.base.errors import DataError
-from truefit.base.partitions import Local, Partitions
 from truefit.base.rows import Dropped, Rows
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.cases import Reading
@@ -21,6 +20,7 @@ from truefit.formula.keys import (
     whole_labels,
     with_labels,
 )
+from truefit.inference.fast_group_errors import FastMeats, fit_robustly
 from truefit.inference.group_errors import GroupMeats, robust_estimates
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.kernels.bulk.fast_solve import Estimates
@@ -49,7 +49,7 @@ class GroupsFitted(NamedTuple):
     encoder: KeyEncoder
     moments: GroupMoments
     estimates: Estimates
-    meats: GroupMeats | None
+    meats: GroupMeats | FastMeats | None
 
 
 def learn_table(
@@ -92,38 +92,35 @@ def keyed_rows(rows: Rows, labels: Labels) -> KeyedRows:
 
 
 def fit_keyed(data: KeyedData, model: Model, kind: Heteroskedastic | None) -> GroupsFitted:
-    passes: Partitions  # whose blocks are iterables of `GroupedRows`
     if read := data.blocks:
         encoder = KeyEncoder(data.reading)
-        blocks = _keeping_lone_block(lambda: _grouped(read(), encoder, model))
+        blocks = _for_several_passes(lambda: _grouped(read(), encoder, model))
         if kind is None:
             return GroupsFitted(encoder, *fit_groups(blocks, model), None)
-        moments = GroupMoments.exactly(blocks(), model)
-        passes = Local(lambda: [_known(blocks(), encoder.count)])
-    else:  # only the exact tier's moments can be merged whatever each part held
-        assert data.parts
-        of_part, merged = (
-            partial(_part_moments, data.reading, model),
-            partial(_merged, data.reading),
-        )
-        encoder, moments = data.parts.fold(of_part, merged)
-        if kind is None:
-            return GroupsFitted(encoder, moments, moments.solve(), None)
-        passes = data.parts.expanded(partial(_recoded, data.reading, encoder.labels(), model))
+        return GroupsFitted(encoder, *fit_robustly(kind, blocks, model, data.design))
+    # Only the exact tier's moments can be merged whatever each part held.
+    assert data.parts
+    of_part = partial(_part_moments, data.reading, model)
+    encoder, moments = data.parts.fold(of_part, partial(_merged, data.reading))
+    if kind is None:
+        return GroupsFitted(encoder, moments, moments.solve(), None)
+    passes = data.parts.expanded(partial(_recoded, data.reading, encoder.labels(), model))
     return GroupsFitted(encoder, moments, *robust_estimates(kind, moments, data.design, passes))
 
 
-def _keeping_lone_block(read: Blocks) -> Blocks:
-    """For the next pass, which then need not read and code it again."""
+def _for_several_passes(read: Blocks) -> Blocks:
+    """Later passes meet no new group, and a lone block is not read and coded again."""
     last: list[GroupedRows] = []
 
-    def blocks() -> Iterator[GroupedRows]:
-        if len(last) == 1:
-            yield from last
-            return
+    def first_pass() -> Iterator[GroupedRows]:
         for block in read():
             last[:] = [block] * min(len(last) + 1, 2)
             yield block
+
+    def blocks() -> Iterable[GroupedRows]:
+        if not last:
+            return first_pass()
+        return last if len(last) == 1 else _known(read(), last[0].groups)
 
     return blocks
 

@@ -1,4 +1,4 @@
-"""HC0 to HC3 for each of many groups, from one more pass over the rows."""
+"""HC0 to HC3 for each of many groups, from one more pass over the rows in the exact tier."""
 
 import operator
 from collections import defaultdict
@@ -14,13 +14,13 @@ from truefit.inference.fitted import FittedModel
 from truefit.inference.heteroskedastic import Heteroskedastic
 from truefit.inference.meat import Meat
 from truefit.inference.selection import take_rows
+from truefit.kernels.bulk.exact_groups import ScoreSums, sum_scores
 from truefit.kernels.bulk.exact_solve import Factors
 from truefit.kernels.bulk.fast_solve import Estimates
-from truefit.kernels.bulk.groups import ScoreSums, sum_scores
 from truefit.kernels.triangle import row_start
 from truefit.model.design import Design
 from truefit.solvers.bulk.exact import numbers_in_factor, solve_exactly
-from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, group_by_group
+from truefit.solvers.bulk.groups import GroupedRows, GroupMoments, in_exact_tier
 from truefit.solvers.bulk.problem import check_size, columns_of
 from truefit.sources.memory import RowsSource
 
@@ -71,7 +71,7 @@ class GroupScores:
         def add(order: np.ndarray) -> None:
             sum_scores(columns.table, block.codes, order, *known, np.zeros((3, width)), sums)
 
-        group_by_group(add, block.codes, len(self.loadings), width)
+        in_exact_tier(add, block, width)
 
     def with_far_rows(self, sums: ScoreSums) -> np.ndarray:
         """The groups in which a row's score would drown the others', or in which a row may only
@@ -90,9 +90,7 @@ class GroupScores:
         """Put the standard errors in `estimates`, with NaN where a single fit's would be."""
         factors, exponents = self.factors, self.moments.stack.exponents
         df = self.moments.counts.nobs - factors.ranks
-        inflation = (
-            (df + factors.ranks) / np.maximum(df, 1) if self.kind.name == "HC1" else 0 * df + 1
-        )
+        inflation = inflations(self.kind, self.moments.counts.nobs, factors.ranks)
         variances, reliances = sums.variances.swapaxes(0, 1)
         lengths, (residual, explained) = np.square(self.loadings).sum(axis=1), factors.squares.T
         # As for a level with one row, scores that vanish say nothing of an estimate's error.
@@ -106,6 +104,11 @@ class GroupScores:
         with np.errstate(over="ignore"):
             estimates.se[kept, groups] = np.ldexp(roots[groups, places], units)
         return GroupMeats(self.kind, sums.matrices, factors.ranks, inflation)
+
+
+def inflations(kind: Heteroskedastic, nobs: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """HC1's factor for the degrees of freedom, or ones."""
+    return nobs / np.maximum(nobs - ranks, 1) if kind.name == "HC1" else np.ones(len(nobs))
 
 
 def _merged(first: ScoreSums, second: ScoreSums) -> ScoreSums:

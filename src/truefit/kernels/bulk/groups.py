@@ -1,6 +1,7 @@
-"""The moments of many groups whose rows come in any order, and the sums for their robust errors.
+"""The fast tier's moments and robust errors for many groups, whose rows come in any order.
 
-Each thread takes a range of the groups, so nothing needs merging.
+Each thread takes a range of the groups, so nothing needs merging. Kernels use only the length of
+`columns`: as a tuple's, it is known to the compiler, which then unrolls the products.
 """
 
 import math
@@ -8,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truefit.kernels.bulk.exact_solve import Factors, combination, coordinate, read_row
 from truefit.kernels.bulk.fast_solve import (
+    DOUBTFUL,
+    RUN,
     Batch,
     Estimates,
     Problem,
@@ -17,17 +19,28 @@ from truefit.kernels.bulk.fast_solve import (
     solve_batch,
     weight_in_range,
 )
-from truefit.kernels.bulk.stack import Stack, Work, add_row, value_at
-from truefit.kernels.columns import FIRST_DATA, SCRATCH, TILE, WEIGHT, aligned, upcoming, widen
+from truefit.kernels.columns import (
+    ABSENT,
+    FIRST_DATA,
+    SCRATCH,
+    TILE,
+    VALUE,
+    WEIGHT,
+    aligned,
+    upcoming,
+    widen,
+)
 from truefit.kernels.compiled import helper, kernel
-from truefit.kernels.extended import pair_product, pair_quotient, pair_sum, two_sum
+from truefit.kernels.extended import two_sum
 from truefit.kernels.lanes import LANES, load, multiply_add, peek, prefetch, store
 from truefit.kernels.triangle import row_start
 from truefit.kernels.weights import is_weighted, weigh
 
 _PLAIN_ROWS = 64  # of a group, that are summed in float64 before the sum moves to a pair
 _COLUMN = 2 * TILE + LANES  # a tile of pairs, and a gap, or a row would share one set of the cache
-_LOOK_AHEAD = 8  # rows
+# Below these, a robust error would not have its digits: 1 - leverage, a variance over the
+# classical one, and a variance over the squares of its terms.
+_LEAST_COMPLEMENT, _LEAST_VARIANCE, _LEAST_UNCANCELLED = 1e-3, 1e-2, 1e-5
 
 
 class GroupSums(NamedTuple):
@@ -43,25 +56,58 @@ def new_group_sums(count: int, width: int) -> GroupSums:
 
 
 def new_room(width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `scratch` and `chosen` of `sum_groups`."""
+    """The `scratch` and `chosen` of a kernel that reads rows."""
     return aligned(SCRATCH + _COLUMN * width), np.zeros(TILE + 1, np.uint64)
 
 
 @helper
-def _select(codes: np.ndarray, first: int, last: int, sums: GroupSums, chosen: np.ndarray) -> int:
-    """List the rows of the groups in a range, and start to fetch their sums."""
+def _fetch(records: np.ndarray, codes: np.ndarray, chosen: np.ndarray, count: int) -> None:
+    if records.size > 100_000:  # too many to stay in the cache
+        for k in range(count):
+            address: Any = np.intp(records.ctypes.data) + codes[chosen[k]] * records.strides[0]
+            for offset in range(0, records.strides[0] + 56, 64):
+                prefetch(address + offset)
+
+
+@kernel
+def _read_tile(
+    table: np.ndarray,
+    start: int,
+    codes: np.ndarray,
+    first: int,
+    last: int,
+    records: np.ndarray,
+    scratch: np.ndarray,
+    chosen: np.ndarray,
+) -> int:
+    """List a tile's rows that are in a range of the groups, and count them. Their groups' records
+    are fetched while the weights and the columns are put in `scratch`."""
     count = 0
     for k in range(np.uint64(len(codes))):
         chosen[np.uint64(count)] = k
         count += int(np.uint64(codes[k] - first) < np.uint64(last - first))
-    if sums.recent.size > 100_000:  # too many to stay in the cache
-        for k in range(count):
-            address: Any = (
-                np.intp(sums.recent.ctypes.data) + codes[chosen[k]] * sums.recent.strides[0]
-            )
-            for offset in range(0, sums.recent.strides[0] + 56, 64):
-                prefetch(address + offset)
+    if not count:
+        return 0
+    _fetch(records, codes, chosen, count)
+    if is_weighted(table):
+        weigh(table, start, len(codes), 1.0, scratch)
+        for k in range(0, len(codes), LANES):
+            store(scratch, WEIGHT + k, weight_in_range(load(scratch, WEIGHT + k)))
+    for j in range(1, len(table) - 1):
+        at = SCRATCH + _COLUMN * j
+        widen(table, FIRST_DATA + j - 1, start, len(codes), scratch, at)
+        ahead = upcoming(table, j - 1, start + TILE)
+        for k in range(0, len(codes), LANES):
+            prefetch(ahead + 8 * k)
+            store(scratch, at + k, in_range(load(scratch, at + k)))
     return count
+
+
+@helper
+def _shifted(tile: int, column: int, shift: float) -> float:
+    """`tile` is the address of a row's place in the column of ones."""
+    high = tile + 8 * _COLUMN * column
+    return peek(high, np.float64) - shift + peek(high + 8 * TILE, np.float64)
 
 
 @kernel
@@ -70,33 +116,19 @@ def sum_groups(
     codes: np.ndarray,
     first: int,
     last: int,
-    intercept: bool,
     columns: Any,
     scratch: np.ndarray,
     chosen: np.ndarray,
+    intercept: bool,
     sums: GroupSums,
 ) -> None:
-    """Each group is shifted by its first row. Only the length of `columns` is used: as a tuple's,
-    it is known to the compiler, which then unrolls the products."""
+    """Each group is shifted by its first row."""
     width, weighted = len(columns), is_weighted(table)
     address = np.intp(scratch.ctypes.data) + 8 * SCRATCH
     values = SCRATCH  # of one row, shifted, in the place of the column of ones
     for start in range(0, len(codes), TILE):
         own = codes[start : start + TILE]
-        count = _select(own, first, last, sums, chosen)
-        if not count:
-            continue
-        if weighted:
-            weigh(table, start, len(own), 1.0, scratch)
-            for k in range(0, len(own), LANES):
-                store(scratch, WEIGHT + k, weight_in_range(load(scratch, WEIGHT + k)))
-        for j in range(1, width):
-            at = SCRATCH + _COLUMN * j
-            widen(table, FIRST_DATA + j - 1, start, len(own), scratch, at)
-            ahead = upcoming(table, j - 1, start + TILE)
-            for k in range(0, len(own), LANES):
-                prefetch(ahead + 8 * k)
-                store(scratch, at + k, in_range(load(scratch, at + k)))
+        count = _read_tile(table, start, own, first, last, sums.recent, scratch, chosen)
         for k in range(np.uint64(count)):
             row = chosen[k]
             recent, tile = sums.recent[np.uint64(own[row])], address + 8 * np.intp(row)
@@ -107,8 +139,7 @@ def sum_groups(
             weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
             recent[width] += weight
             for i in range(1, width):
-                high = tile + 8 * _COLUMN * i
-                value = peek(high, np.float64) - recent[i] + peek(high + 8 * TILE, np.float64)
+                value = _shifted(tile, i, recent[i])
                 scratch[values + i], left = value, value * weight
                 at = width + row_start(i)
                 recent[at] += left
@@ -129,11 +160,14 @@ def solve_groups(
     last: int,
     problem: Problem,
     batch: Batch,
+    inverses: np.ndarray,
     out: Estimates,
 ) -> None:
+    """Unless it is empty, `inverses` gets for each group its shifts, and then the triangle that
+    turns a shifted row into its orthonormal coordinates and its residual."""
     width = len(batch.shifts)
-    for start in range(first, last, TILE):
-        count = min(TILE, last - start)
+    for start in range(first, last, RUN):
+        count = min(RUN, last - start)
         for k in range(count):
             recent, earlier = sums.recent[start + k], sums.earlier[start + k]
             batch.nobs[0, k] = nobs[start + k]
@@ -143,82 +177,87 @@ def solve_groups(
                 more = earlier[0, at] + earlier[1, at] if recent[0] >= _PLAIN_ROWS else 0.0
                 batch.sums[at, k] = recent[width + at] + more
         solve_batch(batch, count, problem, out, start)
-
-
-@helper
-def _row_in_turn(table: np.ndarray, order: np.ndarray, k: int) -> int:
-    """order[k]. A later row is fetched meanwhile."""
-    later = order[min(k + _LOOK_AHEAD, len(order) - 1)]
-    for column in range(len(table)):
-        prefetch(table[column].address + later * table[column].stride)
-    return order[k]
-
-
-@kernel
-def sum_groups_exactly(
-    table: np.ndarray, places: np.ndarray, order: np.ndarray, work: Work, out: Stack
-) -> None:
-    """Add the rows in `order`. `places` gives each row's place in the stack."""
-    for k in range(len(order)):
-        row = _row_in_turn(table, order, k)
-        add_row(out, np.int64(places[row]), table, row, 1.0, np.int64(0), work)
-
-
-class ScoreSums(NamedTuple):
-    """For each group, twice: over the scores, and over the rows of leverage 1, which have none."""
-
-    matrices: np.ndarray  # lower triangles, in orthonormal coordinates
-    variances: np.ndarray  # of the kept parameters, summed as squares so that nothing cancels
-    # Here both are over the scores: the greatest of [weight, predictors], and then of
-    # [1 / (1 - leverage), -predictors].
-    greatest: np.ndarray
+        for k in range(count if len(inverses) else 0):
+            inverse = inverses[start + k]
+            for i in range(width):
+                scale = math.sqrt(batch.reciprocals[i, k]) if i < width - 1 else 1.0
+                inverse[i], inverse[width + row_start(i) + i] = batch.shifts[i, k], scale
+                for at in range(row_start(i), row_start(i) + i):
+                    inverse[width + at] = batch.inverse[at, k] * scale
 
 
 @kernel
-def sum_scores(
+def sum_scores_fast(
     table: np.ndarray,
     codes: np.ndarray,
-    order: np.ndarray,
-    stack: Stack,
-    factors: Factors,
-    loadings: np.ndarray,
-    resolutions: np.ndarray,
-    power: int,
+    first: int,
+    last: int,
+    columns: Any,
     scratch: np.ndarray,
-    out: ScoreSums,
+    chosen: np.ndarray,
+    inverses: np.ndarray,
+    power: int,
+    out: np.ndarray,
 ) -> None:
-    """Each squared score is divided by a `power` of 1 - leverage, unless that is within the
-    group's resolution of zero. `loadings` has each parameter's orthonormal coordinates."""
-    row, coordinates = scratch[:2], scratch[2]
-    for k in range(len(order)):
-        position = _row_in_turn(table, order, k)
-        fit = np.int64(codes[position])
-        read_row(stack, fit, table, position, row)
-        rank, count = factors.ranks[fit], value_at(table, 1, position)[0]
-        weight = math.ldexp(value_at(table, 0, position)[0], -stack.exponents[fit, 0])
-        complement = 1.0, 0.0
-        for i in range(rank):
-            own = coordinate(factors, fit, i, row)
-            coordinates[i] = own[0]
-            if power:  # the factor's rows have unit length only to float64's precision
-                scale = factors.inverses[fit, 0, i, i], 0.0
-                pivot = factors.pivots[fit, 0, i], factors.pivots[fit, 1, i]
-                length = pair_product(pair_product(scale, scale), pivot)
-                square = pair_quotient(pair_product(own, own), length)
-                complement = pair_sum(complement, pair_product(square, (-weight, 0.0)))
-        which, squares = 1, weight
-        if not power or complement[0] > resolutions[fit]:
-            residual = combination(factors, fit, row, row.shape[1])[0]
-            which, squares = 0, count * (weight * residual) ** 2 / complement[0] ** power
-        for j in range(out.greatest.shape[2] if power and not which else 0):
-            value = value_at(table, FIRST_DATA + j - 1, position)[0] if j else weight
-            out.greatest[fit, 0, j] = max(out.greatest[fit, 0, j], value)
-            out.greatest[fit, 1, j] = max(
-                out.greatest[fit, 1, j], -value if j else 1 / complement[0]
-            )
-        for j in range(rank):
-            change = 0.0
-            for i in range(j, rank):
-                change += loadings[fit, i, j] * coordinates[i]
-                out.matrices[fit, which, i, j] += squares * coordinates[i] * coordinates[j]
-            out.variances[fit, which, j] += squares * change * change
+    """Add to each group's triangle its scores' products, over a `power` of 1 - leverage. A row
+    whose leverage is too near 1 makes them NaN."""
+    width, weighted = len(columns), is_weighted(table)
+    address = np.intp(scratch.ctypes.data) + 8 * SCRATCH
+    values, coordinates = SCRATCH, SCRATCH + width
+    for start in range(0, len(codes), TILE):
+        own = codes[start : start + TILE]
+        count = _read_tile(table, start, own, first, last, inverses, scratch, chosen)
+        _fetch(out, own, chosen, count)
+        for k in range(np.uint64(count)):
+            row = chosen[k]
+            inverse, sums = inverses[np.uint64(own[row])], out[np.uint64(own[row])]
+            length = residual = 0.0
+            for i in range(width):
+                if i:
+                    scratch[values + i] = _shifted(address + 8 * np.intp(row), i, inverse[i])
+                at = width + row_start(i)
+                length, residual = multiply_add(residual, residual, length), inverse[at]
+                for j in range(1, i + 1):
+                    residual = multiply_add(inverse[at + j], scratch[values + j], residual)
+                scratch[coordinates + i] = residual  # which it is only for the last column
+            counted = weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
+            if table[1].kind != ABSENT:
+                weight /= scratch[np.uint64(VALUE) + row]
+            squares, complement = counted * weight * residual**2, 1.0 - weight * length
+            if power:
+                squares /= complement if power == 1 else complement**2
+                squares = squares if complement >= _LEAST_COMPLEMENT else math.nan
+            for i in range(width - 1):
+                left, at = squares * scratch[coordinates + i], row_start(i)
+                for j in range(i + 1):
+                    sums[at + j] = multiply_add(left, scratch[coordinates + j], sums[at + j])
+
+
+@kernel
+def robust_variances(
+    inverses: np.ndarray,
+    scores: np.ndarray,
+    inflations: np.ndarray,
+    loadings: np.ndarray,
+    out: Estimates,
+) -> None:
+    """Replace the classical errors, or else mark the group as doubtful."""
+    width = len(loadings)
+    for group in range(len(scores)):
+        inverse, sums = inverses[group], scores[group]
+        for j in range(width - 1):
+            if not inverse[width + row_start(j) + j] > 0:  # the group lacks this parameter
+                continue
+            variance = squares = 0.0
+            for i in range(j, width - 1):
+                at = row_start(i)
+                loadings[i] = inverse[width + at + j]
+                for k in range(1, 1 if j else i + 1):  # the intercept is the fitted value at zero
+                    loadings[i] -= inverse[width + at + k] * inverse[k]
+                for k in range(j, i):
+                    variance += 2 * loadings[i] * loadings[k] * sums[at + k]
+                squares += loadings[i] ** 2 * sums[at + i]
+            variance, classical = variance + squares, out.se[j, group] ** 2
+            if not _LEAST_VARIANCE * classical + _LEAST_UNCANCELLED * squares < variance < math.inf:
+                out.status[group] = DOUBTFUL
+            out.se[j, group] = math.sqrt(variance * inflations[group])

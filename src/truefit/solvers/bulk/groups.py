@@ -1,14 +1,15 @@
 """A fit for each of many groups, from passes over blocks of rows in any order."""
 
 import itertools
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from truefit.base import threads
 from truefit.base.rows import Rows
+from truefit.kernels.bulk.exact_groups import sum_groups_exactly
 from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
 from truefit.kernels.bulk.groups import (
     GroupSums,
@@ -16,7 +17,6 @@ from truefit.kernels.bulk.groups import (
     new_room,
     solve_groups,
     sum_groups,
-    sum_groups_exactly,
 )
 from truefit.kernels.bulk.stack import Stack, merge_each, new_stack, new_work
 from truefit.kernels.triangle import SLACK, row_start
@@ -26,7 +26,7 @@ from truefit.model.solution import Solution
 from truefit.moments import Moments
 from truefit.moments.state import FAST_EPSILON
 from truefit.solvers.bulk.exact import batch_size, moments_of, solve_exactly, taken
-from truefit.solvers.bulk.ordering import sorted_by_group
+from truefit.solvers.bulk.ordering import gathered, sorted_by_group
 from truefit.solvers.bulk.problem import (
     Model,
     assign,
@@ -42,6 +42,9 @@ from truefit.sources.memory import MomentsSource
 Arrays = TypeVar("Arrays", Stack, GroupSums)
 
 _MOST_UNROLLED = 8  # columns, up to which the fast sums are compiled for each width
+_SORTED_ROWS = (
+    2**15
+)  # that are sorted together, unless the groups are many. They stay in the cache.
 
 
 class GroupedRows(NamedTuple):
@@ -106,7 +109,7 @@ class GroupMoments:
         for block in blocks:
             counts.add(block)
             stack = _with_room(stack, block.groups, lambda size: _new_stack(size, model))
-            _sum_exactly(block.rows, block.codes, block.groups, model, stack)
+            _sum_exactly(block, model, stack)
         count = len(counts.nobs)
         return cls(model, counts, _centred(taken(stack, slice(count)), model), np.arange(count))
 
@@ -124,6 +127,12 @@ class GroupMoments:
             counts.unlabelled += each.counts.unlabelled
             counts.roundings = np.maximum(counts.roundings, each.counts.roundings)
         return GroupMoments(model, counts, stack, np.arange(groups))
+
+    def exact_part(self) -> "GroupMoments":
+        """The groups that are in the stack, with their places as their codes."""
+        groups, counts = np.flatnonzero(self.places >= 0), self.counts
+        counts = replace(counts, nobs=counts.nobs[groups], log_weights=counts.log_weights[groups])
+        return GroupMoments(self.model, counts, self.stack, np.arange(len(groups)))
 
     def of(self, group: int) -> Moments:
         nobs, roundings = self.counts.nobs[group], self.counts.roundings
@@ -168,40 +177,73 @@ class GroupMoments:
 
 def fit_groups(blocks: Blocks, model: Model) -> tuple[GroupMoments, Estimates]:
     """By the fast tier, and by a second pass for any groups that it leaves in doubt."""
-    counts, sums = _sum_fast(blocks(), model)
-    count = len(counts.nobs)
-    estimates, problem = new_estimates(count, model), model.fast_problem(counts.roundings)
-
-    def solve(first: int, last: int) -> None:
-        solve_groups(sums, counts.nobs, first, last, problem, new_batch(model.width), estimates)
-
-    threads.run(solve, threads.spans(count, 40 * model.width**2))
-    blank(estimates, np.flatnonzero(counts.nobs == 0))
-    doubtful, places = (
-        np.flatnonzero(estimates.status[:count] == DOUBTFUL),
-        np.full(count, -1, np.int32),
-    )
-    places[doubtful], stack = np.arange(len(doubtful)), _new_stack(len(doubtful), model)
-    if len(doubtful):
-        for block in blocks():
-            _sum_exactly(block.rows, places.take(block.codes), len(doubtful), model, stack)
-        _centred(stack, model)
-    moments = GroupMoments(model, counts, stack, places, sums)
+    counts, sums, estimates, _ = fit_fast(blocks, model)
+    moments = sum_doubtful(blocks, model, counts, sums, estimates)
     return moments, moments.solve(estimates)
 
 
-def group_by_group(
-    task: Callable[[np.ndarray], None], codes: np.ndarray, groups: int, width: int
-) -> None:
-    """Run the exact tier's task on lists of rows. Each list holds whole groups, one after another,
-    so that a group's sums stay in the cache."""
-    order, edges = sorted_by_group(codes, groups)
+def fit_fast(
+    blocks: Blocks, model: Model, keeps_inverses: bool = False
+) -> tuple[Counts, GroupSums, Estimates, np.ndarray]:
+    """The last is the `inverses` of `solve_groups`."""
+    counts, sums = _sum_fast(blocks(), model)
+    count = len(counts.nobs)
+    estimates, problem = new_estimates(count, model), model.fast_problem(counts.roundings)
+    inverses = np.empty((count * keeps_inverses, sums.recent.shape[1]))
 
-    def run(start: int, stop: int) -> None:
-        first, last = edges[edges.searchsorted([start, stop])]
-        task(order[first:last])
+    def solve(first: int, last: int) -> None:
+        batch = new_batch(model.width)
+        solve_groups(sums, counts.nobs, first, last, problem, batch, inverses, estimates)
 
-    threads.run(run, threads.spans(len(order), 100 * width**2))
+    threads.run(solve, threads.spans(count, 40 * model.width**2))
+    blank(estimates, np.flatnonzero(counts.nobs == 0))
+    return counts, sums, estimates, inverses
+
+
+def sum_doubtful(
+    blocks: Blocks, model: Model, counts: Counts, sums: GroupSums, estimates: Estimates
+) -> GroupMoments:
+    """Every group's moments, with the doubtful ones' from a pass in the exact tier."""
+    places = np.full(len(counts.nobs), -1, np.int32)
+    doubtful = np.flatnonzero(estimates.status[: len(places)] == DOUBTFUL)
+    places[doubtful], stack = np.arange(len(doubtful)), _new_stack(len(doubtful), model)
+    if len(doubtful):
+        for block in recoded(blocks(), places, len(doubtful)):
+            _sum_exactly(block, model, stack)
+        _centred(stack, model)
+    return GroupMoments(model, counts, stack, places, sums)
+
+
+def recoded(blocks: Iterable[GroupedRows], places: np.ndarray, count: int) -> Iterator[GroupedRows]:
+    """For the exact tier, which skips the rows of any group whose place is -1."""
+    return (block._replace(codes=gathered(places, block.codes), groups=count) for block in blocks)
+
+
+def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, *rest: Any) -> None:
+    """Each task reads every row, and skips those of the others' groups, so a thread has only one."""
+    columns, width = columns_of(block.rows), model.width
+    each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
+
+    def run(first: int, last: int) -> None:
+        kernel(columns.table, block.codes, first, last, each, *new_room(width), *rest)
+
+    tasks = min(len(threads.spans(block.rows.count, 8 * width**2)), threads.thread_count())
+    threads.run(run, list(itertools.pairwise(block.groups * k // tasks for k in range(tasks + 1))))
+
+
+def in_exact_tier(task: Callable[[np.ndarray], None], block: GroupedRows, width: int) -> None:
+    """Run a task on lists of rows, in which each group's come together while its sums are cached."""
+
+    def share(order: np.ndarray, edges: np.ndarray) -> None:
+        def run(start: int, stop: int) -> None:
+            first, last = edges[edges.searchsorted([start, stop])]
+            task(order[first:last])
+
+        threads.run(run, threads.spans(len(order), 100 * width**2))
+
+    for start in range(0, len(block.codes), step := max(_SORTED_ROWS, 16 * block.groups)):
+        order, edges = sorted_by_group(block.codes[start : start + step], block.groups)
+        share(order + start, edges)
 
 
 def _sum_fast(blocks: Iterable[GroupedRows], model: Model) -> tuple[Counts, GroupSums]:
@@ -218,33 +260,20 @@ def _sum_fast(blocks: Iterable[GroupedRows], model: Model) -> tuple[Counts, Grou
             block.rows.frequencies is not None,
             _with_room(sums, block.groups, new),
         )
-        _add_fast(block, model, sums)
+        in_fast_tier(sum_groups, block, model, model.intercept, sums)
     if not has_frequencies:
         counts.nobs = sums.recent[: len(counts.nobs), 0].astype(np.int64)
     return counts, sums
 
 
-def _add_fast(block: GroupedRows, model: Model, sums: GroupSums) -> None:
-    columns, width = columns_of(block.rows), model.width
-    each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
-
-    def add(first: int, last: int) -> None:
-        room = new_room(width)
-        sum_groups(columns.table, block.codes, first, last, model.intercept, each, *room, sums)
-
-    # Each task reads every row, and skips those of the others' groups, so a thread has only one.
-    tasks = min(len(threads.spans(block.rows.count, 8 * width**2)), threads.thread_count())
-    threads.run(add, list(itertools.pairwise(block.groups * k // tasks for k in range(tasks + 1))))
-
-
-def _sum_exactly(rows: Rows, places: np.ndarray, count: int, model: Model, stack: Stack) -> None:
-    columns = columns_of(rows)
+def _sum_exactly(block: GroupedRows, model: Model, stack: Stack) -> None:
+    columns = columns_of(block.rows)
 
     def add(order: np.ndarray) -> None:
         work = new_work(model.width, model.intercept)
-        sum_groups_exactly(columns.table, places, order, work, stack)
+        sum_groups_exactly(columns.table, block.codes, order, work, stack)
 
-    group_by_group(add, places, count, model.width)
+    in_exact_tier(add, block, model.width)
 
 
 def _new_stack(count: int, model: Model) -> Stack:

@@ -101,10 +101,13 @@ def _frame(axes: Axes, column: _Column, vertical: bool = True) -> None:
     values = values[np.isfinite(values)]
     inner = np.quantile(values, [0.1, 0.9]) if len(values) else np.zeros(2)
     reach = 3 * (inner[1] - inner[0])
-    is_wild = (values < inner[0] - reach) | (values > inner[1] + reach)
-    shown = np.concatenate(
-        [values[~is_wild], estimates if len(estimates) <= _MOST_LABELLED else []]
-    )
+    is_tame = (inner[0] - reach <= values) & (values <= inner[1] + reach)
+    # Limits show how sure the estimates are, but the widest few should not set the scale.
+    shown = np.quantile(values[is_tame], [0.005, 0.995]) if is_tame.any() else np.zeros(0)
+    is_shown = (inner[0] - reach <= estimates) & (estimates <= inner[1] + reach)
+    if len(estimates) <= _MOST_LABELLED:
+        shown, is_shown = values[is_tame], np.isfinite(estimates)
+    shown = np.concatenate([shown, estimates[is_shown]])
     low, high = (shown.min(), shown.max()) if len(shown) else (estimates.min(), estimates.max())
     margin = 0.06 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
     (axes.set_ylim if vertical else axes.set_xlim)(low - margin, high + margin)
@@ -220,7 +223,6 @@ def _over_time(
         order = placed[np.argsort(times[placed], kind="stable")]
         for axes, column in zip(panels, columns.values(), strict=True):
             marks |= _spread(axes, times[order], column.estimates[order], count)
-            _frame(axes, _Column(*[column.estimates] * 3))
     else:
         for k in range(count):
             rows = placed[series[placed] == k]
@@ -298,4 +300,5 @@ def _spread(axes: Axes, times: np.ndarray, estimates: np.ndarray, count: int) ->
     wide = axes.fill_between(times, outer, uppers[1], color=BLUE, alpha=0.15, lw=0)
     narrow = axes.fill_between(times, inner, uppers[0], color=BLUE, alpha=0.3, lw=0)
     (line,) = axes.plot(times, median, color=BLUE, gid="estimates")
+    _frame(axes, _Column(median, outer, uppers[1]))
     return {f"median of {count:,} groups": line, "middle half of them": narrow, "middle 90%": wide}
