@@ -142,6 +142,17 @@ def test_months_follow_the_local_calendar(zone):
     assert truefit.by_group("y ~ 1", frame, by="day")[days[3]].intercept == 3
 
 
+def test_daily_times_stay_a_day_apart_when_the_clocks_change():
+    days = pd.date_range("2024-03-01", "2024-11-30", tz="America/New_York")
+    fits = truefit.rolling("y ~ 1", pd.DataFrame({"day": days, "y": 1.0}), window="7d", time="day")
+    assert (fits.nobs[6:] == 7).all()
+
+
+def test_a_window_that_no_series_fills_is_explained(prices):
+    with pytest.warns(UserWarning, match="Every fit is NaN: .* 252 rows.* 120. Give a shorter"):
+        truefit.rolling("y ~ x", prices, window=252)
+
+
 def test_months_that_would_open_out_of_order_are_refused():
     hours = np.arange("2023-02-27", "2023-04-01", dtype="M8[h]").astype("M8[us]")
     x = np.arange(len(hours))

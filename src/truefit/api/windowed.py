@@ -65,6 +65,14 @@ def fit_in_windows(request: ArrayRequest | FormulaRequest, windowing: Windowing)
     is_short = windowing.min_rows is None and not isinstance(windowing.window, int)
     advice = " To leave out the windows with few rows, give min_rows." * is_short
     report_undetermined(fits, "windows", "that of row {}".format, advice)
+    needed = least or (window if isinstance(window, int) else 0)
+    if needed > (most := int(fits.counts.max())) and np.isnan(fits.estimates.params).all():
+        warn(
+            UserWarning(
+                f"Every fit is NaN: a window needs {needed:,} rows, and none has more than "
+                f"{most:,}. Give a {'shorter window, or' if least is None else 'lower'} min_rows."
+            )
+        )
     return RollingFits(fits)
 
 

@@ -36,7 +36,7 @@ def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
         )
     is_known = times.is_not_null().to_numpy() if times.has_nulls() else None
     times = times.fill_null(strategy="min")
-    values = times.to_physical().to_numpy()
+    values = (times := _by_calendar(times)).to_physical().to_numpy()
     is_whole = values.dtype.kind != "f" or bool(((values % 1 == 0) & (abs(values) < 2**62)).all())
     ticks = values.astype(np.int64) if is_whole else np.unique(values, return_inverse=True)[1]
 
@@ -62,6 +62,14 @@ def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
     if isinstance(windowing.half_life, Span):
         half_life = max(float(length(windowing.half_life)), 1e-4)
     return Clock(name, ticks, is_known, limits, half_life, lambda row: str(times[row]))
+
+
+def _by_calendar(times: pl.Series) -> pl.Series:
+    """Daily times lose their zone, so that they stay a day apart when the clocks change."""
+    if not (isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone):
+        return times
+    is_daily = all(each.dt.time().n_unique() == 1 for each in (times.head(9), times))
+    return times.dt.replace_time_zone(None) if is_daily else times
 
 
 def _months_before(times: pl.Series, months: int) -> pl.Series:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ManyFitted:
-    """`Fits` documents the statistics, by these names. Each is put in order when first asked for."""
+    """`Fits` documents the statistics, by these names. Each is put in order on first use."""
 
     design: Design
     estimates: Estimates

@@ -220,7 +220,7 @@ def recoded(blocks: Iterable[GroupedRows], places: np.ndarray, count: int) -> It
 
 
 def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, *rest: Any) -> None:
-    """Each task reads every row, and skips those of the others' groups, so a thread has only one."""
+    """A task reads every row and skips those of the others' groups, so a thread has only one."""
     columns, width = columns_of(block.rows), model.width
     each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
 
@@ -232,7 +232,7 @@ def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, 
 
 
 def in_exact_tier(task: Callable[[np.ndarray], None], block: GroupedRows, width: int) -> None:
-    """Run a task on lists of rows, in which each group's come together while its sums are cached."""
+    """Run a task on lists of rows, sorted by group so that a group's sums stay in the cache."""
 
     def share(order: np.ndarray, edges: np.ndarray) -> None:
         def run(start: int, stop: int) -> None:
