@@ -32,6 +32,16 @@ def table_rows(design: Design, most: int, sample: int) -> list[tuple[int | None,
     return rows
 
 
+def nonzero_rows(design: Design, slopes: np.ndarray, most: int) -> list[tuple[int | None, str]]:
+    """Like `table_rows`, for a model in which many slopes are 0. The intercept comes first."""
+    first, active = int(design.intercept), np.flatnonzero(slopes)
+    rows: list[tuple[int | None, str]] = [(0, "Intercept")] if first else []
+    rows += [(first + j, design.predictors[j]) for j in active[: most - first].tolist()]
+    if hidden := len(active) + first - len(rows):
+        rows.append((None, f"... {hidden:,} more"))
+    return [*rows, (None, f"... and {len(slopes) - len(active):,} at 0")]
+
+
 def long_terms(design: Design, most: int, collapsed_rows: int) -> dict[str, Sequence[int]]:
     """The longest terms, with their positions among the predictors: as many as it takes for
     `most` rows to hold the model, if a collapsed term takes `collapsed_rows`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 from truefit.inference.fitted import FittedModel
-from truefit.views.collapsing import table_rows
+from truefit.views.collapsing import nonzero_rows, table_rows
 from truefit.views.effects import effects_notes, effects_statistics
 from truefit.views.instruments import instrument_concerns, instrument_statistics
 from truefit.views.text import Summary, compose, counted, number, p_value, printable
@@ -39,7 +39,10 @@ def title(model: FittedModel) -> list[str]:
 def coefficient_cells(whole: FittedModel, most: int = _MOST_ROWS) -> list[list[str]]:
     """The table's heading and rows, of which a large model has no more than `most`."""
     model = whole.shown
-    layout = table_rows(model.design, most, _SAMPLE_ROWS)
+    if model.solution.lasso and len(model.slopes) > _SAMPLE_ROWS and not model.slopes.all():
+        layout = nonzero_rows(model.design, model.slopes, most)
+    else:
+        layout = table_rows(model.design, most, _SAMPLE_ROWS)
     shown = [position for position, _ in layout if position is not None]
     columns = {"estimate": [number(value) for value in model.params[shown]]}
     if model.has_inference:

@@ -45,7 +45,7 @@ def draw_path(path: TracedPath, design: Design, kind: str, ax: Any) -> Picture:
         else:
             _draw_errors(axes, path, design)
         choices = _mark_choices(axes, path)
-    picture.add_legend(entries | choices, 4 if entries else 2)
+    picture.add_legend(entries | choices, 3 if entries else 2)
     return picture.finished()
 
 
@@ -73,7 +73,8 @@ def _draw_slopes(axes: Axes, path: TracedPath, design: Design) -> dict[str, Arti
     for position, j in enumerate(named):
         style = line_style(position, marker="o" if len(penalties) < 10 else "", markersize=4)
         (lines[design.predictors[path.columns[j]]],) = axes.plot(penalties, slopes[:, j], **style)
-    title = "Lasso path" if path.l1_ratio == 1 else f"Elastic net path, l1_ratio {path.l1_ratio:g}"
+    mixed = f"Elastic net path, l1_ratio {path.l1_ratio:g}"
+    title = {1.0: "Lasso path", 0.0: "Ridge path"}.get(path.l1_ratio, mixed)
     spread = "standard deviation" if design.intercept else "root mean square"
     describe(axes, title, "penalty", f"slope × {spread}")
     if len(others):
