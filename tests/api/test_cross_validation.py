@@ -65,6 +65,8 @@ def test_a_level_in_one_fold_has_no_prediction_but_a_redundant_column_is_harmles
     with pytest.warns(truefit.CollinearityWarning, match=r"'y ~ g' is NaN.*'g\[z\]'"):
         errors = truefit.cross_validate(["y ~ g", "y ~ a", "y ~ a + I(2 * a)"], table)["cv_error"]
     assert np.isnan(errors[0]) and errors[1] == pytest.approx(errors[2])
+    with pytest.warns(truefit.CollinearityWarning):
+        assert np.isnan(truefit.cross_validate("y ~ g", table, positive=True)["cv_error"][0])
     assert np.isfinite(truefit.cross_validate("y ~ g", table, ridge=1.0)["cv_error"][0])
 
 

@@ -87,6 +87,16 @@ def test_more_columns_than_the_moments_take_on_dask():
     np.testing.assert_allclose(path.cv_error, expected.cv_error, rtol=1e-8)
 
 
+def test_a_wide_summary_lists_the_slopes_that_are_not_zero():
+    X = np.random.default_rng(0).normal(size=(50, 400))
+    summary = truefit.fit(X, X[:, 350] - X[:, 399], lasso=0.3).summary()
+    assert "x350" in summary and "x399" in summary and "... and 398 at 0" in summary
+
+
+def test_no_slopes_explain_nothing():
+    assert truefit.lm("price ~ .", "examples/houses.csv", lasso=1e9).r2 == 0
+
+
 def test_a_category_with_thousands_of_levels():
     codes = np.r_[np.arange(5000), np.zeros(200, int), np.ones(200, int)]
     table = {"g": codes.astype(str), "y": 9.0 * (codes == 1) + np.sin(codes), "x": np.cos(codes)}

@@ -175,14 +175,15 @@ def _restricted(is_shared: np.ndarray, first: int, rows: Rows) -> Rows:
 
 def _held_out(source: Source, partitions: Partitions, folds: Folds, options: Options) -> HeldOut:
     design, ridge = source.designs[0], options.penalty.strength
-    if options.lasso or ridge or options.positive:
+    is_penalised, undetermined = options.lasso or ridge, list[int]()
+    if not is_penalised:
+        held_out, undetermined = held_out_unpenalised(partitions, folds, design.intercept)
+    if is_penalised or (options.positive and not undetermined):
         standardize = options.standardize if options.lasso else bool(options.standardize)
-        study = Validation(
-            source, form_of(design, standardize, options.positive), folds, partitions
-        )
+        form = form_of(design, standardize, options.positive)
+        study = Validation(source, form, folds, partitions)
         l1, l2 = np.array([options.lasso]), np.array([study.whole.per_weight(ridge)])
         return study.held_out(Penalties(l1, l2))
-    held_out, undetermined = held_out_unpenalised(partitions, folds, design.intercept)
     if undetermined:
         names = listed([design.predictors[position] for position in undetermined])
         warn(

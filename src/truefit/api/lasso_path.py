@@ -162,6 +162,7 @@ def lasso_path(
         y: The response, or with a formula the data.
         penalties: A list of them, or a count. So many then fall evenly on a log scale, from the
             least that leaves no slope to 1e-4 of that, or 1e-2 with no more rows than columns.
+            With a ridge they go on until it is that share of the columns' greatest variance.
         l1_ratio: The lasso's share of each penalty, from 0 to 1. The rest is a ridge.
         folds: A count, a label for each row, or the name of a column of labels.
         seed: Chooses the folds, if they are a count.

@@ -1,17 +1,99 @@
-"""The lasso's coordinate descent, on compressed columns that are centred only implicitly."""
+"""The lasso's iterations, on compressed columns that are centred only implicitly."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from truefit.kernels.compiled import kernel
+from truefit.kernels.compiled import helper, kernel
+from truefit.kernels.lanes import LANES, lane_sum, load, multiply_add, store, zeros
 from truefit.kernels.lasso_steps import soft_threshold
+
+
+class Centred(NamedTuple):
+    """Columns less their projection on the intercept's, which is never subtracted since it would
+    fill them in."""
+
+    starts: np.ndarray  # these three are a CSC matrix, in which each column's rows rise
+    rows: np.ndarray
+    values: np.ndarray
+    unit: np.ndarray  # the intercept's column, of length 1, or zeros without an intercept
+    shares: np.ndarray  # each column's product with it
+
+
+@helper
+def _in_vectors(matrix: Centred, j: int) -> int:
+    """How many of a column's first entries can be taken by vectors, as it has every row."""
+    count = len(matrix.unit)
+    return count & -LANES if matrix.starts[j + 1] - matrix.starts[j] == count else 0
+
+
+@helper
+def _dot(matrix: Centred, j: int, vector: np.ndarray) -> float:
+    start, whole, total = matrix.starts[j], _in_vectors(matrix, j), 0.0
+    if whole:
+        sums, others = zeros(1), zeros(1)
+        for i in range(0, whole, LANES):
+            sums, others = (
+                others,
+                multiply_add(load(matrix.values, start + i), load(vector, i), sums),
+            )
+        total = lane_sum(sums + others)
+    for at in range(np.uint64(start + whole), np.uint64(matrix.starts[j + 1])):
+        total += matrix.values[at] * vector[np.uint32(matrix.rows[at])]
+    return total
+
+
+@helper
+def _add(matrix: Centred, j: int, factor: float, vector: np.ndarray) -> None:
+    start, whole = matrix.starts[j], _in_vectors(matrix, j)
+    for i in range(0, whole, LANES):
+        store(vector, i, multiply_add(load(matrix.values, start + i), factor, load(vector, i)))
+    for at in range(np.uint64(start + whole), np.uint64(matrix.starts[j + 1])):
+        vector[np.uint32(matrix.rows[at])] += factor * matrix.values[at]
+
+
+@kernel
+def weigh(matrix: Centred, roots: np.ndarray, squares: np.ndarray, centred: np.ndarray) -> None:
+    """Multiply each row by its root, and find `shares` and both kinds of sums of squares."""
+    values, unit = matrix.values, matrix.unit
+    for j in range(len(squares)):
+        start, stop = np.uint64(matrix.starts[j]), np.uint64(matrix.starts[j + 1])
+        share, total, about_mean, covered = 0.0, 0.0, 0.0, 0.0
+        for at in range(start, stop):
+            row = np.uint32(matrix.rows[at])
+            values[at] = value = values[at] * roots[row]
+            share, total = share + value * unit[row], total + value * value
+        # The entries' part about the mean, and then the zeros', so that nothing cancels.
+        for at in range(start, stop):
+            own = unit[np.uint32(matrix.rows[at])]
+            about_mean, covered = about_mean + (values[at] - share * own) ** 2, covered + own * own
+        if stop - start < len(unit):
+            about_mean += share * share * max(1.0 - covered, 0.0)
+        matrix.shares[j], squares[j], centred[j] = share, total, about_mean
+
+
+@kernel
+def add_columns(matrix: Centred, columns: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    share = 0.0
+    for k in range(len(columns)):
+        _add(matrix, columns[k], factors[k], out)
+        share += matrix.shares[columns[k]] * factors[k]
+    for i in range(len(out)):
+        out[i] -= share * matrix.unit[i]
+
+
+@kernel
+def correlate(matrix: Centred, columns: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    share = 0.0
+    for i in range(len(vector)):
+        share += matrix.unit[i] * vector[i]
+    for k in range(len(columns)):
+        out[k] = _dot(matrix, columns[k], vector) - share * matrix.shares[columns[k]]
 
 
 @kernel
 def descend(
-    starts: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    shares: np.ndarray,
+    matrix: Centred,
     squares: np.ndarray,
     ridges: np.ndarray,
     thresholds: np.ndarray,
@@ -21,18 +103,13 @@ def descend(
     slopes: np.ndarray,
     residuals: np.ndarray,
 ) -> None:
-    """Sweep over some columns. `shares` are their products with the intercept's unit column, and
-    `squares` their sums of squares without that. The residuals must start centred."""
+    """Sweeps of coordinate descent. The squares are centred, and the residuals must start so."""
     drift = 0.0  # the residuals' product with the intercept's column
     for _ in range(sweeps):
         for j in columns:
-            begin, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-            pull = squares[j] * slopes[j] - shares[j] * drift
-            for at in range(begin, end):
-                pull += values[at] * residuals[np.uint32(rows[at])]
-            slope = soft_threshold(pull, thresholds[j], positive) / (squares[j] + ridges[j])
+            partial = _dot(matrix, j, residuals) - matrix.shares[j] * drift + squares[j] * slopes[j]
+            slope = soft_threshold(partial, thresholds[j], positive) / (squares[j] + ridges[j])
             change = slope - slopes[j]
             if change != 0.0:
-                slopes[j], drift = slope, drift - change * shares[j]
-                for at in range(begin, end):
-                    residuals[np.uint32(rows[at])] -= change * values[at]
+                slopes[j], drift = slope, drift - change * matrix.shares[j]
+                _add(matrix, j, -change, residuals)

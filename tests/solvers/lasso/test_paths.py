@@ -140,6 +140,29 @@ def test_seeded_folds_are_even_however_the_rows_are_cut(count, lengths, seed):
     assert np.ptp(np.bincount(np.array(labels(lengths), int), minlength=count)) <= 1
 
 
+@pytest.mark.parametrize("ratio", [0, 0.5])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e6), (1e-4, 1), (1e4, 1e-6)])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_ridge_falls_far_enough_in_any_units(ratio, x_unit, y_unit, standardize):
+    X, y = sample(200, 5)
+    path = truefit.lasso_path(X * x_unit, y * y_unit, l1_ratio=ratio, standardize=standardize)
+    least_squares = np.linalg.lstsq(X - X.mean(axis=0), y)[0]
+    first, last = path.params[[0, -1], 1:] * x_unit / y_unit
+    np.testing.assert_allclose(first, 0, atol=0.01)
+    np.testing.assert_allclose(last, least_squares, atol=0.01)
+
+
+@pytest.mark.parametrize("p", [5, 200])
+@pytest.mark.parametrize("value", [3.0, 3e12])
+def test_a_training_set_whose_response_is_all_zeros(p, value):
+    X, y, folds = sample(15, p)[0], value * (np.arange(15) == 7), np.arange(15) % 3
+    path = truefit.lasso_path(X, y, penalties=[value / 10], folds=folds)
+    errors = [
+        by_scikit_learn(X, y, np.ones(15), folds != k, folds == k, value / 10) for k in range(3)
+    ]
+    assert path.cv_error[0] == pytest.approx(np.mean(errors), rel=1e-7)
+
+
 def test_seeded_folds_follow_no_period_of_the_rows():
     X, y = sample(700, 4)
     rows = next(iter(Seeded(7).marked(Local(lambda: [Rows(700, (), ())])).blocks()))

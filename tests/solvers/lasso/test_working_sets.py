@@ -29,6 +29,12 @@ def counts(n, p, seed=0):
     return X, X[:, :5] @ [3, -2, 1, 1, 1] / 100 + rng.normal(size=n)
 
 
+def with_repeated_entries(X):
+    matrix = scipy.sparse.csr_array(X / 2)
+    entries = matrix.data.repeat(2), matrix.indices.repeat(2), 2 * matrix.indptr
+    return scipy.sparse.csr_array(entries, X.shape)
+
+
 def by_moments(monkeypatch, *data, **options):
     with monkeypatch.context() as patch:
         patch.setattr(validation, "_FEW_COLUMNS", 4096)
@@ -69,11 +75,11 @@ def test_working_sets_and_descent_agree_with_all_the_moments(seed, n, decades, r
 
 
 @pytest.mark.parametrize("ridge", [0.0, 1e4])
-def test_descent_alone_is_honest_and_bounds_its_gap(monkeypatch, ridge):
-    monkeypatch.setattr(working_sets, "_MOST_SPARSE", 1)
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array, with_repeated_entries])
+def test_descent_alone_is_honest_and_bounds_its_gap(monkeypatch, ridge, store):
     monkeypatch.setattr(working_sets, "MAX_COLUMNS", 1)
     X, y = counts(60, 140)
-    exact, fit = ExactLasso(X, y), truefit.fit(scipy.sparse.csr_array(X), y, lasso=8, ridge=ridge)
+    exact, fit = ExactLasso(X, y), truefit.fit(store(X), y, lasso=8, ridge=ridge)
     optimum = exact.check(fit, ridge)
     assert 0 < fit.solution.gap < 1e-10 * fit.loss and fit.converged
     assert abs(fit.loss - exact.loss(optimum, 8, ridge)) <= fit.solution.gap
@@ -119,9 +125,13 @@ def test_a_million_columns():
     X = scipy.sparse.csr_array(entries, shape=(500, 10**6))
     y = X[:, :20] @ rng.normal(size=20) + rng.normal(size=500)
     fit = truefit.fit(X, y, lasso=0.02)
-    pulls, is_active = X.T @ fit.residuals(X, y) / 500, fit.slopes != 0
-    np.testing.assert_allclose(pulls[is_active], 0.02 * np.sign(fit.slopes[is_active]), rtol=1e-10)
-    assert np.abs(pulls[~is_active]).max() < 0.02 and is_active.sum() > 20 and fit.digits > 10
+    correlations, is_active = X.T @ fit.residuals(X, y) / 500, fit.slopes != 0
+    np.testing.assert_allclose(
+        correlations[is_active], 0.02 * np.sign(fit.slopes[is_active]), rtol=1e-10
+    )
+    assert (
+        np.abs(correlations[~is_active]).max() < 0.02 and is_active.sum() > 20 and fit.digits > 10
+    )
 
 
 def test_a_standardised_ridge_on_more_columns_than_the_moments_take():

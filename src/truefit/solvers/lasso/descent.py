@@ -10,9 +10,9 @@ import numpy as np
 
 from truefit.base.rows import Rows
 from truefit.kernels.coordinate_descent import descend
-from truefit.kernels.sparse_rows import inner
+from truefit.kernels.sparse_rows import conjugate_step, inner
 from truefit.model.solution import Solution, Sums, times_power_of_two
-from truefit.solvers.lasso.columns import Centred, Columns
+from truefit.solvers.lasso.columns import Columns
 from truefit.solvers.lasso.problem import Form, Penalties, Segment, why_no_inference
 
 _SWEEPS, _ROUNDS = 5, 400
@@ -99,21 +99,22 @@ class Descent:
         )
 
     def _at(self, slopes: np.ndarray) -> _Point:
-        predictors = self._columns.predictors
-        residuals = self._columns.response - predictors.times(slopes)
-        correlations = predictors.correlations(residuals) - self._ridges * slopes
+        columns, active = self._columns, np.flatnonzero(slopes)
+        residuals = columns.response - columns.times(active, slopes[active])
+        correlations = columns.correlations(np.arange(len(slopes)), residuals)
+        correlations -= self._ridges * slopes
         return _Point(slopes, residuals, correlations * self._can_enter)
 
     def _objective(self, slopes: np.ndarray, residuals: np.ndarray) -> float:
         squares = inner(residuals, residuals) + inner(self._ridges * slopes, slopes)
         return squares / 2 + inner(self._thresholds, np.abs(slopes))
 
-    def _pulls(self, correlations: np.ndarray) -> np.ndarray:
+    def _magnitudes(self, correlations: np.ndarray) -> np.ndarray:
         return correlations if self._form.positive else np.abs(correlations)
 
     def _violations(self) -> np.ndarray:
         slopes, _, correlations = self._point
-        outside = np.maximum(self._pulls(correlations) - self._thresholds, 0)
+        outside = np.maximum(self._magnitudes(correlations) - self._thresholds, 0)
         return np.where(slopes != 0, correlations - self._thresholds * np.sign(slopes), outside)
 
     def _size(self) -> float:
@@ -124,8 +125,7 @@ class Descent:
     def _converge(self, share: float) -> None:
         """Until the violations are this share of the slopes' size, or mere roundings."""
         columns, least, stalls = self._columns, math.inf, 0
-        matrix, shares = columns.predictors.matrix, columns.predictors.shares
-        given = matrix.indptr, matrix.indices, matrix.data, shares, columns.squares, self._ridges
+        given = columns.predictors, columns.squares, self._ridges, self._thresholds
         for _ in range(_ROUNDS):
             violations, (slopes, residuals, _) = self._violations(), self._point
             norm, size = _norm(violations / self._sizes), self._size()
@@ -134,9 +134,7 @@ class Descent:
             if norm <= max(share * size, rounding) or stalls == 2:
                 return
             least, moving = min(least, norm), np.flatnonzero((slopes != 0) | (violations != 0))
-            descend(
-                *given, self._thresholds, self._form.positive, moving, _SWEEPS, slopes, residuals
-            )
+            descend(*given, self._form.positive, moving, _SWEEPS, slopes, residuals)
             self._point = self._at(slopes)
             self._newton(max(share * size, rounding, norm / 1e4) / 2)
 
@@ -160,8 +158,8 @@ class Descent:
                 return
 
     def _conjugate(self, active: np.ndarray, right: np.ndarray) -> "_ConjugateGradients":
-        chosen = self._columns.predictors.take(active)
-        return _ConjugateGradients(chosen, self._ridges[active], self._sizes[active], right)
+        ridges, sizes = self._ridges[active], self._sizes[active]
+        return _ConjugateGradients(self._columns, active, ridges, sizes, right)
 
     def _inverse_norms(self) -> tuple[float, float]:
         """The spectral and Frobenius norms of the active columns' inverse products, scaled, by
@@ -174,7 +172,7 @@ class Descent:
                 return float(bound.max(initial=0)), _norm(bound[slopes[self._can_enter] != 0])
         else:
             margins = 1e3 * _ROUNDING * self._sizes * (self._size() + self._spread)
-            is_borderline = self._pulls(correlations) > self._thresholds - margins
+            is_borderline = self._magnitudes(correlations) > self._thresholds - margins
             if (is_borderline & self._can_enter & (slopes == 0)).any():
                 return math.inf, math.inf
         vector, norms = np.random.default_rng(0).standard_normal(count), []
@@ -197,9 +195,9 @@ class Descent:
     def _gap(self) -> float:
         """The objective less that of the dual at the residuals, shrunk until they are feasible."""
         (slopes, residuals, correlations), thresholds = self._point, self._thresholds
-        pulls = self._pulls(correlations)
-        is_over = (pulls > thresholds) & (thresholds > 0)
-        shrink = float((thresholds[is_over] / pulls[is_over]).min(initial=1.0))
+        magnitudes = self._magnitudes(correlations)
+        is_over = (magnitudes > thresholds) & (thresholds > 0)
+        shrink = float((thresholds[is_over] / magnitudes[is_over]).min(initial=1.0))
         squares = inner(residuals, residuals) + inner(self._ridges * slopes, slopes)
         slack = thresholds * np.abs(slopes) - shrink * correlations * slopes
         gap = (1 - shrink) ** 2 * squares / 2 + np.abs(slack).sum()
@@ -210,30 +208,34 @@ class Descent:
 
 
 class _ConjugateGradients:
-    """For (XᵀX + ridges)·step = right, with the diagonal as the preconditioner."""
+    """For (XᵀX + ridges)·step = right on some columns, with the diagonal as the preconditioner."""
 
     def __init__(
-        self, columns: Centred, ridges: np.ndarray, sizes: np.ndarray, right: np.ndarray
+        self,
+        columns: Columns,
+        active: np.ndarray,
+        ridges: np.ndarray,
+        sizes: np.ndarray,
+        right: np.ndarray,
     ) -> None:
-        self._columns, self._ridges, self._squares = columns, ridges, sizes**2
-        self.step, self._rest, self._direction = np.zeros(len(right)), right, right / sizes**2
+        self._columns, self._active, self._ridges, self._squares = columns, active, ridges, sizes**2
+        self.step, self._gradient, self._direction = np.zeros(len(right)), -right, right / sizes**2
         self.norm, self._steps = _norm(right / sizes), 0
 
     def advance(self, tolerance: float) -> bool:
         """A few steps. Returns whether more would help."""
+        columns, active, direction = self._columns, self._active, self._direction
+        state, reciprocals = (self.step, self._gradient, direction), 1 / self._squares
         for _ in range(_STEPS_AT_ONCE):
             if self.norm <= tolerance or self._steps == _MOST_STEPS:
                 return False
-            direction, columns = self._direction, self._columns
-            product = columns.correlations(columns.times(direction)) + self._ridges * direction
+            product = columns.correlations(active, columns.times(active, direction))
+            product += self._ridges * direction
             curvature = inner(direction, product)
             if not curvature > 1e-14 * inner(direction * self._squares, direction):
                 return False
-            rate, before = self.norm**2 / curvature, self.norm
-            self.step, self._rest = self.step + rate * direction, self._rest - rate * product
-            scaled = self._rest / self._squares
-            self.norm, self._steps = math.sqrt(inner(self._rest, scaled)), self._steps + 1
-            self._direction = scaled + (self.norm / before) ** 2 * direction
+            squares = conjugate_step(*state, product, curvature, reciprocals, self.norm**2)
+            self.norm, self._steps = math.sqrt(squares), self._steps + 1
         return True
 
 

@@ -117,7 +117,7 @@ class MomentsProblem(Problem):
         solution = Solution(
             "lasso",
             line,
-            Sums.of(moments, target, residual, max(explained, 0.0), shrinkage),
+            Sums.of(moments, target, residual, max(explained, 0.0) * bool(len(active)), shrinkage),
             df_model=df_model,
             aliased=tuple(np.flatnonzero(segment.ties[0, 1:-1]).tolist()),
             error=error,
@@ -138,7 +138,7 @@ def least_excluding(
 ) -> float:
     """The least penalty whose thresholds no correlation exceeds. `exponent` is the response's."""
     is_penalised = factors > 0
-    pulls = correlations[is_penalised] if positive else np.abs(correlations[is_penalised])
+    magnitudes = correlations[is_penalised] if positive else np.abs(correlations[is_penalised])
     with np.errstate(over="ignore"):
-        level = float((pulls / factors[is_penalised]).max(initial=0.0))
+        level = float((magnitudes / factors[is_penalised]).max(initial=0.0))
     return times_power_of_two(level * _JUST_ABOVE, exponent)

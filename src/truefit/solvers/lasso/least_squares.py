@@ -24,9 +24,7 @@ def held_out_unpenalised(
         if len(solution.aliased) > len(aliased):
             undetermined |= set(solution.aliased) - aliased
         else:
-            line = solution.line
-            errors[at] = mean_squares(held_out, line.scaling, line.coefficients[:, None], exponent)[
-                0
-            ]
+            lines = solution.line.scaling, solution.line.coefficients[:, None]
+            errors[at], _ = mean_squares(held_out, *lines, exponent)
     weights = relative_weights(moments.held_out)
     return HeldOut(errors, exponent, weights, moments.whole.nobs), sorted(undetermined)

@@ -19,7 +19,8 @@ from truefit.moments.measuring import measure_dense, measure_sparse
 from truefit.moments.scaling import Scaling, Weighting
 from truefit.sources.arrays import NumberedNames
 
-_COPIED_VALUES = 1 << 19  # past this, chosen columns are views
+# Past both of these, chosen columns are views, each of which costs a few calls in Python.
+_COPIED_VALUES, _COPIED_ROWS = 1 << 19, 3000
 
 
 class Block(NamedTuple):
@@ -71,7 +72,8 @@ class Totals(NamedTuple):
 def total(scales: Scales, block: Block) -> Totals:
     rows, scaling = block.rows, scales.scaling
     weights = rows.row_weights(scales.weighting.exponent)
-    alone = Combinations(np.array([[[0.0, 1.0]], [[0.0, 0.0]]]), scaling[[0, -1]])
+    own = scaling[[0, -1]].with_zeros_unscaled()  # rows of no weight may have any value
+    alone = Combinations(np.array([[[0.0, 1.0]], [[0.0, 0.0]]]), own)
     response = alone.of(Rows(rows.count, (), [], rows.responses, rows.response_names))[0]
     probes = np.random.default_rng(rows.count).random((2, rows.count)) - 0.5
     vectors = np.vstack([weights, weights * response, np.sqrt(weights) * probes])
@@ -184,7 +186,7 @@ def _dense_columns(
         array, own = arrays[k], wanted[edges[k] : edges[k + 1]] - firsts[k]
         if len(own) == widths[k]:
             found.append(array)
-        elif count * len(wanted) > _COPIED_VALUES:
+        elif count > _COPIED_ROWS and count * len(wanted) > _COPIED_VALUES:
             found += [array[:, j] for j in own.tolist()]
         else:
             found.append(array.take(own, axis=1) if array.flags.c_contiguous else array[:, own])

@@ -11,7 +11,7 @@ from truefit.solvers.lasso.validation import Validation
 
 # The least penalty of a path over its greatest, as in glmnet: with more rows than columns, and not.
 _TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
-_LEAST_RATIO = 1e-3  # no ridge leaves the slopes at zero, so its path starts where this one's would
+_MOST_RIDGE = 1e3  # times a column's variance: a path of ridges starts where slopes are all but 0
 
 
 class TracedPath(NamedTuple):
@@ -40,14 +40,20 @@ class TracedPath(NamedTuple):
 
 def falling_penalties(problem: Problem, count: int, l1_ratio: float = 1.0) -> np.ndarray:
     """Evenly spaced in their logarithms, from the least that leaves no slope."""
+    share = _TALL_RANGE if problem.nobs > problem.width else _WIDE_RANGE
+    # A ridge shrinks by its ratio to a column's variance, whatever the response's units.
+    spread = 1.0
+    if l1_ratio < 1 and not problem.form.standardize:
+        spread = float(problem.spreads(np.arange(problem.width)).max(initial=0.0)) or 1.0
+    variance = spread * spread
     # Where no penalty leaves a slope, all are alike.
-    largest = (problem.largest_penalty() or 1.0) / (l1_ratio or _LEAST_RATIO)
-    if not 1e-300 < largest < 1e300:
+    first = (problem.largest_penalty() or 1.0) / l1_ratio if l1_ratio else _MOST_RIDGE * variance
+    last = share * (first if l1_ratio == 1 else min(first, variance / (1 - l1_ratio)))
+    if not 1e-300 < last < first < 1e300:
         raise DataError(
             "The penalties lie outside float64's range. Rescale the data, or pass standardize=True."
         )
-    share = _TALL_RANGE if problem.nobs > problem.width else _WIDE_RANGE
-    return largest * share ** np.linspace(0, 1, count)
+    return np.geomspace(first, last, count)
 
 
 def trace(

@@ -140,6 +140,7 @@ def spread(columns: np.ndarray, params: np.ndarray, width: int) -> np.ndarray:
 class Problem(ABC):
     """A form, and rows with one response."""
 
+    form: Form
     nobs: int
     exponent: int  # of the response's scale
     width: int  # the number of predictors

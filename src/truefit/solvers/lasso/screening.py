@@ -41,7 +41,8 @@ class Screen:
                 break
         self.form, self.weight = form, totals.sums.item(0)
         self.exponent: int = scales.scaling.exponents.item(-1)  # the response's
-        sums, squares, products, shifts = *totals[:3], scales.scaling.shifts
+        sums, squares, products = totals.sums, totals.squares, totals.with_response
+        shifts = scales.scaling.shifts
         factors, self._probes = self._factors(scales, totals)[1:-1], totals.probes[:, 1:-1]
         if form.intercept:
             products = products - sums * (sums[-1] / self.weight)

@@ -141,7 +141,7 @@ class _ByWorkingSets(_Folded):
         for checked in problem.follow(penalties, ZEROS, HELD_OUT):
             exponent = checked.segment.scaling.exponents[-1] - self.whole.exponent
             with np.errstate(over="ignore"):
-                errors.append(np.ldexp(checked.held_out**2 / self.weights[at], 2 * exponent))
+                errors.append(np.ldexp(checked.held_out, exponent) ** 2 / self.weights[at])
         return np.concatenate(errors)
 
 

@@ -56,11 +56,11 @@ class Checked(NamedTuple):
 class WorkingSetProblem(Problem):
     def __init__(self, blocks: Partitions, form: Form, *, is_sparse: bool, is_local: bool) -> None:
         """`blocks` are each a `Block`. If they are local, columns can be gathered for descent."""
-        self._blocks, self._form, self._is_local = blocks, form, is_local
+        self._blocks, self.form, self._is_local = blocks, form, is_local
         self._screen = Screen(blocks, form)
         self.width, self.weighting = len(self._screen.factors), self._screen.scales.weighting
         self.nobs, self.exponent = self.weighting.nobs, self._screen.exponent
-        most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, self.nobs)
+        most = _MOST_SPARSE if is_sparse else max(_MOST_SHORT, 2 * self.nobs)
         self._most_summed = min(most, MAX_COLUMNS) if is_local else MAX_COLUMNS
 
     def per_weight(self, ridge: float) -> float:
@@ -72,7 +72,7 @@ class WorkingSetProblem(Problem):
     def largest_penalty(self) -> float:
         screen = self._screen
         correlations, exponent = screen.at_zero, screen.exponent
-        if not self._form.intercept and len(constants := screen.unpenalised()):
+        if not self.form.intercept and len(constants := screen.unpenalised()):
             chosen = self._choose(constants)
             endless = Penalties(np.full(1, np.inf), np.zeros(1))
             (segment,) = self._summed(chosen).path(endless).segments
@@ -80,7 +80,7 @@ class WorkingSetProblem(Problem):
                 chosen, segment._replace(columns=constants)
             ).correlations[0]
             exponent = segment.scaling.exponents.item(-1)
-        return least_excluding(correlations, screen.factors, exponent, self._form.positive)
+        return least_excluding(correlations, screen.factors, exponent, self.form.positive)
 
     def path(self, penalties: Penalties, start: Start = ZEROS, error: float = REPORTED) -> Path:
         return Path([each.segment for each in self.follow(penalties, start, error)])
@@ -112,7 +112,10 @@ class WorkingSetProblem(Problem):
             if not penalties.l1[done]:  # nearly every column then has a slope
                 spare = self.width
             columns = self._working_set(kept, verdict.scores, spare, has_ridge)
-            checked = self._round(columns, penalties[done : done + at_once], start, error)
+            # With no column left out, no work on later penalties can be wasted.
+            ahead = _CHECKED_VALUES // max(self.nobs, self.width) * (len(columns) == self.width)
+            some = penalties[done : done + max(at_once, ahead)]
+            checked = self._round(columns, some, start, error)
             segment, verdict, held_out, _ = checked
             if passed := verdict.passed:
                 yield checked._replace(
@@ -145,7 +148,7 @@ class WorkingSetProblem(Problem):
         if is_summed := len(columns) <= self._most_summed:
             checked = self._by_moments(columns, some, start, math.inf)
         else:
-            checked = self._by_descent(columns, some[0], start, error)
+            checked = self._by_descent(columns, some, start, error)
         segment, (passed, _, scores) = checked[:2]
         if good := int(np.cumprod(segment.errors[:passed] <= error).sum()):
             return checked._replace(verdict=checked.verdict._replace(passed=good))
@@ -169,17 +172,19 @@ class WorkingSetProblem(Problem):
         return self._by_moments(columns, some, start, error) if is_summed else checked
 
     def _by_descent(
-        self, columns: np.ndarray, penalty: Penalties, start: Start, error: float
+        self, columns: np.ndarray, some: Penalties, start: Start, error: float
     ) -> Checked:
+        """At the first of the penalties."""
         if not self._is_local:
             raise Error(
                 f"This penalty needs more than {MAX_COLUMNS:,} columns at once, and so needs the "
                 "rows in this process. Use a larger lasso, or compute the data first."
             )
-        chosen = self._choose(columns)
+        chosen, penalty = self._choose(columns), some[0]
         rows = joined(chosen.fold(lambda each: [each.rows], operator.add))
-        descent = Descent(rows, self._form, penalty, start.on(columns))
-        for is_rough in True, False:
+        descent = Descent(rows, self.form, penalty, start.on(columns))
+        # Along a path the working set has room to spare, so it is seldom found wanting.
+        for is_rough in (True, False)[len(some) > 1 :]:
             descent.solve(_ROUGH if is_rough else error, is_rough=is_rough)
             checked = self._check(chosen, columns, descent.segment(), penalty, descent.solution)
             if checked.verdict.failures:
@@ -204,7 +209,8 @@ class WorkingSetProblem(Problem):
         some: Penalties,
         solution: Callable[[], Solution],
     ) -> Checked:
-        segment = segment._replace(columns=columns)
+        # A training set's response may be all zeros, though the held-out rows' is not.
+        segment = segment._replace(columns=columns, scaling=segment.scaling.with_zeros_unscaled())
         correlations, held_out = self._correlate(chosen, segment)
         return Checked(segment, self._screen.judge(segment, some, correlations), held_out, solution)
 
@@ -215,7 +221,7 @@ class WorkingSetProblem(Problem):
         def summed(exact: bool) -> Moments:
             return chosen.fold(lambda each: sum_rows(each.rows, exact=exact), Moments.merge)
 
-        return MomentsProblem(summed(False), partial(summed, True), self._form)
+        return MomentsProblem(summed(False), partial(summed, True), self.form)
 
     def _correlate(self, chosen: Partitions, segment: Segment) -> passes.Residuals:
         coefficients, scaling, active = segment.coefficients, segment.scaling, segment.active
