@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from oracle import to_float
 
 import truefit
+from truefit.base import threads
 from truefit.solvers.effects import rank
 
 
@@ -134,12 +135,39 @@ def test_an_estimate_that_rests_on_a_row_of_leverage_one_has_no_hc3_error():
 
 @pytest.mark.parametrize("shape", ["three", "cohorts", "four"])
 def test_past_its_limit_the_rank_is_a_bound_that_the_summary_owns_to(shape, monkeypatch):
-    monkeypatch.setattr(rank, "MOST_EXACT_LEVELS", 0)
+    monkeypatch.setattr(rank, "_by_elimination", lambda *_: None)
     table, factors = panel(shape)
     exact, fit = exact_fit(table, factors)[0], absorbed(table, factors)
     check_slopes(fit, exact)
     assert exact.df - 3 <= fit.df_resid <= exact.df
     assert "rank at most" in str(fit.summary())
+
+
+def test_the_rank_of_workers_firms_and_years_is_exact_at_any_size():
+    """Firms come in pairs, and one worker of each pair's two moves between them."""
+    worker, year = np.divmod(np.arange(24_000), 4)
+    firm = worker // 2 * 2 + ((worker % 2 == 0) & (year > 1))
+    x, y = np.random.default_rng(0).normal(size=(2, 24_000))
+    table = {"x": x, "y": y, "worker": worker, "firm": firm, "year": year}
+    fit = truefit.lm("y ~ x | worker + firm + year", table)
+    assert fit.df_resid == 24_000 - 1 - (6000 + 3000 + 3)
+    assert "at most" not in str(fit.summary())
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 7, 8, 17])
+def test_any_number_of_columns_is_demeaned_on_any_number_of_threads(width, monkeypatch, tmp_path):
+    monkeypatch.setattr(threads, "_LEAST_SHARED_WORK", 1)
+    monkeypatch.setattr(threads, "_HEAD_START", 0)
+    monkeypatch.setattr(threads, "thread_count", lambda: 1 if threads.is_alone() else 4)
+    rng = np.random.default_rng(width)
+    a, b, X = rng.integers(0, 30, 1003), rng.integers(0, 9, 1003), rng.normal(size=(width, 1003))
+    table = {f"x{j}": x for j, x in enumerate(X)} | {"a": a, "b": b, "y": rng.normal(size=1003)}
+    design = np.column_stack([*X, np.eye(30)[a], np.eye(9)[b]])
+    wanted = np.linalg.lstsq(design, table["y"])[0]
+    truefit.lm("y ~ . | a + b", table).save(tmp_path / "fit.json")
+    fit = truefit.load(tmp_path / "fit.json")
+    assert_allclose(fit.params, wanted[:width], 0, 1e-12)
+    assert_allclose(fit.predict(table), design @ wanted, 0, 1e-11)
 
 
 @pytest.mark.parametrize("which", range(4))

@@ -24,12 +24,12 @@ from truefit.formula.parts import split
 from truefit.inference.selection import take_rows
 from truefit.kernels.cells import SEVERAL, UNSEEN, note_clusters
 from truefit.kernels.cholesky import column_tolerance
-from truefit.model.effects import Absorbed, ByLevel, ColumnEffects, add_level_sums, added
+from truefit.model.effects import Absorbed, ByLevel, ColumnEffects, LevelSums, added
 from truefit.model.source import Source
 from truefit.moments import Moments
 from truefit.moments.factorising import column_norms
 from truefit.moments.summing import sum_rows
-from truefit.solvers.effects.equations import Equations
+from truefit.solvers.effects.equations import Effects, Equations
 from truefit.solvers.effects.links import components_with_first, links_of
 from truefit.solvers.effects.rank import rank_of
 from truefit.tables.table import Table
@@ -39,7 +39,7 @@ _PIECE_VALUES = 1 << 20  # that are demeaned at once
 _PLAIN_ERROR, _PRECISE_ERROR = 1e-11, 1e-21
 _NEGLIGIBLE_ERROR = 1e-14
 _LEAST_ERROR = 2.0**-96  # beside the column's norm as given, which is all that pairs can promise
-_SOLVING_TOLERANCE, _MEASURING_TOLERANCE = 1e-12, 1e-3
+_SOLVING_TOLERANCE, _MEASURING_TOLERANCE = 1e-12, 1e-2
 _MARGIN = 4  # on a measured error's square, which conjugate gradients approach from below
 _MOST_ROUNDS = 8
 
@@ -67,8 +67,7 @@ class AbsorbedSource(Source):
         given = self._sum(None)
         self._given, self._singletons = given.moments, survey.nobs - given.moments.nobs
         names = (*design.predictors, design.response)
-        values, _ = self._solve(given, _SOLVING_TOLERANCE)
-        self._effects = ColumnEffects(names, [each[:, None] for each in values])
+        self._effects = ColumnEffects(names, self._solve(given, _SOLVING_TOLERANCE).values())
         self._moments = self._demeaned_moments()
 
         factors = range(len(layout.factors))
@@ -123,7 +122,7 @@ class AbsorbedSource(Source):
     def _sum_exactly(self) -> Moments:
         if not self._as_pairs:
             self._as_pairs = True
-            self._effects.add([np.zeros((1, 1))] * len(self._sizes), 2)
+            self._effects.add([np.zeros((1, 1, 1, 1))] * len(self._sizes), 2)
             self._moments = self._demeaned_moments()
         return self.moments()
 
@@ -133,19 +132,14 @@ class AbsorbedSource(Source):
         assert sums
         return sums
 
-    def _solve(self, sums: "_Sums", tolerance: float) -> tuple[list[np.ndarray], np.ndarray]:
-        """The effects of the columns that were summed, and the norms of their fitted values."""
+    def _solve(self, sums: "_Sums", tolerance: float) -> Effects:
+        """The effects of the columns that were summed."""
         moments = sums.moments
-        exponents = moments.scaling.exponents[1:, None]
-        units, by_level = np.ldexp(1.0, exponents), []
-        for each in sums.by_level:
-            by_level.append((each[:, 0] if each.shape[1] == 1 else each.sum(axis=1)) * (1 / units))
-        weight_scale = 2.0 ** (moments.weight_exponent - self._weight_exponent)
         # Sums in float64 carry roundings in proportion to the columns, and not to themselves.
         summed = _norms_on_scale(moments, moments)[1:] ** 2 * (sums.by_level[0].shape[1] == 1)
-        values, squares = self._equations.solve(by_level, tolerance, summed * weight_scale)
-        errors = np.sqrt(np.append(0, squares / weight_scale))
-        return [np.multiply(x, units, x) for x in values], errors
+        summed *= 2.0 ** (moments.weight_exponent - self._weight_exponent)
+        units = np.ldexp(1.0, moments.scaling.exponents[1:])
+        return self._equations.solve(sums.by_level, units, tolerance, summed)
 
     def _demeaned_moments(self) -> Moments:
         """From a pass in which the effects were good enough, with what they left as noise."""
@@ -153,7 +147,9 @@ class AbsorbedSource(Source):
         tolerances, whole = column_norms(given, True).tolerances, _norms_on_scale(given, given)
         for _ in range(_MOST_ROUNDS):
             sums = self._sum(self._effects)
-            moments, (steps, errors) = sums.moments, self._solve(sums, _MEASURING_TOLERANCE)
+            moments, steps = sums.moments, self._solve(sums, _MEASURING_TOLERANCE)
+            weight_scale = 2.0 ** (moments.weight_exponent - self._weight_exponent)
+            errors = np.sqrt(np.append(0, steps.squares / weight_scale))
             norms = _norms_on_scale(moments, given)
             shares = errors / np.where(norms > 0, _norms_on_scale(moments, moments), 1)
             is_good = shares <= (_PRECISE_ERROR if self._as_pairs else _PLAIN_ERROR)
@@ -161,9 +157,9 @@ class AbsorbedSource(Source):
             is_good[:-1] |= norms[:-1] <= tolerances[:-1]  # the effects reproduce it
             if is_good.all():
                 if self._effects.parts == 2 or shares.max() > _NEGLIGIBLE_ERROR:
-                    self._effects.add(steps, self._effects.parts)
+                    self._effects.add(steps.values(), self._effects.parts)
                 break
-            self._effects.add(self._solve(sums, _SOLVING_TOLERANCE)[0], 2)
+            self._effects.add(self._solve(sums, _SOLVING_TOLERANCE).values(), 2)
         else:
             warn(ConvergenceWarning("The effects could not be found precisely: see `digits`."))
         with np.errstate(all="ignore"):
@@ -227,30 +223,23 @@ class _Pass:
     as_pairs: bool
 
     def of_run(self, blocks: Iterable[Rows]) -> _Sums | None:
-        sums = None
+        moments = None
         for rows in _in_pieces(blocks) if self.effects else blocks:
-            by_level, clusters = sums[1:] if sums else self._blank(rows)
+            if moments is None:
+                by_level, clusters = self._blank(rows)
             if self.effects:
-                rows = self.effects.demeaned(
-                    rows,
-                    as_pairs=self.as_pairs,
-                    sums=by_level,
-                    weight_exponent=self.weight_exponent,
-                )
+                rows = self.effects.demeaned(rows, as_pairs=self.as_pairs, sums=by_level)
             else:
-                add_level_sums(rows, by_level, self.weight_exponent)
+                by_level.add(rows)
                 _note_clusters(rows, clusters)
-            moments = sum_rows(rows, exact=self.as_pairs)
-            if sums:
-                moments = sums.moments.merge(moments, in_place=True)
-            sums = _Sums(moments, by_level, clusters)
-        return sums
+            own = sum_rows(rows, exact=self.as_pairs)
+            moments = own if moments is None else moments.merge(own, in_place=True)
+        return None if moments is None else _Sums(moments, by_level.result(), clusters)
 
-    def _blank(self, rows: Rows) -> tuple[ByLevel, list[list[np.ndarray]]]:
-        ways = () if self.effects else rows.clusters
+    def _blank(self, rows: Rows) -> tuple[LevelSums, list[list[np.ndarray]]]:
+        ways, parts = ((), self.effects.parts) if self.effects else (rows.clusters, 1)
         clusters = [[np.full(size, UNSEEN, np.int32) for _ in ways] for size in self.sizes]
-        shape = len(rows.names) + 1, self.effects.parts if self.effects else 1
-        return [np.zeros((*shape, size)) for size in self.sizes], clusters
+        return LevelSums(len(rows.names) + 1, parts, self.sizes, self.weight_exponent), clusters
 
 
 def _note_clusters(rows: Rows, clusters: list[list[np.ndarray]]) -> None:

@@ -65,8 +65,8 @@ class RunningSums:
         return slots
 
     def add(self, slots: np.ndarray, vectors: Any, factors: np.ndarray, observed: Any) -> None:
-        add_by_group(slots, factors, vectors.T, self._sums)
-        self._seen[slots[observed] if np.ndim(observed) else slots] = True
+        observed = np.full(len(slots), observed)
+        add_by_group(slots, factors, vectors.T, observed, self._sums, self._seen)
 
     def _look_up(self, keys: np.ndarray) -> np.ndarray:
         distinct, which = np.unique(keys, return_inverse=True)

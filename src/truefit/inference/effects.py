@@ -56,9 +56,9 @@ def _level_estimates(
     Those are the first in `orders`, for each component that a later factor forms with the first.
     """
     design, effects = _parts(model)
-    columns = effects.of_columns.positions([*design.predictors, design.response])
+    columns = effects.of_columns.by_column([*design.predictors, design.response])
     weights = np.append(-np.nan_to_num(model.slopes), 1)
-    estimates = [np.einsum("i,ijk->k", weights, x[columns]) for x in effects.of_columns.values]
+    estimates = [np.einsum("i,ijk->k", weights, each) for each in columns]
     references = [np.zeros(0, np.intp)]
     for own, order, (of_first, of_own) in zip(
         estimates[1:], orders[1:], effects.components, strict=True
@@ -165,7 +165,7 @@ class Dummies:
         if (weights := model.solution.absorbed.level_weights) is None or model.meat:
             return self._placed(model.se, [np.full(x.size, np.nan) for x in effects.levels])
         kept = np.flatnonzero(~np.isnan(model.slopes))
-        means = effects.of_columns.values[0][effects.of_columns.positions(design.predictors)][kept]
+        means = effects.of_columns.by_column(design.predictors)[0][kept]
         scatter = model.sigma / np.sqrt(weights)
         if self.design.intercept:
             means[:, :, 1:] -= means[:, :, :1]

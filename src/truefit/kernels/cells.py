@@ -142,10 +142,18 @@ def peel_singletons(
 
 @helper
 def _root(parents: np.ndarray, node: Any) -> Any:
+    node = np.int32(node)
     while parents[np.uint32(node)] != node:
         parents[np.uint32(node)] = parents[np.uint32(parents[np.uint32(node)])]
         node = parents[np.uint32(node)]
     return node
+
+
+@kernel
+def flatten(parents: np.ndarray) -> None:
+    """Point each node at its root. No parent is greater than its child."""
+    for node in range(len(parents)):
+        parents[node] = parents[parents[node]]
 
 
 @kernel
@@ -155,7 +163,7 @@ def connect(
     """Join the second factor's levels, of which `count` occur, that share one of the first's.
 
     `partners` starts as -1 for each level of the first. `parents` starts as each level of the
-    second, and ends as the least in its component. Returns the number of components.
+    second, and ends as trees of the components. Returns the number of components.
     """
     for cell in range(len(first)):
         if count == 1:
@@ -167,8 +175,6 @@ def connect(
             one, other = _root(parents, partner), _root(parents, second[cell])
             parents[max(one, other)] = min(one, other)
             count -= one != other
-    for level in range(len(parents)):
-        parents[level] = parents[parents[level]]
     return count
 
 
@@ -186,16 +192,45 @@ def note_clusters(codes: np.ndarray, clusters: np.ndarray, cluster_of: np.ndarra
 
 
 @kernel
-def add_contrasts(starts: np.ndarray, codes: Codes, offsets: np.ndarray, gram: np.ndarray) -> None:
-    """Add the outer product of the difference of each cell's dummies from its level's first's."""
+def join_equal_levels(
+    starts: np.ndarray, codes: Codes, offsets: np.ndarray, classes: int, parents: np.ndarray
+) -> tuple[int, int]:
+    """Join levels whose effects must be equal, if those on each group's cells are to cancel.
+
+    They are where neighbouring cells differ in the class of just one factor. Of the `classes` in
+    `parents`, it returns how many are left, and how many neighbours differed in several.
+    """
+    unsettled = 0
+    for group in range(len(starts) - 1):
+        if classes == len(codes):
+            return classes, 0
+        for cell in range(starts[group] + 1, starts[group + 1]):
+            differing, one, other = 0, 0, 0
+            for factor in range(len(codes)):
+                own = _root(parents, offsets[factor] + codes[factor][cell])
+                earlier = _root(parents, offsets[factor] + codes[factor][cell - 1])
+                if own != earlier:
+                    differing, one, other = differing + 1, own, earlier
+            if differing == 1:
+                parents[max(one, other)] = min(one, other)
+                classes -= 1
+            unsettled += differing > 1
+    return classes, unsettled
+
+
+@kernel
+def add_contrasts(starts: np.ndarray, codes: Codes, gram: np.ndarray) -> None:
+    """Add the outer product of the difference of each cell's dummies from its level's first's.
+
+    All the factors' levels are numbered in one run.
+    """
     for level in range(len(starts) - 1):
         first = starts[level]
         for cell in range(first + 1, starts[level + 1]):
             for left in range(len(codes)):
-                plus, minus = offsets[left] + codes[left][cell], offsets[left] + codes[left][first]
+                plus, minus = codes[left][cell], codes[left][first]
                 for right in range(len(codes)):
-                    own = offsets[right] + codes[right][cell]
-                    base = offsets[right] + codes[right][first]
+                    own, base = codes[right][cell], codes[right][first]
                     gram[plus, own] += 1
                     gram[plus, base] -= 1
                     gram[minus, own] -= 1

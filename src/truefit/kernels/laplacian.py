@@ -13,8 +13,8 @@ import numpy as np
 
 from truefit.kernels.cells import value_or_one
 from truefit.kernels.compiled import helper, kernel, routine
-from truefit.kernels.lanes import LANES, load, store
 from truefit.kernels.numbering import scrambled
+from truefit.kernels.strips import load_strip, store_strip
 
 EDGE = np.dtype([("next", np.int32), ("node", np.int32), ("weight", np.float64)], align=True)
 
@@ -159,16 +159,16 @@ def eliminate_nodes(first: int, star: Star, graph: Graph, out: Triangle) -> int:
 
 
 @kernel
-def solve_triangles(triangle: Triangle, vector: np.ndarray) -> None:
-    """Solve with L·D·Lᵀ in place, for a row of `LANES` floats at each node."""
+def solve_triangles(triangle: Triangle, order: np.ndarray, vector: np.ndarray) -> None:
+    """Solve with L·D·Lᵀ in place. `order` and the triangle give each node's place in the strips."""
     starts, nodes, shares, inverse_pivots = triangle
-    for node in range(len(inverse_pivots)):
-        own = load(vector, node * LANES)
+    for node in range(len(order)):
+        own = load_strip(vector, order[node])
         for k in range(starts[node], starts[node + 1]):
-            place = nodes[np.uint64(k)] * LANES
-            store(vector, place, load(vector, place) + own * shares[np.uint64(k)])
-    for node in range(len(inverse_pivots) - 1, -1, -1):
-        own = load(vector, node * LANES) * inverse_pivots[node]
+            place = nodes[np.uint64(k)]
+            store_strip(vector, place, load_strip(vector, place) + own * shares[np.uint64(k)])
+    for node in range(len(order) - 1, -1, -1):
+        own = load_strip(vector, order[node]) * inverse_pivots[node]
         for k in range(starts[node], starts[node + 1]):
-            own = own + load(vector, nodes[np.uint64(k)] * LANES) * shares[np.uint64(k)]
-        store(vector, node * LANES, own)
+            own = own + load_strip(vector, nodes[np.uint64(k)]) * shares[np.uint64(k)]
+        store_strip(vector, order[node], own)

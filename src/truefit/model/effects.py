@@ -1,6 +1,7 @@
 """Absorbed effects: what they take from each column, and what a solution must know of them."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels import demeaning
-from truefit.kernels.columns import SCRATCH, Columns, aligned
+from truefit.kernels.columns import TILE, Columns, aligned
 from truefit.kernels.extended import pair_sum
+from truefit.kernels.strips import as_strips, strip_width, zero_strips
 
-_VALUE_WORK = 20  # for each factor, in fast multiply-adds
+_STRIP_WORK = 40  # for each factor, in fast multiply-adds
+_SPARE_VALUES = 1 << 23  # in the copies of some sums that further threads add to
 
-# For each factor, a float or a pair for each column and level: (columns, parts, levels).
+# For each factor, floats or pairs in `kernels.strips`: (batches, parts, levels, strip).
 ByLevel = list[np.ndarray]
 
 
@@ -54,81 +57,130 @@ class ColumnEffects:
     columns: Sequence[str]
     values: ByLevel
 
+    @classmethod
+    def from_columns(cls, columns: Sequence[str], values: Sequence[np.ndarray]) -> "ColumnEffects":
+        """Each factor's values are as `by_column` gives them."""
+        effects = cls(columns, [zeros_by_level(*each.shape) for each in values])
+        for position in range(len(columns)):
+            for own, given in zip(effects._of_column(position), values, strict=True):
+                own[:] = given[position]
+        return effects
+
     @property
     def parts(self) -> int:
         return self.values[0].shape[1]
 
     def demeaned(
-        self,
-        rows: Rows,
-        *,
-        as_pairs: bool = False,
-        sums: ByLevel | None = None,
-        weight_exponent: int = 0,
+        self, rows: Rows, *, as_pairs: bool = False, sums: "LevelSums | None" = None
     ) -> Rows:
         """The rows less their effects, whose weighted values may also be added to `sums`.
 
         Kernels read a complex number as a pair.
         """
-        names = [*rows.names, *(rows.response_names if rows.responses else ())]
-        effects = [tuple(each[k] for each in self.values) for k in self.positions(names)]
-        out = np.empty((len(names), rows.count, 1 + as_pairs))
-        _demean(rows, effects, sums, weight_exponent, out)
-        columns = out.view(complex if as_pairs else float)[:, :, 0]
-        width = len(rows.names)
-        return replace(rows, dense=list(columns[:width]), responses=list(columns[width:]))
+        own = self.positions([*rows.names, *(rows.response_names if rows.responses else ())])
+        out = np.empty((len(self.columns), rows.count, 1 + as_pairs))
+        _demean(rows, own, self.values, sums, out)
+        columns, width = out.view(complex if as_pairs else float)[:, :, 0], len(rows.names)
+        chosen = [columns[k] for k in own]
+        return replace(rows, dense=chosen[:width], responses=chosen[width:])
 
     def positions(self, names: Sequence[str]) -> list[int]:
         position_of = {name: position for position, name in enumerate(self.columns)}
         return [position_of[name] for name in names]
 
+    def by_column(self, names: Sequence[str]) -> list[np.ndarray]:
+        """For each factor: (columns, parts, levels)."""
+        batch, lane = np.divmod(np.array(self.positions(names), int), self.values[0].shape[3])
+        return [each[batch, :, :, lane] for each in self.values]
+
     def on_rows(self, name: str, codes: Sequence[np.ndarray]) -> np.ndarray:
         """A column's effects, summed over the factors."""
-        (position,) = self.positions([name])
-        parts = (x[position].take(own, axis=1) for x, own in zip(self.values, codes, strict=True))
-        return np.sum(sum(parts), axis=0)
+        values = self._of_column(*self.positions([name]))
+        return np.sum(sum(x[:, own] for x, own in zip(values, codes, strict=True)), axis=0)
 
-    def add(self, steps: Sequence[np.ndarray], parts: int) -> None:
-        """Each factor's step has a row for each column. The sums have so many parts."""
-        self.values = [
-            added(values, step[:, None], parts)
-            for values, step in zip(self.values, steps, strict=True)
-        ]
+    def add(self, steps: ByLevel, parts: int) -> None:
+        """The sums have so many parts."""
+        self.values = [added(*pair, parts) for pair in zip(self.values, steps, strict=True)]
+
+    def _of_column(self, position: int) -> list[np.ndarray]:
+        batch, lane = divmod(position, self.values[0].shape[3])
+        return [each[batch, :, :, lane] for each in self.values]
+
+
+def zeros_by_level(columns: int, parts: int, levels: int) -> np.ndarray:
+    width = strip_width(columns)
+    return zero_strips(-(-columns // width), parts, levels, width)
 
 
 def added(first: np.ndarray, second: np.ndarray, parts: int) -> np.ndarray:
     """One factor's values by level, whichever their parts."""
+    out = zero_strips(len(first), parts, *first.shape[2:])
     if parts == 1:
-        return first + second
+        return np.add(first, second, out)
     pairs = [(x[:, 0], x[:, 1] if x.shape[1] == 2 else 0.0) for x in (first, second)]
-    return np.stack(pair_sum(*pairs), axis=1)
+    return np.stack(pair_sum(*pairs), axis=1, out=out)
 
 
-def add_level_sums(rows: Rows, sums: ByLevel, weight_exponent: int) -> None:
-    """Add every column's weighted values, as they stand."""
-    _demean(rows, None, sums, weight_exponent, np.empty((len(sums[0]), 0, 0)))
+class LevelSums:
+    """Some columns' sums by level in the making, with weights over 2**weight_exponent."""
+
+    def __init__(self, columns: int, parts: int, sizes: Sequence[int], weight_exponent: int):
+        self.weight_exponent, self._shapes = weight_exponent, [(columns, parts, n) for n in sizes]
+        self._copies = [[zeros_by_level(*shape) for shape in self._shapes]]
+        self.most_threads = 1 + _SPARE_VALUES // sum(each.size for each in self._copies[0])
+
+    def for_threads(self, count: int) -> list[ByLevel]:
+        while len(self._copies) < count:
+            self._copies.append([zeros_by_level(*shape) for shape in self._shapes])
+        return self._copies
+
+    def add(self, rows: Rows) -> None:
+        """Every column's values, as they stand."""
+        _demean(rows, range(self._shapes[0][0]), None, self, np.empty((0, 0, 0)))
+
+    def result(self) -> ByLevel:
+        total, *others = self._copies
+        for other in others:
+            for k, (mine, theirs) in enumerate(zip(total, other, strict=True)):
+                total[k] = (
+                    np.add(mine, theirs, mine) if mine.shape[1] == 1 else added(mine, theirs, 2)
+                )
+        return total
 
 
 def _demean(
     rows: Rows,
-    effects: list[tuple[np.ndarray, ...]] | None,
-    sums: ByLevel | None,
-    weight_exponent: int,
+    positions: Sequence[int],
+    effects: ByLevel | None,
+    sums: LevelSums | None,
     out: np.ndarray,
 ) -> None:
-    """Threads share out the columns, so their number changes no bit."""
-    columns, codes = Columns([*rows.dense, *rows.responses], 0, rows.count), tuple(rows.effects)
-    weights = rows.row_weights(weight_exponent) if rows.weighting and sums else np.empty(0)
-    absent = (np.empty((0, 0)),) * len(codes)
+    """`positions` places the rows' columns among those of the effects and sums."""
+    codes, given = tuple(rows.effects), Columns([None, *rows.dense, *rows.responses], 0, rows.count)
+    table = given.table[:1].repeat(len(out) or len(positions))  # ones, for any that the rows lack
+    table[positions] = given.table[1:]
+    weights = rows.row_weights(sums.weight_exponent) if rows.weighting and sums else np.empty(0)
+    width = strip_width(len(table))
+    batches = -(-len(table) // width)
+    count = len(threads.spans(rows.count, _STRIP_WORK * batches * len(codes), least=rows.count + 1))
+    # Threads share out the batches first, since two on one batch need a copy of its sums each.
+    runs = min(count // math.gcd(count, batches), sums.most_threads if sums else count)
+    totals = sums.for_threads(runs) if sums else [None] * runs
+    absent = (as_strips(np.empty((0, 0, width))),) * len(codes)
 
     def task(start: int, stop: int) -> None:
-        scratch = aligned(SCRATCH)
-        for k in range(start, stop):
-            own = effects[k] if effects else absent
-            totals = tuple(each[k] for each in sums) if sums else absent
-            demeaning.demean(columns.table, k, codes, own, weights, totals, out[k], scratch)
+        strips = as_strips(zero_strips(2 * TILE, width))
+        for run, batch in (divmod(k, batches) for k in range(start, stop)):
+            own, total = (
+                tuple(as_strips(each[batch]) for each in values) if values else absent
+                for values in (effects, totals[run])
+            )
+            tile = aligned(width * demeaning.COLUMN_STEP)  # with zeros past the last column
+            columns = slice(batch * width, (batch + 1) * width)
+            span = rows.count * run // runs, rows.count * (run + 1) // runs
+            demeaning.demean(
+                table[columns], *span, codes, own, weights, total, out[columns], tile, strips
+            )
 
-    width = len(out)
-    tasks = len(threads.spans(rows.count, _VALUE_WORK * width * len(codes), least=rows.count + 1))
-    edges = [width * k // tasks for k in range(tasks + 1)]
+    edges = sorted({runs * batches * k // count for k in range(count + 1)})
     threads.run(task, list(itertools.pairwise(edges)))

@@ -14,7 +14,7 @@ from truefit.storage.fields import Fields
 
 
 def effects_record(effects: FittedEffects, layout: Layout) -> dict[str, Any]:
-    factors = {}
+    factors, values = {}, effects.of_columns.by_column(effects.of_columns.columns)
     for k, (factor, levels) in enumerate(zip(layout.factors, effects.levels, strict=True)):
         components = effects.components[k - 1] if k else (None, None)
         labels = levels.labels if factor.variable is None else ()
@@ -23,7 +23,7 @@ def effects_record(effects: FittedEffects, layout: Layout) -> dict[str, Any]:
             "labels": {str(v): _labels_record(own) for v, own in enumerate(labels)},
             "crossed": None if levels.crossed is None else levels.crossed.astype(float),
             "singletons": np.flatnonzero(~effects.is_kept[k]),
-            "values": effects.of_columns.values[k],
+            "values": values[k],
             "components_of_first": None if k == 0 else np.asarray(components[0], float),
             "components": None if k == 0 else np.asarray(components[1], float),
             "links": effects.links and effects.links.values[k],
@@ -58,7 +58,8 @@ def read_effects(fields: Fields, layout: Layout) -> FittedEffects:
         links = Links(
             [x.floats("links", size) for x, size in sized], fields.number("link_tolerance")
         )
-    return FittedEffects(levels, is_kept, ColumnEffects(columns, values), components, links)
+    of_columns = ColumnEffects.from_columns(columns, values)
+    return FittedEffects(levels, is_kept, of_columns, components, links)
 
 
 def _labels_record(labels: Labels) -> dict[str, Any]:

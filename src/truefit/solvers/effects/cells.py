@@ -132,13 +132,9 @@ class Grouped:
         return Grouped.of([self.cells.take(is_kept)], self.sizes)
 
     def of_factors(self, factors: Sequence[int]) -> "Grouped":
-        """The cells of some of the factors, with no weights, and only the levels that occur."""
-        occurs = [self.counts[factor] > 0 for factor in factors]
-        codes = tuple(
-            (np.cumsum(is_met, dtype=np.int32) - 1).take(self.cells.codes[factor])
-            for factor, is_met in zip(factors, occurs, strict=True)
-        )
-        return Grouped.of([Cells(codes)], [int(is_met.sum()) for is_met in occurs])
+        """The cells of some of the factors, with no weights."""
+        codes = tuple(self.cells.codes[factor] for factor in factors)
+        return Grouped.of([Cells(codes)], [self.sizes[factor] for factor in factors])
 
 
 @dataclass

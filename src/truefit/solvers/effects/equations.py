@@ -7,30 +7,28 @@ with an approximate Cholesky factor of each factor's graph.
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from truefit.base import threads
 from truefit.kernels import laplacian, schur
-from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES
+from truefit.kernels.strips import as_strips, zero_strips
+from truefit.model.effects import ByLevel
 from truefit.solvers.effects.cells import Grouped, offsets_of
+from truefit.solvers.effects.gradients import conjugate_gradients, dots
+from truefit.solvers.effects.graph import factorise
 
 _CELL_WORK = 30  # in fast multiply-adds
 _NOISE = 3e-14  # of the right-hand sides as float64 reduces them, beside their whole size
-_DIAGONAL_RATE = 0.2  # by which the residual must fall at each step, or the factor is quicker
-_GRACE = 2  # steps that the diagonal is given beyond that
-_MOST_STEPS = 5000
-_DIVERGED = 1e10  # times the least squared residual, as happens once only roundings are left
-
-Preconditioner = Callable[[np.ndarray], np.ndarray]
+_FACTOR_COST = 100  # of making the factors and solving with them, in steps with the diagonal
 
 
 class Effects(NamedTuple):
-    values: list[np.ndarray]  # for each factor, a row for each column and an entry for each level
-    squares: np.ndarray  # for each column, the weighted sum of squares of the fitted values
+    squares: np.ndarray  # for each column in its units, the weighted squares of the fitted values
+    values: Callable[[], ByLevel]  # which takes one more pass over the cells, and is called once
 
 
 class Equations:
@@ -47,55 +45,96 @@ class Equations:
         self._diagonal = np.concatenate([np.zeros(0), *(self._inverses[k] for k in others)])
         self._mixes_well = True
 
-    def solve(self, sums: Sequence[np.ndarray], tolerance: float, summed: np.ndarray) -> Effects:
-        """The effects that fit some columns, given their weighted sums by level, near 1 in size.
+    def solve(
+        self, sums: ByLevel, units: np.ndarray, tolerance: float, summed: np.ndarray
+    ) -> Effects:
+        """The effects that fit some columns, given their weighted sums by level.
 
         The other factors' part is found to a relative `tolerance`, or to within roundings.
-        `summed` has the squares of each column whose sums were rounded on the way, or else 0.
+        `units` are powers of two near the columns' sizes. In those, `summed` has the squares of
+        each column whose sums were rounded on the way, or else 0.
         """
-        grouped, first = self._grouped, self._grouped.largest
-        values = [each * inverses for each, inverses in zip(sums, self._inverses, strict=True)]
-        sizes = [np.einsum("ij,ij->i", *pair) for pair in zip(sums, values, strict=True)]
-        squares, noise = sizes[first].copy(), _NOISE**2 * (sum(sizes) + summed)
-        for start in range(0, len(squares) if grouped.others else 0, LANES):
-            columns = slice(start, start + LANES)
-            means = values[first][columns]
-            right, floor = -self._sums_of_groups(means), np.zeros(LANES)
-            floor[: len(means)] = noise[columns]
-            for factor, span in zip(grouped.others, self._spans, strict=True):
-                right[span, : len(means)] += sums[factor][columns].T
-            found = self._solve_reduced(right, tolerance, floor)
-            squares[columns] += np.abs(_dots(found, right))[: len(means)]
-            if found.any():
-                self._subtract_group_means(found, means)
-            for factor, span in zip(grouped.others, self._spans, strict=True):
-                values[factor][columns] = found[span, : len(means)].T
-        return Effects(values, squares)
+        grouped, (batches, _, _, width) = self._grouped, sums[0].shape
+        values = [zero_strips(batches, 1, size, width) for size in grouped.sizes]
+        own_units, own_summed = (_by_batch(each, width) for each in (units, summed))
+        own_units[own_units == 0] = 1
+        found, squares = [], np.empty((batches, width))
+        for batch in range(batches):
+            scaled = [each[batch, 0] for each in values]
+            for own, out in zip(sums, scaled, strict=True):
+                whole = own[batch, 0] if own.shape[1] == 1 else own[batch].sum(axis=0)
+                schur.scale(1 / own_units[batch], as_strips(whole), as_strips(out))
+            vector, fitted = self._solve_batch(scaled, tolerance, own_summed[batch])
+            found.append(vector)
+            squares[batch] = fitted[:width]
+
+        def completed() -> ByLevel:
+            for batch, vector in enumerate(found):
+                self._substitute(vector, scaled := [each[batch, 0] for each in values])
+                for each in map(as_strips, scaled):
+                    schur.scale(own_units[batch], each, each)
+            return values
+
+        return Effects(squares.ravel()[: len(units)], completed)
 
     def null_vector(self) -> list[np.ndarray]:
         """Random effects, near 1 in size, that sum to zero on every cell."""
-        grouped, vector = self._grouped, self._blank()
+        values = [zero_strips(size, LANES // 2) for size in self._grouped.sizes]
+        vector = zero_strips(self._size, LANES // 2)
         vector[:, 0] = np.random.default_rng(0).normal(size=self._size)
         floor = _NOISE**2 / 1000 * np.sum(1 / self._diagonal[self._diagonal > 0])
         for _ in range(2):
             vector -= self._solve_reduced(self._times(vector), 1e-10, np.full(LANES, floor))
-        self._subtract_group_means(vector, first := np.zeros((1, grouped.sizes[grouped.largest])))
-        values = [vector[span, 0].copy() for span in self._spans]
-        values.insert(grouped.largest, first[0])
-        return values
+        self._substitute(vector, values)
+        return [each[:, 0].copy() for each in values]
+
+    def _solve_batch(
+        self, sums: list[np.ndarray], tolerance: float, summed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The other factors' effects, and all the fitted squares. The sums become means."""
+        grouped, means = self._grouped, sums[self._grouped.largest]
+        right = np.concatenate([means[:0], *(sums[factor] for factor in grouped.others)])
+        sizes = [_divided(own, x, own) for own, x in zip(sums, self._inverses, strict=True)]
+        if not grouped.others:
+            return right, sizes[0]
+        right += self._summed(
+            lambda a, b, out: schur.subtract_group_sums(
+                *self._cells_of(a, b), as_strips(means[a:b]), out
+            ),
+            right.shape,
+        )
+        found = self._solve_reduced(right, tolerance, _NOISE**2 * (sum(sizes) + summed))
+        return found, sizes[grouped.largest] + np.abs(dots(found, right))
+
+    def _substitute(self, vector: np.ndarray, values: list[np.ndarray]) -> None:
+        """Set the other factors' values to the vector's, and take those off the groups' means."""
+        first = self._grouped.largest
+        inverses, means = self._inverses[first], as_strips(values[first])
+        for factor, span in zip(self._grouped.others, self._spans, strict=True):
+            values[factor][:] = vector[span]
+        if vector.any():
+            threads.run(
+                lambda a, b: schur.subtract_group_means(
+                    *self._cells_of(a, b), inverses[a:b], as_strips(vector), means[a:b]
+                ),
+                self._tasks,
+            )
 
     def _solve_reduced(self, right: np.ndarray, tolerance: float, floor: np.ndarray) -> np.ndarray:
         """`floor` is the squared size of the roundings in each lane."""
+        residual = zero_strips(*right.shape)
+        goal = np.maximum(tolerance**2 * self._by_diagonal(right, residual), floor)
+        residual[:], start = right, 0.0
         if self._mixes_well:
-            found, self._mixes_well = _conjugate_gradients(
-                self._times, self._by_diagonal, right, tolerance, floor, _DIAGONAL_RATE
+            start, self._mixes_well = conjugate_gradients(
+                self._times, self._by_diagonal, residual, goal, _FACTOR_COST
             )
             if self._mixes_well:
-                return found
-        return _conjugate_gradients(self._times, self._by_factors, right, tolerance, floor, 1.0)[0]
-
-    def _blank(self) -> np.ndarray:
-        return aligned(self._size * LANES)[: self._size * LANES].reshape(-1, LANES)
+                return start
+            np.subtract(right, self._times(start), residual)
+        goal = np.maximum(tolerance**2 * self._by_factors(right, zero_strips(*right.shape)), floor)
+        found, _ = conjugate_gradients(self._times, self._by_factors, residual, goal)
+        return np.add(found, start, found)
 
     @functools.cached_property
     def _tasks(self) -> list[threads.Span]:
@@ -108,111 +147,43 @@ class Equations:
     def _cells_of(self, start: int, stop: int) -> tuple[object, ...]:
         return self._grouped.starts[start : stop + 1], self._codes, self._offsets, self._weights
 
-    def _summed(self, add: Callable[[int, int, np.ndarray], None]) -> np.ndarray:
+    def _summed(
+        self, add: Callable[[int, int, np.ndarray], None], shape: tuple[int, ...]
+    ) -> np.ndarray:
         def task(start: int, stop: int) -> np.ndarray:
-            add(start, stop, out := self._blank())
+            add(start, stop, as_strips(out := zero_strips(*shape)))
             return out
 
         return functools.reduce(operator.iadd, threads.in_order(task, self._tasks))
 
     def _times(self, vector: np.ndarray) -> np.ndarray:
-        inverses = self._inverses[self._grouped.largest]
+        inverses, strips = self._inverses[self._grouped.largest], as_strips(vector)
         return self._summed(
-            lambda a, b, out: schur.add_product(*self._cells_of(a, b), inverses[a:b], vector, out)
+            lambda a, b, out: schur.add_product(*self._cells_of(a, b), inverses[a:b], strips, out),
+            vector.shape,
         )
 
-    def _sums_of_groups(self, values: np.ndarray) -> np.ndarray:
-        return self._summed(
-            lambda a, b, out: schur.add_group_values(
-                *self._cells_of(a, b), values, a, aligned(LANES), out
-            )
-        )
+    def _by_diagonal(self, residual: np.ndarray, out: np.ndarray) -> np.ndarray:
+        return _divided(residual, self._diagonal, out)
 
-    def _subtract_group_means(self, vector: np.ndarray, values: np.ndarray) -> None:
-        inverses = self._inverses[self._grouped.largest]
-        threads.run(
-            lambda a, b: schur.subtract_group_means(
-                *self._cells_of(a, b), inverses[a:b], vector, a, aligned(LANES), values
-            ),
-            self._tasks,
-        )
-
-    def _by_diagonal(self, residual: np.ndarray) -> np.ndarray:
-        return np.multiply(residual, self._diagonal[:, None], self._blank())
-
-    def _by_factors(self, residual: np.ndarray) -> np.ndarray:
-        out = self._blank()
+    def _by_factors(self, residual: np.ndarray, out: np.ndarray) -> np.ndarray:
+        out[:] = residual
         for span, (order, triangle) in zip(self._spans, self._factors, strict=True):
-            laplacian.solve_triangles(triangle, own := residual[span].take(order, axis=0))
-            out[span][order] = own
-        return out
+            laplacian.solve_triangles(triangle, order, as_strips(out[span]))
+        return dots(residual, out)
 
     @functools.cached_property
     def _factors(self) -> list[tuple[np.ndarray, laplacian.Triangle]]:
-        return [_factorise(self._grouped, k, self._weights) for k in self._grouped.others]
+        return [factorise(self._grouped, k, self._weights) for k in self._grouped.others]
 
 
-def _factorise(
-    grouped: Grouped, factor: int, weights: np.ndarray
-) -> tuple[np.ndarray, laplacian.Triangle]:
-    """An order for a factor's levels, and the approximate factor of their graph in that order."""
-    size, codes, starts = grouped.sizes[factor], grouped.cells.codes[factor], grouped.starts
-    # Small levels go first, and like ones at random, which both keep the factor sparse.
-    order = np.argsort(grouped.counts[factor] * np.random.default_rng(0).uniform(1, 2, size))
-    node_of, heads = np.empty(size, np.int32), np.full(size, -1, np.int32)
-    node_of[order] = np.arange(size)
-    star = laplacian.Star(np.empty(size, np.int32), np.empty(size), np.empty(size), heads.copy())
-    edges = np.empty(len(codes) - np.count_nonzero(np.diff(starts)), laplacian.EDGE)
-    graph = laplacian.Graph(heads, edges, np.full((size, laplacian.KNOWN_EDGES), -1, np.int32))
-    laplacian.eliminate_groups(starts, codes, weights, node_of, star, graph)
-    entries = np.empty(0, np.int32), np.empty(0)
-    triangle, done = laplacian.Triangle(np.zeros(size + 1, np.int64), *entries, np.zeros(size)), 0
-    while done < size:
-        more = 0, len(triangle.nodes) + 16 * size
-        triangle = triangle._replace(
-            nodes=np.pad(triangle.nodes, more), shares=np.pad(triangle.shares, more)
-        )
-        done = laplacian.eliminate_nodes(done, star, graph, triangle)
-    return order, triangle
+def _divided(sums: np.ndarray, inverses: np.ndarray, out: np.ndarray) -> np.ndarray:
+    schur.divide_by_level(as_strips(sums), inverses, as_strips(out), totals := np.empty(LANES))
+    return totals
 
 
-def _conjugate_gradients(
-    times: Callable[[np.ndarray], np.ndarray],
-    precondition: Preconditioner,
-    right: np.ndarray,
-    tolerance: float,
-    floor: np.ndarray,
-    rate: float,
-) -> tuple[np.ndarray, bool]:
-    """Each lane's best solution, and whether all came to an end.
-
-    Below 1, a `rate` is that by which the residuals must fall at each step, or it gives up.
-    """
-    residual, direction = right.copy(), precondition(right)
-    solution, best = np.zeros_like(right), np.zeros_like(right)
-    first = least = squares = _dots(residual, direction)
-    goal = np.maximum(tolerance**2 * first, floor)
-    is_active = squares > goal
-    for step in range(_MOST_STEPS):
-        if not is_active.any():
-            return best, True
-        if rate < 1 and (least > first * rate ** (2 * (step - _GRACE)))[is_active].any():
-            break
-        product = times(direction)
-        curvature = _dots(direction, product)
-        is_active &= curvature > 0
-        lengths = np.divide(squares, curvature, np.zeros(LANES), where=is_active)
-        solution += lengths * direction
-        residual -= np.multiply(product, lengths, product)
-        downhill = precondition(residual)
-        earlier, squares = squares, _dots(residual, downhill)
-        np.copyto(best, solution, where=squares < least)
-        least = np.minimum(least, squares)
-        is_active &= (squares > goal) & (squares < _DIVERGED * least)
-        direction *= np.divide(squares, earlier, np.zeros(LANES), where=is_active)
-        direction += downhill
-    return best, False
-
-
-def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", left, right)
+def _by_batch(values: np.ndarray, width: int) -> np.ndarray:
+    """A value for each column, as a row of `LANES` for each batch, padded with zeros."""
+    out = np.zeros((-(-len(values) // width), LANES))
+    out[:, :width].flat[: len(values)] = values
+    return out

@@ -8,7 +8,8 @@ import numpy as np
 from truefit.kernels import cells as kernels
 from truefit.solvers.effects.cells import Grouped, offsets_of
 
-MOST_EXACT_LEVELS = 2500  # beside the largest factor's, where there are three factors or more
+MOST_EXACT_LEVELS = 2500  # classes of levels, whose rank takes time as their cube
+_MOST_JOINING_PASSES = 6
 _PRIMES = 33554393, 33554383, 33554371, 33554347  # below 2**25, so that sums of products fit
 
 
@@ -21,8 +22,7 @@ def rank_of(grouped: Grouped, factors: Sequence[int]) -> Rank:
     """Of those factors' dummies together."""
     counts = {factor: int(np.count_nonzero(grouped.counts[factor])) for factor in factors}
     order = sorted(factors, key=counts.__getitem__, reverse=True)
-    are_few = sum(counts[factor] for factor in order[1:]) <= MOST_EXACT_LEVELS
-    if len(order) > 2 and are_few and (exact := _by_elimination(grouped, order)):
+    if len(order) > 2 and (exact := _by_elimination(grouped, factors)):
         return Rank(exact)
     # In each component that a factor forms with an earlier one, one of its levels is redundant.
     redundant = sum(
@@ -51,20 +51,38 @@ def components(grouped: Grouped, first: int, second: int) -> Components:
     codes, sizes = grouped.cells.codes, grouped.sizes
     partners, least = np.full(sizes[first], -1, np.int32), np.arange(sizes[second], dtype=np.int32)
     occurring = int(np.count_nonzero(grouped.counts[second]))
-    return Components(
-        kernels.connect(codes[first], codes[second], occurring, partners, least), least
-    )
+    number = kernels.connect(codes[first], codes[second], occurring, partners, least)
+    kernels.flatten(least)
+    return Components(number, least)
 
 
-def _by_elimination(grouped: Grouped, order: Sequence[int]) -> int | None:
-    """The largest factor's levels, and the rank of the others' differences within those."""
-    own = grouped.of_factors(order)
-    sizes = [own.sizes[factor] for factor in own.others]
+def _by_elimination(grouped: Grouped, factors: Sequence[int]) -> int | None:
+    """The groups, and the rank of the other factors' differences within those.
+
+    Most differences only say that two levels' effects are equal. Joining such levels into classes
+    leaves a small matrix, or none.
+    """
+    own = grouped if len(factors) == len(grouped.sizes) else grouped.of_factors(factors)
     codes = tuple(own.cells.codes[factor] for factor in own.others)
-    gram = np.zeros((sum(sizes), sum(sizes)), np.int64)
-    kernels.add_contrasts(own.starts, codes, np.array(offsets_of(sizes)), gram)
+    offsets = np.array(offsets_of([own.sizes[factor] for factor in own.others]))
+    occurs = np.concatenate([own.counts[factor] > 0 for factor in own.others])
+    parents, classes = np.arange(len(occurs), dtype=np.int32), int(occurs.sum())
+    for _ in range(_MOST_JOINING_PASSES):
+        before = classes
+        classes, unsettled = kernels.join_equal_levels(own.starts, codes, offsets, classes, parents)
+        if classes == before or not unsettled:
+            break
+    joined = sum(map(np.count_nonzero, own.counts)) - classes
+    if not unsettled:
+        return int(joined)
+    if classes > MOST_EXACT_LEVELS:
+        return None
+    kernels.flatten(parents)
+    class_of = (np.cumsum(occurs & (parents == np.arange(len(parents)))) - 1).astype("i4")[parents]
+    codes = tuple(class_of[offset:][each] for offset, each in zip(offsets, codes, strict=True))
+    kernels.add_contrasts(own.starts, codes, gram := np.zeros((classes, classes), np.int64))
     for prime in _PRIMES:
         work = np.zeros(len(gram), np.int64), np.zeros(len(gram), np.uint32)
         if (rank := kernels.modular_rank((gram % prime).astype(np.uint32), prime, *work)) >= 0:
-            return own.sizes[own.largest] + rank
+            return int(joined + rank)
     return None
