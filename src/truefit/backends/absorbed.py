@@ -15,12 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.backends.survey import Survey
+from truefit.base import threads
 from truefit.base.errors import ConvergenceWarning, DataError, warn
 from truefit.base.partitions import Local, Partitions
 from truefit.base.rows import Rows
 from truefit.formula.design import FormulaDesign
 from truefit.formula.effects import Coding, FittedEffects
 from truefit.formula.parts import split
+from truefit.formula.sharing import pieces
 from truefit.inference.selection import take_rows
 from truefit.kernels.cells import SEVERAL, UNSEEN, note_clusters
 from truefit.kernels.cholesky import column_tolerance
@@ -291,10 +293,15 @@ def _read(
 
 def _without_singletons(blocks: Iterable[Rows], is_kept: list[np.ndarray]) -> Iterator[Rows]:
     lacking = [k for k, own in enumerate(is_kept) if not own.all()]
+
+    def of_part(rows: Rows, start: int, stop: int) -> Rows | None:
+        part = rows.part(start, stop)
+        mask = np.logical_and.reduce([is_kept[k][part.effects[k]] for k in lacking])
+        return part if mask.all() else take_rows(part, np.flatnonzero(mask)) if mask.any() else None
+
     for rows in blocks:
         if lacking:
-            mask = np.logical_and.reduce([is_kept[k].take(rows.effects[k]) for k in lacking])
-            if not mask.any():
-                continue
-            rows = rows if mask.all() else take_rows(rows, np.flatnonzero(mask))
-        yield rows
+            parts = threads.in_order(functools.partial(of_part, rows), pieces(rows.count))
+            yield from filter(None, parts)
+        else:
+            yield rows

@@ -65,7 +65,7 @@ class RunningSums:
         return slots
 
     def add(self, slots: np.ndarray, vectors: Any, factors: np.ndarray, observed: Any) -> None:
-        observed = np.full(len(slots), observed)
+        observed = observed if np.ndim(observed) else np.ones(len(slots), bool)
         add_by_group(slots, factors, vectors.T, observed, self._sums, self._seen)
 
     def _look_up(self, keys: np.ndarray) -> np.ndarray:

@@ -44,12 +44,11 @@ def _fetch_strips(codes: ByFactor, values: ByFactor, row: int) -> None:
     """Those of LANES rows, unless they are few enough to stay in the cache, or in order."""
     for factor in range(len(codes)):
         own, strips = codes[factor], values[factor]
-        if strips.size > _CACHED_STRIPS and row + LANES <= len(own):
-            if np.uint32(own[row + LANES - 1] - own[row]) > LANES:
-                for lane in range(LANES):
-                    prefetch(
-                        np.intp(strips.ctypes.data) + own[np.uint64(row + lane)] * strips.itemsize
-                    )
+        is_far = strips.size > _CACHED_STRIPS and row + LANES <= len(own)
+        if is_far and np.uint32(own[row + LANES - 1] - own[row]) > LANES:
+            address = np.intp(strips.ctypes.data)
+            for lane in range(LANES):
+                prefetch(address + own[np.uint64(row + lane)] * strips.itemsize)
 
 
 @helper

@@ -5,6 +5,7 @@ halves the memory that a narrow model reads. Kernels learn which from the dtype 
 gives an array. Nothing here checks bounds.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES, Vectors, intrinsic
 
+_CACHE_LINE, _HUGE_PAGE = 8, 1 << 18  # in floats
 _INDEX = ir.IntType(32)
 _DTYPES = {width: np.dtype([("values", float, (width,))]) for width in (LANES // 2, LANES)}
 
@@ -23,10 +24,19 @@ def strip_width(columns: int) -> int:
     return LANES if columns > LANES // 2 else LANES // 2
 
 
+def empty_strips(*shape: int) -> np.ndarray:
+    """Floats, in which no strip on the last axis crosses a cache line."""
+    size = math.prod(shape)
+    # Memory that is new to the process comes several times as fast in whole huge pages.
+    step = _HUGE_PAGE if size > _HUGE_PAGE // 2 else _CACHE_LINE
+    buffer = np.empty(size + 2 * step)
+    return buffer[-buffer.ctypes.data // 8 % step :][:size].reshape(shape)
+
+
 def zero_strips(*shape: int) -> np.ndarray:
-    """Floats, of which the last axis is a strip, and no strip crosses a cache line."""
-    size = int(np.prod(shape))
-    return aligned(size)[:size].reshape(shape)
+    out = empty_strips(*shape)
+    out.fill(0)
+    return out
 
 
 def as_strips(array: np.ndarray) -> np.ndarray:

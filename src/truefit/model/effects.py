@@ -13,7 +13,7 @@ from truefit.base.rows import Rows
 from truefit.kernels import demeaning
 from truefit.kernels.columns import TILE, Columns, aligned
 from truefit.kernels.extended import pair_sum
-from truefit.kernels.strips import as_strips, strip_width, zero_strips
+from truefit.kernels.strips import as_strips, empty_strips, strip_width, zero_strips
 
 _STRIP_WORK = 40  # for each factor, in fast multiply-adds
 _SPARE_VALUES = 1 << 23  # in the copies of some sums that further threads add to
@@ -78,7 +78,7 @@ class ColumnEffects:
         Kernels read a complex number as a pair.
         """
         own = self.positions([*rows.names, *(rows.response_names if rows.responses else ())])
-        out = np.empty((len(self.columns), rows.count, 1 + as_pairs))
+        out = empty_strips(len(self.columns), rows.count, 1 + as_pairs)
         _demean(rows, own, self.values, sums, out)
         columns, width = out.view(complex if as_pairs else float)[:, :, 0], len(rows.names)
         chosen = [columns[k] for k in own]
@@ -114,7 +114,7 @@ def zeros_by_level(columns: int, parts: int, levels: int) -> np.ndarray:
 
 def added(first: np.ndarray, second: np.ndarray, parts: int) -> np.ndarray:
     """One factor's values by level, whichever their parts."""
-    out = zero_strips(len(first), parts, *first.shape[2:])
+    out = empty_strips(len(first), parts, *first.shape[2:])
     if parts == 1:
         return np.add(first, second, out)
     pairs = [(x[:, 0], x[:, 1] if x.shape[1] == 2 else 0.0) for x in (first, second)]
@@ -169,7 +169,7 @@ def _demean(
     absent = (as_strips(np.empty((0, 0, width))),) * len(codes)
 
     def task(start: int, stop: int) -> None:
-        strips = as_strips(zero_strips(2 * TILE, width))
+        strips = as_strips(empty_strips(2 * TILE, width))
         for run, batch in (divmod(k, batches) for k in range(start, stop)):
             own, total = (
                 tuple(as_strips(each[batch]) for each in values) if values else absent

@@ -15,7 +15,7 @@ import numpy as np
 from truefit.base import threads
 from truefit.kernels import laplacian, schur
 from truefit.kernels.lanes import LANES
-from truefit.kernels.strips import as_strips, zero_strips
+from truefit.kernels.strips import as_strips, empty_strips, zero_strips
 from truefit.model.effects import ByLevel
 from truefit.solvers.effects.cells import Grouped, offsets_of
 from truefit.solvers.effects.gradients import conjugate_gradients, dots
@@ -55,7 +55,7 @@ class Equations:
         each column whose sums were rounded on the way, or else 0.
         """
         grouped, (batches, _, _, width) = self._grouped, sums[0].shape
-        values = [zero_strips(batches, 1, size, width) for size in grouped.sizes]
+        values = [empty_strips(batches, 1, size, width) for size in grouped.sizes]
         own_units, own_summed = (_by_batch(each, width) for each in (units, summed))
         own_units[own_units == 0] = 1
         found, squares = [], np.empty((batches, width))
@@ -122,7 +122,7 @@ class Equations:
 
     def _solve_reduced(self, right: np.ndarray, tolerance: float, floor: np.ndarray) -> np.ndarray:
         """`floor` is the squared size of the roundings in each lane."""
-        residual = zero_strips(*right.shape)
+        residual = empty_strips(*right.shape)
         goal = np.maximum(tolerance**2 * self._by_diagonal(right, residual), floor)
         residual[:], start = right, 0.0
         if self._mixes_well:
@@ -132,7 +132,7 @@ class Equations:
             if self._mixes_well:
                 return start
             np.subtract(right, self._times(start), residual)
-        goal = np.maximum(tolerance**2 * self._by_factors(right, zero_strips(*right.shape)), floor)
+        goal = np.maximum(tolerance**2 * self._by_factors(right, np.empty_like(right)), floor)
         found, _ = conjugate_gradients(self._times, self._by_factors, residual, goal)
         return np.add(found, start, found)
 
