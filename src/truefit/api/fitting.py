@@ -38,9 +38,9 @@ def report_aliasing(design: Design, solution: Solution, options: Options) -> Non
     from truefit.inference.aliasing import aliasing_cause, aliasing_outcome
 
     assert solution.factor
-    is_determined = solution.ridge and not solution.factor.is_varying(solution.factor.aliased).any()
-    if is_determined and not options.drops_aliased(design):  # a constant column's slope is then 0
-        return
+    is_constant = not solution.factor.spreads[solution.factor.aliased].any()
+    if solution.ridge and is_constant and not options.drops_aliased(design):
+        return  # as a ridge gives a slope of 0 to a column that does not vary at all
     cause = aliasing_cause(design, solution)
     if options.collinear == "error":
         raise DataError(f"{cause} Remove such columns, or pass collinear='drop' or 'min_norm'.")

@@ -34,7 +34,7 @@ class Features:
     The dense ones come first, and empty sparse ones are left out.
     """
 
-    def __init__(self, rows: Rows, observed: np.ndarray, is_centred: bool) -> None:
+    def __init__(self, rows: Rows, observed: np.ndarray, is_centred: bool, has_ridge: bool) -> None:
         self._rows, self.is_centred = rows, is_centred
         self._observed = slice(None) if observed.all() else np.flatnonzero(observed)
         self._groups: list[Any] = list(rows.dense)
@@ -57,8 +57,10 @@ class Features:
                 self.origin[start:stop] = values = np.ravel(_dense(group[first : first + 1]))
                 if values.dtype.kind in "iu":
                     self.remainder[start:stop] = _less(values, self.origin[start:stop])
-        # The share of its size by which a value may be off.
-        self.tolerances = column_tolerance(column_roundings(self._groups)[1:], 1.0, 0.0)
+        # The share of its size by which a value may be off. A ridge determines every slope, so
+        # it takes float32 values as they are given.
+        roundings = column_roundings(self._groups)[1:].clip(max=2.0**-52 if has_ridge else 1)
+        self.tolerances = column_tolerance(roundings, 1.0, 0.0)
         if not observed.all():
             self.check_finite()
 

@@ -34,8 +34,9 @@ def rotated(source: RowsSource, penalty: Penalty) -> tuple[RowsSource, RowSpace,
     bare = replace(rows, names=(), dense=(), sparse=None, positions=None)
     require_observations(sum_rows(bare, exact=True).nobs)  # which checks all but X
     weights = rows.row_weights(0)
-    features = Features(rows, weights > 0, source.designs[0].intercept)
-    space = by_cholesky(features, penalty.strength / weights.max()) or by_qr(features)
+    features = Features(rows, weights > 0, source.designs[0].intercept, bool(penalty.strength))
+    ridge = penalty.strength / weights.max()
+    space = by_cholesky(features, ridge) or by_qr(features, ridge)
     coordinates = np.zeros((rows.count, space.coordinates.shape[1]))
     coordinates[weights > 0] = space.coordinates
     small = replace(bare, names=[""] * coordinates.shape[1], dense=[coordinates])

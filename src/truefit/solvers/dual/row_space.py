@@ -108,7 +108,7 @@ class _Group(NamedTuple):
     noise: float
 
 
-def by_qr(features: Features) -> RowSpace:
+def by_qr(features: Features, ridge: float) -> RowSpace:
     """By Householder reflections with sorted rows and pivoted columns, which disturb each of X's
     columns only in proportion to its own size."""
     first = int(features.is_centred)  # that row is then zeros
@@ -137,7 +137,10 @@ def by_qr(features: Features) -> RowSpace:
     coordinates = np.zeros((features.count, rank))
     coordinates[first + order] = np.ldexp(relations[pivots].T @ triangle.T, middle)
     shrinkage = (sizes[by_size[:rank]] / np.abs(triangle.diagonal())).max()
-    error = 8 * _EPSILON * (np.linalg.cond(upper[:rank, :rank]) + shrinkage * rank**0.5)
+    with np.errstate(all="ignore"):  # a ridge damps the weak directions
+        damped = 8 * np.square(coordinates).sum() / ridge
+    condition = np.fmin(np.linalg.cond(upper[:rank, :rank]), damped)
+    error = 8 * _EPSILON * (condition + shrinkage * rank**0.5)
 
     def slopes(on_basis: np.ndarray) -> np.ndarray:
         stacked = (basis @ on_basis.T)[np.argsort(by_size)]
