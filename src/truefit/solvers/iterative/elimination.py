@@ -25,6 +25,7 @@ from truefit.solvers.iterative.scaled_block import ScaledBlock
 _MOST_COLUMNS, _MOST_COEFFICIENTS = 128, 1 << 24
 _WORK = 3e8  # entries to read for sparse columns that are suspected of aliasing
 _FULL = 0.2  # a sparse column with entries in this share of the rows counts as dense
+_FIRM_RIDGE = 1e-4  # the curvature from a ridge that leaves no direction too flat for iterations
 _ROUNDS = 8  # each of which gains eight digits or more on a column that is nearly aliased
 _DOUBTFUL = 1e-8  # what is left of a column that shrank so much may be only the round's roundings
 _SHARE = 1e-4  # of a combination's squares, that may stay in the sparse columns' span
@@ -102,6 +103,8 @@ def eliminate(quadratic: Quadratic, max_iterations: int, suspects: Sequence[int]
 
     The sparse columns in the slots `suspects`, which may be aliased, count as dense.
     """
+    if (least := curvature.by_ridge(quadratic)) >= _FIRM_RIDGE:
+        return no_basis(quadratic, Curvature(least))
     slots = _dense_slots(quadratic, suspects)
     columns = quadratic.columns[slots]
     matrix = np.zeros((len(slots), quadratic.scaling.width - 1))
