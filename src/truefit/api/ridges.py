@@ -11,7 +11,7 @@ from truefit.model.options import Feature, Options
 from truefit.result import Fit
 from truefit.solvers.registry import BY_NAME
 from truefit.solvers.ridge.fits import RidgeFits
-from truefit.solvers.ridge.solver import Ridges, is_quicker_together
+from truefit.solvers.ridge.solver import Ridges, is_cheap, is_quicker_together
 from truefit.sources.arrays import ArrayDesign, observations, read_design, read_responses
 from truefit.sources.memory import Arrays
 
@@ -21,10 +21,10 @@ def fit_ridges(arrays: Arrays, options: Options) -> list[Fit] | None:
     if options.solver is not BY_NAME["auto"] or set(options.features()) != {Feature.RIDGE}:
         return None
     design, rows = read_rows(arrays)
-    names, ridges = rows.response_names, Ridges(rows, design.intercept)
-    if not (ridges.is_cheap and is_quicker_together(rows.count, len(rows.names), len(names))):
+    names, shape = rows.response_names, (rows.count, len(rows.names))
+    if not (is_cheap(*shape, rows.sparse is not None) and is_quicker_together(*shape, len(names))):
         return None
-    found = ridges.solve(np.full(len(names), options.penalty.strength))
+    found = Ridges(rows, design.intercept).solve(np.full(len(names), options.penalty.strength))
     return as_fits(design, names, found) if found else None
 
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from truefit.api.fitting import fit_source
 from truefit.api.options import read_arrays, read_options
@@ -23,13 +24,20 @@ from truefit.sklearn.fitted import EachFitted, Fitted, FittedTogether
 from truefit.solvers.automatic import short_source
 from truefit.solvers.direct.normal_equations import solve_source
 from truefit.solvers.dual.rotation import rotated
-from truefit.solvers.ridge.solver import MANY_COLUMNS, Ridges, is_quicker_together
+from truefit.solvers.ridge.solver import (
+    MANY_COLUMNS,
+    Ridges,
+    is_cheap,
+    is_quicker_together,
+    is_short,
+)
 from truefit.solvers.ridge.system import Detail, LeftOut
 from truefit.sources.arrays import ArrayDesign, read_responses
 from truefit.sources.memory import array_source
 
 BULKY_COLUMNS = 200  # from here, the moments are megabytes beside a fit of kilobytes
 _FEW_RIDGES = 4  # for which a factorisation each is as quick as one by eigenvectors
+_RIDGES_IN_PASSES = 24  # likewise, where rows are left out
 _LARGEST_SYSTEM = 20_000  # rows or columns, whose matrices take some ten gigabytes
 
 
@@ -38,6 +46,7 @@ class Targets:
         self._arrays = read_arrays(X, y, intercept=intercept, weights=weights)
         self._width, self.count = width, y.shape[1] if y.ndim == 2 else 1
         self._is_summed = False  # whether leaving rows out has made the shared products
+        self._is_cheap = is_cheap(len(y), width, issparse(X))
         self._is_quicker_together = len(y) > width >= MANY_COLUMNS or is_quicker_together(
             len(y), width, self.count
         )
@@ -47,7 +56,7 @@ class Targets:
         distinct = set(ridges.tolist())
         is_quicker = self._is_quicker_together or len(distinct) > _FEW_RIDGES
         is_plain = not positive and 0 not in distinct
-        if is_plain and (self._is_summed or is_quicker and self._ridges.is_cheap):
+        if is_plain and (self._is_summed or is_quicker and self._is_cheap):
             found = is_once and self._ridges.solve_in_float32(ridges) or self._ridges.solve(ridges)
             if found:
                 design, rows = self._read
@@ -82,19 +91,20 @@ class Targets:
 
     def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
         """For every target under each of these ridges."""
+        # On tall data shared products cost a pass for each ridge, but next to nothing for a target.
+        is_quicker = is_short(len(self._arrays.y), self._width) or (
+            (self._is_quicker_together or self._width >= BULKY_COLUMNS)
+            and len(ridges) <= _RIDGES_IN_PASSES + self.count
+        )
+        if is_quicker and self._is_cheap and (found := self._left_out(ridges, detail)):
+            return found
         source = array_source(self._arrays, read_responses(self._arrays.y))
         short = short_source(source)
-        is_too_wide = not short and self._width > MAX_COLUMNS
-        # Shared products cost a factorisation for each ridge, but next to nothing for a target.
-        is_quicker = self._is_quicker_together and len(ridges) <= _FEW_RIDGES + self.count
-        if min(source.count, self._width) <= _LARGEST_SYSTEM and (
-            is_too_wide or is_quicker and self._ridges.is_cheap
-        ):
-            found = self._ridges.leave_one_out(ridges, detail)
-            if found and can_rank_ridges(found.error, is_last_resort=is_too_wide):
-                self._is_summed = True
+        if not short and self._width > MAX_COLUMNS:
+            if min(source.count, self._width) <= _LARGEST_SYSTEM and (
+                found := self._left_out(ridges, detail, is_last_resort=True)
+            ):
                 return found
-        if is_too_wide:
             for start in range(0, source.count, TILE):
                 refuse_non_finite(source.rows, start)
             raise Error(
@@ -114,3 +124,13 @@ class Targets:
             kept += [run.transpose(2, 0, 1)] * (detail == "rows")
             done += run.shape[2]
         return LeftOut(np.asarray(squares), np.concatenate(kept) if kept else None, 0.0)
+
+    def _left_out(
+        self, ridges: np.ndarray, detail: Detail, *, is_last_resort: bool = False
+    ) -> LeftOut | None:
+        """From the shared products, if they are precise enough."""
+        found = self._ridges.leave_one_out(ridges, detail)
+        self._is_summed = bool(
+            found and can_rank_ridges(found.error, is_last_resort=is_last_resort)
+        )
+        return found if self._is_summed else None

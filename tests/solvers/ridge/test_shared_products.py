@@ -81,10 +81,10 @@ def test_refinement_reaches_ten_digits(kind, count):
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
-@pytest.mark.parametrize(("kind", "count"), [(Primal, 30), (Dual, 9)])
-def test_leaving_out_is_refitting(kind, count, store, intercept):
+@pytest.mark.parametrize(("kind", "count", "tried"), [(Primal, 30, 6), (Dual, 9, 6), (Dual, 9, 9)])
+def test_leaving_out_is_refitting(kind, count, tried, store, intercept):
     x = X[:count] * (np.random.default_rng(0).random((count, 12)) < np.linspace(2, 0, 12))
-    y, weights, ridges = Y[:count, :3], WEIGHTS[:count] + 1, np.logspace(-1, 3, 6)
+    y, weights, ridges = Y[:count, :3], WEIGHTS[:count] + 1, np.logspace(-1, 3, tried)
     system = system_of(kind, store(x), y, weights, intercept)[1]
     found = system.leave_one_out(system.problem.ridges(ridges), "rows")
     design = np.c_[np.full(count, intercept), x]
@@ -168,3 +168,27 @@ def test_a_constant_column_under_a_ridge():
         truefit.fit(x, Y[:, 0], ridge=1.0, collinear="error")
     with pytest.warns(truefit.CollinearityWarning, match="x2"):
         assert np.isnan(truefit.fit(x, Y[:, 0], ridge=1.0, collinear="drop").slopes[2])
+
+
+def test_a_ridge_names_a_column_that_varies_only_within_its_roundings():
+    seconds = (1.7e9 + np.arange(300)).astype("f4")
+    with pytest.warns(truefit.CollinearityWarning, match="'time' is constant"):
+        truefit.fit({"time": seconds, "x": X[:, 0]}, Y[:, 0], ridge=1.0)
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_ridge_on_short_data_takes_float32_values_as_given(offset):
+    x = (X[:8, :2] @ Y[:2, :12] / 1e4 + offset).astype("f4")
+    fit = truefit.fit(x, Y[:8, 0], ridge=1e-6, solver="dual")
+    assert Exact(x, Y[:8, 0], ridge=1e-6).error(fit.slopes) <= min(10**-fit.digits, 1e-10)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", [Primal, Dual])
+def test_repeats_under_a_small_ridge_keep_ten_digits(kind, intercept, offset):
+    x = X[[0, 1, 2, 3, 4, 5, 0, 1]] if kind is Dual else np.c_[X[:, :3], X[:, 0] + X[:, 1]]
+    x, y = x + offset * intercept, Y[: len(x), 0] + 50 * np.cos(np.arange(len(x)))
+    design, system = system_of(kind, x, y, None, intercept)
+    (fit,) = as_fits(design, ["y"], system.solve(np.array([1e-4])))
+    check(fit, Exact(x, y, None, intercept, 1e-4))

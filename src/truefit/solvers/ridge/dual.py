@@ -3,22 +3,26 @@
 The slopes are Xᵀ·duals. Every row is taken times the root of its weight.
 """
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from truefit.kernels.panels import mirror
-from truefit.moments.precision import TooCoarse
+from truefit.moments.precision import TooCoarse, can_rank_ridges, has_digits_to_spare
 from truefit.moments.products import Panels, row_squares
-from truefit.solvers.ridge.inverses import Inverse
+from truefit.solvers.ridge.inverses import CholeskyInverse, Inverse, SpectralInverse
 from truefit.solvers.ridge.problem import Problem, blocks, sum_error
+from truefit.solvers.ridge.split_products import SplitProduct, can_be_split, split_error
 from truefit.solvers.ridge.system import ROW_ERROR, Detail, Estimate, LeftOut, System
+
+_FEW_RIDGES = 8  # for which a Cholesky inverse each is as quick as the eigenvectors
 
 
 class Dual(System):
     solver = "dual"
-    _favourite_duals: np.ndarray
+    _best_duals: np.ndarray
 
     def __init__(self, problem: Problem) -> None:
         self.problem, count, roots = problem, problem.count, problem.roots
@@ -89,6 +93,12 @@ class Dual(System):
             dense, self._entries is not None and duals @ self._entries
         )
 
+    def _split_slopes(self, duals: np.ndarray) -> np.ndarray:
+        """The same, for the large duals that repeated rows get under a small ridge."""
+        squares = row_squares(duals)
+        products = (SplitProduct(self.problem, self.x, each, squares) for each in self._blocks)
+        return np.hstack([each.add(slice(None), duals.T).total() for each in products])
+
     def _noise(self, inverse: Inverse) -> Any:
         """The error of the matrix's entries."""
         return self._epsilon * (self._longest + inverse.ridges) + inverse.noise
@@ -99,8 +109,8 @@ class Dual(System):
         return np.sqrt(inverse.squares(ones, ones))
 
     def _estimate(self, inverse: Inverse) -> Estimate:
-        is_known = inverse is self.favourite
-        duals = self._favourite_duals if is_known else self._duals(inverse, self._right)
+        is_known = inverse is self.best_inverse
+        duals = self._best_duals if is_known else self._duals(inverse, self._right)
         squares = row_squares(duals)
         # The norm of Xᵀ times the inverse is at most the root of the inverse's trace.
         error = self._noise(inverse) * np.sqrt(inverse.trace * squares)
@@ -115,6 +125,14 @@ class Dual(System):
 
     def _refine(self, inverse: Inverse, estimate: Estimate, contraction: Any) -> Estimate:
         problem, slopes, duals = self.problem, estimate.slopes, estimate.duals
+        spreads = problem.spreads(self.x)
+        # Roundings of the slopes that lie outside the rows' span show in no residual.
+        unit = ROW_ERROR * np.sqrt(spreads**2 @ self.x.squares)
+        outside = unit * np.sqrt(row_squares(duals))
+        relative = self._relative(outside, self._sizes(slopes))
+        if not has_digits_to_spare(relative.max()) and can_be_split(problem):
+            slopes = self._split_slopes(duals)
+            outside = outside * split_error(problem) + ROW_ERROR * self._sizes(slopes)
         excess = (problem.y[:, :] - self.y.shifts) * problem.roots[:, None]
         excess = np.subtract(excess, inverse.ridges * duals.T, order="C")
         if self._entries is not None:
@@ -124,10 +142,8 @@ class Dual(System):
             Panels.of(values.T).add_times(Panels.of(dense[:, columns].T), excess)
         excess -= np.outer(self._ones, np.einsum("i,ij->j", self._ones, excess))
         change = self._duals(inverse, Panels.of(excess))
-        step, spreads = self._slopes(change), problem.spreads(self.x)
+        step, outside = self._slopes(change), outside + unit * np.sqrt(row_squares(change))
         rounding = ROW_ERROR * np.sqrt(self._longest * row_squares(slopes) + self.y.squares)
-        # Roundings of the first slopes that lie outside the rows' span show in no residual.
-        outside = ROW_ERROR * np.sqrt(row_squares(duals) * (spreads**2 @ self.x.squares))
         error = contraction * np.maximum(estimate.error, self._sizes(step))
         error += spreads.max() * rounding * np.sqrt(inverse.trace) + outside
         residual = inverse.ridges**2 * row_squares(duals + change)
@@ -139,20 +155,33 @@ class Dual(System):
         return self.problem.count - inverse.ridges * (inverse.trace - of_ones)
 
     def leave_one_out(self, ridges: np.ndarray, detail: Detail) -> LeftOut:
-        """Each is the row's dual over its entry on the inverse's diagonal."""
-        problem, error = self.problem, 0.0
-        if detail == "rows" and not problem.roots.all():  # such a row has no dual to go by
+        if detail == "rows" and not self.problem.roots.all():  # such a row has no dual to go by
             raise TooCoarse
-        squares = np.empty((problem.y.width, len(ridges)))
+        if len(ridges) > _FEW_RIDGES:
+            with contextlib.suppress(TooCoarse):
+                inverses = (SpectralInverse(self._eigenvectors, ridge) for ridge in ridges)
+                found = self._leave_out(inverses, len(ridges), detail)
+                if can_rank_ridges(found.error, is_last_resort=False):
+                    return found
+        return self._leave_out(self.choleskys(ridges), len(ridges), detail)
+
+    def _leave_out(
+        self, inverses: Iterable[CholeskyInverse | SpectralInverse], count: int, detail: Detail
+    ) -> LeftOut:
+        """Each residual is the row's dual over its entry on the inverse's diagonal."""
+        problem, error, squares = self.problem, 0.0, np.empty((self.problem.y.width, count))
         kept = np.empty((problem.count, *squares.shape)) if detail == "rows" else None
-        for which, inverse in enumerate(self.choleskys(ridges)):
-            whole = inverse.matrix.diagonal()
+        least = np.inf
+        for which, inverse in enumerate(inverses):
+            whole = inverse.diagonal()
             diagonal = whole - self._ones**2 / (self._variance + inverse.ridges)
             duals = self._duals(inverse, self._right)
             squares[:, which] = row_squares(duals, diagonal**-2)
-            error = np.maximum(error, self.contraction(inverse) * np.abs(whole / diagonal).max())
-            if squares[:, : which + 1].sum(axis=0).argmin() == which:
-                self.favourite, self._favourite_duals = inverse, duals
+            error = np.maximum(error, np.abs(self.contraction(inverse) * whole / diagonal).max())
+            total = squares[:, which].sum()
+            if total < least and isinstance(inverse, CholeskyInverse):
+                least = total
+                self.best_inverse, self._best_duals = inverse, duals
             if kept is not None:
                 kept[..., which] = (duals / (diagonal * problem.roots)).T
         return LeftOut(squares, kept, float(error))

@@ -1,5 +1,6 @@
 """(G + ridge·I)⁻¹ for a symmetric G: by Cholesky for one ridge, or by eigenvectors for many."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -50,6 +51,9 @@ class CholeskyInverse(Inverse):
         self.triangle, self.matrix = triangle[0, :size, :size], inverse[:size, :size]
         self._panels, self.trace = Panels.of(self.matrix), self.matrix.trace()
 
+    def diagonal(self) -> np.ndarray:
+        return self.matrix.diagonal()
+
     def share_of_roundings(self, tolerances: np.ndarray) -> float:
         return np.einsum("ij,j->i", np.abs(self.triangle), tolerances).max()
 
@@ -60,18 +64,32 @@ class CholeskyInverse(Inverse):
         return float(np.sum(row_squares(self.matrix, columns) * rows))
 
 
+class Eigenvectors:
+    """Of a matrix's lower triangle."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.values, self.vectors = np.linalg.eigh(matrix)
+        self.transpose, panels = Panels.of(self.vectors.T), Panels.of(self.vectors)
+        # Every ridge that is tried has the same right-hand side.
+        self.coordinates = functools.lru_cache(1)(lambda right: right.times(panels))
+
+
 class SpectralInverse(Inverse):
-    def __init__(self, matrix: np.ndarray, ridges: np.ndarray) -> None:
-        values, vectors = np.linalg.eigh(matrix)
+    def __init__(self, eigenvectors: Eigenvectors, ridges: Any) -> None:
+        self._eigenvectors, values = eigenvectors, eigenvectors.values
         self.ridges, self.noise = ridges, 2.0**-49 * values[-1]
-        if not values[0] + ridges.min() > self.noise:
+        if not values[0] + np.min(ridges) > self.noise:
             raise TooCoarse
-        self._reciprocals = 1 / (values + ridges[:, None])
-        self._vectors, self._transpose = Panels.of(vectors), Panels.of(vectors.T)
+        self._reciprocals = 1 / (values + np.reshape(ridges, (-1, 1)))
         self.trace = self._reciprocals.sum(axis=1)
 
+    def diagonal(self) -> np.ndarray:
+        """For the first ridge."""
+        return row_squares(self._eigenvectors.vectors, self._reciprocals[0])
+
     def solve(self, right: Panels) -> np.ndarray:
-        return Panels.of((right.times(self._vectors) * self._reciprocals).T).times(self._transpose)
+        coordinates = self._eigenvectors.coordinates(right) * self._reciprocals
+        return Panels.of(coordinates.T).times(self._eigenvectors.transpose)
 
     def squares(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return rows.max() * columns.max() * row_squares(self._reciprocals)

@@ -26,8 +26,12 @@ class _Candidate(NamedTuple):
     position: int  # among the ridges
     inverse: CholeskyInverse
     slopes: np.ndarray
+    residual: np.ndarray  # sums of squares
     complements: np.ndarray  # 1 - leverage
-    guess: float  # at its total, as if every row had the same residuals
+
+    def guess(self) -> float:
+        """At its total, as if every row had the same residuals."""
+        return self.residual.sum() * np.mean(self.complements**-2)
 
 
 class _Scored(NamedTuple):
@@ -41,7 +45,7 @@ def leave_out(system: "Primal", ridges: np.ndarray, detail: Detail) -> LeftOut:
     squares, best, error = np.full((problem.y.width, len(ridges)), np.inf), None, 0.0
     kept = np.empty((problem.count, *squares.shape)) if detail == "rows" else None
     while some := list(itertools.islice(inverses, _RIDGES_AT_ONCE)):
-        for each in sorted(_candidates(system, some), key=lambda each: each.guess):
+        for each in sorted(_candidates(system, some), key=_Candidate.guess):
             own, contraction = squares[:, each.position], system.contraction(each.inverse)
             doubt = contraction / each.complements.min()  # from the leverages
             if detail == "best" and best and _least_total(each, best) > best.total * (1 + doubt):
@@ -54,7 +58,8 @@ def leave_out(system: "Primal", ridges: np.ndarray, detail: Detail) -> LeftOut:
             doubt += np.sqrt(closeness * contraction * system.epsilon * problem.width)
             error = np.maximum(error, doubt)
             if not best or own.sum() < best.total:
-                best, system.favourite = _Scored(each, by_row, own.sum()), each.inverse
+                best, system.best_inverse = _Scored(each, by_row, own.sum()), each.inverse
+                system.best_regression = each.slopes, each.residual
     return LeftOut(squares, kept, float(error))
 
 
@@ -75,7 +80,7 @@ def _candidates(system: "Primal", some: list[tuple[int, CholeskyInverse]]) -> It
     leverages = problem.weights * (every + problem.intercept / problem.weight)
     for (position, inverse), own in zip(some, np.maximum(1 - leverages, 2.0**-53), strict=True):
         slopes, residual = system.regress(inverse)
-        yield _Candidate(position, inverse, slopes, own, residual.sum() * np.mean(own**-2))
+        yield _Candidate(position, inverse, slopes, residual, own)
 
 
 def _score(

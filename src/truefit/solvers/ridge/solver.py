@@ -26,6 +26,13 @@ def is_short(count: int, width: int) -> bool:
     return count <= width > ALWAYS_DIRECT
 
 
+def is_cheap(count: int, width: int, is_sparse: bool) -> bool:
+    """Whether the system is small enough, and its sums would not fill in sparse columns."""
+    if is_short(count, width):
+        return count <= MAX_COLUMNS
+    return not is_sparse and 0 < width <= MAX_COLUMNS
+
+
 def is_quicker_together(count: int, width: int, responses: int) -> bool:
     """Whether the other solvers would lose more on each response in turn than they gain on the
     rows. The figures are nanoseconds."""
@@ -43,14 +50,6 @@ class Ridges:
     def __init__(self, rows: Rows, intercept: bool) -> None:
         self._rows, self._intercept = rows, intercept
         self._is_short = is_short(rows.count, len(rows.names))
-
-    @property
-    def is_cheap(self) -> bool:
-        """Whether the system is small enough, and its sums would not fill in sparse columns."""
-        rows = self._rows
-        if self._is_short:
-            return rows.count <= MAX_COLUMNS
-        return rows.sparse is None and 0 < len(rows.names) <= MAX_COLUMNS
 
     @cached_property
     def _system(self) -> System | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from truefit.moments.float_factor import OWN_COLUMNS
 from truefit.moments.precision import TooCoarse, has_digits_to_spare, keep_ridge_promises
 from truefit.moments.products import row_squares
 from truefit.solvers.ridge.fits import Products, RidgeFits
-from truefit.solvers.ridge.inverses import CholeskyInverse, Inverse, SpectralInverse
+from truefit.solvers.ridge.inverses import CholeskyInverse, Eigenvectors, Inverse, SpectralInverse
 from truefit.solvers.ridge.problem import RANGE, Problem, Totals
 
 ROW_ERROR = 2.0**-50  # of a product with residuals, whose terms have mixed signs
@@ -48,17 +49,18 @@ class System(ABC):
     matrix: np.ndarray  # its lower triangle
     x: Totals
     y: Totals
-    favourite: CholeskyInverse | None = None  # of the ridge that did best when rows were left out
+    best_inverse: CholeskyInverse | None = (
+        None  # of the ridge that did best when rows were left out
+    )
 
     def solve(self, given: np.ndarray) -> RidgeFits:
         """With a ridge for each response, in the user's units."""
         problem = self.problem
         inverse = self._inverse(problem.ridges(given))
-        estimate, floor = self._estimate(inverse), problem.spreads(self.y).clip(1 / RANGE) / 1000
-        before, contraction = np.inf, self.contraction(inverse)
+        estimate, before, contraction = self._estimate(inverse), np.inf, self.contraction(inverse)
         for refinements in range(_MOST_REFINEMENTS):
             sizes = self._sizes(estimate.slopes)
-            errors = estimate.error / np.maximum(sizes, floor)
+            errors = self._relative(estimate.error, sizes)
             penalty = inverse.ridges * row_squares(estimate.slopes)
             if keep_ridge_promises(errors, estimate.residual_error, estimate.residual + penalty):
                 return RidgeFits(
@@ -87,10 +89,14 @@ class System(ABC):
     def _inverse(self, ridges: np.ndarray) -> Inverse:
         if (ridges == ridges[0]).all():
             return self._cholesky(ridges[0])
-        return SpectralInverse(self.matrix, ridges)
+        return SpectralInverse(self._eigenvectors, ridges)
+
+    @cached_property
+    def _eigenvectors(self) -> Eigenvectors:
+        return Eigenvectors(self.matrix)
 
     def _cholesky(self, ridge: float) -> CholeskyInverse:
-        known = self.favourite
+        known = self.best_inverse
         return known if known and known.ridges == ridge else CholeskyInverse(self.matrix, ridge)
 
     def choleskys(self, ridges: np.ndarray) -> Iterator[CholeskyInverse]:
@@ -100,6 +106,10 @@ class System(ABC):
 
     def _sizes(self, slopes: np.ndarray) -> np.ndarray:
         return np.sqrt(row_squares(slopes, self.problem.spreads(self.x) ** 2))
+
+    def _relative(self, errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Errors as the promise of ten digits measures them."""
+        return errors / np.maximum(sizes, self.problem.spreads(self.y).clip(1 / RANGE) / 1000)
 
     def _products(self) -> Products | None:
         return None
