@@ -80,7 +80,7 @@ class CellReader:
     def of(cls, kind: Kind, notation: Notation) -> "CellReader":
         """For text that is known to be of a kind."""
         style = DateStyle.of(notation.date_format, notation.years)
-        dates = style._replace(rivals=notation.rival_formats) if kind == "date" else None
+        dates = style._replace(alternatives=notation.other_formats) if kind == "date" else None
         doubtful = ".," if notation.doubts_points else ","
         return cls(kind, notation, notation.decimal, doubtful, "".join(notation.symbols), dates)
 
@@ -90,7 +90,7 @@ class CellReader:
             format, is_inferred = self.dates.own_format, self.dates.is_inferred
             return self.stated._replace(
                 date_format=format,
-                rival_formats=self.dates.rivals,
+                other_formats=self.dates.alternatives,
                 is_inferred=bool(format) and is_inferred,
                 years=self.dates.years,
             )
@@ -130,9 +130,9 @@ class CellReader:
             self.symbol = "".join(learnt.symbols)
             self.is_plain &= not self.symbol
         if self.dates:
-            was_doubtful = self.dates.rivals
+            was_doubtful = self.dates.alternatives
             self.dates = self.dates.following(learnt.shown_format, learnt.years)
-            if was_doubtful and not self.dates.rivals and learnt.is_inferred:
+            if was_doubtful and not self.dates.alternatives and learnt.is_inferred:
                 note = f"Dates in {{}} were read as {self.dates.format!r}, as other files show."
                 self.remarks[note] = None
 

@@ -52,7 +52,7 @@ class DateStyle(NamedTuple):
     """How one column writes its dates."""
 
     format: str  # of the date alone if it is a usual one, and otherwise of the whole cell
-    rivals: tuple[str, ...] = ()  # formats that fit as well, with the parts in another order
+    alternatives: tuple[str, ...] = ()  # formats that fit as well, with the parts in another order
     years: Years | None = None  # those that two digits stand for, if the user has settled it
     is_inferred: bool = False
     is_settled: bool = True  # whether more rows could not tell more
@@ -75,8 +75,8 @@ class DateStyle(NamedTuple):
     def following(self, format: str | None, years: Years | None) -> "DateStyle":
         """With doubts settled as they were for a fit."""
         style = self._replace(years=years or self.years)
-        if format and format in (self.format, *self.rivals):
-            return style._replace(format=format, rivals=())
+        if format and format in (self.format, *self.alternatives):
+            return style._replace(format=format, alternatives=())
         return style
 
     def parse(self, cells: pl.Series) -> pl.Series:
@@ -108,9 +108,11 @@ class DateStyle(NamedTuple):
         return moments.dt.offset_by((-100 * centuries).cast(pl.String) + "y")
 
     def refuse_ambiguous(self, cells: pl.Series, dates: pl.Series) -> None:
-        for rival in self.rivals:
-            if len(rows := (dates != self._replace(format=rival).parse(cells)).arg_true()):
-                options = " or ".join(spelt("date_format", x) for x in (self.format, *self.rivals))
+        for other in self.alternatives:
+            if len(rows := (dates != self._replace(format=other).parse(cells)).arg_true()):
+                options = " or ".join(
+                    spelt("date_format", x) for x in (self.format, *self.alternatives)
+                )
                 cause = "the order of the day, the month and the year is in doubt"
                 raise StrayValue(
                     rows[0], cells[rows[0]], f"is ambiguous, as {cause}. Give {options}."
@@ -170,10 +172,12 @@ def date_style(values: Collection[str], given: str | None) -> DateStyle | None:
     most = max(reading.count() for reading in readings.values())
     if 2 * most < len(dates):
         return None
-    best, *rivals = (format for format, reading in readings.items() if reading.count() == most)
+    best, *alternatives = (
+        format for format, reading in readings.items() if reading.count() == most
+    )
     if _fills_months(readings[best]):
-        rivals = [rival for rival in rivals if not rival.startswith("%y")]
-    return DateStyle(best, tuple(rivals), is_inferred=True, is_settled=not rivals)
+        alternatives = [other for other in alternatives if not other.startswith("%y")]
+    return DateStyle(best, tuple(alternatives), is_inferred=True, is_settled=not alternatives)
 
 
 def _fills_months(dates: pl.Series) -> bool:

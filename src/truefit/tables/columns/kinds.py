@@ -75,7 +75,7 @@ def choose_readers(
             cells = columns[name]
             if separator is None and not options.decimal and any(map(_is_plain_fraction, cells)):
                 reader.decimal = "."  # it may be a true number, which must not become thousands
-            if reader.decimal is None and shared and not _resists(cells, shared, separator):
+            if reader.decimal is None and shared and not _is_unsuited(cells, shared, separator):
                 reader.decimal = shared
             _settle_decimal(reader, cells, points_are_doubtful, separator)
             if separator == ",":  # where points between thousands are too odd to watch for
@@ -273,8 +273,8 @@ def _settle_decimal(
             reader.remarks[note] = None
 
 
-def _resists(cells: Sequence[str], shared: str, separator: str | None) -> bool:
-    """Whether the decimal mark of a file's other columns is too odd for this one."""
+def _is_unsuited(cells: Sequence[str], shared: str, separator: str | None) -> bool:
+    """Whether the decimal mark of a file's other columns is unlikely in this one."""
     if "." not in (text := "\n".join(cells)):
         return False
     if shared == ",":

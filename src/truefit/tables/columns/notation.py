@@ -23,7 +23,7 @@ class Notation(NamedTuple):
     thousands_sign: Literal["hundreds", "points"] | None = None
     symbols: tuple[str, ...] = ()  # a currency's or %. Parts that differ make it several.
     date_format: str | None = None
-    rival_formats: tuple[str, ...] = ()  # that fit as well, in another order
+    other_formats: tuple[str, ...] = ()  # that fit as well, in another order
     has_mixed_dates: bool = False  # parts show different formats, so they settle no other's
     is_inferred: bool = False  # the decimal mark or format, so another file may show its own
     years: tuple[int, int] | None = None  # the first and last that two digits can stand for
@@ -50,7 +50,7 @@ class Notation(NamedTuple):
         years = self.years or later.years
         if self.years and later.years:
             years = max(self.years[0], later.years[0]), min(self.years[1], later.years[1])
-        dated = min(self, later, key=lambda part: (not part.date_format, bool(part.rival_formats)))
+        dated = min(self, later, key=lambda part: (not part.date_format, bool(part.other_formats)))
         shown = {self.shown_format, later.shown_format} - {None}
         return self._replace(
             missing=later.missing if self.missing is None else self.missing,
@@ -60,7 +60,7 @@ class Notation(NamedTuple):
             is_inferred=self.is_inferred or later.is_inferred,
             thousands_sign=self.thousands_sign or later.thousands_sign,
             date_format=dated.date_format,
-            rival_formats=dated.rival_formats,
+            other_formats=dated.other_formats,
             has_mixed_dates=len(shown) > 1 or self.has_mixed_dates or later.has_mixed_dates,
             codes=self.codes if self.codes == later.codes else (),
             years=years,
@@ -71,7 +71,7 @@ class Notation(NamedTuple):
     @property
     def shown_format(self) -> str | None:
         """The format of the dates, unless their order is in doubt."""
-        return None if self.rival_formats or self.has_mixed_dates else self.date_format
+        return None if self.other_formats or self.has_mixed_dates else self.date_format
 
     def overridden(self, own: "Notation") -> "Notation":
         """A fit's notation, for new data that has its `own`."""
@@ -80,7 +80,7 @@ class Notation(NamedTuple):
             affixes=own.affixes or self.affixes,
             decimal=own.decimal or self.decimal,
             date_format=own.date_format or self.date_format,
-            rival_formats=own.rival_formats if own.date_format else self.rival_formats,
+            other_formats=own.other_formats if own.date_format else self.other_formats,
             codes=own.codes or self.codes,
         )
 

@@ -197,9 +197,9 @@ def decimal_shown_by(values: Collection[str]) -> str | None:
     only = {".": with_point - with_comma, ",": with_comma - with_point}
     decimal = max(only, key=lambda mark: len(only[mark]))
     thousands = "," if decimal == "." else "."
-    at_stake = sum(thousands in value for value in with_point & with_comma)
+    ambiguous = sum(thousands in value for value in with_point & with_comma)
     # One slip such as 1,5 must not turn a whole column like 12.345 into thousands.
-    is_shown = 10 * len(only[decimal]) > at_stake or any(thousands in v for v in only[decimal])
+    is_shown = 10 * len(only[decimal]) > ambiguous or any(thousands in v for v in only[decimal])
     return decimal if is_shown else None
 
 

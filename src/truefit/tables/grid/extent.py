@@ -212,7 +212,7 @@ class Extent(ABC):
             if edge is None or not edge.lines:
                 return 0
             field = edge.fields[self.layout.positions[name]]
-            return sum(not cell for cell in (field[0], *field.tail(4).to_list()))
+            return sum(cell in (None, "") for cell in (field[0], *field.tail(4).to_list()))
 
         spread = names[:: len(names) // _SUMMED_COLUMNS]
         return sorted(dict.fromkeys([*spread, *names[:100]]), key=blanks)[:_SUMMED_COLUMNS]

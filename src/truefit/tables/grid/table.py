@@ -22,7 +22,7 @@ from truefit.tables.options import ReadOptions
 from truefit.tables.table import SAMPLE_ROWS, Batch, Kind, Table, add_note
 from truefit.tables.text.records import Misfit, Records
 
-LOOKAHEAD_CHUNKS = 16
+LOOKAHEAD_CHUNKS = 32
 
 
 class GridTable(Extent, Table):
@@ -104,10 +104,11 @@ class GridTable(Extent, Table):
             add_note(self.notes, note)
 
     def _plain(self, columns: Sequence[str], labels: Collection[str]) -> dict[int, CellReader]:
+        readers = {name: self.readers[name] for name in columns if name not in labels}
         return {
-            self.layout.positions[name]: self.readers[name]
-            for name in columns
-            if self.readers[name].is_plain and name not in labels
+            self.layout.positions[name]: reader
+            for name, reader in readers.items()
+            if reader.is_plain and (reader.decimal or reader.has_point)
         }
 
     def _observations(

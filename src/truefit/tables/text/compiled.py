@@ -73,20 +73,7 @@ class Spans(NamedTuple):
         """
         rows, block = len(self.lines), self.spans.view(np.float64)
         points = np.array([ord(decimals.get(i, "\0")) for i in self.positions], np.int64)
-        words = [x.rjust(8, b"\0") for x in map(str.encode, marks) if len(x) <= 8]
-        gaps = np.zeros_like(points)
-        if decimals:
-            fields.read_floats(
-                _place(self.text),
-                self.spans,
-                rows,
-                points,
-                np.frombuffer(b"".join(words), np.uint64),
-                np.zeros(numerals.SCRATCH, np.int64),
-                np.empty(numerals.TILE),
-                block,
-                gaps,
-            )
+        gaps = read_floats(self.text, self.spans, rows, points, marks)
         others = {self.positions[slot]: slot for slot in np.flatnonzero(points == 0).tolist()}
         if [decimals.pop(i) for i in others if i in decimals]:
             return None
@@ -100,18 +87,47 @@ class Spans(NamedTuple):
         return Columns(block[:, :rows], slots, gaps, texts)
 
     def _cells(self, spans: np.ndarray) -> pl.Series:
-        room = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
-        joined = room[: fields.join_cells(_place(self.text), spans, room)].tobytes()
+        joined = joined_cells(self.text, spans)
         if len(spans) <= _FEW_CELLS:
-            return pl.Series(joined.decode().split(_CELL_END)[:-1], dtype=pl.String)
-        return pl.Series([joined]).cast(pl.String).str.split(_CELL_END).item().head(len(spans))
+            cells = [cell or None for cell in joined.decode().split(_CELL_END)[:-1]]
+            return pl.Series(cells, dtype=pl.String)
+        texts = pl.Series([joined]).cast(pl.String).str.split(_CELL_END).item().head(len(spans))
+        is_empty = spans >> 32 == spans & 0xFFFFFFFF
+        return texts.set(pl.Series(is_empty), None) if is_empty.any() else texts
 
     def _categories(self, spans: np.ndarray) -> pl.Series:
-        slots = np.full(1 << (3 * len(spans) // 2).bit_length(), -1, np.int32)
-        distinct, codes = np.empty_like(spans), np.empty(len(spans), np.uint32)
-        count = fields.number_cells(_place(self.text), spans, slots, distinct, codes)
-        spellings = self._cells(distinct[:count])
+        distinct, codes = numbered_cells(self.text, spans)
+        spellings = self._cells(distinct)
         return spellings.cast(pl.Categorical(pl.Categories.random())).gather(pl.Series(codes))
+
+
+def read_floats(
+    text: np.ndarray, spans: np.ndarray, count: int, points: np.ndarray, marks: Collection[str]
+) -> np.ndarray:
+    """`kernels.fields.read_floats`, in place of the spans. Returns the gaps."""
+    words = b"".join(x.rjust(8, b"\0") for x in map(str.encode, marks) if len(x) <= 8)
+    gaps, scratch = np.zeros_like(points), np.zeros(numerals.SCRATCH, np.int64)
+    if points.any():
+        known, tile, out = (
+            np.frombuffer(words, np.uint64),
+            np.empty(numerals.TILE),
+            spans.view(float),
+        )
+        fields.read_floats(_place(text), spans, count, points, known, scratch, tile, out, gaps)
+    return gaps
+
+
+def numbered_cells(text: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The span of each different cell's first appearance, and every cell's position among those."""
+    slots = np.full(1 << (3 * len(spans) // 2).bit_length(), -1, np.int32)
+    distinct, codes = np.empty_like(spans), np.empty(len(spans), np.uint32)
+    return distinct[: fields.number_cells(_place(text), spans, slots, distinct, codes)], codes
+
+
+def joined_cells(text: np.ndarray, spans: np.ndarray) -> bytes:
+    """Each followed by a carriage return."""
+    room = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
+    return room[: fields.join_cells(_place(text), spans, room)].tobytes()
 
 
 def _place(text: np.ndarray) -> tuple[int, int]:

@@ -48,7 +48,7 @@ def _heading(model: TextTable) -> bytes | None:
         and "V2" not in model.kinds  # as with no header
         and "number" in model.kinds.values()
         and not model.empty_columns
-        and not any(style.rivals or "%y" in style.format for style in styles)
+        and not any(style.alternatives or "%y" in style.format for style in styles)
         and not (options.skipped and options.skipped[-1] >= layout.first_line)
         and model.encoding in (None, "utf-8", options.encoding)
     )

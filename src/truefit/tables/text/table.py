@@ -184,7 +184,7 @@ class TextTable(GridTable):
             self.layout,
             self.name,
             positions,
-            {i: x.decimal or "." for i, x in plain.items() if x.decimal or x.has_point},
+            {i: x.decimal or "." for i, x in plain.items()},
             [mark for mark in met if all(is_missing(mark, rule) for rule in rules)],
             [position for position in positions if position in self._labels],
         )
@@ -225,7 +225,7 @@ class TextTable(GridTable):
     ) -> Generator[Records, None, None]:
         splitter = RecordSplitter(self.separator, self.layout, self.name, positions)
         # Text takes more room than floats, and another pass may be under way.
-        chunks = self._chunks(self._lines, self._chunk_bytes // 4 + 1, last_line)
+        chunks = self._chunks(self._lines, self._chunk_bytes // 2 + 1, last_line)
         body = self._body(chunks, reach_end=True)
         return self._split_chunks(body, lambda _: splitter, {})
 

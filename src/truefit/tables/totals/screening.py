@@ -33,8 +33,8 @@ def may_hold_totals(
         found[tables.with_subtotals(subtotal)] = True
     # A far larger table above would leave no digits in the running sums of this one.
     largest = tables.largest(tables.starts, tables.stops)
-    is_swamped = (largest > 0) & (np.maximum.accumulate(largest) > 1e6 * largest)
-    return found | is_swamped.any(axis=1) | tables.may_hold_sets(largest, codes)
+    is_imprecise = (largest > 0) & (np.maximum.accumulate(largest) > 1e6 * largest)
+    return found | is_imprecise.any(axis=1) | tables.may_hold_sets(largest, codes)
 
 
 def _are_words(labels: pl.Series) -> bool:
@@ -66,14 +66,14 @@ class _Tables:
         sizes, gaps = np.abs(stated), np.abs(stated - sums)
         allowed = rounding(self._unit, self._lengths[tables, None], sizes) + 1e-7 * sizes
         agrees = (gaps <= allowed) & (sizes > 0)
-        is_telling = agrees & (sizes > 30 * self._unit)
+        is_unlikely = agrees & (sizes > 30 * self._unit)
         if largest is not None:
             agrees |= gaps < sizes * np.where(self._has_blanks[tables], 0.3, 0.01)
             exceeds = is_near(stated, sums, 0.5) & (1.05 * sizes > np.abs(sums))
             agrees |= exceeds & (exceeds | (sizes == 0)).all(axis=1, keepdims=True)
-            is_telling |= agrees & (sizes > 3 * largest)
+            is_unlikely |= agrees & (sizes > 3 * largest)
         count = agrees.sum(axis=1)
-        return is_telling.any(axis=1) | (count > 2) | (2 * count > (sizes > 0).sum(axis=1))
+        return is_unlikely.any(axis=1) | (count > 2) | (2 * count > (sizes > 0).sum(axis=1))
 
     def _sum(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         return self._sums.T[stops] - self._sums.T[starts]
