@@ -6,14 +6,17 @@ from typing import Any
 
 from truefit.api.fitting import fit_source
 from truefit.api.options import LassoChoice, RidgeChoice, read_arrays, read_options
+from truefit.backends.host import HostBackend, read_batch
 from truefit.backends.selection import backend_for
 from truefit.base.arguments import check_flag
 from truefit.base.errors import DataError, Error
+from truefit.base.rows import Rows
 from truefit.model.keywords import explains_keywords
 from truefit.model.options import Collinear, Options
 from truefit.model.penalties import Ridge
 from truefit.model.solution import Solution
 from truefit.moments import Moments
+from truefit.moments.batches import Variation, batch_moments, is_short
 from truefit.moments.precision import has_digits_to_spare, is_accurate_in_every_direction, is_sound
 from truefit.result import Fit
 from truefit.solvers.direct.normal_equations import solve_moments
@@ -40,6 +43,8 @@ class Accumulator:
         >>> accumulator.fit().params
         array([1., 2.])
     """
+
+    _variation: Variation | None = None  # of some of its rows
 
     def __init__(self) -> None:
         self._accumulated: Accumulated | None = None  # replaced whole, so readers need no lock
@@ -97,8 +102,22 @@ class Accumulator:
             30
         """
         arrays = read_arrays(X, y, weights=weights, frequencies=frequencies)
-        design = self._accumulated.design if self._accumulated else None
-        return self._take_in(Accumulated(*backend_for(X).batch(arrays, design)))
+        backend, seen = backend_for(X), self._accumulated
+        if not (seen and isinstance(backend, HostBackend)):
+            return self._take_in(Accumulated(*backend.batch(arrays, seen.design if seen else None)))
+        design, rows = read_batch(arrays, seen.design)
+        responses = tuple(rows.response_names)
+        moments = self._beside(seen.moments, rows) if responses == seen.responses else None
+        return self._take_in(Accumulated(design, responses, moments or batch_moments(rows)))
+
+    def _beside(self, seen: Moments, rows: Rows) -> Moments | None:
+        """A short batch's moments, as precise as they need be beside those of the rows so far."""
+        if not is_short(rows, seen):
+            return None
+        variation = self._variation
+        if not variation or seen.nobs > 4 * variation.nobs:
+            variation = self._variation = Variation.of(seen.centred())
+        return variation.moments_of(rows)
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Take in the rows that another accumulator has seen.

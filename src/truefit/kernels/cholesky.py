@@ -11,14 +11,16 @@ from truefit.kernels.extended import (
     pair_product,
     pair_quotient,
     pair_sum,
+    two_sum,
 )
-from truefit.kernels.lanes import LANES, load, multiply_add, store
+from truefit.kernels.lanes import LANES, load, multiply_add, store, zeros
 from truefit.kernels.triangle import index_of
 
 # A column is aliased when others reproduce it within this many machine epsilons of all involved.
 _EPSILONS = 3.0
 _SAVED_ROUNDING = 5e-15  # besides, floats may have been saved to 15 digits, as R and Excel do
 _CLEARLY = 1.1  # times better than an earlier column, or else roundings would settle ties
+_STRIP = 16
 
 
 class ColumnNorms(NamedTuple):
@@ -82,9 +84,40 @@ def _subtract(
         term = pair_product(
             (load(square, origin), load(square, low + origin)), (-factor[0], -factor[1])
         )
-        total = pair_sum((load(square, at), load(square, low + at)), term)
-        store(square, at, total[0])
-        store(square, low + at, total[1])
+        high, lost = two_sum(load(square, at), term[0])
+        rest = lost + (load(square, low + at) + term[1])
+        total = high + rest  # if `rest` is the larger, this loses no more than summing it did
+        store(square, at, total)
+        store(square, low + at, rest - (total - high))
+
+
+@helper
+def _tolerance(
+    norms: ColumnNorms, column: int, kept: np.ndarray, inverse: np.ndarray, rank: int
+) -> float:
+    """The roundings of a column, and of the multiples of earlier ones in its row of `inverse`."""
+    tolerance = norms.tolerances[column]
+    for k in range(rank):
+        tolerance += abs(inverse[0, rank, k]) * norms.tolerances[kept[k]]
+    return tolerance
+
+
+@kernel
+def invert(
+    norms: ColumnNorms,
+    kept: np.ndarray,
+    first: int,
+    last: int,
+    lower: np.ndarray,
+    inverse: np.ndarray,
+) -> bool:
+    """Fill the rows of `inverse` that `factorise` left out. False if a column is aliased."""
+    for row in range(first, last):
+        for k in range(row):
+            _subtract(inverse, row, (lower[0, k, row], lower[1, k, row]), k, 0, k + 1)
+        if not lower[0, -1, row] > _tolerance(norms, kept[row], kept, inverse, row) ** 2:
+            return False
+    return True
 
 
 @kernel
@@ -95,6 +128,7 @@ def factorise(
     first: int,
     last: int,
     choices: int,
+    with_inverse: bool,
     rank: int,
     kept: np.ndarray,
     lower: np.ndarray,
@@ -107,6 +141,8 @@ def factorise(
     gets D, and `inverse` gets L⁻¹. Row i of `relations` gets the coefficients that reproduce
     the i-th aliased column, and last the norm that they leave over. All start as zeros. Unless
     `choices` is negative, just so many of the first columns are kept. Returns the number kept.
+
+    Unless `with_inverse`, some aliased columns may be kept, which `invert` then finds.
     """
     work, pivots = len(columns), len(columns) + 1  # two spare rows of `lower`
     for position in range(first, last):
@@ -120,11 +156,10 @@ def factorise(
             ratio = pair_quotient(product, (lower[0, pivots, k], lower[1, pivots, k]))
             pivot = pair_sum(pivot, pair_product(product, (-ratio[0], -ratio[1])))
             _subtract(lower, work, product, k, k + 1, rank)
-            _subtract(inverse, rank, ratio, k, 0, k + 1)
+            if with_inverse:
+                _subtract(inverse, rank, ratio, k, 0, k + 1)
             lower[0, k, rank], lower[1, k, rank] = ratio
-        tolerance = norms.tolerances[column]
-        for k in range(rank):
-            tolerance += abs(inverse[0, rank, k]) * norms.tolerances[kept[k]]
+        tolerance = _tolerance(norms, column, kept, inverse, rank)
         if choices >= 0:
             tolerance = 0.0 if position < choices else math.inf
         if pivot[0] > tolerance * tolerance:
@@ -191,11 +226,19 @@ def normalise(rank: int, lower: np.ndarray, inverse: np.ndarray, covariance: np.
         for k in range(i + 1):
             value = pair_product((inverse[0, i, k], inverse[1, i, k]), scale)
             inverse[0, i, k], inverse[1, i, k] = value
-        for j in range(i + 1):
-            for k in range(0, i + 1, LANES):
+    for top in range(0, rank, _STRIP):  # whose rows of T stay in the cache
+        stop = min(top + _STRIP, rank)
+        for j in range(stop):
+            for k in range(0, j + 1, LANES):
+                total = zeros(1)
+                for i in range(max(top, j), stop):
+                    factor = inverse[0, np.uint64(i), np.uint64(j)]
+                    total = multiply_add(load(inverse, i * stride + k), factor, total)
                 at = j * covariance.shape[1] + k
-                term = load(inverse, i * stride + k)
-                store(covariance, at, multiply_add(term, inverse[0, i, j], load(covariance, at)))
+                store(covariance, at, load(covariance, at) + total)
+    for j in range(rank):
+        for k in range(j):
+            covariance[k, j] = covariance[j, k]
 
 
 @kernel

@@ -41,7 +41,7 @@ from truefit.kernels.weights import is_weighted, weigh
 
 # The scratch array holds four tiles: the values' high and low parts, then those of weight·value.
 TILES = 4
-_NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds its columns' norms
+NORM = PANEL * TILE  # in each panel of the first tile, the spare line holds its columns' norms
 
 
 @helper
@@ -80,7 +80,7 @@ def pack_pairs(
 
 
 @helper
-def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> bool:
+def weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> bool:
     """Fill the weighted tiles and the norms. Returns whether a few rows make up some column."""
     size, is_uneven = tile_size(width), False
     for j in range(width):
@@ -94,7 +94,7 @@ def _weigh_tile(width: int, count: int, weighted: bool, scratch: np.ndarray) -> 
                 store(scratch, at + 2 * size, left)
                 store(scratch, at + 3 * size, low)
             squares = multiply_add(left, high, squares)
-        norm = SCRATCH + j // PANEL * PANEL_SIZE + _NORM + j % PANEL
+        norm = SCRATCH + j // PANEL * PANEL_SIZE + NORM + j % PANEL
         total = lane_sum(squares)
         scratch[norm] = math.sqrt(total)
         is_uneven |= lane_sum(where_positive(zeros(1) + 1e-6 * total - squares, squares)) > 0.0
@@ -120,9 +120,9 @@ def _add_panel_products(
     """
     right = SCRATCH + panel * PANEL_SIZE
     # By Cauchy-Schwarz, the terms' sizes add up to no more than the product of the norms.
-    bound = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + _NORM + row % PANEL]
+    bound = 2.5 * scratch[SCRATCH + row // PANEL * PANEL_SIZE + NORM + row % PANEL]
     for j in range(PANEL):
-        sums = bias = zeros(1) + bound * scratch[right + _NORM + j]
+        sums = bias = zeros(1) + bound * scratch[right + NORM + j]
         remainders = errors = zeros(1)
         for k in range(0, count if panel * PANEL + j <= row else 0, STEP):
             prefetch(ahead + 8 * k)
@@ -168,7 +168,7 @@ def exact_sums(
         count = min(TILE, rows - first)
         weigh(table, first, count, weight_scale, scratch)
         pack_pairs(table, first, count, scales, shifts, scratch)
-        is_uneven = _weigh_tile(width, count, weighted, scratch)
+        is_uneven = weigh_tile(width, count, weighted, scratch)
         was_uneven |= is_uneven
         for group in range(0, panels, CACHED_PANELS // 2):
             for row in range(group * PANEL, width):

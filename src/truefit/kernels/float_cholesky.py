@@ -79,18 +79,24 @@ def factorise(upper: np.ndarray, work: np.ndarray) -> int:
 
 
 @kernel
-def invert(
-    upper: np.ndarray, inverse: np.ndarray, covariance: np.ndarray, work: np.ndarray
-) -> None:
-    """Fill zeros with T = U⁻ᵀ, and with the lower triangle of TᵀT."""
+def invert(upper: np.ndarray, first: int, step: int, inverse: np.ndarray, work: np.ndarray) -> None:
+    """Fill zeros with T = U⁻ᵀ, in every `step`-th run of columns from the `first`."""
     size = len(upper)
-    for i in range(0, size, PANEL):
-        for j in range(0, i, RUN):
-            _add_panel_products(upper, inverse, i, j, (j, i), -1.0, inverse, work)
-        for row in range(i, i + PANEL):
-            inverse[row, row] = 1.0
-            _eliminate(upper, inverse, row, 0, row)
-            _scale(inverse, row, 0, row + 1, 1.0 / upper[row, row])
-    for j in range(0, size, RUN):
+    for top in range(0, size, RUN):  # whose columns of U stay in the cache
+        for j in range(first * RUN, top + 1, step * RUN):
+            for i in range(top, top + RUN, PANEL):
+                _add_panel_products(upper, inverse, i, j, (j, i), -1.0, inverse, work)
+                for row in range(i, i + PANEL):
+                    if j == top:
+                        inverse[row, row] = 1.0
+                    _eliminate(upper, inverse, row, j, j + RUN)
+                    _scale(inverse, row, j, j + RUN, 1.0 / upper[row, row])
+
+
+@kernel
+def square(inverse: np.ndarray, first: int, step: int, out: np.ndarray, work: np.ndarray) -> None:
+    """Likewise with the lower triangle of TᵀT."""
+    size = len(inverse)
+    for j in range(first * RUN, size, step * RUN):
         for i in range(j, size, PANEL):
-            _add_panel_products(inverse, inverse, i, j, (i, size), 1.0, covariance, work)
+            _add_panel_products(inverse, inverse, i, j, (i, size), 1.0, out, work)

@@ -8,7 +8,7 @@ import numpy as np
 from truefit.kernels.cholesky import ColumnNorms, centred_squares, product_of
 from truefit.kernels.compiled import helper, kernel, routine
 from truefit.kernels.extended import add_pair, add_product, pair_product, pair_sum, tidy
-from truefit.kernels.lanes import LANES, load, zeros
+from truefit.kernels.lanes import LANES, lane_sum, load, multiply_add, zeros
 from truefit.kernels.triangle import SLACK, entries, entry, index_of, put_entries, row_start
 
 _MOST_REFINEMENTS = 20
@@ -92,11 +92,14 @@ def _correct(
     for k in range(rank):
         gradient[k], step[k] = work.gradient[kept[k]], 0.0
     for i in range(rank):
-        whitened = 0.0
+        row, sums, whole = inverse[0, i], zeros(1), i - i % LANES
+        for k in range(0, whole, LANES):
+            sums = multiply_add(load(row, k), load(gradient, k), sums)
+        whitened = lane_sum(sums)
+        for k in range(whole, i + 1):
+            whitened += row[k] * gradient[k]
         for k in range(i + 1):
-            whitened += inverse[0, i, k] * gradient[k]
-        for k in range(i + 1):
-            step[k] += inverse[0, i, k] * whitened
+            step[k] += row[k] * whitened
         decrease += whitened * whitened
     for k in range(rank):
         j = kept[k]
@@ -114,20 +117,27 @@ def _assess(
     target: int,
     vector: np.ndarray,
     squares: float,
+    kept_noise: np.ndarray,
 ) -> tuple[float, float, float]:
     """What the moments' own roundings can do to a solution: the error of the scaled slopes,
     the size to compare it with, and the error of the residual sum of squares."""
     epsilon = noise[0] / norms.spreads[0] ** 2  # of the sums that gave each block's means
     squares_error, size, amplification = noise[target] + epsilon * squares, 0.0, 0.0
+    whole = len(kept) - len(kept) % LANES
+    for k in range(len(kept)):
+        kept_noise[k] = noise[kept[k]] if kept[k] else 0.0
     for i in range(len(kept)):
-        column = kept[i]
+        column, sums = kept[i], zeros(1)
         if column == 0:
             continue
         squares_error += noise[column] * vector[0, column] ** 2
         size += (norms.spreads[column] * vector[0, column]) ** 2
-        row = epsilon * covariance[i, i]
-        for k in range(len(kept)):
-            row += covariance[i, k] ** 2 * noise[kept[k]] if kept[k] else 0.0
+        for k in range(0, whole, LANES):
+            values = load(covariance[i], k)
+            sums = multiply_add(values * values, load(kept_noise, k), sums)
+        row = epsilon * covariance[i, i] + lane_sum(sums)
+        for k in range(whole, len(kept)):
+            row += covariance[i, k] ** 2 * kept_noise[k]
         amplification += row * norms.spreads[column] ** 2
     return (
         math.sqrt(amplification * squares_error),
@@ -174,7 +184,9 @@ def regress(
     if not penalty:
         residual, explained = residual - decrease, max(explained + decrease, 0.0)
     residual = max(residual, 0.0)
-    error, size, residual_error = _assess(kept, covariance, norms, noise, target, vector, residual)
+    error, size, residual_error = _assess(
+        kept, covariance, norms, noise, target, vector, residual, work.scratch[0]
+    )
     return residual, explained, penalty, error + remaining, size, residual_error
 
 

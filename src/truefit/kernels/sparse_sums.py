@@ -19,8 +19,12 @@ from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import scaled_exactly
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
 from truefit.kernels.lanes import LANES, load, peek, prefetch, store
-from truefit.kernels.triangle import entries, entry, put_entries, row_start
+from truefit.kernels.triangle import entries, entry, index_of, put_entries, row_start
 from truefit.kernels.weights import weigh
+
+# An entry times its row's weight, and the run of its row that ends with it.
+LINK = np.dtype([("left", float), ("begin", np.int32), ("length", np.int32)], align=True)
+_AHEAD = 8  # links
 
 
 @helper
@@ -54,16 +58,18 @@ def sparse_sums(
     shifts: np.ndarray,
     exact: bool,
     gram: np.ndarray,
+    mixed: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    slots: np.ndarray,
     sparse_scales: np.ndarray,
+    with_pairs: bool,
     scratch: np.ndarray,
-    seen_rows: np.ndarray,
+    seen_columns: np.ndarray,
     seen_values: np.ndarray,
 ) -> None:
-    """`slots` gives each sparse column's row of `gram`, which must follow the dense ones."""
+    """Add each entry's products with the table's columns to its predictor's row of `mixed`, and
+    `with_pairs`, its products with the earlier entries of its row to `gram`."""
     width = len(shifts)
     stride = -(-width // LANES) * LANES
     by_row = SCRATCH  # the tile's dense values, a row at a time: high parts, then low ones
@@ -101,14 +107,15 @@ def sparse_sums(
                 starts[first + k + 1] - begin if weight[0] else 0,
             )
             for one in range(length):
-                sparse = _at(columns[_at(begin + one)])
-                value, row = values[_at(begin + one)] * sparse_scales[sparse], slots[sparse]
-                seen_values[_at(one)], seen_rows[_at(one)], own = value, row, row_start(row)
+                column = columns[_at(begin + one)]
+                value = values[_at(begin + one)] * sparse_scales[_at(column)]
+                seen_values[_at(one)], seen_columns[_at(one)] = value, column
                 left = pair_product(weight, (value, 0.0)) if exact else (weight[0] * value, 0.0)
                 for j in range(0, width, LANES):
-                    _add_dense(gram, own + j, left, scratch, line + j, stride, exact)
-                for other in range(one + 1):
-                    at = _at(own + seen_rows[_at(other)])
+                    _add_dense(mixed, column * stride + j, left, scratch, line + j, stride, exact)
+                own = row_start(column + 1) + 1
+                for other in range(one + 1 if with_pairs else 0):
+                    at = _at(own + seen_columns[_at(other)])
                     if exact:
                         term = pair_product(left, (seen_values[_at(other)], 0.0))
                         gram[0, at], gram[1, at], gram[2, at] = add_pair(entry(gram, at), term)
@@ -117,7 +124,79 @@ def sparse_sums(
                         gram[1, at] += lost
 
 
+@kernel
+def pairs_by_column(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    scales: np.ndarray,
+    weights: np.ndarray,
+    band: tuple[int, int],
+    ends: np.ndarray,
+    links: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """The same products of entries in the fast tier, for a `band` of predictors. Sorting them by
+    column first keeps each row of a large `gram` in the cache while it is summed.
+
+    `ends` has a zero for each predictor and one more, and `links` a `LINK` for each entry and
+    a spare one, which takes those of other bands.
+    """
+    first, last, base = band[0], band[1], starts[0]
+    for at in range(_at(base), _at(starts[-1])):
+        ends[_at(columns[at] + 1)] += 1
+    ends[first] = 0
+    for column in range(first, last):
+        ends[column + 1] += ends[column]
+    for column in range(len(ends)):
+        if not first <= column < last:
+            ends[column] = len(links) - 1
+    for row in range(len(starts) - 1):
+        weight, begin = weights[row] if len(weights) else 1.0, starts[row]
+        for one in range(starts[row + 1] - begin):
+            column = columns[_at(begin + one)]
+            link = links[_at(ends[_at(column)])]
+            link.left = weight * (values[_at(begin + one)] * scales[_at(column)])
+            link.begin, link.length = begin - base, one + 1 if weight else 0
+            ends[_at(column)] += (first <= column) & (column < last)
+    start, final = 0, len(links) - 1
+    for column in range(first, last):
+        own, stop = row_start(column + 1) + 1, ends[column]
+        for at in range(own + column, own + 2 * column + 8, 8):  # the next row
+            prefetch(np.int64(gram.ctypes.data) + 8 * at)
+            prefetch(np.int64(gram.ctypes.data) + 8 * at + gram.strides[0])
+        for k in range(start, stop):
+            ahead = base + links[_at(min(k + _AHEAD, final))].begin
+            prefetch(np.int64(columns.ctypes.data) + ahead * columns.itemsize)
+            prefetch(np.int64(values.ctypes.data) + ahead * values.itemsize)
+            prefetch(np.int64(values.ctypes.data) + ahead * values.itemsize + 64)
+            left, begin = links[_at(k)].left, base + links[_at(k)].begin
+            for other in range(_at(begin), _at(begin + links[_at(k)].length)):
+                at = _at(own + columns[other])
+                term = left * (values[other] * scales[_at(columns[other])])
+                gram[0, at], lost = two_sum(gram[0, at], term)
+                gram[1, at] += lost
+        start = stop
+
+
+@kernel
+def place_dense(dense: np.ndarray, mixed: np.ndarray, places: np.ndarray, gram: np.ndarray) -> None:
+    """Complete `gram` with the products of the table's columns, which stand at `places` in it."""
+    stride = -(-len(places) // LANES) * LANES
+    for part in range(3):
+        for column in range(mixed.shape[1] // stride):
+            for j in range(len(places)):
+                gram[part, index_of(column + 1, places[j])] = mixed[part, column * stride + j]
+        for i in range(len(places)):
+            for j in range(i + 1):
+                gram[part, index_of(places[i], places[j])] = dense[part, row_start(i) + j]
+
+
+def allocate_mixed(width: int, predictors: int) -> np.ndarray:
+    return np.zeros((3, predictors * (width + -width % LANES)))
+
+
 def workspace(width: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The kernel's last three arguments, for rows of up to `most` entries."""
+    """The last three arguments of `sparse_sums`, for rows of up to `most` entries."""
     scratch = aligned(SCRATCH + 2 * TILE * (width + LANES))
     return scratch, np.empty(most, np.int64), np.empty(most)

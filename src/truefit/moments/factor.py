@@ -1,19 +1,30 @@
 """The Cholesky factor of the moments, and the regressions and error bounds that it gives."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import scipy
 
+from truefit.base import threads
 from truefit.kernels import regression
 from truefit.kernels.cholesky import ColumnNorms
 from truefit.moments.state import EXACT_EPSILON, Moments
+
+_SHARED_COLUMNS, _RUN = 150, 8  # from which threads share the responses, so many at a time
 
 
 def residual_df(nobs: int, df_model: float) -> float:
     """The residual degrees of freedom, for every fit and solver."""
     return max(nobs - df_model, 0)
+
+
+class Inverses(Protocol):
+    """T as pairs, and then G⁻¹, with spare rows and columns. They may be made when first read."""
+
+    def __getitem__(self, which: int, /) -> np.ndarray: ...
 
 
 @dataclass(slots=True)
@@ -24,8 +35,7 @@ class Factor:
     intercept: bool
     norms: ColumnNorms
     kept: np.ndarray  # columns of the moments, in the order taken
-    padded_inverse: np.ndarray  # T as pairs, with spare rows and columns
-    _covariance: np.ndarray  # likewise
+    inverses: Inverses
     aliased: np.ndarray
     relations: np.ndarray  # row i: the multiples of the kept columns that make up aliased[i]
     relation_residuals: np.ndarray  # the norm of each relation's residuals
@@ -34,12 +44,12 @@ class Factor:
     @property
     def inverse(self) -> np.ndarray:
         """T, with its high and low parts on the first axis."""
-        return self.padded_inverse[:, : len(self.kept), : len(self.kept)]
+        return self.inverses[0][:, : len(self.kept), : len(self.kept)]
 
     @property
     def covariance(self) -> np.ndarray:
         """G⁻¹"""
-        return self._covariance[: len(self.kept), : len(self.kept)]
+        return self.inverses[1][: len(self.kept), : len(self.kept)]
 
     @property
     def spreads(self) -> np.ndarray:
@@ -138,8 +148,18 @@ class Factor:
             slopes = self.solve(target).coefficients[0, self.kept]
             return scipy.linalg.solve_triangular(self.inverse[0].T, slopes, check_finite=False)
         out = np.empty(len(self.kept))
-        regression.whiten_column(self.moments.gram, self.kept, self.padded_inverse, target, out)
+        regression.whiten_column(self.moments.gram, self.kept, self.inverses[0], target, out)
         return out
+
+    def solve_each(self, targets: Sequence[int]) -> list["Regression"]:
+        """Regress several columns, on as many threads as are worth using."""
+        if len(self.kept) < _SHARED_COLUMNS:
+            return [*map(self.solve, targets)]
+        regressions = [self.solve(targets[0])]  # alone, since it may have to make the inverses
+        runs = [(start, start + _RUN) for start in range(1, len(targets), _RUN)]
+        for part in threads.in_order(lambda *run: [*map(self.solve, targets[slice(*run)])], runs):
+            regressions += part
+        return regressions
 
     def solve(self, target: int) -> "Regression":
         """Regress a column on the kept ones."""
@@ -151,8 +171,8 @@ class Factor:
             moments.noise,
             norms,
             kept,
-            self.padded_inverse,
-            self._covariance,
+            self.inverses[0],
+            self.inverses[1],
             leading,
             target,
             self.intercept,

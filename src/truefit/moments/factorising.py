@@ -1,10 +1,11 @@
 """Factorising the moments, in double-double or float64, and finding their aliased columns."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from truefit.base import threads
 from truefit.kernels import cholesky
 from truefit.kernels.cholesky import ColumnNorms
 from truefit.kernels.triangle import SLACK, unpack
@@ -17,6 +18,7 @@ _FLOAT_COLUMNS = 64  # past this, double-double costs enough to try float64 firs
 _FLOAT_ERROR, _ROUGH_ERROR = 1e-10, 1e-5  # the most that float64 may cost the covariance
 _SUSPECT = 1e-8  # a column with no more than this share of its squares left may be aliased
 _COLUMNS_AT_ONCE = 128  # between which Ctrl-C is answered
+_SHARED_COLUMNS, _RUN = 200, 32  # past which two threads take a run of columns each
 
 
 def factorise(
@@ -74,6 +76,31 @@ def factorise_roughly(
     )
 
 
+def factorise_later(moments: Moments, intercept: bool, norms: ColumnNorms) -> Factor:
+    """In float64, once it is needed, for predictors that are known to be well conditioned."""
+    kept = np.arange(0 if intercept else 1, 1 + moments.predictors)
+    inverses, relations = _Deferred(moments, norms, kept), np.zeros((0, len(kept)))
+    return Factor(
+        moments, intercept, norms, kept, inverses, kept[:0], relations, np.zeros(0), 2.0**-52
+    )
+
+
+@dataclass(slots=True)
+class _Deferred:
+    moments: Moments
+    norms: ColumnNorms
+    kept: np.ndarray
+    made: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __getitem__(self, which: int) -> np.ndarray:
+        if not self.made:  # threads that race here make the same bits
+            diagonal = self.moments.squares + self.norms.penalties
+            inverse, covariance = _cholesky(self.moments, self.kept, diagonal).invert()
+            cholesky.mirror_and_test(covariance, inverse, self.norms, self.kept)
+            self.made = inverse, covariance
+        return self.made[which]
+
+
 def is_wide(columns: int, nobs: int) -> bool:
     """Whether double-double costs enough to try float64 first."""
     # After a long pass a few more milliseconds do not show.
@@ -96,22 +123,30 @@ def _by_pairs(
     """If `choices` is given, just so many of the first columns are kept."""
     count = len(columns)
     lower, inverse = np.zeros((2, count + 2, count + SLACK)), np.zeros((2, count, count + SLACK))
-    kept, relations, rank = np.empty(count, np.int64), np.zeros((count, count)), 0
-    for first in range(0, count, _COLUMNS_AT_ONCE):
-        last = min(first + _COLUMNS_AT_ONCE, count)
-        rank = cholesky.factorise(
-            moments.gram,
-            norms,
-            columns,
-            first,
-            last,
-            choices,
-            rank,
-            kept,
-            lower,
-            inverse,
-            relations,
+    kept, relations = np.empty(count, np.int64), np.zeros((count, count))
+
+    def take(first: int, last: int, with_inverse: bool, rank: int) -> int:
+        how = first, min(last, count), choices, with_inverse, rank
+        return cholesky.factorise(
+            moments.gram, norms, columns, *how, kept, lower, inverse, relations
         )
+
+    done = 0  # columns that are complete, and all kept
+    if count > _SHARED_COLUMNS and choices < 0:
+        # Until a column is aliased, a second thread can follow with the inverse. No bit changes.
+        def task(first: int, last: int) -> bool:
+            if first == ahead:
+                return take(first, last, False, first) == last
+            return cholesky.invert(norms, kept, first, last, lower, inverse)
+
+        for ahead in [*range(0, count, _RUN), count]:
+            runs = [(ahead, min(ahead + _RUN, count)), (done, ahead)]
+            if not all([*threads.in_order(task, runs if done < ahead else runs[:1])]):
+                break
+            done = ahead
+    rank = done
+    for first in range(done, count, _COLUMNS_AT_ONCE):
+        rank = take(first, first + _COLUMNS_AT_ONCE, True, rank)
     covariance = np.zeros((rank, rank + SLACK))
     cholesky.normalise(rank, lower, inverse, covariance)
     kept, aliased, residuals = kept[:rank], columns[:0], np.zeros(0)
@@ -120,7 +155,7 @@ def _by_pairs(
         inverse = inverse[:, :rank, :rank].copy()
     relations = relations[: count - rank, :rank].copy()
     return Factor(
-        moments, intercept, norms, kept, inverse, covariance, aliased, relations, residuals
+        moments, intercept, norms, kept, (inverse, covariance), aliased, relations, residuals
     )
 
 
@@ -141,11 +176,13 @@ def _by_floats(
         if not 0 < is_kept.sum() >= np.count_nonzero(diagonal[columns]) - most_suspects:
             return None
         plain = _cholesky(moments, columns[is_kept], diagonal)
-    if not plain.shares.min() > 0:
+    most_error = _ROUGH_ERROR if roughly else _FLOAT_ERROR
+    # A variance is at least the reciprocal of its pivot, which often spares the inverse.
+    if not (plain.shares.min() > 0 and 2.0**-52 * np.sum(1 / plain.shares) <= most_error):
         return None
     kept, aliased, (inverse, covariance) = columns[is_kept], columns[~is_kept], plain.invert()
     error = 2.0**-52 * (covariance.diagonal()[: len(kept)] @ diagonal[kept])
-    if not error <= (_ROUGH_ERROR if roughly else _FLOAT_ERROR):
+    if not error <= most_error:
         return None
     if cholesky.mirror_and_test(covariance, inverse, norms, kept) >= 1:
         return None
@@ -155,8 +192,7 @@ def _by_floats(
         intercept,
         norms,
         kept,
-        inverse,
-        covariance,
+        (inverse, covariance),
         aliased,
         relations,
         residuals,

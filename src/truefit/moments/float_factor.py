@@ -6,12 +6,14 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
+from truefit.base import threads
 from truefit.kernels import float_cholesky
 from truefit.kernels.columns import aligned
 from truefit.kernels.lanes import LANES
 
 # LAPACK's threads spin after each call, against ours, which it repays only past this size.
 OWN_COLUMNS = 1100
+_COLUMNS_A_THREAD = 300
 
 
 class Cholesky:
@@ -45,8 +47,17 @@ class Cholesky:
             upper, _ = scipy.linalg.lapack.dtrtri(self.lower.T, overwrite_c=True)
             return self._padded, scipy.linalg.lapack.dlauum(upper)[0].T
         inverse, covariance = _padded(size, 2), _padded(size, 1)[0]
-        float_cholesky.invert(self._padded, inverse[0], covariance, aligned(float_cholesky.WORK))
+        step = min(threads.thread_count(), 1 + size // _COLUMNS_A_THREAD)
+        _share(float_cholesky.invert, self._padded, step, inverse[0])
+        _share(float_cholesky.square, inverse[0], step, covariance)
         return inverse, covariance
+
+
+def _share(kernel: Callable[..., None], source: np.ndarray, step: int, out: np.ndarray) -> None:
+    threads.run(
+        lambda first, _: kernel(source, first, step, out, aligned(float_cholesky.WORK)),
+        [(first, first + 1) for first in range(step)],
+    )
 
 
 def _padded(size: int, parts: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from truefit.moments.factorising import factorise
 from truefit.moments.state import Moments
 
 # How the moments of a direct fit were made precise enough. See docs/accuracy.md.
-Route = Literal["fast", "refined", "relations", "exact"]
+Route = Literal["fast", "refined", "relations", "compensated", "exact"]
 
 # The promises, for slopes and for the square of a standard error. The estimates are cautious.
 _SLOPE_ERROR, _SQUARES_ERROR = 1e-10, 2e-8
@@ -28,6 +28,7 @@ _DESCENT_ERROR = 1e-8  # of the slopes and the least loss by which a descent is 
 _LOSS_ERROR = 1e-12  # of a loss that is itself the answer
 # Of a block's noise in orthonormal coordinates: on its predictors, and on all its columns.
 _SLOPES_NOISE, _EVERY_NOISE = 1e-13, 5e-12
+_JOINING_NOISE = 1e-20  # likewise in earlier rows' coordinates, which leaves room for 1e7 blocks
 _FREE_EXACT_WORK = 60_000  # rows·columns² for which the exact tier costs less than the call does
 
 
@@ -144,6 +145,11 @@ def is_accurate_in_every_direction(moments: Moments, whole: Sequence[int] = ()) 
     # The slopes' error is relative to slopes that may be a thousandth of the response's spread.
     alone = every - responses.T @ responses
     return _squares(alone) <= _SLOPES_NOISE**2 and _squares(every) <= _EVERY_NOISE**2
+
+
+def is_negligible_beside(variances: np.ndarray, noise: np.ndarray) -> bool:
+    """The same for a block that joins rows whose G⁻¹ has this diagonal. More rows only lower it."""
+    return float(variances @ noise) <= _JOINING_NOISE
 
 
 def _squares(matrix: np.ndarray) -> float:

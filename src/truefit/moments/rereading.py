@@ -11,12 +11,19 @@ from truefit.moments.factorising import factorise, factorise_roughly
 from truefit.moments.precision import Route
 from truefit.moments.relations import find_relations, undo_relations
 from truefit.moments.state import Moments
-from truefit.moments.summing import EXACT_COST, row_work, sum_rows
+from truefit.moments.summing import (
+    EXACT_COST,
+    compensated_scaling,
+    row_work,
+    sum_compensated,
+    sum_rows,
+)
 
 _TOO_COLLINEAR = 2e-4  # for the plain fast tier: the share of a column's spread left unexplained
 # Shares of a fast pass that a sample may cost: on any data, and on data known to need one.
 _SCREENING_COST, _SAMPLING_COST = 0.04, 0.25
 _FEW_ROWS = 2000
+_FEW_COLUMNS = 12  # on which the compensated tier is hardly quicker than the exact one
 _CALL_WORK = 3e6  # what summing and factorising even a tiny sample costs, in multiply-adds
 _LEAST_SHORTCUT_WORK = 1.2e7
 _MOST_TERMS = 30_000  # past this the errors of the residuals add up, and the pass would be in vain
@@ -57,6 +64,13 @@ class RereadRows:
             return None
         factor = factorise_roughly(coarse.centred(), True, coarse.predictors + 1)
         return self._by_relations(factor or _sample_factor(self.rows, _SAMPLING_COST, 32))
+
+    def compensated(self, coarse: Moments) -> Moments | None:
+        """By the compensated tier, if it takes these rows and they may be of full rank."""
+        if not _FEW_COLUMNS < coarse.width < coarse.nobs:
+            return None
+        moments = sum_compensated(self.rows, compensated_scaling(coarse))
+        return moments and moments.centred()
 
     def exact(self) -> Moments:
         return sum_rows(self.rows, exact=True)

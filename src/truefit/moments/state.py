@@ -15,7 +15,7 @@ MAX_COLUMNS = 4096
 
 # The error of a tile's cross-product, relative to its columns' norms. These cover repeated values,
 # whose roundings add up within a tile; on most data the errors are some thirty times smaller.
-FAST_EPSILON, EXACT_EPSILON = 5e-15, 3e-31
+FAST_EPSILON, COMPENSATED_EPSILON, EXACT_EPSILON = 5e-15, 4e-28, 3e-31
 
 
 @dataclass(slots=True)

@@ -30,6 +30,7 @@ from truefit.solvers.direct.min_norm import shorten
 from truefit.solvers.direct.penalised import cross_validated_ridge, with_penalties
 from truefit.solvers.direct.positive import solve_positive
 from truefit.solvers.direct.refinement import refine
+from truefit.solvers.direct.well_conditioned import regress_without_factor
 
 # Up to this width relations are as quick as refinement, and their moments suit further rows too.
 _NARROW = 12
@@ -78,6 +79,8 @@ def _attempts(
         yield finer, refining._replace(route="relations")
     elif is_narrow:
         yield moments, refining
+    if finer := reread.compensated(moments):
+        yield finer, refining._replace(route="compensated")
 
 
 class _Request(NamedTuple):
@@ -96,7 +99,7 @@ class _Request(NamedTuple):
             return self._solve(moments, targets, penalty.strength)
         factor, solutions = self._factor(moments, None), []
         for target in targets:
-            self._regress(factor, target, False)
+            self._checked(factor, target, factor.solve(target), False)
             solutions += self._solve(moments, [target], cross_validated_ridge(factor, target))
         return solutions
 
@@ -107,9 +110,17 @@ class _Request(NamedTuple):
             varies = column_norms(moments, self.intercept).is_varying
             moments, penalties = with_penalties(moments, ridge)
             penalties *= varies
-        factor = self._factor(moments, penalties)
+        quick = not self.positive and regress_without_factor(
+            moments, self.intercept, penalties, targets
+        )
+        if quick and all(keeps_promises(quick[0], each) for each in quick[1]):
+            return self._solutions(quick[0], targets, quick[1], ridge)
+        factor = quick[0] if quick else self._factor(moments, penalties)
         may_refine = not self.positive and len(targets) <= 1 + moments.predictors // 16
-        regressions = [self._regress(factor, target, may_refine) for target in targets]
+        regressions = [
+            self._checked(factor, target, regression, may_refine)
+            for target, regression in zip(targets, factor.solve_each(targets), strict=True)
+        ]
         if self.positive:
             return [self._positive_solution(factor, target, ridge) for target in targets]
         if len(factor.aliased) and not self.drop:
@@ -129,8 +140,9 @@ class _Request(NamedTuple):
             raise TooCoarse
         return by_precedence(factor, self.precedence()) if len(factor.aliased) else factor
 
-    def _regress(self, factor: Factor, target: int, may_refine: bool) -> Regression:
-        regression = factor.solve(target)
+    def _checked(
+        self, factor: Factor, target: int, regression: Regression, may_refine: bool
+    ) -> Regression:
         if not self.is_checked or keeps_promises(factor, regression):
             return regression
         if may_refine and self.rows and can_be_refined(factor):
@@ -151,10 +163,10 @@ class _Request(NamedTuple):
     def _solutions(
         self, factor: Factor, targets: Sequence[int], regressions: list[Regression], ridge: float
     ) -> list[Solution]:
-        moments, df_model = factor.moments, factor.df_model
+        moments, kind = factor.moments, _RidgeSolution if ridge else Solution
         aliased = tuple([column - 1 for column in factor.aliased.tolist()])
-        return [
-            Solution(
+        solutions = [
+            kind(
                 "direct",
                 line_of(moments, target, found.coefficients, found.cancels, found.is_close),
                 Sums.of(moments, target, found.residual, found.explained, found.penalty),
@@ -162,7 +174,7 @@ class _Request(NamedTuple):
                 factor=factor,
                 target=target,
                 rank=None if ridge else len(factor.kept),
-                df_model=df_model,
+                df_model=len(factor.kept),
                 aliased=aliased,
                 if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
                 error=found.error,
@@ -176,3 +188,18 @@ class _Request(NamedTuple):
             )
             for target, found in zip(targets, regressions, strict=True)
         ]
+        for solution in solutions if ridge else ():
+            del solution.df_model
+        return solutions
+
+
+class _RidgeSolution(Solution):
+    """Its `df_model` needs a factor that may not be made yet, so it is found when first read."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> float:
+        if name != "df_model" or not self.factor:
+            raise AttributeError(name)
+        self.df_model = self.factor.df_model
+        return self.df_model
