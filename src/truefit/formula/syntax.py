@@ -1,15 +1,20 @@
 """Formula text to a syntax tree. One grammar, with R's precedence, serves terms and arithmetic."""
 
+import io
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
+import lark
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from truefit.base.errors import FormulaError
+from truefit.kernels.cache import Entry, digest
+from truefit.kernels.internals import cache_folders
 
 MAX_LENGTH = 200_000
 MAX_NESTING = 100
@@ -140,7 +145,16 @@ def _with_ascii_operators(source: str) -> str:
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=["start", "expression"])
+    """Kept on disk beside the kernels, as building it takes a tenth of a short command."""
+    entry = Entry(
+        cache_folders(Path(__file__).parent), "grammar", lark.__version__, digest(_GRAMMAR)
+    )
+    if (saved := entry.read()) is not None:
+        return Lark.load(io.BytesIO(saved))
+    parser = Lark(_GRAMMAR, parser="lalr", lexer="basic", start=["start", "expression"])
+    parser.save(content := io.BytesIO())
+    entry.write(content.getvalue())
+    return parser
 
 
 def _build(tree: Any, source: str, depth: int) -> Node:
