@@ -1,5 +1,6 @@
 """The lasso's iterations, on compressed columns that are centred only implicitly."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.lanes import LANES, lane_sum, load, multiply_add, store, zeros
 from truefit.kernels.lasso_steps import soft_threshold
+from truefit.kernels.sparse_rows import conjugate_step
 
 
 class Centred(NamedTuple):
@@ -73,7 +75,9 @@ def weigh(matrix: Centred, roots: np.ndarray, squares: np.ndarray, centred: np.n
 
 
 @kernel
-def add_columns(matrix: Centred, columns: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+def multiply(matrix: Centred, columns: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
     share = 0.0
     for k in range(len(columns)):
         _add(matrix, columns[k], factors[k], out)
@@ -89,6 +93,41 @@ def correlate(matrix: Centred, columns: np.ndarray, vector: np.ndarray, out: np.
         share += matrix.unit[i] * vector[i]
     for k in range(len(columns)):
         out[k] = _dot(matrix, columns[k], vector) - share * matrix.shares[columns[k]]
+
+
+@kernel
+def conjugate_steps(
+    matrix: Centred,
+    columns: np.ndarray,
+    ridges: np.ndarray,
+    reciprocals: np.ndarray,
+    tolerance: float,
+    steps: int,
+    vectors: np.ndarray,
+    fitted: np.ndarray,
+) -> tuple[float, bool]:
+    """Conjugate gradients on XᵀX + ridges, whose diagonal has these reciprocals. Returns the
+    gradient's scaled norm, and whether more steps would help. `fitted` is room for a column."""
+    position, gradient, direction, product = vectors[0], vectors[1], vectors[2], vectors[3]
+    squares = 0.0
+    for k in range(len(columns)):
+        squares += gradient[k] ** 2 * reciprocals[k]
+    for _ in range(steps):
+        if math.sqrt(squares) <= tolerance:
+            return math.sqrt(squares), False
+        multiply(matrix, columns, direction, fitted)
+        correlate(matrix, columns, fitted, product)
+        curvature, diagonal = 0.0, 0.0
+        for k in range(len(columns)):
+            product[k] += ridges[k] * direction[k]
+            curvature += direction[k] * product[k]
+            diagonal += direction[k] ** 2 / reciprocals[k]
+        if not curvature > 1e-14 * diagonal:
+            return math.sqrt(squares), False
+        squares = conjugate_step(
+            position, gradient, direction, product, curvature, reciprocals, squares
+        )
+    return math.sqrt(squares), True
 
 
 @kernel

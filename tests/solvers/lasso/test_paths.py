@@ -16,6 +16,7 @@ from sklearn.linear_model import ElasticNet, ElasticNetCV
 import truefit
 from truefit.base.partitions import Local
 from truefit.base.rows import Rows
+from truefit.solvers.lasso import fold_moments
 from truefit.solvers.lasso.folds import Seeded, Splits
 from truefit.solvers.lasso.problem import Form, Penalties
 from truefit.solvers.lasso.validation import Validation
@@ -161,6 +162,23 @@ def test_a_training_set_whose_response_is_all_zeros(p, value):
         by_scikit_learn(X, y, np.ones(15), folds != k, folds == k, value / 10) for k in range(3)
     ]
     assert path.cv_error[0] == pytest.approx(np.mean(errors), rel=1e-7)
+
+
+@pytest.mark.parametrize("files", [1, 3])
+def test_folds_too_many_for_their_moments_take_working_sets(monkeypatch, tmp_path, files):
+    X, y = sample(30, 5)
+    table = pl.DataFrame(X).with_columns(y=y, row=np.arange(30))
+    for k, part in enumerate(table.iter_slices(30 // files)):
+        part.write_parquet(tmp_path / f"{k}.parquet")
+    monkeypatch.setattr(fold_moments, "_MOST_PRODUCTS", 1)
+    path = truefit.lasso_path("y ~ .", tmp_path / "*.parquet", penalties=[0.1], folds="row")
+    errors = [
+        by_scikit_learn(X, y, np.ones(30), ~test, test, 0.1, standardize=True)
+        for test in np.eye(30, dtype=bool)
+    ]
+    assert path.cv_error[0] == pytest.approx(np.mean(errors), rel=1e-7)
+    with pytest.raises(truefit.Error, match="at most 20 folds"):
+        truefit.cross_validate("y ~ .", tmp_path / "*.parquet", "row")
 
 
 def test_seeded_folds_follow_no_period_of_the_rows():

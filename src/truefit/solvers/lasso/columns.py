@@ -7,7 +7,7 @@ import scipy
 
 from truefit.base.rows import Rows
 from truefit.kernels.cholesky import column_tolerance
-from truefit.kernels.coordinate_descent import Centred, add_columns, correlate, weigh
+from truefit.kernels.coordinate_descent import Centred, weigh
 from truefit.kernels.sparse_rows import inner
 from truefit.moments.scaling import Scaling, Weighting
 from truefit.moments.summing import column_roundings
@@ -52,14 +52,6 @@ class Columns(NamedTuple):
         response -= share * unit
         factors *= squares > 0
         return cls(predictors, response, share, squares, factors, scaling, weighting, weight)
-
-    def times(self, columns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        add_columns(self.predictors, columns, slopes, out := np.zeros(len(self.response)))
-        return out
-
-    def correlations(self, columns: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        correlate(self.predictors, columns, residuals, out := np.empty(len(columns)))
-        return out
 
 
 def _roundings(rows: Rows) -> np.ndarray:

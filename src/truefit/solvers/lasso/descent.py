@@ -9,8 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from truefit.base.rows import Rows
-from truefit.kernels.coordinate_descent import descend
-from truefit.kernels.sparse_rows import conjugate_step, inner
+from truefit.kernels.coordinate_descent import (
+    Centred,
+    conjugate_steps,
+    correlate,
+    descend,
+    multiply,
+)
+from truefit.kernels.sparse_rows import inner
 from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.solvers.lasso.columns import Columns
 from truefit.solvers.lasso.problem import Form, Penalties, Segment, why_no_inference
@@ -100,8 +106,9 @@ class Descent:
 
     def _at(self, slopes: np.ndarray) -> _Point:
         columns, active = self._columns, np.flatnonzero(slopes)
-        residuals = columns.response - columns.times(active, slopes[active])
-        correlations = columns.correlations(np.arange(len(slopes)), residuals)
+        multiply(columns.predictors, active, slopes[active], fitted := columns.response.copy())
+        residuals, correlations = columns.response - fitted, np.empty(len(slopes))
+        correlate(columns.predictors, np.arange(len(slopes)), residuals, correlations)
         correlations -= self._ridges * slopes
         return _Point(slopes, residuals, correlations * self._can_enter)
 
@@ -159,7 +166,7 @@ class Descent:
 
     def _conjugate(self, active: np.ndarray, right: np.ndarray) -> "_ConjugateGradients":
         ridges, sizes = self._ridges[active], self._sizes[active]
-        return _ConjugateGradients(self._columns, active, ridges, sizes, right)
+        return _ConjugateGradients(self._columns.predictors, active, ridges, sizes, right)
 
     def _inverse_norms(self) -> tuple[float, float]:
         """The spectral and Frobenius norms of the active columns' inverse products, scaled, by
@@ -204,7 +211,8 @@ class Descent:
         if (ridges := self._ridges[self._can_enter]).all():  # the objective is strongly convex
             bound = (self._violations()[self._can_enter] ** 2 / ridges).sum() / 2
             gap = min(gap, bound) if self._penalty.l1.item() else bound
-        return float(gap) + _ROUNDING * self._objective(slopes, residuals)
+        roundings = _ROUNDING * math.sqrt(len(residuals) + len(slopes))
+        return float(gap) + roundings * self._objective(slopes, residuals)
 
 
 class _ConjugateGradients:
@@ -212,31 +220,24 @@ class _ConjugateGradients:
 
     def __init__(
         self,
-        columns: Columns,
+        matrix: Centred,
         active: np.ndarray,
         ridges: np.ndarray,
         sizes: np.ndarray,
         right: np.ndarray,
     ) -> None:
-        self._columns, self._active, self._ridges, self._squares = columns, active, ridges, sizes**2
-        self.step, self._gradient, self._direction = np.zeros(len(right)), -right, right / sizes**2
-        self.norm, self._steps = _norm(right / sizes), 0
+        self._system = matrix, active, ridges, 1 / sizes**2
+        self._vectors = np.array([np.zeros(len(right)), -right, right / sizes**2, right])
+        self._fitted, self._steps = np.empty(len(matrix.unit)), 0
+        self.step, self.norm = self._vectors[0], math.inf
 
     def advance(self, tolerance: float) -> bool:
         """A few steps. Returns whether more would help."""
-        columns, active, direction = self._columns, self._active, self._direction
-        state, reciprocals = (self.step, self._gradient, direction), 1 / self._squares
-        for _ in range(_STEPS_AT_ONCE):
-            if self.norm <= tolerance or self._steps == _MOST_STEPS:
-                return False
-            product = columns.correlations(active, columns.times(active, direction))
-            product += self._ridges * direction
-            curvature = inner(direction, product)
-            if not curvature > 1e-14 * inner(direction * self._squares, direction):
-                return False
-            squares = conjugate_step(*state, product, curvature, reciprocals, self.norm**2)
-            self.norm, self._steps = math.sqrt(squares), self._steps + 1
-        return True
+        self.norm, would_help = conjugate_steps(
+            *self._system, tolerance, _STEPS_AT_ONCE, self._vectors, self._fitted
+        )
+        self._steps += _STEPS_AT_ONCE
+        return would_help and self._steps < _MOST_STEPS
 
 
 def _norm(vector: np.ndarray) -> float:

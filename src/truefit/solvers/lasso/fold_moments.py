@@ -1,6 +1,6 @@
 """The moments of every fold, from one pass, and through them of every training set."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from truefit.base import threads
-from truefit.base.errors import require_observations
+from truefit.base.errors import Error, require_observations
 from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows, Sparse
 from truefit.kernels import regression
@@ -27,13 +27,19 @@ _Sets = dict[tuple[int, bool], Moments]  # by fold, and whether it is the held-o
 _PIECE_VALUES = 1 << 18  # of one fold that are copied at a time, so that they stay in the cache
 _SHARED_WORK = 3e7  # multiply-adds, below which threads would only wait for each other
 _SQUARES_ERROR = 1e-9
+# Past a few folds, their count times the columns squared. Each product takes 24 bytes in all.
+_FEW_FOLDS, _MOST_PRODUCTS = 20, 4e7
+
+
+class TooManyFolds(Error):
+    """Their moments would outgrow the memory."""
 
 
 class FoldMoments:
     """No training set is found by subtraction, so nothing in a held-out row can affect it."""
 
     def __init__(self, partitions: Partitions, folds: Folds, summing: Summing) -> None:
-        sets = partitions.fold(partial(_sum_sets, folds, summing), _merge_sets)
+        sets = partitions.fold(partial(_sum_sets, folds, summing), _merge_blocks)
         require_observations(len(sets))
         self.keys = sorted(fold for fold, is_held_out in sets if is_held_out)
         self.held_out = [sets[fold, True] for fold in self.keys]
@@ -91,6 +97,7 @@ def relative_weights(parts: list[Moments]) -> np.ndarray:
 
 def _sum_sets(folds: Folds, summing: Summing, rows: Rows) -> _Sets:
     width, present = rows.dense_count + 2, list(folds.present(rows))
+    _require_room(len(present), len(rows.names))
     piece = max(_PIECE_VALUES // width, 4 * len(rows.names)) * max(len(present), 1)
     sides = [True] if folds.is_partition else [True, False]
     edges = np.linspace(0, rows.count, -(-rows.count // piece) + 1).astype(int).tolist()
@@ -109,7 +116,23 @@ def _sum_sets(folds: Folds, summing: Summing, rows: Rows) -> _Sets:
     return sets
 
 
-def _merge_sets(first: _Sets, second: Mapping[tuple[int, bool], Moments]) -> _Sets:
+def _require_room(folds: int, columns: int) -> None:
+    if folds > (most := max(_FEW_FOLDS, int(_MOST_PRODUCTS / (columns + 2) ** 2))):
+        raise TooManyFolds(
+            f"With {columns:,} columns and no penalty there can be at most {most:,} folds. "
+            "Use fewer, or give several groups one label."
+        )
+
+
+def _merge_blocks(first: _Sets, second: _Sets) -> _Sets:
+    if sets := _merge_sets(first, second):
+        _require_room(
+            sum(is_held_out for _, is_held_out in sets), next(iter(sets.values())).predictors
+        )
+    return sets
+
+
+def _merge_sets(first: _Sets, second: _Sets) -> _Sets:
     return first | {key: first[key].merge(x) if key in first else x for key, x in second.items()}
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
@@ -14,7 +15,12 @@ from truefit.base.rows import Rows
 from truefit.model.source import Ability, Source
 from truefit.moments import MAX_COLUMNS, batch_moments
 from truefit.moments.summing import sum_rows
-from truefit.solvers.lasso.fold_moments import FoldMoments, mean_squares, relative_weights
+from truefit.solvers.lasso.fold_moments import (
+    FoldMoments,
+    TooManyFolds,
+    mean_squares,
+    relative_weights,
+)
 from truefit.solvers.lasso.folds import Folds
 from truefit.solvers.lasso.from_moments import MomentsProblem
 from truefit.solvers.lasso.held_out import HeldOut
@@ -40,10 +46,8 @@ class Validation:
         self._width = source.width
         if folds:
             source.require(Ability.PARTITIONS, "Cross-validation")
-            route = _ByWorkingSets if _suits_working_sets(source, True) else _ByMoments
-            self._folds: _Folded = route(
-                source, form, folds, folds.marked(partitions or source.partitions())
-            )
+            marked = folds.marked(partitions or source.partitions())
+            self._folds = _folded(source, form, folds, marked)
             self.whole = self._folds.whole
         elif _suits_working_sets(source, False):
             source.require(Ability.PARTITIONS, f"A lasso on more than {MAX_COLUMNS:,} columns")
@@ -71,6 +75,13 @@ class Validation:
         spans = list(pairwise(range(-with_path, len(errors) + 1)))
         list(threads.in_order(task, spans, None if self._width >= _SHARED_WIDTH else 1))
         return HeldOut(errors, self.whole.exponent, folds.weights, self.whole.nobs), paths
+
+
+def _folded(source: Source, form: Form, folds: Folds, marked: Partitions) -> "_Folded":
+    if not _suits_working_sets(source, True):
+        with suppress(TooManyFolds):
+            return _ByMoments(source, form, folds, marked)
+    return _ByWorkingSets(source, form, folds, marked)
 
 
 def _suits_working_sets(source: Source, has_folds: bool) -> bool:

@@ -130,7 +130,7 @@ class WorkingSetProblem(Problem):
         self, kept: np.ndarray, scores: np.ndarray, spare: int, has_ridge: bool
     ) -> np.ndarray:
         """Those kept, and the others with the highest scores."""
-        if len(kept) + spare > 0.6 * self.width and self.width <= self._most_summed:
+        if len(kept) + spare > self.width / 2 and self.width <= self._most_summed:
             return np.arange(self.width)
         scores[kept] = scores[[] if has_ridge else list(self._screen.copies)] = 0.0
         if len(others := np.flatnonzero(scores > 0.5)) < spare:
