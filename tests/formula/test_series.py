@@ -326,9 +326,10 @@ def test_a_prediction_without_lags_needs_no_time():
     assert lm("diff(y) ~ x", panel()).predict({"x": [1.0]}).shape == (1,)
 
 
-def test_files_and_blocks(tmp_path, monkeypatch):
+@pytest.mark.parametrize("errors", [truefit.NeweyWest(3), truefit.DriscollKraay(3)])
+def test_files_and_blocks(errors, tmp_path, monkeypatch):
     frame = panel(periods=200).with_columns(year=pl.date(pl.col("year"), 12, 31))
-    formula, errors = "diff(y) ~ lag(x, 1:2) + lag(g) + lead(n)", truefit.NeweyWest(3)
+    formula = "diff(y) ~ lag(x, 1:2) + lag(g) + lead(n)"
     expected = lm(formula, frame, cov=errors)
     for k, part in enumerate(frame.iter_slices(300)):
         part.write_csv(tmp_path / f"{k}.csv", separator=";", decimal_comma=True)

@@ -9,7 +9,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,14 +31,22 @@ _PART_VALUES = 1 << 19
 _ScoresOf = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
 
 
-class _Sums(NamedTuple):
+class _ByPeriod(NamedTuple):
+    periods: np.ndarray  # that have an observation, in order
+    sums: np.ndarray  # of their scores, as columns
+
+
+Held = TypeVar("Held", Rows, _ByPeriod)
+
+
+class _Sums(NamedTuple, Generic[Held]):
     matrix: np.ndarray
-    blocks: Sequence[Rows]  # held until all are in, since any may have a row's neighbour
+    blocks: Sequence[Held]  # until all are in, since any may have a row's neighbour
     estimator: Estimator | None = None
 
 
 @dataclass(frozen=True)
-class _Serial(Sandwich[_Sums]):
+class _Serial(Sandwich[_Sums[Held]]):
     lags: int | None
 
     name: ClassVar[str]
@@ -51,26 +59,30 @@ class _Serial(Sandwich[_Sums]):
                 "memory, not on Dask's workers or a GPU."
             )
 
-    def blank(self, scores: Scores) -> _Sums:
+    def blank(self, scores: Scores) -> _Sums[Held]:
         return _Sums(scores.blank(), ())
 
-    def add(self, scores: Scores, sums: _Sums, rows: Rows, *, are_all: bool) -> _Sums:
-        return _Sums(sums.matrix, [*sums.blocks, rows])
+    def add(self, scores: Scores, sums: _Sums[Held], rows: Rows, *, are_all: bool) -> _Sums[Held]:
+        return _Sums(sums.matrix, [*sums.blocks, self._held(scores, rows)])
 
-    def merge(self, scores: Scores, first: _Sums, second: _Sums) -> _Sums:
+    def merge(self, scores: Scores, first: _Sums[Held], second: _Sums[Held]) -> _Sums[Held]:
         return _Sums(first.matrix, [*first.blocks, *second.blocks])
 
-    def close(self, scores: Scores, sums: _Sums) -> _Sums:
-        matrix, estimator = self._of_all(scores, joined(sums.blocks))
+    def close(self, scores: Scores, sums: _Sums[Held]) -> _Sums[Held]:
+        matrix, estimator = self._of_all(scores, sums.blocks)
         return _Sums(matrix, (), estimator)
 
-    def meat(self, scores: Scores, sums: _Sums, source: Source, response: int | None) -> Meat:
+    def meat(self, scores: Scores, sums: _Sums[Held], source: Source, response: int | None) -> Meat:
         assert sums.estimator
         return scores.meat(sums.estimator, sums.matrix)
 
     @abstractmethod
-    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
-        """The meat's matrix, from all the rows."""
+    def _held(self, scores: Scores, rows: Rows) -> Held:
+        """What is kept of a block. Rows that have no periods are an array's, in one block."""
+
+    @abstractmethod
+    def _of_all(self, scores: Scores, blocks: Sequence[Held]) -> tuple[np.ndarray, Estimator]:
+        """The meat's matrix."""
 
     def _chosen_lags(self, periods: int) -> tuple[int, str]:
         lags = math.floor(4 * (periods / 100) ** (2 / 9)) if self.lags is None else int(self.lags)
@@ -84,15 +96,19 @@ class _Serial(Sandwich[_Sums]):
         return periods / (periods - 1) * (metrics.sums.nobs - 1) / max(metrics.df, 1)
 
 
-class _NeweyWest(_Serial):
+class _NeweyWest(_Serial[Rows]):
     name = "NeweyWest"
 
-    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
+    def _held(self, scores: Scores, rows: Rows) -> Rows:
         if rows.frequencies is not None:
             raise Error(
                 "NeweyWest takes one observation for each period, so it cannot honour frequencies. "
                 "Use weights, or DriscollKraay."
             )
+        return rows
+
+    def _of_all(self, scores: Scores, blocks: Sequence[Rows]) -> tuple[np.ndarray, Estimator]:
+        rows = joined(blocks)
         nobs, units = scores.metrics.sums.nobs, rows.units
         periods = np.arange(rows.count) if rows.periods is None else rows.periods
         count = nobs if units is None else len(dense_ranks(periods)[0])
@@ -115,20 +131,30 @@ class _NeweyWest(_Serial):
         return matrix * self._panel_factor(scores, count), estimator
 
 
-class _DriscollKraay(_Serial):
+class _DriscollKraay(_Serial[_ByPeriod]):
     name = "DriscollKraay"
 
-    def _of_all(self, scores: Scores, rows: Rows) -> tuple[np.ndarray, Estimator]:
-        if rows.periods is None:  # arrays, in which a row of weight 0 is a gap
-            periods = ranks = np.arange(rows.count)
-            count = int(np.sum(np.full(rows.count, scores.metrics.weights(rows)[0]) > 0))
-        else:
-            periods, ranks = dense_ranks(rows.periods)
-            count = len(periods)
-        factor, (lags, wording) = self._panel_factor(scores, count), self._chosen_lags(count)
+    def _held(self, scores: Scores, rows: Rows) -> _ByPeriod:
+        periods, ranks = dense_ranks(
+            np.arange(rows.count) if rows.periods is None else rows.periods
+        )
         sums = np.zeros((scores.width(rows), len(periods)))
         for span, found in scores.parts(rows, lambda part, span: (span, _scores(scores, part))):
             add_by_period(*found, ranks[span], sums)
+        if rows.periods is None and rows.weighting:  # only arrays keep their rows of weight 0
+            is_observed = scores.metrics.weights(rows)[0] > 0
+            return _ByPeriod(periods[is_observed], sums[:, is_observed])
+        return _ByPeriod(periods, sums)
+
+    def _of_all(self, scores: Scores, blocks: Sequence[_ByPeriod]) -> tuple[np.ndarray, Estimator]:
+        periods, sums = blocks[0]
+        if len(blocks) > 1:
+            periods = np.unique(np.concatenate([each.periods for each in blocks]))
+            sums = np.zeros((len(sums), len(periods)))
+            for each in blocks:
+                sums[:, periods.searchsorted(each.periods)] += each.sums
+        count = len(periods)
+        factor, (lags, wording) = self._panel_factor(scores, count), self._chosen_lags(count)
 
         def sums_of(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
             return sums[:, start:stop], np.ones(stop - start)
@@ -139,7 +165,7 @@ class _DriscollKraay(_Serial):
         return matrix * factor, Estimator(self.name, description, df=count - 1, max_rank=count - 1)
 
 
-def serial_errors(settings: SerialErrors) -> Sandwich[_Sums]:
+def serial_errors(settings: SerialErrors) -> Sandwich[Any]:
     kind = _DriscollKraay if isinstance(settings, DriscollKraay) else _NeweyWest
     return kind(settings.lags)
 
