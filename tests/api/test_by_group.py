@@ -12,6 +12,7 @@ from scipy import sparse
 
 import truefit
 from truefit import CollinearityWarning, DataError, Error
+from truefit.tables import open_table
 from truefit.tables.frames import memory
 
 
@@ -152,6 +153,24 @@ def test_files_and_blocks_give_the_same_fits(shops, cov, tmp_path, monkeypatch):
         assert fits.n_dropped == 3
         np.testing.assert_allclose(fits.params, expected.params, atol=1e-12)
         np.testing.assert_allclose(fits.se, expected.se, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("formula", "by", "passes"),
+    [("y ~ x", "shop", 1), ("y ~ x + C(year)", "shop", 2), ("y ~ I(x * year)", "year", 2)],
+)
+def test_a_file_is_read_no_more_than_it_must_be(shops, formula, by, passes, tmp_path, monkeypatch):
+    shops = pl.concat([shops] * 4)
+    shops[[5, 250], "x"], shops[7, by] = None, None
+    expected = truefit.by_group(formula, shops, by=by)
+    shops.write_parquet(tmp_path / "a.parquet")
+    kind, calls = type(open_table(tmp_path / "a.parquet")), []
+    slices = kind.slices
+    monkeypatch.setattr(kind, "slices", lambda *given: calls.append(given) or slices(*given))
+    fits = truefit.by_group(formula, tmp_path / "a.parquet", by=by)
+    assert len(calls) <= passes
+    assert fits.n_dropped == 3
+    np.testing.assert_allclose(fits.params, expected.params)
 
 
 def test_codes_with_leading_zeros_stay_text(tmp_path):

@@ -142,6 +142,20 @@ def test_months_follow_the_local_calendar(zone):
     assert truefit.by_group("y ~ 1", frame, by="day")[days[3]].intercept == 3
 
 
+def test_times_that_are_text(prices):
+    expected = truefit.rolling("y ~ x", prices, window="30d", time="day", min_rows=3)
+    for spelling in "%Y-%m-%d", "%d/%m/%Y":
+        data = prices.with_columns(pl.col("day").dt.to_string(spelling))
+        for fits in (
+            truefit.rolling("y ~ x", data, window="30d", time="day", min_rows=3),
+            truefit.rolling(data["x"], data["y"], window="30d", time=data["day"], min_rows=3),
+        ):
+            np.testing.assert_array_equal(fits.params, expected.params)
+    quarters = {"y": [4, 1, 2], "quarter": ["2024Q1", "2023Q3", "2023Q4"]}
+    fits = truefit.rolling("y ~ 1", quarters, window="2q", time="quarter")
+    assert fits.params[:, 0].tolist() == [3, 1, 1.5]
+
+
 def test_daily_times_stay_a_day_apart_when_the_clocks_change():
     days = pd.date_range("2024-03-01", "2024-11-30", tz="America/New_York")
     fits = truefit.rolling("y ~ 1", pd.DataFrame({"day": days, "y": 1.0}), window="7d", time="day")

@@ -42,9 +42,13 @@ def fit_by_group(request: ArrayRequest | FormulaRequest, cov: Any) -> GroupFits:
     order = plain.select(pl.arg_sort_by(plain.columns)).to_series().to_numpy().astype(np.intp)
     if isinstance(request, FormulaRequest) and request.roles.subset is not None:
         order = order[counts.nobs[order] > 0]
-    dropped = data.dropped.total if data.dropped else int(counts.left_out.sum()) + counts.unlabelled
+    design, causes = data.design, "X, y or the weights"
+    dropped = int(counts.left_out.sum()) + counts.unlabelled
+    if found := data.findings:
+        design, dropped = found.design, found.dropped.total
+        causes = " or ".join(found.dropped.by_variable)
     fits = ManyFitted(
-        data.design,
+        design,
         Estimates(*(values[..., : len(counts.nobs)] for values in estimates)),
         counts.nobs,
         order,
@@ -59,7 +63,6 @@ def fit_by_group(request: ArrayRequest | FormulaRequest, cov: Any) -> GroupFits:
         return "where " + " and ".join(f"{name!r} is {str(value)!r}" for name, value in key)
 
     report_undetermined(fits, "groups", place)
-    causes = " or ".join(data.dropped.by_variable) if data.dropped else "X, y or the weights"
     if not dropped:
         counts.left_out[:] = 0
     elif counts.left_out.sum() > dropped:  # a formula's blocks do not say which rows are which

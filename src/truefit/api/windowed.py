@@ -7,7 +7,7 @@ import numpy as np
 
 from truefit.api.fits import RollingFits
 from truefit.api.many_requests import ArrayRequest, FormulaRequest, report_undetermined
-from truefit.backends.observed import as_one_block, complete, densified, in_arrays
+from truefit.backends.observed import as_one_block, check_weights, complete, densified, in_arrays
 from truefit.backends.series import Series, fit_rolling
 from truefit.base.errors import DataError, Error, warn
 from truefit.base.rows import Rows
@@ -94,28 +94,29 @@ def _of_arrays(request: ArrayRequest) -> _Read:
     labels = [own for each in (by, time) if each for own in each[1] if own.has_nulls()]
     rows = densified(in_arrays(source.rows))
     observed, incomplete = complete(rows, [own.is_null().to_numpy() for own in labels])
+    check_weights(observed)
     predictors = None if observed.kept is None else Rows(rows.count, rows.names, rows.dense)
     return _Read(source.designs[0], observed, predictors, len(incomplete), by, time)
 
 
 def _of_table(request: FormulaRequest) -> _Read:
-    from truefit.backends.keyed import learn_table
-    from truefit.formula.keys import label_reading, whole_labels
+    from truefit.formula.keys import label_reading, time_reading, whole_labels
+    from truefit.formula.observations import Observations
     from truefit.tables import open_table
 
     table = open_table(request.data, **request.reading)
     by = label_reading(request.by, table.kinds, table.notations)
-    time = label_reading([request.time] if request.time else [], table.kinds, table.notations)
-    time = time._replace(columns={name: table.kinds[name] != "text" for name in time.columns})
-    design, dropped, blocks = learn_table(request.formula, table, request.roles)
-    model, parts, height = Model.of(design, request.ridge), [], 0
-    for rows in blocks():
+    time = time_reading([request.time] if request.time else [], table)
+    observations = Observations(request.formula, table, request.roles)
+    model, parts, height = Model.of(observations.design, request.ridge), [], 0
+    for rows in observations.blocks():
+        check_weights(rows)
         parts.append(rows)
         model.check_result(height := height + rows.height, "windows")
-    observed = as_one_block(parts)
+    design, observed = observations.design, as_one_block(parts)
     predictors = None if observed.kept is None else _predictors(design, table, observed)
     labels = [(each, whole_labels(table, each)) if each.columns else None for each in (by, time)]
-    return _Read(design, observed, predictors, dropped.total, *labels)
+    return _Read(design, observed, predictors, observations.dropped.total, *labels)
 
 
 def _predictors(design: "FormulaDesign", table: "Table", observed: Rows) -> Rows:
@@ -144,7 +145,7 @@ def _series(
         return Series(read.observed, read.predictors, None, None), None
     import polars as pl
 
-    from truefit.formula.clock import in_own_zone, read_clock
+    from truefit.formula.clock import as_times, read_clock
     from truefit.formula.keys import KeyEncoder
 
     groups, clock, columns = None, None, {}
@@ -158,7 +159,7 @@ def _series(
     if read.time:
         reading, (times,) = read.time
         (name,) = reading.kinds
-        times = in_own_zone(times, given_times)
+        times = as_times(times, name, given_times)
         clock = read_clock(times, name, windowing)
         columns[name + "_" * (name in columns)] = times
     return Series(read.observed, read.predictors, groups, clock), pl.DataFrame(columns)

@@ -1,14 +1,12 @@
 """Rows with the keys of their groups: how a formula or arrays give them, and passes over them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from truefit.backends.observed import complete, densified, in_arrays, with_checked_weights
+from truefit.backends.observed import check_weights, complete, densified, in_arrays
 from truefit.base.errors import DataError
 from truefit.base.rows import Dropped, Rows
-from truefit.formula import FormulaDesign, learn
 from truefit.formula.cases import Reading
 from truefit.formula.compiled import Roles
 from truefit.formula.keys import (
@@ -17,9 +15,10 @@ from truefit.formula.keys import (
     Labels,
     given_labels,
     label_reading,
+    time_reading,
     whole_labels,
-    with_labels,
 )
+from truefit.formula.observations import Observations
 from truefit.inference.fast_group_errors import FastMeats, fit_robustly
 from truefit.inference.group_errors import GroupMeats, robust_estimates
 from truefit.inference.heteroskedastic import Heteroskedastic
@@ -37,9 +36,19 @@ if TYPE_CHECKING:
 _MOST_DENSIFIED = 2**23  # values of a sparse block at once
 
 
+class Findings(Protocol):
+    """What is known of a formula's rows, once they have been read."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def dropped(self) -> Dropped: ...
+
+
 class KeyedData(NamedTuple):
     design: Design
-    dropped: Dropped | None  # for a formula
+    findings: Findings | None  # of a formula
     reading: Reading  # of the keys
     blocks: Callable[[], Iterable[KeyedRows]] | None  # if they are in this process
     parts: "DaskPartitions | None" = None  # otherwise. Each of its blocks is an iterable of them.
@@ -52,33 +61,21 @@ class GroupsFitted(NamedTuple):
     meats: GroupMeats | FastMeats | None
 
 
-def learn_table(
-    formula: str | None, table: Table, roles: Roles
-) -> tuple[FormulaDesign, Dropped, Callable[[], Iterable[Rows]]]:
-    """The design, and a function for a pass over its observations."""
-    design, found, dropped, _ = learn(formula, table, **roles._asdict(), takes_rows=True)
-    design = replace(design, notes=(*table.notes, *design.notes))
-    if isinstance(found, Rows):
-        return design, dropped, lambda: [with_checked_weights(found)]
-    return design, dropped, partial(observed_rows, design, table)
-
-
-def observed_rows(design: FormulaDesign, table: Table) -> Iterator[Rows]:
-    return map(with_checked_weights, design.read_table(table, observed=True))
-
-
 def keyed_table(formula: str | None, table: Table, roles: Roles, by: Sequence[str]) -> KeyedData:
     reading = label_reading(by, table.kinds, table.notations)
-    design, dropped, blocks = learn_table(formula, table, roles)
-    return KeyedData(design, dropped, reading, lambda: with_labels(blocks(), table, reading))
+    observations = Observations(formula, table, roles)
+    blocks = partial(observations.keyed_blocks, reading)
+    return KeyedData(observations.design, observations, reading, blocks)
 
 
 def array_labels(given: Any, option: str, count: int, index: Any = None) -> tuple[Reading, Labels]:
     """`by` or `time`, for arrays with so many rows, and perhaps a pandas index."""
     require_one_index([("X", index), (option, index_of(given))])
     table = given_labels(given, option, "group" if option == "by" else option)
-    reading = label_reading(table.kinds, table.kinds, table.notations)
-    reading = reading._replace(columns=dict.fromkeys(table.kinds, option == "time"))
+    if option == "time":
+        reading = time_reading(table.kinds, table)
+    else:
+        reading = label_reading(table.kinds, table.kinds, table.notations)
     labels = whole_labels(table, reading)
     check_count(len(labels[0]) if labels else 0, option, count)
     return reading, labels
@@ -158,6 +155,7 @@ def _grouped(
     blocks: Iterable[KeyedRows], encoder: KeyEncoder, model: Model
 ) -> Iterator[GroupedRows]:
     for rows, labels, incomplete in blocks:
+        check_weights(rows)
         codes = every = encoder.codes(labels)
         left_out = every[:0] if rows.kept is None else every[~rows.kept]
         left_out = left_out if incomplete is None else every[incomplete]

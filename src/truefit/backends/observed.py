@@ -40,7 +40,7 @@ def as_one_block(blocks: Sequence[Rows]) -> Rows:
 
 def complete(rows: Rows, lacking: Sequence[np.ndarray] = ()) -> tuple[Rows, np.ndarray]:
     """A block of arrays without its rows that have no weight or are incomplete, by a NaN or by
-    any of the masks given, and the positions of the latter. Refuses infinity and bad weights."""
+    any of the masks given, and the positions of the latter. Refuses infinity."""
     counts = [x for x in (rows.weights, rows.frequencies) if x is not None]
     doubtful = _not_all_finite([*rows.dense, *rows.responses, *counts], rows.count)
     lacks = [*lacking, *(_any_in_row(np.isnan(values)) for values in doubtful)]
@@ -52,15 +52,14 @@ def complete(rows: Rows, lacking: Sequence[np.ndarray] = ()) -> tuple[Rows, np.n
     for values in (*rows.dense, *rows.responses) if doubtful else ():
         if (is_infinite := _any_in_row(np.isinf(values))).any():
             refuse_non_finite(rows, int(is_infinite.argmax()))
-    return with_checked_weights(rows), incomplete
+    return rows, incomplete
 
 
-def with_checked_weights(rows: Rows) -> Rows:
+def check_weights(rows: Rows) -> None:
     if rows.weighting:
         columns = Columns([rows.weights, rows.frequencies], 0, rows.count)
         if (bad := total_weights(columns.table, rows.count, aligned(SCRATCH))[0]) >= 0:
             refuse_weight(rows, bad)
-    return rows
 
 
 def _any_in_row(marks: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import polars as pl
 
 from truefit.base.errors import DataError, Error
 from truefit.formula.dates import NANOSECONDS
+from truefit.formula.series.calendar import read_times, refuse_bare_quarters
 from truefit.model.windowing import Clock, Span, Windowing
 from truefit.sources.objects import is_from
 from truefit.tables.columns.values import kind_of
@@ -17,7 +18,15 @@ _TICKS = {"ms": 10**6, "us": 10**3, "ns": 1}
 _EARLIEST = int(np.iinfo(np.int64).min)
 
 
-def in_own_zone(times: pl.Series, given: Any) -> pl.Series:
+def as_times(values: pl.Series, name: str, given: Any) -> pl.Series:
+    """`given` is the column as the user holds it."""
+    if kind_of(values.dtype) != "text":
+        return _in_own_zone(values, given)
+    refuse_bare_quarters(values, name)
+    return read_times(values, name)
+
+
+def _in_own_zone(times: pl.Series, given: Any) -> pl.Series:
     """Tables give pandas' zoned times in UTC, where a month may begin on another day."""
     zone = getattr(getattr(given, "dtype", None), "tz", None) if is_from("pandas", given) else None
     if zone is None:
@@ -30,10 +39,7 @@ def in_own_zone(times: pl.Series, given: Any) -> pl.Series:
 
 def read_clock(times: pl.Series, name: str, windowing: Windowing) -> Clock:
     if (kind := kind_of(times.dtype)) not in ("number", "date", "duration"):
-        raise DataError(
-            f"Times are numbers or dates, but {name!r} holds neither. "
-            "If it holds dates, give date_format."
-        )
+        raise DataError(f"Times are numbers or dates, but {name!r} holds neither.")
     is_known = times.is_not_null().to_numpy() if times.has_nulls() else None
     times = times.fill_null(strategy="min")
     values = (times := _by_calendar(times)).to_physical().to_numpy()

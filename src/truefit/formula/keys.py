@@ -1,7 +1,7 @@
 """The keys of groups: reading their columns, and numbering them across any number of blocks."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from truefit.base.errors import DataError, FormulaError
 from truefit.base.rows import Rows
 from truefit.formula.cases import Reading, meant_slices
+from truefit.formula.columns import Columns
 from truefit.formula.expressions import unknown_column
 from truefit.formula.levels import LevelEncoder
 from truefit.kernels.bulk.codes import find_firsts
@@ -19,6 +20,7 @@ from truefit.tables import open_table
 from truefit.tables.columns.notation import PLAIN, Notations
 from truefit.tables.columns.numerals import has_leading_zero
 from truefit.tables.columns.values import as_series, kind_of, plain
+from truefit.tables.parted import OnePart
 from truefit.tables.table import Kind, Table
 
 Labels = Sequence[pl.Series]  # a column for each part of the key
@@ -37,6 +39,13 @@ def label_reading(names: Iterable[str], kinds: Mapping[str, Kind], notations: No
             raise FormulaError(unknown_column(name, kinds))
     own = {name: notations[name] for name in columns if name in notations}
     return Reading(columns, {name: kinds[name] for name in columns}, "days", 0, notations=own)
+
+
+def time_reading(names: Collection[str], table: Table) -> Reading:
+    """Text that spells dates or numbers is read as those."""
+    (columns := Columns(OnePart(table))).look_into(names, computed=names)
+    reading = label_reading(names, columns.kinds, columns.notations)
+    return reading._replace(columns={name: kind != "text" for name, kind in reading.kinds.items()})
 
 
 def given_labels(given: Any, option: str, name: str) -> Table:
@@ -60,7 +69,7 @@ def given_labels(given: Any, option: str, name: str) -> Table:
 
 
 def with_labels(blocks: Iterable[Rows], table: Table, reading: Reading) -> Iterator[KeyedRows]:
-    """Blocks that cover a table's rows in order, with their labels from a pass of their own."""
+    """Blocks that cover a table's rows in order, with their labels."""
     parts = (_series(part.columns) for part in meant_slices(table, reading))
     waiting: Labels = []
     for rows in blocks:

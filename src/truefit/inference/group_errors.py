@@ -26,8 +26,8 @@ from truefit.sources.memory import RowsSource
 
 # Of 1 - leverage in a well-conditioned group. Below it a row may have leverage 1.
 _RESOLUTION = 1e-21
-_DROWNING = 1e7  # for 1 / (1 - leverage), by which a score may outweigh the others
-_DWARFED = 1e-3  # the other rows' range or weight, over that with such a row
+_MOST_INFLATION = 1e7  # for 1 / (1 - leverage), by which a score may outweigh the others
+_LEAST_SHARE = 1e-3  # the other rows' range or weight, over that with such a row
 _SCORE_ERROR = 1e-14  # of the scores as summed, relative to the residuals
 
 
@@ -74,17 +74,17 @@ class GroupScores:
         in_exact_tier(add, block, width)
 
     def with_far_rows(self, sums: ScoreSums) -> np.ndarray:
-        """The groups in which a row's score would drown the others', or in which a row may only
-        seem to have leverage 1, by dwarfing them."""
+        """The groups in which one row's score would leave the others' no digits, or in which a row
+        is so far from the rest that it may only seem to have leverage 1."""
         stack, nobs = self.moments.stack, self.moments.counts.nobs
         groups = np.flatnonzero(sums.matrices[:, 1].any(axis=(1, 2)) & (nobs > self.factors.ranks))
         weights, greatest = stack.grams[groups, 0, 0], sums.greatest[groups]
         with np.errstate(over="ignore"):
             ranges = np.ldexp(greatest[:, :, 1:].sum(axis=1), -stack.exponents[groups, 1:-1])
         spreads = self.factors.spreads[groups, 1:-1] / np.sqrt(weights)[:, None]
-        is_far = ((ranges != 0) & (ranges < _DWARFED * spreads)).any(axis=1)
-        is_far |= greatest[:, 0, 0] * nobs[groups] < _DWARFED * weights
-        return np.union1d(groups[is_far], np.flatnonzero(sums.greatest[:, 1, 0] > _DROWNING))
+        is_far = ((ranges != 0) & (ranges < _LEAST_SHARE * spreads)).any(axis=1)
+        is_far |= greatest[:, 0, 0] * nobs[groups] < _LEAST_SHARE * weights
+        return np.union1d(groups[is_far], np.flatnonzero(sums.greatest[:, 1, 0] > _MOST_INFLATION))
 
     def errors(self, sums: ScoreSums, estimates: Estimates) -> "GroupMeats":
         """Put the standard errors in `estimates`, with NaN where a single fit's would be."""

@@ -10,7 +10,7 @@ from truefit.backends.dask.arrays import array_sources
 from truefit.backends.dask.formulas import open_on_dask
 from truefit.backends.dask.places import within_partition
 from truefit.backends.dask.worker import run_with_polars
-from truefit.backends.keyed import KeyedData, array_labels, keyed_rows, observed_rows
+from truefit.backends.keyed import KeyedData, array_labels, keyed_rows
 from truefit.base.rows import Rows
 from truefit.formula import FormulaDesign, learn
 from truefit.formula.cases import Reading
@@ -33,14 +33,14 @@ def keyed_table(
 ) -> KeyedData:
     table = open_on_dask(data, client, ReadOptions(**reading))
     keys = label_reading(by, table.kinds, table.notations)
-    design, _, dropped, notes = learn(formula, table, **roles._asdict())
+    design, _, _, notes = learnt = learn(formula, table, **roles._asdict())
     parts = table.parts(design.columns).expanded(partial(_of_table, design, keys))
     design = replace(design, notes=(*few_notes([*table.notes, *notes]), *design.notes))
-    return KeyedData(design, dropped, keys, None, parts)
+    return KeyedData(design, learnt._replace(design=design), keys, None, parts)
 
 
 def _of_table(design: FormulaDesign, keys: Reading, table: Table) -> list[Iterable[KeyedRows]]:
-    return [with_labels(observed_rows(design, table), table, keys)]
+    return [with_labels(design.read_table(table, observed=True), table, keys)]
 
 
 def keyed_arrays(arrays: Arrays, by: Any) -> KeyedData:

@@ -55,7 +55,7 @@ def new_group_sums(count: int, width: int) -> GroupSums:
     return GroupSums(np.zeros((count, width + size)), np.zeros((count, 2, size)))
 
 
-def new_room(width: int) -> tuple[np.ndarray, np.ndarray]:
+def new_workspace(width: int) -> tuple[np.ndarray, np.ndarray]:
     """The `scratch` and `chosen` of a kernel that reads rows."""
     return aligned(SCRATCH + _COLUMN * width), np.zeros(TILE + 1, np.uint64)
 
@@ -139,11 +139,16 @@ def sum_groups(
             weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
             recent[width] += weight
             for i in range(1, width):
-                value = _shifted(tile, i, recent[i])
-                scratch[values + i], left = value, value * weight
+                scratch[values + i] = _shifted(tile, i, recent[i])
+            for i in range(1, width):
+                left = scratch[values + i] * weight
                 at = width + row_start(i)
                 recent[at] += left
-                for j in range(1, i + 1):
+                vectors = 1 + i // LANES * LANES if width > LANES else 1
+                for j in range(1, vectors, LANES):
+                    products = multiply_add(left, load(scratch, values + j), load(recent, at + j))
+                    store(recent, at + j, products)
+                for j in range(vectors, i + 1):
                     recent[at + j] = multiply_add(left, scratch[values + j], recent[at + j])
             if not int(recent[0]) & (_PLAIN_ROWS - 1):
                 earlier = sums.earlier[own[row]]

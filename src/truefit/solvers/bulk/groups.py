@@ -14,7 +14,7 @@ from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
 from truefit.kernels.bulk.groups import (
     GroupSums,
     new_group_sums,
-    new_room,
+    new_workspace,
     solve_groups,
     sum_groups,
 )
@@ -108,7 +108,7 @@ class GroupMoments:
         counts, stack = Counts.empty(model), new_stack(0, model.width)
         for block in blocks:
             counts.add(block)
-            stack = _with_room(stack, block.groups, lambda size: _new_stack(size, model))
+            stack = _enlarged(stack, block.groups, lambda size: _new_stack(size, model))
             _sum_exactly(block, model, stack)
         count = len(counts.nobs)
         return cls(model, counts, _centred(taken(stack, slice(count)), model), np.arange(count))
@@ -225,7 +225,7 @@ def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, 
     each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
 
     def run(first: int, last: int) -> None:
-        kernel(columns.table, block.codes, first, last, each, *new_room(width), *rest)
+        kernel(columns.table, block.codes, first, last, each, *new_workspace(width), *rest)
 
     tasks = min(len(threads.spans(block.rows.count, 8 * width**2)), threads.thread_count())
     threads.run(run, list(itertools.pairwise(block.groups * k // tasks for k in range(tasks + 1))))
@@ -258,7 +258,7 @@ def _sum_fast(blocks: Iterable[GroupedRows], model: Model) -> tuple[Counts, Grou
         counts.add(block, counts_rows=False)
         has_frequencies, sums = (
             block.rows.frequencies is not None,
-            _with_room(sums, block.groups, new),
+            _enlarged(sums, block.groups, new),
         )
         in_fast_tier(sum_groups, block, model, model.intercept, sums)
     if not has_frequencies:
@@ -288,7 +288,7 @@ def _centred(stack: Stack, model: Model) -> Stack:
     return stack
 
 
-def _with_room(arrays: Arrays, groups: int, new: Callable[[int], Arrays]) -> Arrays:
+def _enlarged(arrays: Arrays, groups: int, new: Callable[[int], Arrays]) -> Arrays:
     if groups <= (count := len(arrays[0])):
         return arrays
     larger = new(max(groups, count + count // 2))

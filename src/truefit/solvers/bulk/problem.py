@@ -1,4 +1,4 @@
-"""What very many fits have in common, and room for their estimates."""
+"""What very many fits have in common, and arrays for their estimates."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -67,8 +67,15 @@ def check_size(count: int, numbers_each: int, noun: str) -> None:
 def new_estimates(count: int, model: Model) -> Estimates:
     """Unset, and padded for the fast tier."""
     size, rows = -(-count // RUN) * RUN, 1 + model.predictors
-    params, se = (unset(rows * size).reshape(rows, size) for _ in range(2))
-    return Estimates(params, se, unset(size), unset(size), unset(size), np.empty(size, np.uint8))
+    # NumPy asks for huge pages only from 4 MB, and small ones would take longer than the fits.
+    if 8 * size < 2**22:
+        params, se, sigma, r2 = np.split(
+            unset((2 * rows + 2) * size), np.cumsum([rows, rows, 1]) * size
+        )
+    else:
+        params, se, sigma, r2 = (unset(each * size) for each in (rows, rows, 1, 1))
+    shape, status = (rows, size), np.empty(size, np.uint8)
+    return Estimates(params.reshape(shape), se.reshape(shape), sigma, r2, unset(size), status)
 
 
 def unset(size: int) -> np.ndarray:

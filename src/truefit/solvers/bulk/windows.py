@@ -43,9 +43,9 @@ def fit_windows(
 
     def solve(first: int, last: int) -> None:
         longest_head = 0 if windows.is_growing else min(int(nobs[first:last].max()), rows.count)
-        room = new_tiles(model.width, model.intercept, longest_head), new_batch(model.width)
+        workspace = new_tiles(model.width, model.intercept, longest_head), new_batch(model.width)
         tables = columns.table, rows.count, ahead.table
-        solve_windows(*tables, windows, first, last, problem, *room, estimates)
+        solve_windows(*tables, windows, first, last, problem, *workspace, estimates)
 
     # Each task begins by summing its first window, so long windows get few tasks.
     middle = int(windows.stops[count // 2] - windows.starts[count // 2]) if count else 0

@@ -92,7 +92,7 @@ def _label(panels: list[Axes], names: Sequence[str], title: str, across: str) ->
 
 
 def _frame(axes: Axes, column: _Column, vertical: bool = True) -> None:
-    """Around most of the estimates and intervals, since a fit on very few rows can be wild."""
+    """Around most of the estimates and intervals, since a fit on very few rows can be far out."""
     estimates = column.estimates[np.isfinite(column.estimates)]
     if not len(estimates):
         say(axes, _NOTHING)
@@ -101,12 +101,12 @@ def _frame(axes: Axes, column: _Column, vertical: bool = True) -> None:
     values = values[np.isfinite(values)]
     inner = np.quantile(values, [0.1, 0.9]) if len(values) else np.zeros(2)
     reach = 3 * (inner[1] - inner[0])
-    is_tame = (inner[0] - reach <= values) & (values <= inner[1] + reach)
+    is_near = (inner[0] - reach <= values) & (values <= inner[1] + reach)
     # Limits show how sure the estimates are, but the widest few should not set the scale.
-    shown = np.quantile(values[is_tame], [0.005, 0.995]) if is_tame.any() else np.zeros(0)
+    shown = np.quantile(values[is_near], [0.005, 0.995]) if is_near.any() else np.zeros(0)
     is_shown = (inner[0] - reach <= estimates) & (estimates <= inner[1] + reach)
     if len(estimates) <= _MOST_LABELLED:
-        shown, is_shown = values[is_tame], np.isfinite(estimates)
+        shown, is_shown = values[is_near], np.isfinite(estimates)
     shown = np.concatenate([shown, estimates[is_shown]])
     low, high = (shown.min(), shown.max()) if len(shown) else (estimates.min(), estimates.max())
     margin = 0.06 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
@@ -228,7 +228,7 @@ def _over_time(
             rows = placed[series[placed] == k]
             rows = rows[np.argsort(times[rows], kind="stable")]
             for axes, column in zip(panels, columns.values(), strict=True):
-                line, band = _course(axes, times[rows], column.of(rows), COLOURS[k])
+                line, band = _series(axes, times[rows], column.of(rows), COLOURS[k])
             if by.width and len(rows):
                 marks[_key_texts(by[rows[:1]])[0]] = line
             elif interval and len(rows):
@@ -277,7 +277,7 @@ def _bins(times: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.searchsorted(since, np.linspace(0, since[-1], count, endpoint=False)))
 
 
-def _course(axes: Axes, times: np.ndarray, column: _Column, colour: str) -> tuple[Artist, Artist]:
+def _series(axes: Axes, times: np.ndarray, column: _Column, colour: str) -> tuple[Artist, Artist]:
     """A line in its band. A long one is drawn through its extremes at each pixel."""
     estimates, lower, upper = column
     across = times
