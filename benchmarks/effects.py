@@ -1,8 +1,13 @@
-"""Absorbed effects on four kinds of panel, beside pyfixest and fixest."""
+"""Absorbed effects on four kinds of panel, beside pyfixest and fixest.
 
+A peer that is stopped before it converges has an infinite time.
+"""
+
+import math
+import time
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +21,17 @@ from benchmarks.harness import Target, Timed, digits, race
 from benchmarks.panels import PANELS, PREDICTORS, formula_of, panel, with_text
 from benchmarks.r import has_package, timed_in_r
 
-_MOST_ITERATIONS = 300  # of pyfixest's default demeaner, which on some panels takes thousands
+_MAP, _LSMR, _FIXEST = PEERS = "pyfixest", "pyfixest, LSMR", "fixest"
+# Each limit is well past the time that LSMR takes on the panels where it applies.
+_MOST_ITERATIONS = 150  # of pyfixest's default demeaner, which on some panels takes thousands
+_FIXEST_SECONDS = 2.5e-6  # for each row
 
 
 def slopes_by_scipy(frame: pl.DataFrame, kind: str) -> np.ndarray:
-    """With the workers eliminated, and the rest by SciPy's conjugate gradients."""
+    """With the workers eliminated, and the rest by SciPy's conjugate gradients.
+
+    Their error enters the slopes only squared.
+    """
 
     def dummies(name: str) -> sparse.csr_array:
         codes = frame[name].to_numpy()
@@ -36,22 +47,31 @@ def slopes_by_scipy(frame: pl.DataFrame, kind: str) -> np.ndarray:
     def demeaned(name: str) -> np.ndarray:
         column = frame[name].to_numpy()
         within = column - workers @ (means @ (workers.T @ column))
-        effects, _ = cg(complement, others.T @ within, rtol=1e-10, M=sparse.diags_array(1 / counts))
+        effects, _ = cg(complement, others.T @ within, rtol=1e-7, M=sparse.diags_array(1 / counts))
         fitted = others @ effects
         return within - fitted + workers @ (means @ (workers.T @ fitted))
 
     return np.linalg.lstsq(np.column_stack(list(map(demeaned, PREDICTORS))), demeaned("y"))[0]
 
 
-def by_pyfixest(formula: str, frame: Any, demeaner: Any) -> np.ndarray:
-    """Zeros if it has not converged."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            fit = pyfixest.feols(formula, frame, vcov={"CRV1": "worker"}, demeaner=demeaner)
-        except ValueError:
-            return np.zeros(len(PREDICTORS))
-    return fit.coef().to_numpy()
+@lru_cache(1)
+def problem(kind: str, rows: int) -> tuple[pl.DataFrame, np.ndarray]:
+    frame = panel(kind, rows)
+    return frame, slopes_by_scipy(frame, kind)
+
+
+def by_pyfixest(formula: str, frame: pl.DataFrame, demeaner: Any) -> Timed:
+    """The least time of ten runs, or for a large frame of one."""
+    data, times = frame.to_pandas(), list[float]()
+    for _ in range(10 if frame.height < 100_000 else 1):
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fit = pyfixest.feols(formula, data, vcov={"CRV1": "worker"}, demeaner=demeaner)
+            except ValueError:
+                return Timed(math.inf, math.nan)
+        times.append(time.perf_counter() - start)
+    return Timed(min(times), fit.coef().to_numpy())
 
 
 def by_fixest(formula: str, frame: pl.DataFrame, has_text: bool) -> Timed:
@@ -61,31 +81,44 @@ def by_fixest(formula: str, frame: pl.DataFrame, has_text: bool) -> Timed:
     if has_text:
         setup += '; d$worker <- paste("worker", worker); d$firm <- paste("firm", firm)'
     call = f"coef(feols({formula}, d, cluster = ~worker, notes = FALSE))"
-    return timed_in_r({column.name: column.to_numpy() for column in frame}, setup, call)
+    limit = None if has_text else 1 + _FIXEST_SECONDS * frame.height
+    return timed_in_r({column.name: column.to_numpy() for column in frame}, setup, call, limit)
+
+
+def fastest_peer(kind: str) -> str:
+    """As this suite finds on two million rows. The others race that peer alone."""
+    if kind in ("sticky", "ring"):
+        return _LSMR
+    return _FIXEST if has_package("fixest") else _MAP
 
 
 def compare(
-    kind: str, rows: int, target: Target, *, is_shuffled: bool = False, has_text: bool = False
+    kind: str,
+    rows: int,
+    target: Target,
+    peers: Collection[str],
+    *,
+    is_shuffled: bool = False,
+    has_text: bool = False,
 ) -> None:
-    numbered, formula = panel(kind, rows), formula_of(kind)
-    exact = slopes_by_scipy(numbered, kind)
+    (numbered, exact), formula = problem(kind, rows), formula_of(kind)
     if is_shuffled:
         numbered = numbered.sample(fraction=1, shuffle=True, seed=0)
     frame = with_text(numbered) if has_text else numbered
-    peers = partial(by_pyfixest, formula, frame.to_pandas())
 
     def ours() -> np.ndarray:
         fit = truefit.lm(formula, frame, cluster="worker")
         assert np.isfinite(fit.se).all()
         return fit.params
 
-    entrants: dict[str, Callable[[], Any]] = {
-        "truefit": ours,
-        "pyfixest": partial(peers, pyfixest.MapDemeaner(fixef_maxiter=_MOST_ITERATIONS)),
-        "pyfixest, LSMR": partial(peers, pyfixest.LsmrDemeaner()),
+    default = pyfixest.MapDemeaner(fixef_maxiter=_MOST_ITERATIONS)
+    calls: dict[str, Callable[[], Any]] = {
+        _MAP: partial(by_pyfixest, formula, frame, default),
+        _LSMR: partial(by_pyfixest, formula, frame, pyfixest.LsmrDemeaner()),
     }
     if has_package("fixest"):
-        entrants["fixest"] = partial(by_fixest, formula, numbered, has_text)
+        calls[_FIXEST] = partial(by_fixest, formula, numbered, has_text)
+    entrants = {"truefit": ours} | {name: call for name, call in calls.items() if name in peers}
     variant = ", shuffled" * is_shuffled + ", identifiers as text" * has_text
     title = f"The {kind} panel, {rows:,} rows{variant}"
     race(title, entrants, partial(digits, exact=exact), [target])
@@ -93,6 +126,6 @@ def compare(
 
 def run() -> None:
     for kind in PANELS:
-        compare(kind, 10_000, Target(3, "pyfixest", ["pyfixest", "pyfixest, LSMR"]))
+        compare(kind, 10_000, Target(3, "pyfixest"), [_MAP, _LSMR])
     for kind in PANELS:
-        compare(kind, 2_000_000, Target(5, "the fastest peer"))
+        compare(kind, 2_000_000, Target(5, "the fastest peer"), PEERS)

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.effects import compare
+from benchmarks.effects import compare, fastest_peer
 from benchmarks.harness import Target, peak_megabytes, verdict
 from benchmarks.panels import PANELS, formula_of, write_panel
 
@@ -21,7 +21,6 @@ def from_parquet(kind: str, workers: int = 1_000_000, years: int = 50) -> None:
 
 
 def run() -> None:
-    for kind in "sticky", "mixed":
-        from_parquet(kind)
+    from_parquet("mixed")  # whose pairs of worker and firm are nearly all distinct
     for kind in PANELS:
-        compare(kind, 10_000_000, Target(5, "the fastest peer"))
+        compare(kind, 10_000_000, Target(5, "the fastest peer"), [fastest_peer(kind)])

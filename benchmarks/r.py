@@ -1,5 +1,7 @@
 """Peers in R, which are timed inside R, where it is installed."""
 
+import functools
+import math
 import shutil
 import subprocess
 import tempfile
@@ -13,7 +15,7 @@ from truefit.base.threads import thread_count
 
 _TIMING = """
 seconds <- c()
-while (length(seconds) < 3 && sum(seconds) < 10) {{
+while (length(seconds) < 3 && sum(seconds) < 1) {{
   start <- Sys.time()
   answer <- {call}
   seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
@@ -22,6 +24,7 @@ cat(sprintf("%.17g", c(min(seconds), answer)))
 """
 
 
+@functools.cache
 def has_package(name: str) -> bool:
     if not shutil.which("Rscript"):
         return False
@@ -29,8 +32,13 @@ def has_package(name: str) -> bool:
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
-def timed_in_r(vectors: Mapping[str, np.ndarray], setup: str, call: str) -> Timed:
-    """The least time of `call`, which gives numbers. It sees `vectors`, flat, and `threads`."""
+def timed_in_r(
+    vectors: Mapping[str, np.ndarray], setup: str, call: str, limit: float | None = None
+) -> Timed:
+    """The least time of `call`, which gives numbers. It sees `vectors`, flat, and `threads`.
+
+    The time is infinite if R is stopped at the `limit`, in seconds.
+    """
     with tempfile.TemporaryDirectory() as folder:
         lines = [f"threads <- {thread_count()}"]
         for name, values in vectors.items():
@@ -38,6 +46,11 @@ def timed_in_r(vectors: Mapping[str, np.ndarray], setup: str, call: str) -> Time
             values.astype(dtype).ravel(order="F").tofile(Path(folder, name))
             lines.append(f'{name} <- readBin("{name}", "{kind}", {values.size})')
         Path(folder, "run.R").write_text("\n".join([*lines, setup, _TIMING.format(call=call)]))
-        run = subprocess.run(["Rscript", "run.R"], cwd=folder, check=True, capture_output=True)
+        try:
+            run = subprocess.run(
+                ["Rscript", "run.R"], cwd=folder, check=True, capture_output=True, timeout=limit
+            )
+        except subprocess.TimeoutExpired:
+            return Timed(math.inf, math.nan)
     seconds, *answer = map(float, run.stdout.split())
     return Timed(seconds, np.array(answer))
