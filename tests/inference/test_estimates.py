@@ -311,3 +311,12 @@ def test_a_baseline_or_a_reordered_term_is_explained():
         fit.estimate("g[a] - g[b]")
     with pytest.raises(truefit.Error, match=r"Did you mean 'g:ns\(x, 2\)'"):
         fit.test("ns(x,2):g")
+
+
+@pytest.mark.parametrize("unit", [1, 1e-150, 1e150])
+def test_levels_that_meet_at_the_mean_have_no_test(unit):
+    data = table().with_columns(x=pl.col("x") * unit, y=pl.col("y") * (pl.col("g") == "a"))
+    fit = truefit.lm("y ~ g:center(x)", data)
+    met, apart = fit.pairs("g", data), fit.pairs("g", data, at={"x": 3.5 * unit})
+    assert (met["estimate"] == 0).all() and met["p"].is_nan().all()
+    assert apart["p"][0] < 0.05

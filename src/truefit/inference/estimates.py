@@ -22,6 +22,7 @@ from truefit.inference.studentized_range import StudentizedRange
 
 MOST_PAIRS = 200_000
 _WEIGHTS_AT_ONCE = 2**20
+_SAME_POINT = 1e-11  # of each predictor's standard deviation
 _STATISTICS = "estimate", "se", "t", "p", "lower", "upper"
 
 
@@ -63,10 +64,13 @@ def pairs(
         )
     starts = np.arange(0, len(offsets), size)[:, None]
     first, second = ((starts + each).ravel() for each in np.triu_indices(size, 1))
+    # Levels that meet, as in g:scale(x) at the mean, differ by rounding, which has no test.
+    negligible = _SAME_POINT * _deviations(model)
     parts, step = [], max(_WEIGHTS_AT_ONCE // weights.shape[2], 1)
     for start in range(0, len(first), step):
         own = slice(start, start + step)
         differences = added(weights[:, first[own]], -weights[:, second[own]])
+        differences[:, (np.abs(differences[0]) <= negligible).all(axis=1)] = 0.0
         parts.append(estimand.estimates(with_intercept(differences, False)))
     found = _moved(
         Estimates(*map(np.hstack, zip(*parts, strict=True))), offsets[first] - offsets[second]
@@ -130,6 +134,14 @@ def _cells(
     for cases, _, frequencies in rows_used(design, design.open((data,), options)):
         grid.add(cases, frequencies)
     return grid.cells()
+
+
+def _deviations(model: FittedModel) -> np.ndarray:
+    """Of the predictors, in their own units."""
+    factor = model.covariance.factor
+    own = slice(1, 1 + len(model.slopes))
+    scaled = factor.spreads[own] / math.sqrt(factor.moments.squares[0])
+    return np.ldexp(scaled, factor.moments.scaling.exponents[own])
 
 
 def _moved(found: Estimates, constants: np.ndarray) -> Estimates:

@@ -45,8 +45,9 @@ class Hypotheses(HasRecord):
 
         Args:
             type: 1 tests each term after those before it, 2 after all that do not contain it, and
-                3 after all others, as with sum-to-zero coding. The default is 1 under classical
-                errors. Under others it is 2, by Wald tests, which a further column, `test`, says.
+                3 after all others, as with sum-to-zero coding. The default is 1 where the fit has
+                such a table, and otherwise 2. Under robust errors or instruments the tests are Wald
+                tests, which a further column, `test`, says.
 
         Returns:
             A Polars frame with `term`, `df`, `sum_sq`, `mean_sq`, `f` and `p`. It has a row for
