@@ -156,8 +156,9 @@ def solve_stack(
         clear(lower[1])
         clear(covariance)
         kept, vector = factors.kept[fit], factors.coefficients[fit]
-        columns = requests.orders[fit], np.int64(0), parameters, requests.choices[fit], np.int64(0)
-        rank = factorise(gram, norms, *columns, kept, lower, inverse, factors.relations[fit])
+        columns = requests.orders[fit], np.int64(0), parameters, requests.choices[fit]
+        outputs = kept, lower, inverse, factors.relations[fit]
+        rank = factorise(gram, norms, *columns, np.bool_(True), np.int64(0), *outputs)
         normalise(rank, lower, inverse, covariance)
         factor = norms, kept[:rank], inverse, covariance
         residual, explained = regress(
