@@ -165,7 +165,7 @@ def _is_quoted(text: Text, start: int) -> bool:
 
 
 @kernel
-def join_cells(text: Text, spans: np.ndarray, out: np.ndarray) -> int:
+def join_cells(text: Text, spans: np.ndarray, out: np.ndarray) -> np.uint64:
     """Write each cell and a CELL_END, with doubled quotes made single. Returns the size."""
     size = np.uint64(0)
     for row in range(len(spans)):
@@ -178,7 +178,7 @@ def join_cells(text: Text, spans: np.ndarray, out: np.ndarray) -> int:
                 at += 1
         out[size] = CELL_END
         size += np.uint64(1)
-    return np.intp(size)
+    return size
 
 
 @helper

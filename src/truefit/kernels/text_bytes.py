@@ -49,7 +49,7 @@ def matches(text: Text, at: int, sought: tuple) -> np.uint64:
 
 @helper
 def byte_at(text: Text, at: int) -> int:
-    return np.intp(peek(text[0] + at, np.uint8))
+    return np.intp(peek(text[0] + at, np.uint8))  # type: ignore[return-value]
 
 
 @helper

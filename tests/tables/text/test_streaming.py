@@ -99,6 +99,20 @@ def test_a_mark_learnt_from_one_column_takes_no_level_from_another(read, save):
     assert values["g"][497:499] == ["u", "-"]
 
 
+@pytest.mark.parametrize(("usual", "value"), [("2024-01-31", date(2024, 1, 31)), ("TRUE", True)])
+def test_repeated_spellings_keep_their_rows(read, save, usual, value):
+    text = "v,n\n" + f"{usual},1\n" * 300 + f",1\nNA,1\n {usual} ,1\n"
+    assert read(save(text))["v"] == [value] * 300 + [None, None, value]
+    with pytest.raises(DataError, match="'soon' at line 305 "):
+        read(save(f"{text}soon,1\n{usual},1\n"))
+
+
+def test_a_bad_byte_in_a_large_chunk_is_placed(read, save, monkeypatch):
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 2**20)
+    with pytest.raises(DataError, match="Line 100002 .* not utf-8"):
+        read(save(("g,n\n" + "é,1\n" * 100_000).encode() + b"\xe9,1\n"))
+
+
 def test_a_fraction_of_a_second_first_met_late(read, save):
     values = read(save("t,n\n" + "2024-01-31 14:30:05,1\n" * 300 + "2024-01-31 14:30:05.25,1\n"))
     assert values["t"][-2:] == [datetime(2024, 1, 31, 14, 30, 5, part) for part in (0, 250_000)]

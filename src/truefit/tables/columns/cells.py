@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from typing import Literal
@@ -39,6 +40,11 @@ def spread(cells: pl.Series) -> list[str]:
     """Some of the different cells, from all along a column."""
     distinct = cells.drop_nulls().unique(maintain_order=True)
     return stripped(distinct.gather_every(len(distinct) // 500 + 1))
+
+
+def spellings(texts: pl.Series) -> pl.Series:
+    """Every value of a field at least once, and for a Categorical in the order of its codes."""
+    return texts.dtype.categories.to_series() if isinstance(texts.dtype, pl.Categorical) else texts
 
 
 def is_value(cell: str) -> bool:
@@ -157,6 +163,10 @@ class CellReader:
 
     def read(self, raw: pl.Series, label: bool = False, lenient: bool = False) -> pl.Series:
         """The cells' values. A stray one is null if `lenient`, and otherwise raises."""
+        if isinstance(raw.dtype, pl.Categorical) and self.kind != "text":
+            with suppress(StrayValue):  # whose row is found below
+                return self.read(spellings(raw), label, lenient).gather(raw.to_physical())
+            raw = raw.cast(pl.String)
         if raw.dtype != pl.String:  # parsed already, as the reader is plain or the labels few
             return self._checked(raw, lenient) if raw.dtype.is_float() else raw
         if label or self.kind == "text":

@@ -8,11 +8,17 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from truefit.tables.columns.cells import NA_NOTE, ZEROS_NOTE, CellReader, is_value, stripped
+from truefit.tables.columns.cells import (
+    NA_NOTE,
+    ZEROS_NOTE,
+    CellReader,
+    is_value,
+    spellings,
+    stripped,
+)
 from truefit.tables.columns.kinds import choose_readers, is_two_capitals, may_hold_values
 from truefit.tables.columns.notation import Notation
 from truefit.tables.text.joined import JoinedFiles
-from truefit.tables.text.records import spellings
 from truefit.tables.totals.excerpt import Excerpt
 from truefit.tables.totals.screening import may_hold_totals
 from truefit.tables.totals.search import find_totals

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 
 import chardetng_py
 import numpy as np
+import polars as pl
 
 from truefit.base.errors import DataError
 from truefit.tables.files.input_file import InputFile
@@ -144,6 +145,9 @@ class Lines:
     def _chunk(self, text: bytes, line: int) -> Chunk:
         chunk = whole_lines(text, line)
         if self._is_utf_8:  # so it has not been through a decoder
+            with suppress(pl.exceptions.PolarsError):  # far quicker, but it tells no place
+                if len(text) > _STEP and len(pl.Series([chunk.text]).cast(pl.String)):
+                    return chunk
             try:
                 chunk.text.decode()
             except UnicodeError as error:
@@ -191,8 +195,9 @@ def whole_lines(text: bytes, first_line: int) -> Chunk:
     if first_line == 1:
         text = text.removeprefix(codecs.BOM_UTF8)
     if b"\r" in text:
-        if count_byte(text, "\r") == count_pairs(text, "\r\n"):
-            text = text.replace(b"\r", b"")  # far quicker than replacing pairs
+        bare = text.replace(b"\r", b"")  # far quicker than replacing pairs
+        if len(text) - len(bare) == count_pairs(text, "\r\n"):
+            text = bare
         else:
             # Windows turns a program's own CR LF into CR CR LF.
             text = re.sub(rb"\r\r\n|\r\n|\r", b"\n", text)

@@ -13,6 +13,7 @@ import polars as pl
 
 from truefit.base.errors import DataError
 from truefit.kernels.fields import EMPTY, SKIP, SPAN
+from truefit.sources.labels import PADDING
 from truefit.tables.columns.cells import count_values, is_value, strip
 from truefit.tables.grid.layout import GridLayout
 from truefit.tables.grid.shape import Row
@@ -62,7 +63,7 @@ class RowSplitter:
         text, marks = self._chunk.text, {*' \t\0"'} - {self._separator}
         if text.isascii() and not any(mark.encode() in text for mark in marks):
             return iter(self)
-        return (Row(line, list(map(strip, cells))) for line, cells in self)
+        return (Row(line, [x.strip(PADDING) for x in cells]) for line, cells in self)
 
     def __iter__(self) -> Iterator[Row]:
         lines = io.StringIO(self._chunk.text.decode(), newline="\n").readlines()
@@ -110,7 +111,7 @@ class RecordSplitter(NamedTuple):
     positions: Sequence[int]
     decimals: Mapping[int, str] = {}  # the marks of the fields that may come as floats
     missing_marks: Sequence[str] = ()  # among those
-    labels: Sequence[int] = ()  # positions of text with few values, which may come as Categorical
+    labels: Sequence[int] = ()  # positions with few spellings, which may come as Categorical
 
     def split(self, chunk: Chunk) -> Records:
         return self.split_quickly(chunk) or self.split_carefully(chunk)
@@ -210,8 +211,3 @@ def _join(parts: Iterator[Records], count: int) -> Records:
     # Each chunk has categories of its own.
     joined = {i: pl.concat([each[i].cast(pl.String) for each in texts]) for i in texts[0]}
     return Records(Columns(block[:, : len(lines)], first.fields.slots, gaps, joined), lines)
-
-
-def spellings(texts: pl.Series) -> pl.Series:
-    """Every value of a field at least once, and for a Categorical in the order of its codes."""
-    return texts.dtype.categories.to_series() if isinstance(texts.dtype, pl.Categorical) else texts

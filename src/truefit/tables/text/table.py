@@ -14,7 +14,7 @@ import polars as pl
 
 from truefit.base.errors import DataError
 from truefit.base.progress import progress
-from truefit.tables.columns.cells import CellReader
+from truefit.tables.columns.cells import CellReader, spellings
 from truefit.tables.columns.marks import is_missing
 from truefit.tables.files.input_file import InputFile
 from truefit.tables.files.sections import TextSection
@@ -22,7 +22,7 @@ from truefit.tables.grid.layout import find_layout
 from truefit.tables.grid.shape import Row
 from truefit.tables.grid.table import GridTable
 from truefit.tables.options import ReadOptions
-from truefit.tables.table import SAMPLE_ROWS
+from truefit.tables.table import SAMPLE_ROWS, Kind
 from truefit.tables.text.ahead import read_ahead, split_ahead
 from truefit.tables.text.compiled import Columns
 from truefit.tables.text.lines import Chunk, Lines
@@ -32,7 +32,6 @@ from truefit.tables.text.records import (
     RecordSplitter,
     RowSplitter,
     in_groups,
-    spellings,
     unclosed_quote,
 )
 from truefit.tables.text.separators import find_separator, has_even_lines
@@ -75,8 +74,7 @@ class TextTable(GridTable):
         self._labels = {
             i: self.readers[name]
             for name, i in self.layout.positions.items()
-            if self.kinds[name] == "text"
-            if len(first.lines) < _FEW_ROWS or 4 * first.fields[i].n_unique() < len(first.lines)
+            if _has_few_spellings(first.fields[i], self.kinds[name])
         }
         if self._is_short:
             self._find_totals(first, is_whole=True)
@@ -304,9 +302,16 @@ class TextTable(GridTable):
         return None
 
 
+def _has_few_spellings(head: pl.Series, kind: Kind) -> bool:
+    """So that it is quicker to read each once."""
+    if kind == "text":
+        return len(head) < _FEW_ROWS or 4 * head.n_unique() < len(head)
+    return kind == "boolean" or kind == "date" and ":" not in "".join(head.drop_nulls().to_list())
+
+
 def _tidied(field: pl.Series, reader: CellReader) -> pl.Series:
-    """A Categorical is read here, once for each spelling. Plain text is read with the rest."""
-    if isinstance(field.dtype, pl.String):
+    """Labels are read here, so that they stay a Categorical."""
+    if reader.kind != "text":
         return field
     raw = spellings(field)
     if (tidy := reader.read(raw)) is raw:
