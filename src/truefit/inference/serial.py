@@ -36,7 +36,7 @@ class _ByPeriod(NamedTuple):
     sums: np.ndarray  # of their scores, as columns
 
 
-Held = TypeVar("Held", Rows, _ByPeriod)
+Held = TypeVar("Held")
 
 
 class _Sums(NamedTuple, Generic[Held]):

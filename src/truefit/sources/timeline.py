@@ -68,7 +68,7 @@ class Timeline:
         if size <= _MOST_SLOTS * len(times):
             self._grid = np.full(size, -1, self._row_type)
             fill_grid(self._units, times, lives, self._grid)
-            self.has_repeat = np.count_nonzero(self._grid >= 0) < np.count_nonzero(times >= 0)
+            self.has_repeat = bool(np.count_nonzero(self._grid >= 0) < np.count_nonzero(times >= 0))
             self._find = partial(look_up_earlier, self._units, times, lives, self._grid)
             return
         self._order = order = self._sorted()
