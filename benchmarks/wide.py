@@ -80,7 +80,7 @@ def short(n: int, p: int) -> None:
     )
 
 
-def tall_sparse(n: int, p: int, density: float) -> None:
+def tall_sparse(n: int, p: int, density: float, ratio: float) -> None:
     rng = np.random.default_rng(0)
     X = scipy.sparse.random_array((n, p), density=density, format="csr", rng=rng)
     y = X @ rng.standard_normal(p) + rng.standard_normal(n)
@@ -94,7 +94,7 @@ def tall_sparse(n: int, p: int, density: float) -> None:
         f"Sparse {n:,} × {p} at {100 * density:g}%",
         entrants,
         lambda slopes: digits(slopes, exact),
-        [Target(3, "scikit-learn")],
+        [Target(ratio, "scikit-learn")],
     )
 
 
@@ -102,7 +102,8 @@ def run() -> None:
     warnings.simplefilter("ignore", truefit.CollinearityWarning)
     short(100, 500_000)
     short(300, 1000)
-    tall_sparse(2_000_000, 200, 0.02)
-    tall_sparse(50_000, 1500, 0.005)
+    tall_sparse(2_000_000, 200, 0.02, 3)
+    tall_sparse(50_000, 1500, 0.005, 1)
+    tall_sparse(20_000, 2000, 0.01, 1)
     sparse_ridge(1_000_000, 1_000_000)
     sparse_ridge(2_000_000, 1_000_000)

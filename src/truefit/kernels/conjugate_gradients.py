@@ -4,8 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truefit.kernels.columns import aligned
 from truefit.kernels.compiled import kernel, routine
-from truefit.kernels.lanes import LANES, lane_sum, load, load_run, multiply_add, store, zeros
+from truefit.kernels.lanes import (
+    LANES,
+    lane_sum,
+    load,
+    load_run,
+    multiply_add,
+    prefetch,
+    store,
+    zeros,
+)
 from truefit.kernels.triangle import row_start
 
 SOLUTION, RESIDUAL, PRODUCT, _DIRECTION, _UNSCALED, _VECTORS = range(6)
@@ -25,9 +35,12 @@ class System(NamedTuple):
 @routine
 def _multiply(products: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     """By the symmetric matrix whose lower triangle is packed in `products`."""
+    ahead = np.int64(products.ctypes.data) + 2048
     for i in range(len(vector)):
         start, own, runs, sums = row_start(i), vector[i], zeros(4), zeros(1)
         for j in range(0, i - i % _RUN, _RUN):
+            for line in range(0, 8 * _RUN, 64):
+                prefetch(ahead + 8 * (start + j) + line)
             run = load_run(products, start + j)
             runs = multiply_add(run, load_run(vector, j), runs)
             store(out, j, multiply_add(run, own, load_run(out, j)))
@@ -97,4 +110,6 @@ def solve(system: System, tolerance: float, vectors: np.ndarray, steps: np.ndarr
 
 
 def allocate(size: int) -> np.ndarray:
-    return np.zeros((_VECTORS, size + _RUN))
+    """Zeros for `solve`, with the spare room that it needs."""
+    length = size + -size % LANES + _RUN
+    return aligned(_VECTORS * length)[: _VECTORS * length].reshape(_VECTORS, length)

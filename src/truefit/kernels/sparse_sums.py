@@ -18,18 +18,25 @@ from truefit.kernels.columns import (
 from truefit.kernels.compiled import helper, kernel
 from truefit.kernels.exact_sums import scaled_exactly
 from truefit.kernels.extended import Pair, add_pair, pair_product, two_sum
-from truefit.kernels.lanes import LANES, load, peek, prefetch, store
+from truefit.kernels.lanes import LANES, load, multiply_add, peek, prefetch, store
 from truefit.kernels.triangle import entries, entry, index_of, put_entries, row_start
 from truefit.kernels.weights import weigh
 
-# An entry times its row's weight, and the run of its row that ends with it.
-LINK = np.dtype([("left", float), ("begin", np.int32), ("length", np.int32)], align=True)
-_AHEAD = 8  # links
+LINK = np.dtype([("row", np.uint32), ("place", np.uint32)], align=True)  # of an entry in its row
+_AHEAD = 12  # links
 
 
 @helper
 def _at(index: int) -> Any:
     return np.uint64(index)  # which spares Numba's test for a negative index
+
+
+@helper
+def _add_product(gram: np.ndarray, at: int, left: float, right: float) -> None:
+    """In the fast tier. It keeps what the sum rounds away, to within a rounding of the product."""
+    total = gram[0, at]
+    grown = gram[0, at] = multiply_add(left, right, total)
+    gram[1, at] += multiply_add(left, right, total - grown)
 
 
 @helper
@@ -120,8 +127,7 @@ def sparse_sums(
                         term = pair_product(left, (seen_values[_at(other)], 0.0))
                         gram[0, at], gram[1, at], gram[2, at] = add_pair(entry(gram, at), term)
                     else:
-                        gram[0, at], lost = two_sum(gram[0, at], left[0] * seen_values[_at(other)])
-                        gram[1, at] += lost
+                        _add_product(gram, at, left[0], seen_values[_at(other)])
 
 
 @kernel
@@ -142,8 +148,8 @@ def pairs_by_column(
     `ends` has a zero for each predictor and one more, and `links` a `LINK` for each entry and
     a spare one, which takes those of other bands.
     """
-    first, last, base = band[0], band[1], starts[0]
-    for at in range(_at(base), _at(starts[-1])):
+    first, last = band
+    for at in range(_at(starts[0]), _at(starts[-1])):
         ends[_at(columns[at] + 1)] += 1
     ends[first] = 0
     for column in range(first, last):
@@ -152,30 +158,30 @@ def pairs_by_column(
         if not first <= column < last:
             ends[column] = len(links) - 1
     for row in range(len(starts) - 1):
-        weight, begin = weights[row] if len(weights) else 1.0, starts[row]
-        for one in range(starts[row + 1] - begin):
-            column = columns[_at(begin + one)]
+        begin = starts[row]
+        for place in range(starts[row + 1] - begin):
+            column = columns[_at(begin + place)]
             link = links[_at(ends[_at(column)])]
-            link.left = weight * (values[_at(begin + one)] * scales[_at(column)])
-            link.begin, link.length = begin - base, one + 1 if weight else 0
+            link.row, link.place = row, place
             ends[_at(column)] += (first <= column) & (column < last)
-    start, final = 0, len(links) - 1
+    start, final = 0, ends[last - 1] - 1
     for column in range(first, last):
         own, stop = row_start(column + 1) + 1, ends[column]
         for at in range(own + column, own + 2 * column + 8, 8):  # the next row
             prefetch(np.int64(gram.ctypes.data) + 8 * at)
             prefetch(np.int64(gram.ctypes.data) + 8 * at + gram.strides[0])
         for k in range(start, stop):
-            ahead = base + links[_at(min(k + _AHEAD, final))].begin
+            ahead = starts[links[_at(min(k + _AHEAD, final))].row]
             prefetch(np.int64(columns.ctypes.data) + ahead * columns.itemsize)
             prefetch(np.int64(values.ctypes.data) + ahead * values.itemsize)
             prefetch(np.int64(values.ctypes.data) + ahead * values.itemsize + 64)
-            left, begin = links[_at(k)].left, base + links[_at(k)].begin
-            for other in range(_at(begin), _at(begin + links[_at(k)].length)):
-                at = _at(own + columns[other])
-                term = left * (values[other] * scales[_at(columns[other])])
-                gram[0, at], lost = two_sum(gram[0, at], term)
-                gram[1, at] += lost
+            row = links[_at(k)].row
+            begin, weight = starts[row], weights[row] if len(weights) else 1.0
+            end = begin + links[_at(k)].place
+            left = weight * (values[_at(end)] * scales[column])
+            for other in range(_at(begin), _at(end + 1 if weight else begin)):
+                right = values[other] * scales[_at(columns[other])]
+                _add_product(gram, _at(own + columns[other]), left, right)
         start = stop
 
 

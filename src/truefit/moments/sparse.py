@@ -22,7 +22,7 @@ from truefit.moments.state import Moments
 
 _MANY_COLUMNS = 400  # whose products no longer stay in the second-level cache
 _LEAST_ENTRIES = 1 << 17  # that are sorted by column at a time
-_ENTRY_WORK, _MIXED_WORK = 5, 3  # for each entry, in products of two
+_ENTRY_WORK, _MIXED_WORK = 14, 2  # for each entry, in products of two
 _NONE = np.zeros(0)
 
 

@@ -92,9 +92,9 @@ def split_full_columns(
         sample = np.searchsorted(np.cumsum(weights), spots * weights.sum(), "right").clip(
             0, count - 1
         )
-    at = np.concatenate(
-        [np.arange(0), *(np.arange(*sparse.starts[row : row + 2]) for row in sample)]
-    )
+    ends = sparse.starts[sample + 1]
+    lengths = ends - sparse.starts[sample]
+    at = np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
     found, which, times = np.unique(sparse.columns[at], return_inverse=True, return_counts=True)
     is_wanted = times >= _NEARLY_FULL * len(sample)
     if is_wanted.sum() * count > _FREELY_DENSE:
