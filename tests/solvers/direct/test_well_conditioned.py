@@ -37,11 +37,20 @@ def test_ridge_and_several_responses(on_few_columns):
     X, y, *_ = problem(1001, 7, 3, "offsets")
     Y, centred = np.c_[y, y[::-1]], X - X.mean(axis=0)
     values = np.linalg.svd(centred, compute_uv=False) ** 2
-    for fit, y in zip(truefit.fit_many(X, Y, ridge=300.0, solver="direct"), Y.T, strict=True):
+    fits = truefit.fit_many(X, Y, ridge=300.0, solver="direct")
+    assert not has_factor(fits[0])
+    for fit, y in zip(fits, Y.T, strict=True):
         exact = Exact(X, y, ridge=300.0)
         assert exact.error(fit.slopes) < 10**-fit.digits < 1e-10
         assert fit.df_resid == pytest.approx(1000 - np.sum(values / (values + 300)), rel=1e-9)
         assert fit.sigma**2 * fit.df_resid == pytest.approx(float(exact.rss), rel=1e-10)
+
+
+def test_a_dual_ridge_keeps_its_degrees_of_freedom(on_few_columns):
+    X = np.random.default_rng(0).normal(size=(60, 2000))
+    values = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
+    fit = truefit.fit(X, X[:, 0], ridge=900.0)
+    assert fit.df_resid == pytest.approx(59 - np.sum(values / (values + 900)), rel=1e-9)
 
 
 def planted(p=420, n=6000):

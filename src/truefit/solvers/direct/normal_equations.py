@@ -5,6 +5,7 @@ Minimises Σ w·residual² + ridge·‖slopes‖².
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ class _Request(NamedTuple):
             moments, self.intercept, penalties, targets
         )
         if quick and all(keeps_promises(quick[0], each) for each in quick[1]):
-            return self._solutions(quick[0], targets, quick[1], ridge)
+            return self._solutions(quick[0], targets, quick[1], ridge, defers_df=bool(ridge))
         factor = quick[0] if quick else self._factor(moments, penalties)
         may_refine = not self.positive and len(targets) <= 1 + moments.predictors // 16
         regressions = [
@@ -161,12 +162,17 @@ class _Request(NamedTuple):
         return solution
 
     def _solutions(
-        self, factor: Factor, targets: Sequence[int], regressions: list[Regression], ridge: float
+        self,
+        factor: Factor,
+        targets: Sequence[int],
+        regressions: list[Regression],
+        ridge: float,
+        defers_df: bool = False,
     ) -> list[Solution]:
-        moments, kind = factor.moments, _RidgeSolution if ridge else Solution
+        moments, df_model = factor.moments, None if defers_df else factor.df_model
         aliased = tuple([column - 1 for column in factor.aliased.tolist()])
         solutions = [
-            kind(
+            Solution(
                 "direct",
                 line_of(moments, target, found.coefficients, found.cancels, found.is_close),
                 Sums.of(moments, target, found.residual, found.explained, found.penalty),
@@ -174,7 +180,7 @@ class _Request(NamedTuple):
                 factor=factor,
                 target=target,
                 rank=None if ridge else len(factor.kept),
-                df_model=len(factor.kept),
+                df_model=df_model,
                 aliased=aliased,
                 if_aliased="drop" if self.drop else "min_norm" if found.is_shortest else "any",
                 error=found.error,
@@ -188,18 +194,25 @@ class _Request(NamedTuple):
             )
             for target, found in zip(targets, regressions, strict=True)
         ]
-        for solution in solutions if ridge else ():
-            del solution.df_model
-        return solutions
+        return [*map(_DeferredDf.of, solutions)] if defers_df else solutions
 
 
-class _RidgeSolution(Solution):
-    """Its `df_model` needs a factor that may not be made yet, so it is found when first read."""
+class _DeferredDf(Solution):
+    """A ridge's `df_model` needs the factor to be made, so it is found when first read."""
 
-    __slots__ = ()
+    __slots__ = ("_counted",)
+    _counted: Factor  # callers may take `factor` away
+
+    @classmethod
+    def of(cls, solution: Solution) -> Solution:
+        assert solution.factor
+        deferred = cls(**{each.name: getattr(solution, each.name) for each in fields(solution)})
+        deferred._counted = solution.factor
+        del deferred.df_model
+        return deferred
 
     def __getattr__(self, name: str) -> float:
-        if name != "df_model" or not self.factor:
+        if name != "df_model":
             raise AttributeError(name)
-        self.df_model = self.factor.df_model
+        self.df_model = self._counted.df_model
         return self.df_model
