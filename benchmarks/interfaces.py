@@ -177,6 +177,27 @@ def other_doors(n: int = 700_000, p: int = 17) -> None:
         race(f"{len(batches)} batches of {size} rows", entrants, score, [Target(2, "partial_fit")])
 
 
+def wide_batches(n: int = 20_000, p: int = 500, size: int = 1000) -> None:
+    X, y = regression(n, p)
+
+    def ours() -> np.ndarray:
+        accumulator = truefit.Accumulator()
+        for start in range(0, n, size):
+            accumulator.add(X[start : start + size], y[start : start + size])
+        return accumulator.fit().slopes
+
+    def by_hand() -> np.ndarray:
+        gram = np.zeros((p + 2, p + 2))
+        for start in range(0, n, size):
+            A = np.column_stack([np.ones(size), X[start : start + size], y[start : start + size]])
+            gram += A.T @ A
+        return np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])[1:]
+
+    entrants = {"truefit.Accumulator": ours, "by hand": by_hand}
+    score = partial(digits, exact=right_slopes(X, y))
+    race(f"{n // size} batches of {size} × {p}", entrants, score, [Target(1, "by hand")])
+
+
 def predictions() -> None:
     X, y = regression(2_000_000, 10)
     ours, estimator, theirs = (
@@ -241,5 +262,5 @@ def scaling() -> None:
 def run() -> None:
     warnings.simplefilter("ignore", truefit.CollinearityWarning)
     parts = widths, forms, forms_at_the_smallest, hard_data, responses, other_doors
-    for part in *parts, predictions, starting, scaling:
+    for part in *parts, wide_batches, predictions, starting, scaling:
         part()
