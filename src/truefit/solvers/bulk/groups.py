@@ -45,6 +45,7 @@ _MOST_UNROLLED = 8  # columns, up to which the fast sums are compiled for each w
 _SORTED_ROWS = (
     2**15
 )  # that are sorted together, unless the groups are many. They stay in the cache.
+_MOST_PRODUCTS = 2**28  # in one step of the fast tier, so that Ctrl-C is answered
 
 
 class GroupedRows(NamedTuple):
@@ -221,14 +222,20 @@ def recoded(blocks: Iterable[GroupedRows], places: np.ndarray, count: int) -> It
 
 def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, *rest: Any) -> None:
     """A task reads every row and skips those of the others' groups, so a thread has only one."""
-    columns, width = columns_of(block.rows), model.width
+    width, groups = model.width, block.groups
     each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
 
-    def run(first: int, last: int) -> None:
-        kernel(columns.table, block.codes, first, last, each, *new_workspace(width), *rest)
+    def share(rows: Rows, codes: np.ndarray) -> None:
+        columns = columns_of(rows)
 
-    tasks = min(len(threads.spans(block.rows.count, 8 * width**2)), threads.thread_count())
-    threads.run(run, list(itertools.pairwise(block.groups * k // tasks for k in range(tasks + 1))))
+        def run(first: int, last: int) -> None:
+            kernel(columns.table, codes, first, last, each, *new_workspace(width), *rest)
+
+        tasks = min(len(threads.spans(rows.count, 8 * width**2)), threads.thread_count())
+        threads.run(run, list(itertools.pairwise(groups * k // tasks for k in range(tasks + 1))))
+
+    for start in range(0, len(block.codes), step := _MOST_PRODUCTS // width**2):
+        share(block.rows.part(start, start + step), block.codes[start : start + step])
 
 
 def in_exact_tier(task: Callable[[np.ndarray], None], block: GroupedRows, width: int) -> None:

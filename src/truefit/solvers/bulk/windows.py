@@ -47,9 +47,11 @@ def fit_windows(
         tables = columns.table, rows.count, ahead.table
         solve_windows(*tables, windows, first, last, problem, *workspace, estimates)
 
-    # Each task begins by summing its first window, so long windows get few tasks.
+    # Each task begins by summing its first window, so long windows get few tasks. Beside solving,
+    # that costs the less as the model is wider.
     middle = int(windows.stops[count // 2] - windows.starts[count // 2]) if count else 0
-    threads.run(solve, threads.spans(count, 4 * model.width**2, max(8 * middle, 1)))
+    least = max(24 * middle / model.width, 1)
+    threads.run(solve, threads.spans(count, 4 * model.width**2, least))
     doubtful = np.flatnonzero(estimates.status[:count] == DOUBTFUL)
     is_empty = windows.starts[doubtful] == windows.stops[doubtful]
     blank(estimates, doubtful[is_empty])
@@ -62,7 +64,7 @@ def fit_windows(
 
     if len(doubtful):
         work = 3000 * model.width**2
-        threads.run(solve_doubtful, threads.spans(len(doubtful), work, max(8 * middle, 1)))
+        threads.run(solve_doubtful, threads.spans(len(doubtful), work, least))
     estimates = estimates._replace(prediction=forecast)
     return Estimates(*(values[..., :count] for values in estimates))
 
