@@ -19,21 +19,6 @@ class Sparsifying(PicklesWithoutMoments):
 
     positive: bool
 
-    def _fit_at(self, X: Any, y: np.ndarray, weights: Any, alpha: float, l1_ratio: float) -> Self:
-        # scikit-learn's alpha goes with the mean square, and a ridge with the sum of squares.
-        total = len(y) if weights is None else float(np.sum(weights, dtype=float))
-        ridge = alpha * (1 - l1_ratio) * total if 0 < total < math.inf else 0.0
-        fits = truefit.fit_many(
-            X,
-            y,
-            weights=weights,
-            intercept=self.fit_intercept,
-            positive=self.positive,
-            lasso=alpha * l1_ratio,
-            ridge=ridge,
-        )
-        return self._finish(fits, y)
-
     def _finish(self, fits: list[Fit], y: np.ndarray) -> Self:
         fitted, gaps = EachFitted(fits), np.nan_to_num([fit.solution.gap for fit in fits])
         own = 0 if len(fits) == 1 else slice(None)
@@ -88,7 +73,20 @@ class ElasticNet(Sparsifying, linear_model.ElasticNet):
             array([0.])
         """
         alpha = real_number("alpha", self.alpha, "a finite number that is not negative", 0)
-        return self._fit_at(*self._read(X, y, sample_weight), alpha, read_l1_ratio(self.l1_ratio))
+        l1_ratio, (X, y, weights) = read_l1_ratio(self.l1_ratio), self._read(X, y, sample_weight)
+        # scikit-learn's alpha goes with the mean square, and a ridge with the sum of squares.
+        total = len(y) if weights is None else float(np.sum(weights, dtype=float))
+        ridge = alpha * (1 - l1_ratio) * total if 0 < total < math.inf else 0.0
+        fits = truefit.fit_many(
+            X,
+            y,
+            weights=weights,
+            intercept=self.fit_intercept,
+            positive=self.positive,
+            lasso=alpha * l1_ratio,
+            ridge=ridge,
+        )
+        return self._finish(fits, y)
 
 
 class Lasso(ElasticNet, linear_model.Lasso):

@@ -5,14 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.model_selection import KFold, check_cv
 
 from truefit.api.options import read_arrays
 from truefit.base.arguments import check_flag, real_number
-from truefit.base.errors import Error
+from truefit.base.errors import Error, warn
+from truefit.inference.fitted import FittedModel
+from truefit.result import Fit
 from truefit.sklearn.base import one_target, read_alphas
 from truefit.sklearn.lasso import Sparsifying, read_l1_ratio
 from truefit.sklearn.routing import route, splits_of
-from truefit.solvers.lasso.folds import Splits
+from truefit.solvers.lasso.engine import explained
+from truefit.solvers.lasso.folds import Folds, Listed, Splits
 from truefit.solvers.lasso.problem import Form, Penalties
 from truefit.solvers.lasso.validation import Validation
 from truefit.sources.arrays import read_responses
@@ -53,8 +57,8 @@ class _CrossValidated(Sparsifying):
         y = one_target(y)
         arrays = read_arrays(columns, y, intercept=self.fit_intercept, weights=weights)
         source = array_source(arrays, read_responses(y))
-        splits = Splits(splits_of(self.cv, X, y, route(self, weights, params)[0]))
-        study = Validation(source, Form(arrays.intercept, False, bool(self.positive)), splits)
+        folds = self._folds(X, y, weights, route(self, weights, params)[0])
+        study = Validation(source, Form(arrays.intercept, False, bool(self.positive)), folds)
         grids = np.array([self._alphas(study, ratio) for ratio in ratios])
         errors = np.array(
             [
@@ -66,7 +70,21 @@ class _CrossValidated(Sparsifying):
         self.alpha_, self.mse_path_ = grids[best], np.squeeze(errors.swapaxes(1, 2))
         self.alphas_ = grids if len(grids) > 1 and self._grid_size() else grids[0]
         self._keep_l1_ratio(ratios[best[0]])
-        return self._fit_at(columns, y, weights, float(self.alpha_), ratios[best[0]])
+        penalty, design = Penalties.mixed([self.alpha_], ratios[best[0]]), source.designs[0]
+        solution = explained(study.whole.solution(penalty), design)
+        for warning in solution.warnings:
+            warn(warning)
+        return self._finish([Fit(FittedModel(design, solution, None, source.dropped))], y)
+
+    def _folds(self, X: Any, y: np.ndarray, weights: Any, for_splitter: dict[str, Any]) -> Folds:
+        splitter = check_cv(self.cv)
+        is_in_order = type(splitter) is KFold and not splitter.shuffle and not for_splitter
+        if is_in_order and weights is None and splitter.n_splits <= len(y):
+            # Listing the rows of these folds would take longer than summing them.
+            size, larger = divmod(len(y), splitter.n_splits)
+            codes = np.arange(splitter.n_splits)
+            return Listed(codes.repeat(size + (codes < larger)))
+        return Splits(splits_of(splitter, X, y, for_splitter))
 
     def _grid_size(self) -> int | None:
         """None where the alphas themselves are given."""
