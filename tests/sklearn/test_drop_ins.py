@@ -1,6 +1,7 @@
 """The estimators inside scikit-learn's own machinery, on many targets, and in pickles."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -140,7 +141,7 @@ def test_leave_one_out_past_the_other_solvers(shape, monkeypatch):
 @pytest.mark.parametrize("order", "CF")
 def test_float32_products_give_ten_digits(order, monkeypatch):
     monkeypatch.setattr(solver, "_FLOAT32_COLUMNS", 5)
-    monkeypatch.setattr(targets, "MANY_COLUMNS", 5)
+    monkeypatch.setattr(targets, "BULKY_COLUMNS", 5)
     x = np.array(np.c_[X[:, :9] + 100, np.ones(240)], "f4", order=order)
     model, exact = ours.Ridge().fit(x, Y[:, 0], WEIGHTS), Exact(x, Y[:, 0], WEIGHTS, ridge=1)
     assert model.solver_ == "iterative" and exact.error(model.coef_) < 1e-10
@@ -183,3 +184,41 @@ def test_what_partial_fit_goes_on_from(y):
     assert_same(model.partial_fit(X[230:], y[230:]), expected)
     narrow = unpickled(ours.Ridge().fit(X[:220, :50], y[:220])).partial_fit(X[220:, :50], y[220:])
     assert_same(narrow, linear_model.Ridge().fit(X[:, :50], y))
+
+
+def test_partial_fit_goes_on_from_the_rows_as_they_were():
+    x = np.c_[X, X[:, :9]]  # whose repeats need finer sums than `fit` has
+    first = x[:230].copy()
+    model = ours.Ridge(1e-3).fit(first, Y[:230, 0])
+    first[:] = 0
+    assert len(pickle.dumps(model)) < 30_000
+    model.partial_fit(x[230:], Y[230:, 0])
+    assert model.fit_.digits > 10
+    assert_same(model, linear_model.Ridge(1e-3, solver="svd").fit(x, Y[:, 0]))
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS[:239]], ids=["plain", "weighted"])
+@pytest.mark.parametrize("width", [20, 210])
+def test_the_chosen_fit_is_that_of_its_alpha(width, weights):
+    data, alphas = (X[:239, :width], Y[:239, 30], weights), [0.1, 0.3, 1]
+    found, expected = (home.ElasticNetCV(alphas=alphas, tol=1e-13).fit(*data) for home in HOMES)
+    assert_same(found, expected, "alpha_ mse_path_")
+    alone = ours.ElasticNet(found.alpha_).fit(*data).fit_
+    for name in "lasso", "ridge", "loss", "r2", "nobs":
+        assert getattr(found.fit_, name) == pytest.approx(getattr(alone, name), rel=1e-9)
+
+
+def test_few_rows_of_many_columns():
+    model = pickle.loads(pickle.dumps(ours.Ridge().fit(X[:8], Y[:8, 0])))
+    variances = np.linalg.svd(X[:8] - X[:8].mean(axis=0), compute_uv=False) ** 2
+    assert model.fit_.df_resid == pytest.approx(7 - np.sum(variances / (variances + 1)))
+
+
+def test_many_threads_fit_at_once():
+    def slopes(count):
+        return ours.RidgeCV(ALPHAS, alpha_per_target=True).fit(X[:count], Y[:count]).coef_
+
+    expected = [slopes(60), slopes(240)] * 4
+    with ThreadPoolExecutor(8) as pool:
+        for found, alone in zip(pool.map(slopes, [60, 240] * 4), expected, strict=True):
+            np.testing.assert_allclose(found, alone, atol=1e-12)

@@ -1,6 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
-from typing import Any, Self
+import copy
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn import linear_model
@@ -17,6 +18,9 @@ from truefit.sources.arrays import RESPONSES_AT_ONCE
 
 # scikit-learn's names for ways to reach the one ridge solution, which truefit reaches its own way.
 _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
+_MOST_COPIED = 1 << 23  # values
+
+_Batch: TypeAlias = tuple[Any, np.ndarray, Any]  # X, y and the weights
 
 
 class PicklesWithoutMoments(Linear):
@@ -33,7 +37,8 @@ class PicklesWithoutMoments(Linear):
 class _Direct(Linear):
     positive: bool
     _accumulator: truefit.Accumulator | None  # of `partial_fit`
-    _finer: truefit.Accumulator | None = None  # of `fit`, if its own moments are too coarse
+    # What `fit` leaves for `partial_fit`, if its own moments are too coarse.
+    _finer: truefit.Accumulator | _Batch | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on these rows alone.
@@ -93,8 +98,8 @@ class _Direct(Linear):
         return self
 
     def _rows_so_far(self) -> truefit.Accumulator:
-        if accumulator := self._accumulator or self._finer:
-            return accumulator
+        if kept := self._accumulator or self._finer:
+            return truefit.Accumulator().add(*kept) if isinstance(kept, tuple) else kept
         try:
             return truefit.Accumulator.resume(*self._fitted.fits)
         except Error as error:
@@ -112,11 +117,15 @@ class _Direct(Linear):
 
 def _finer_moments(
     fitted: Fitted, X: Any, y: np.ndarray, weights: Any
-) -> truefit.Accumulator | None:
+) -> truefit.Accumulator | _Batch | None:
     if isinstance(fitted, FittedTogether):
         found = fitted.found
         if found.is_precise or not found.products or len(found.slopes) > RESPONSES_AT_ONCE:
             return None
+        # Finer sums take longer than the fit did, and are seldom wanted. No pickle has the copy.
+        values = len(y) * sum(found.slopes.shape)
+        if found.slopes.shape[1] >= BULKY_COLUMNS and values <= _MOST_COPIED:
+            return copy.deepcopy((X, y, weights))
         return truefit.Accumulator().add(X, y, weights)
     return finer_accumulator(fitted.fits, X, y, weights)
 

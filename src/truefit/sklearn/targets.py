@@ -24,20 +24,13 @@ from truefit.sklearn.fitted import EachFitted, Fitted, FittedTogether
 from truefit.solvers.automatic import short_source
 from truefit.solvers.direct.normal_equations import solve_source
 from truefit.solvers.dual.rotation import rotated
-from truefit.solvers.ridge.solver import (
-    MANY_COLUMNS,
-    Ridges,
-    is_cheap,
-    is_quicker_together,
-    is_short,
-)
+from truefit.solvers.ridge.solver import Ridges, is_cheap, is_quicker_together, is_short
 from truefit.solvers.ridge.system import Detail, LeftOut
 from truefit.sources.arrays import ArrayDesign, read_responses
 from truefit.sources.memory import array_source
 
 BULKY_COLUMNS = 200  # from here, the moments are megabytes beside a fit of kilobytes
 _FEW_RIDGES = 4  # for which a factorisation each is as quick as one by eigenvectors
-_RIDGES_IN_PASSES = 24  # likewise, where rows are left out
 _LARGEST_SYSTEM = 20_000  # rows or columns, whose matrices take some ten gigabytes
 
 
@@ -47,7 +40,7 @@ class Targets:
         self._width, self.count = width, y.shape[1] if y.ndim == 2 else 1
         self._is_summed = False  # whether leaving rows out has made the shared products
         self._is_cheap = is_cheap(len(y), width, issparse(X))
-        self._is_quicker_together = len(y) > width >= MANY_COLUMNS or is_quicker_together(
+        self._is_quicker_together = len(y) > width >= BULKY_COLUMNS or is_quicker_together(
             len(y), width, self.count
         )
 
@@ -93,8 +86,7 @@ class Targets:
         """For every target under each of these ridges."""
         # On tall data shared products cost a pass for each ridge, but next to nothing for a target.
         is_quicker = is_short(len(self._arrays.y), self._width) or (
-            (self._is_quicker_together or self._width >= BULKY_COLUMNS)
-            and len(ridges) <= _RIDGES_IN_PASSES + self.count
+            self._is_quicker_together and len(ridges) <= _FEW_RIDGES + self.count
         )
         if is_quicker and self._is_cheap and (found := self._left_out(ridges, detail)):
             return found

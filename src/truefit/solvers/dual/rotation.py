@@ -69,6 +69,7 @@ def solve_in_row_space(source: RowsSource, penalty: Penalty) -> list[Solution]:
         coefficients[0, 1:][features.positions] = row
         scaling.shifts[1:][features.positions] = features.origin
         solution.line = Line(coefficients, scaling)
+        solution.df_model = solution.df_model  # found now, as it may need the factor
         solution.solver, solution.factor, solution.aliased = "dual", None, ()
         solution.error = solution.error + space.error
         if is_determined and not solution.ridge:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _RIDGES_AT_ONCE = 4  # that share a pass for their leverages, each with matrices of its own
-_TASK_ROWS = 192
+_TASK_ROWS, _TASK_VALUES = 192, 1 << 19
 
 
 class _Candidate(NamedTuple):
@@ -64,8 +64,9 @@ def leave_out(system: "Primal", ridges: np.ndarray, detail: Detail) -> LeftOut:
 
 
 def _over_rows(system: "Primal", task: Callable[[slice], Result], outputs: int) -> Iterator[Result]:
-    count, work = system.problem.count, system.problem.width * outputs
-    spans = threads.spans(count, work, _TASK_ROWS, max(_TASK_ROWS, (1 << 20) // outputs))
+    count, width = system.problem.count, system.problem.width
+    most = max(_TASK_ROWS, _TASK_VALUES // (width + outputs))
+    spans = threads.spans(count, width * outputs, _TASK_ROWS, most)
     return threads.in_order(lambda start, stop: task(slice(start, stop)), spans)
 
 

@@ -16,7 +16,7 @@ from truefit.solvers.ridge.primal import Primal
 from truefit.solvers.ridge.problem import Problem
 from truefit.solvers.ridge.system import Detail, LeftOut, System
 
-MANY_COLUMNS = 512  # from here, these products are quicker than the moments' even for one response
+_MANY_COLUMNS = 512  # from here, these products take no longer over the rows than the moments do
 _FLOAT32_COLUMNS = 2048  # past this, float32 products repay the passes that refine them
 _FLOAT32_RESPONSES = 4  # each takes passes of its own
 _MOST_ASPECT = 20  # columns to a row, past which the dual solver is as quick for one response
@@ -38,7 +38,7 @@ def is_quicker_together(count: int, width: int, responses: int) -> bool:
     rows. The figures are nanoseconds."""
     if is_short(count, width) and width <= _MOST_ASPECT * count:
         return True
-    is_wide = count > width >= MANY_COLUMNS
+    is_wide = count > width >= _MANY_COLUMNS
     each, on_rows = 2e4 + 2.5 * min(count, width) ** 2, count * (width + responses)
     return (responses - 1) * each > 3e5 + (10 * width**2 if is_wide else on_rows)
 
