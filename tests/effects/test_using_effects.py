@@ -14,7 +14,7 @@ from oracle import floats
 import truefit
 import truefit.api.effects
 import truefit.formula.factors
-from truefit.backends import absorbed
+from truefit.backends import absorbed, survey
 from truefit.cli import main
 from truefit.solvers.effects import cells
 
@@ -273,6 +273,7 @@ def test_the_command_fits_reports_and_predicts(factors, tmp_path, capfd, monkeyp
 def small_blocks(monkeypatch):
     monkeypatch.setattr(cells, "_FEW_CELLS", 50)
     monkeypatch.setattr(absorbed, "_PIECE_VALUES", 1)
+    monkeypatch.setattr(survey, "_MOST_HELD_VALUES", 1000)
 
 
 @pytest.mark.parametrize("shape", ["one", "disconnected", "cohorts"])

@@ -12,6 +12,8 @@ from truefit.solvers.effects.cells import Cells, Grouped, Tally
 from truefit.tables.frames.memory import MemoryTable
 from truefit.tables.table import Table
 
+_MOST_HELD_VALUES = 20_000_000  # of a file that is kept in memory, which saves three readings
+
 
 class Survey(NamedTuple):
     layout: Layout
@@ -19,7 +21,7 @@ class Survey(NamedTuple):
     tally: Tally
     rows: int
     nobs: int
-    held: list[Rows] | None = None  # the coded blocks, if the table is in this process's memory
+    held: list[Rows] | None = None  # the coded blocks, if they are few or in memory anyway
 
     def grouped(self) -> Grouped:
         """It uses up the tally."""
@@ -37,19 +39,21 @@ class Survey(NamedTuple):
 
 def surveyed(design: FormulaDesign, tables: Partitions) -> Survey:
     is_local, layout = isinstance(tables, Local), design.layout
+    width = layout.width + len(design.columns)
 
     def of_table(table: Table) -> Survey:
         coding, tally, count, nobs = Coding.empty(layout), Tally(), 0, 0
-        is_held = (
-            is_local and isinstance(table, MemoryTable) and layout.dummies <= MOST_DENSE_DUMMIES
-        )
-        held: list[Rows] = []
+        is_in_memory = isinstance(table, MemoryTable) and layout.dummies <= MOST_DENSE_DUMMIES
+        held: list[Rows] | None = [] if is_local else None
         for rows in design.coded_rows(table, coding):
             tally.add(Cells.of(rows), coding.sizes(layout))
             count, nobs = count + rows.count, nobs + count_observations(rows)
-            held += [rows] * is_held
+            if held is not None and (is_in_memory or count * width <= _MOST_HELD_VALUES):
+                held.append(rows)
+            else:
+                held = None
         if count and not is_local:  # they are about to travel
             tally.compact(coding.sizes(layout))
-        return Survey(layout, coding, tally, count, nobs, held if is_held else None)
+        return Survey(layout, coding, tally, count, nobs, held)
 
     return tables.fold(of_table, Survey.merge)

@@ -7,7 +7,7 @@ import numpy as np
 from truefit.model.effects import Links
 from truefit.solvers.effects.cells import Grouped
 from truefit.solvers.effects.equations import Equations
-from truefit.solvers.effects.rank import Rank, components
+from truefit.solvers.effects.rank import Classes, Rank, classes_of, components
 
 # A random null vector is this small on an undetermined combination once in ten million times.
 _LEAST_TOLERANCE = 1e-7
@@ -29,7 +29,19 @@ def links_of(grouped: Grouped, equations: Equations, found: Components, rank: Ra
         return None
     if len(found) == 1:
         return Links([found[0][0].astype(float), -found[0][1].astype(float)], 0.5)
+    if (classes := classes_of(grouped)).is_enough:
+        return Links(_null_vector(grouped, classes), _LEAST_TOLERANCE)
     links, cells = Links(equations.null_vector(), 0.0), grouped.cells
     runs = (cells.take(slice(start, start + _RUN)) for start in range(0, cells.size, _RUN))
     worst = max(float(links.gaps(run.codes).max()) for run in runs)
     return links._replace(tolerance=max(_LEAST_TOLERANCE, 1000 * worst))
+
+
+def _null_vector(grouped: Grouped, classes: Classes) -> list[np.ndarray]:
+    """A random effect for each class, and for each group what cancels those on its cells."""
+    drawn = np.random.default_rng(0).normal(size=classes.number)
+    values = [drawn[each] for each in classes.of_levels]
+    firsts = grouped.cells.take(np.minimum(grouped.starts[:-1], grouped.cells.size - 1))
+    on_firsts = [own[firsts.codes[k]] for own, k in zip(values, grouped.others, strict=True)]
+    values.insert(grouped.largest, -np.sum(on_firsts, axis=0))
+    return values

@@ -56,33 +56,48 @@ def components(grouped: Grouped, first: int, second: int) -> Components:
     return Components(number, least)
 
 
+class Classes(NamedTuple):
+    """Levels whose effects must be equal, if all the effects are to cancel on every cell."""
+
+    number: int
+    of_levels: list[np.ndarray]  # for each factor but the largest
+    is_enough: bool  # whether any effects that are equal in each class can be made to cancel
+
+
+def classes_of(grouped: Grouped) -> Classes:
+    codes = tuple(grouped.cells.codes[factor] for factor in grouped.others)
+    offsets = np.array(offsets_of([grouped.sizes[factor] for factor in grouped.others]))
+    occurs = np.concatenate([grouped.counts[factor] > 0 for factor in grouped.others])
+    parents, number = np.arange(len(occurs), dtype=np.int32), int(occurs.sum())
+    for _ in range(_MOST_JOINING_PASSES):
+        before = number
+        number, unsettled = kernels.join_equal_levels(
+            grouped.starts, codes, offsets, number, parents
+        )
+        if number == before or not unsettled:
+            break
+    kernels.flatten(parents)
+    numbers = np.cumsum(occurs & (parents == np.arange(len(parents))), dtype=np.int32) - 1
+    return Classes(number, np.split(numbers[parents], offsets[1:]), not unsettled)
+
+
 def _by_elimination(grouped: Grouped, factors: Sequence[int]) -> int | None:
     """The groups, and the rank of the other factors' differences within those.
 
-    Most differences only say that two levels' effects are equal. Joining such levels into classes
-    leaves a small matrix, or none.
+    Most differences only join two levels into a class, which leaves a small matrix, or none.
     """
     own = grouped if len(factors) == len(grouped.sizes) else grouped.of_factors(factors)
-    codes = tuple(own.cells.codes[factor] for factor in own.others)
-    offsets = np.array(offsets_of([own.sizes[factor] for factor in own.others]))
-    occurs = np.concatenate([own.counts[factor] > 0 for factor in own.others])
-    parents, classes = np.arange(len(occurs), dtype=np.int32), int(occurs.sum())
-    for _ in range(_MOST_JOINING_PASSES):
-        before = classes
-        classes, unsettled = kernels.join_equal_levels(own.starts, codes, offsets, classes, parents)
-        if classes == before or not unsettled:
-            break
-    joined = sum(map(np.count_nonzero, own.counts)) - classes
-    if not unsettled:
-        return int(joined)
-    if classes > MOST_EXACT_LEVELS:
+    classes = classes_of(own)
+    joined = int(sum(map(np.count_nonzero, own.counts))) - classes.number
+    if classes.is_enough:
+        return joined
+    if classes.number > MOST_EXACT_LEVELS:
         return None
-    kernels.flatten(parents)
-    class_of = (np.cumsum(occurs & (parents == np.arange(len(parents)))) - 1).astype("i4")[parents]
-    codes = tuple(class_of[offset:][each] for offset, each in zip(offsets, codes, strict=True))
-    kernels.add_contrasts(own.starts, codes, gram := np.zeros((classes, classes), np.int64))
+    pairs = zip(classes.of_levels, own.others, strict=True)
+    codes = tuple(class_of[own.cells.codes[factor]] for class_of, factor in pairs)
+    kernels.add_contrasts(own.starts, codes, gram := np.zeros((classes.number,) * 2, np.int64))
     for prime in _PRIMES:
         work = np.zeros(len(gram), np.int64), np.zeros(len(gram), np.uint32)
         if (rank := kernels.modular_rank((gram % prime).astype(np.uint32), prime, *work)) >= 0:
-            return int(joined + rank)
+            return joined + rank
     return None
