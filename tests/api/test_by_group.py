@@ -66,7 +66,10 @@ def test_wide_and_sparse_rows():
     X, y = awkward("plain", rng, 400, 12)
     X[rng.random(X.shape) < 0.7], by = 0, np.arange(400) % 2
     for given_X in X, sparse.csr_array(X):
-        assert_same(truefit.by_group(given_X, y, by=by), 1, truefit.fit(X[1::2], y[1::2]))
+        for cov in "classical", "HC3":
+            fits = truefit.by_group(given_X, y, by=by, cov=cov)
+            assert_same(fits, 1, expected := truefit.fit(X[1::2], y[1::2], cov=cov))
+            np.testing.assert_allclose(fits[1].se, expected.se)
 
 
 @pytest.mark.parametrize("cov", ["classical", "HC3"])

@@ -16,9 +16,11 @@ from truefit.kernels.bulk.fast_solve import (
     Estimates,
     Problem,
     in_range,
+    matrix,
     solve_batch,
     weight_in_range,
 )
+from truefit.kernels.bulk.lanewise import local_floats
 from truefit.kernels.columns import (
     ABSENT,
     FIRST_DATA,
@@ -36,6 +38,7 @@ from truefit.kernels.lanes import LANES, load, multiply_add, peek, prefetch, sto
 from truefit.kernels.triangle import row_start
 from truefit.kernels.weights import is_weighted, weigh
 
+MOST_UNROLLED = 8  # columns, up to which the kernels are compiled for each width
 _PLAIN_ROWS = 64  # of a group, that are summed in float64 before the sum moves to a pair
 _COLUMN = 2 * TILE + LANES  # a tile of pairs, and a gap, or a row would share one set of the cache
 # Below these, a robust error would not have its digits: 1 - leverage, a variance over the
@@ -47,12 +50,21 @@ class GroupSums(NamedTuple):
     """The fast tier's, with a row for each group."""
 
     recent: np.ndarray  # the count of rows, the other columns' shifts, and the triangle
-    earlier: np.ndarray  # the triangle, as pairs
+    earlier: np.ndarray  # pairs, with the triangle in the same place
+
+
+@helper
+def place_of_row(i: int, width: int) -> int:
+    """Where a row of the triangle starts in `GroupSums`. Wide ones are padded to whole vectors."""
+    if width <= MOST_UNROLLED:
+        return width + row_start(i)
+    whole, rest = i // LANES, i % LANES
+    return LANES * (-(-width // LANES) + LANES * row_start(whole) + rest * (whole + 1))
 
 
 def new_group_sums(count: int, width: int) -> GroupSums:
-    size = row_start(width)
-    return GroupSums(np.zeros((count, width + size)), np.zeros((count, 2, size)))
+    size = place_of_row(width, width)
+    return GroupSums(matrix(count, size), np.zeros((count, 2, size)))
 
 
 def new_workspace(width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -110,6 +122,21 @@ def _shifted(tile: int, column: int, shift: float) -> float:
     return peek(high, np.float64) - shift + peek(high + 8 * TILE, np.float64)
 
 
+@helper
+def _add_wide_row(
+    values: Any, weight: float, width: int, scratch: np.ndarray, recent: np.ndarray
+) -> None:
+    """The padding gets products too, which are never read."""
+    for i in range(width):
+        scratch[SCRATCH + i] = values[i]  # in the place of the column of ones
+    at = place_of_row(0, width)
+    for i in range(width):
+        left = values[i] * weight
+        for j in range(SCRATCH, SCRATCH + i + 1, LANES):
+            store(recent, at, multiply_add(left, load(scratch, j), load(recent, at)))
+            at += LANES
+
+
 @kernel
 def sum_groups(
     table: np.ndarray,
@@ -125,7 +152,8 @@ def sum_groups(
     """Each group is shifted by its first row."""
     width, weighted = len(columns), is_weighted(table)
     address = np.intp(scratch.ctypes.data) + 8 * SCRATCH
-    values = SCRATCH  # of one row, shifted, in the place of the column of ones
+    values, first_row = local_floats(), place_of_row(0, width)
+    values[0] = 1.0
     for start in range(0, len(codes), TILE):
         own = codes[start : start + TILE]
         count = _read_tile(table, start, own, first, last, sums.recent, scratch, chosen)
@@ -137,24 +165,20 @@ def sum_groups(
                     recent[j] = peek(tile + 8 * _COLUMN * j, np.float64)
             recent[0] += 1.0
             weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
-            recent[width] += weight
             for i in range(1, width):
-                scratch[values + i] = _shifted(tile, i, recent[i])
-            for i in range(1, width):
-                left = scratch[values + i] * weight
-                at = width + row_start(i)
-                recent[at] += left
-                vectors = 1 + i // LANES * LANES if width > LANES else 1
-                for j in range(1, vectors, LANES):
-                    products = multiply_add(left, load(scratch, values + j), load(recent, at + j))
-                    store(recent, at + j, products)
-                for j in range(vectors, i + 1):
-                    recent[at + j] = multiply_add(left, scratch[values + j], recent[at + j])
+                values[i] = _shifted(tile, i, recent[i])
+            if width <= MOST_UNROLLED:
+                for i in range(width):
+                    left, at = values[i] * weight, place_of_row(i, width)
+                    for j in range(i + 1):
+                        recent[at + j] = multiply_add(left, values[j], recent[at + j])
+            else:
+                _add_wide_row(values, weight, width, scratch, recent)
             if not int(recent[0]) & (_PLAIN_ROWS - 1):
                 earlier = sums.earlier[own[row]]
-                for at in range(earlier.shape[1]):
-                    earlier[0, at], lost = two_sum(earlier[0, at], recent[width + at])
-                    earlier[1, at], recent[width + at] = earlier[1, at] + lost, 0.0
+                for at in range(np.uint64(first_row), np.uint64(len(recent))):
+                    earlier[0, at], lost = two_sum(earlier[0, at], recent[at])
+                    earlier[1, at], recent[at] = earlier[1, at] + lost, 0.0
 
 
 @kernel
@@ -178,9 +202,11 @@ def solve_groups(
             batch.nobs[0, k] = nobs[start + k]
             for j in range(1, width):
                 batch.shifts[j, k] = recent[j]
-            for at in range(len(batch.sums)):
-                more = earlier[0, at] + earlier[1, at] if recent[0] >= _PLAIN_ROWS else 0.0
-                batch.sums[at, k] = recent[width + at] + more
+            for i in range(width):
+                for j in range(i + 1):
+                    at = place_of_row(i, width) + j
+                    more = earlier[0, at] + earlier[1, at] if recent[0] >= _PLAIN_ROWS else 0.0
+                    batch.sums[row_start(i) + j, k] = recent[at] + more
         solve_batch(batch, count, problem, out, start)
         for k in range(count if len(inverses) else 0):
             inverse = inverses[start + k]
@@ -208,7 +234,7 @@ def sum_scores_fast(
     whose leverage is too near 1 makes them NaN."""
     width, weighted = len(columns), is_weighted(table)
     address = np.intp(scratch.ctypes.data) + 8 * SCRATCH
-    values, coordinates = SCRATCH, SCRATCH + width
+    values, coordinates = local_floats(), local_floats()
     for start in range(0, len(codes), TILE):
         own = codes[start : start + TILE]
         count = _read_tile(table, start, own, first, last, inverses, scratch, chosen)
@@ -219,12 +245,12 @@ def sum_scores_fast(
             length = residual = 0.0
             for i in range(width):
                 if i:
-                    scratch[values + i] = _shifted(address + 8 * np.intp(row), i, inverse[i])
+                    values[i] = _shifted(address + 8 * np.intp(row), i, inverse[i])
                 at = width + row_start(i)
                 length, residual = multiply_add(residual, residual, length), inverse[at]
                 for j in range(1, i + 1):
-                    residual = multiply_add(inverse[at + j], scratch[values + j], residual)
-                scratch[coordinates + i] = residual  # which it is only for the last column
+                    residual = multiply_add(inverse[at + j], values[j], residual)
+                coordinates[i] = residual  # which it is only for the last column
             counted = weight = scratch[np.uint64(WEIGHT) + row] if weighted else 1.0
             if table[1].kind != ABSENT:
                 weight /= scratch[np.uint64(VALUE) + row]
@@ -233,9 +259,9 @@ def sum_scores_fast(
                 squares /= complement if power == 1 else complement**2
                 squares = squares if complement >= _LEAST_COMPLEMENT else math.nan
             for i in range(width - 1):
-                left, at = squares * scratch[coordinates + i], row_start(i)
+                left, at = squares * coordinates[i], row_start(i)
                 for j in range(i + 1):
-                    sums[at + j] = multiply_add(left, scratch[coordinates + j], sums[at + j])
+                    sums[at + j] = multiply_add(left, coordinates[j], sums[at + j])
 
 
 @kernel

@@ -4,6 +4,8 @@ import operator
 from typing import Any
 
 from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from truefit.kernels.lanes import (
     _ONE,
@@ -27,6 +29,17 @@ def where_at_most(_: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> 
 
     operands = value, limit, then, otherwise
     return _widest(*operands)(*operands), _lanewise(emit)
+
+
+@intrinsic
+def local_floats(_: Any) -> Any:
+    """A pointer to 512 floats on the stack. The compiler knows that no store to an array can
+    change them, so it may keep them in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), 512)
+
+    return types.CPointer(types.float64)(), generate
 
 
 def _running_sums(direction: int) -> Any:

@@ -12,9 +12,11 @@ from truefit.base.rows import Rows
 from truefit.kernels.bulk.exact_groups import sum_groups_exactly
 from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
 from truefit.kernels.bulk.groups import (
+    MOST_UNROLLED,
     GroupSums,
     new_group_sums,
     new_workspace,
+    place_of_row,
     solve_groups,
     sum_groups,
 )
@@ -41,7 +43,6 @@ from truefit.sources.memory import MomentsSource
 
 Arrays = TypeVar("Arrays", Stack, GroupSums)
 
-_MOST_UNROLLED = 8  # columns, up to which the fast sums are compiled for each width
 _SORTED_ROWS = (
     2**15
 )  # that are sorted together, unless the groups are many. They stay in the cache.
@@ -143,7 +144,8 @@ class GroupMoments:
             assert self.fast
             width, stack = self.model.width, new_stack(1, self.model.width)
             recent, earlier = self.fast.recent[group], self.fast.earlier[group]
-            stack.grams[0, 0, :-SLACK] = recent[width:] + earlier.sum(axis=0)
+            places = [place_of_row(i, width) + j for i in range(width) for j in range(i + 1)]
+            stack.grams[0, 0, :-SLACK] = (recent + earlier.sum(axis=0))[places]
             stack.shifts[0, 1:] = recent[1:width]
             noise = FAST_EPSILON * moments_of(stack, 0, nobs, roundings).squares
             moments = moments_of(_centred(stack, self.model), 0, nobs, roundings)
@@ -190,7 +192,7 @@ def fit_fast(
     counts, sums = _sum_fast(blocks(), model)
     count = len(counts.nobs)
     estimates, problem = new_estimates(count, model), model.fast_problem(counts.roundings)
-    inverses = np.empty((count * keeps_inverses, sums.recent.shape[1]))
+    inverses = np.empty((count * keeps_inverses, model.width + row_start(model.width)))
 
     def solve(first: int, last: int) -> None:
         batch = new_batch(model.width)
@@ -223,7 +225,7 @@ def recoded(blocks: Iterable[GroupedRows], places: np.ndarray, count: int) -> It
 def in_fast_tier(kernel: Callable[..., None], block: GroupedRows, model: Model, *rest: Any) -> None:
     """A task reads every row and skips those of the others' groups, so a thread has only one."""
     width, groups = model.width, block.groups
-    each = tuple(range(width)) if width <= _MOST_UNROLLED else np.arange(width)
+    each = tuple(range(width)) if width <= MOST_UNROLLED else np.arange(width)
 
     def share(rows: Rows, codes: np.ndarray) -> None:
         columns = columns_of(rows)
@@ -258,7 +260,7 @@ def _sum_fast(blocks: Iterable[GroupedRows], model: Model) -> tuple[Counts, Grou
     sums = new_group_sums(0, width)
 
     def new(size: int) -> GroupSums:
-        check_size(size, 3 * row_start(width) + width, "groups")
+        check_size(size, 3 * place_of_row(width, width), "groups")
         return new_group_sums(size, width)
 
     for block in blocks:
