@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from truefit.tables.sheets.thinning import Taken
-
 Corners = tuple[tuple[int, int], tuple[int, int]]  # rows and columns from 0
 _DAY_ZERO = datetime(1899, 12, 31)
 _TIMED = {datetime, time, timedelta}
@@ -18,31 +16,19 @@ _TIMED = {datetime, time, timedelta}
 class Cells:
     """From the first column in use, but from row 1, so that rows keep their numbers."""
 
-    def __init__(
-        self,
-        rows: list[list[Any]],
-        taken: Taken | None,
-        merged: Iterable[Corners],
-        decimal: str,
-    ) -> None:
-        """`rows` start at A1, and lack what was `taken`."""
+    def __init__(self, rows: list[list[Any]], merged: Iterable[Corners], decimal: str) -> None:
+        """`rows` start at A1."""
         self._decimal, width = decimal, len(rows[0]) if rows else 0
         flat = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
         places = np.flatnonzero(np.not_equal(flat, None))  # type: ignore[call-overload]
         found, (down, across) = flat[places], np.divmod(places, max(width, 1))
         is_float = np.frombuffer(bytes(map(float.__instancecheck__, found)), bool)
-        shape = [width, len(rows)]
-        for each in (taken.places, taken.copies) if taken else ():
-            shape = np.maximum(shape, each.max(axis=1, initial=-1) + 1).tolist()
+        shape = width, len(rows)
         # By column and row: a number or NaN, and a position in `_words`, which starts with null.
         numbers, codes = np.full(shape, np.nan), np.zeros(shape, np.uint32)
         numbers[across[is_float], down[is_float]] = found[is_float].astype(float)
         words, across, down = found[~is_float].tolist(), across[~is_float], down[~is_float]
         codes[across, down] = np.arange(len(words)) + 1
-        if taken:
-            numbers[*taken.places] = taken.numbers
-            for grid in numbers, codes:
-                grid[*taken.copies] = grid[*taken.originals]
         if _TIMED & set(map(type, words)):
             pairs = list(zip(across.tolist(), words, strict=True))
             timed = {column for column, word in pairs if type(word) in _TIMED}

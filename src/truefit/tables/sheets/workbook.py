@@ -3,7 +3,6 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
@@ -11,7 +10,6 @@ from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSuppo
 from truefit.tables.failures import reading
 from truefit.tables.files.input_file import DAMAGE, InputFile
 from truefit.tables.sheets.cells import Cells, Corners
-from truefit.tables.sheets.thinning import Taken, bare_styles, sheet_paths, thinned
 
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 # An .xlsb does not say so in words, but names its binary workbook.
@@ -24,10 +22,7 @@ class Workbook:
         content = file.read()
         with reading(self._name, CalamineError, *DAMAGE):
             self._members = members = _unpacked(content) if content.startswith(b"PK") else {}
-            self._taken = _thin(members)
-            self._book = CalamineWorkbook.from_filelike(
-                _packed(members) if self._taken else io.BytesIO(content)
-            )
+            self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         # To load merged cells takes a second pass over a sheet.
         signs = (sign in member for member in members.values() for sign in _SIGNS_OF_MERGING)
         self._may_merge = not members or any(signs)
@@ -42,7 +37,7 @@ class Workbook:
                 sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
                 merged = list(_merged_in_ods(self._members["content.xml"], name))
             rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
-        return Cells(rows, self._taken.get(self.names.index(name)), merged, self._decimal)
+        return Cells(rows, merged, self._decimal)
 
 
 def _unpacked(content: bytes) -> dict[str, bytes]:
@@ -54,25 +49,6 @@ def _unpacked(content: bytes) -> dict[str, bytes]:
         except zipfile.BadZipFile:
             raise OSError(f"it is damaged, as the checksum of {name!r} fails") from None
     return members
-
-
-def _packed(members: dict[str, bytes]) -> io.BytesIO:
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, member in members.items():
-            archive.writestr(name, member)
-    packed.seek(0)
-    return packed
-
-
-def _thin(members: dict[str, bytes]) -> dict[int, Taken]:
-    """Thin the sheets among the members. Returns what was taken, by the position of its sheet."""
-    taken = {}
-    with suppress(KeyError, ElementTree.ParseError):  # as it is no ordinary .xlsx
-        paths, is_bare = sheet_paths(members), bare_styles(members)
-        for position, path in enumerate(paths):
-            if paths.count(path) == 1 and (parts := thinned(members[path], is_bare)):
-                members[path], taken[position] = parts
-    return taken
 
 
 def _merged_in_ods(content: bytes, name: str) -> Iterator[Corners]:
