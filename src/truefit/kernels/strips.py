@@ -64,7 +64,8 @@ def load_strip(_: Any, array: Any, index: Any) -> Any:
     """As a vector, with zeros in any further lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        strip = builder.load(_address(context, builder, array, *values, _width(array)), align=8)
+        address = _address(context, builder, array, values[0], values[1], _width(array))
+        strip = builder.load(address, align=8)
         return cgutils.pack_array(
             builder, [_picked(builder, strip, strip.type(None), range(LANES))]
         )
@@ -76,7 +77,7 @@ def load_strip(_: Any, array: Any, index: Any) -> Any:
 def store_strip(_: Any, array: Any, index: Any, vectors: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector, width = builder.extract_value(values[2], 0), _width(array)
-        address = _address(context, builder, array, *values[:2], width)
+        address = _address(context, builder, array, values[0], values[1], width)
         builder.store(_picked(builder, vector, vector, range(width)), address, align=8)
 
     return types.void(array, types.intp, vectors), generate
@@ -125,7 +126,7 @@ def store_as_strips(_: Any, array: Any, index: Any, columns: Any) -> Any:
                 for pair in zip(vectors[:half], vectors[half:], strict=True)
                 for lanes in (woven[:LANES], woven[LANES:])
             ]
-        first = _address(context, builder, array, *values[:2], LANES)
+        first = _address(context, builder, array, values[0], values[1], LANES)
         for k, vector in enumerate(vectors):
             builder.store(vector, builder.gep(first, [_INDEX(k)]), align=8)
 

@@ -70,7 +70,7 @@ class _CrossValidated(Sparsifying):
         self.alpha_, self.mse_path_ = grids[best], np.squeeze(errors.swapaxes(1, 2))
         self.alphas_ = grids if len(grids) > 1 and self._grid_size() else grids[0]
         self._keep_l1_ratio(ratios[best[0]])
-        penalty, design = Penalties.mixed([self.alpha_], ratios[best[0]]), source.designs[0]
+        penalty, design = Penalties.mixed([float(self.alpha_)], ratios[best[0]]), source.designs[0]
         solution = explained(study.whole.solution(penalty), design)
         for warning in solution.warnings:
             warn(warning)

@@ -39,7 +39,7 @@ def title(model: FittedModel) -> list[str]:
 def coefficient_cells(whole: FittedModel, most: int = _MOST_ROWS) -> list[list[str]]:
     """The table's heading and rows, of which a large model has no more than `most`."""
     model = whole.shown
-    if model.solution.lasso and len(model.slopes) > _SAMPLE_ROWS and not model.slopes.all():
+    if whole.solution.lasso and len(model.slopes) > _SAMPLE_ROWS and not model.slopes.all():
         layout = nonzero_rows(model.design, model.slopes, most)
     else:
         layout = table_rows(model.design, most, _SAMPLE_ROWS)
