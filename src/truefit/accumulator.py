@@ -103,7 +103,7 @@ class Accumulator:
         """
         arrays = read_arrays(X, y, weights=weights, frequencies=frequencies)
         backend, seen = backend_for(X), self._accumulated
-        if not (seen and isinstance(backend, HostBackend)):
+        if not seen or type(backend) is not HostBackend:  # the others derive from it
             return self._take_in(Accumulated(*backend.batch(arrays, seen.design if seen else None)))
         design, rows = read_batch(arrays, seen.design)
         responses = tuple(rows.response_names)
