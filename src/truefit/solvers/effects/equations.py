@@ -124,7 +124,7 @@ class Equations:
         """`floor` is the squared size of the roundings in each lane."""
         residual = empty_strips(*right.shape)
         goal = np.maximum(tolerance**2 * self._by_diagonal(right, residual), floor)
-        residual[:], start = right, 0.0
+        residual[:], start = right, np.zeros(1)
         if self._mixes_well:
             start, self._mixes_well = conjugate_gradients(
                 self._times, self._by_diagonal, residual, goal, _FACTOR_COST
@@ -168,12 +168,12 @@ class Equations:
 
     def _by_factors(self, residual: np.ndarray, out: np.ndarray) -> np.ndarray:
         out[:] = residual
-        for span, (order, triangle) in zip(self._spans, self._factors, strict=True):
-            laplacian.solve_triangles(triangle, order, as_strips(out[span]))
+        for span, triangle in zip(self._spans, self._factors, strict=True):
+            laplacian.solve_triangles(triangle, as_strips(out[span]))
         return dots(residual, out)
 
     @functools.cached_property
-    def _factors(self) -> list[tuple[np.ndarray, laplacian.Triangle]]:
+    def _factors(self) -> list[laplacian.Triangle]:
         return [factorise(self._grouped, k, self._weights) for k in self._grouped.others]
 
 

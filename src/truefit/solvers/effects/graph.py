@@ -6,27 +6,24 @@ from truefit.kernels import laplacian
 from truefit.solvers.effects.cells import Grouped
 
 
-def factorise(
-    grouped: Grouped, factor: int, weights: np.ndarray
-) -> tuple[np.ndarray, laplacian.Triangle]:
-    """An order for a factor's levels, and the approximate factor of their graph in that order."""
+def factorise(grouped: Grouped, factor: int, weights: np.ndarray) -> laplacian.Triangle:
     size, codes, starts = grouped.sizes[factor], grouped.cells.codes[factor], grouped.starts
-    # Small levels go first, and like ones at random, which both keep the factor sparse.
-    order = np.argsort(grouped.counts[factor] * np.random.default_rng(0).uniform(1, 2, size))
-    node_of, heads = np.empty(size, np.int32), np.full(size, -1, np.int32)
-    node_of[order] = np.arange(size)
-    star = laplacian.Star(np.empty(size, np.int32), np.empty(size), np.empty(size), heads.copy())
-    edges = np.empty(len(codes) - np.count_nonzero(np.diff(starts)), laplacian.EDGE)
-    graph = laplacian.Graph(heads, edges, np.full((size, laplacian.KNOWN_EDGES), -1, np.int32))
-    laplacian.eliminate_groups(starts, codes, weights, node_of, star, graph)
+    nodes, places, halves, heads = np.full((4, size), -1, np.int32)
+    star = laplacian.Star(nodes, np.empty(size), np.empty(size), places, halves)
+    # The system lends memory only as it is written to, and few edges are distinct.
+    room = np.empty(2 * (len(codes) - np.count_nonzero(np.diff(starts))), laplacian.HALF)
+    graph = laplacian.Graph(heads, room, np.zeros(size, np.int32))
+    known = np.full((size, laplacian.KNOWN_EDGES), -1, np.int32)
+    laplacian.eliminate_groups(starts, codes, weights, grouped.counts[factor], known, star, graph)
+
+    order = np.random.default_rng(0).permutation(size).astype(np.int32)
     entries = np.empty(0, np.int32), np.empty(0)
-    triangle, done = laplacian.Triangle(np.zeros(size + 1, np.int64), *entries, np.zeros(size)), 0
+    triangle = laplacian.Triangle(order, np.zeros(size + 1, np.int64), *entries, np.zeros(size))
+    done = 0
     while done < size:
         more = 0, len(triangle.nodes) + 16 * size
         triangle = triangle._replace(
             nodes=np.pad(triangle.nodes, more), shares=np.pad(triangle.shares, more)
         )
         done = laplacian.eliminate_nodes(done, star, graph, triangle)
-    return order, triangle._replace(
-        nodes=order.astype(np.int32)[triangle.nodes[: triangle.starts[-1]]]
-    )
+    return triangle
