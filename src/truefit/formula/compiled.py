@@ -113,13 +113,15 @@ class CompiledFormula:
         self.computed = {x: as_clusters(nodes[x], kinds) for x in roles.cluster if x not in kinds}
         self.computed |= {x: as_counts(nodes[x], kinds) for x in roles.counts if x not in kinds}
         self._subset = None if roles.subset is None else as_subset(nodes[roles.subset], kinds)
-        fitted = _union(
-            dict.fromkeys(roles.order_columns, False),
+        in_values = _union(
             compiler.columns,
             *map(self.columns_of, roles.counts),
             self._subset.columns if self._subset else {},
         )
-        self.columns = _union(*map(self.columns_of, roles.cluster), fitted)
+        in_clusters = _union(*map(self.columns_of, roles.cluster))
+        fitted = _union(dict.fromkeys(roles.order_columns, False), in_values)
+        self.columns = _union(in_clusters, fitted)
+        self._order_only_columns = frozenset(roles.order_columns).difference(in_values, in_clusters)
         self.shifts = dict(compiler.shifts)
         for each in filter(None, [*self.computed.values(), self._subset]):
             self.shifts |= each.shifts
@@ -258,7 +260,8 @@ class CompiledFormula:
 
     def _series(self, observed: bool) -> SeriesReading | None:
         ordering = self.roles.ordering or Ordering()
-        return SeriesReading(ordering, self.shifts, observed) if self.is_series else None
+        series = SeriesReading(ordering, self.shifts, observed, self._order_only_columns)
+        return series if self.is_series else None
 
     def offset(self, cases: Cases) -> np.ndarray | None:
         if not self._offsets:

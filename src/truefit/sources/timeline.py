@@ -60,9 +60,10 @@ class Timeline:
         self._units = _ONE_UNIT if units is None else np.ascontiguousarray(units)
         self._row_type = np.int32 if len(times) < 2**31 else np.int64
         self._span = int(times.max(initial=0)) + 1
+        self.places_every_row = bool(times.min(initial=0) >= 0)
         # One series in order and without gaps, in which a lag is a slice.
         is_full = units is None and step == 1 and self._span == len(times)
-        self.is_consecutive = is_full and times[0] == 0 and are_in_order(None, times)
+        self.is_consecutive = is_full and self.places_every_row and are_in_order(None, times)
         self._grid: np.ndarray | None = None
         lives, size = self._lives()
         if size <= _MOST_SLOTS * len(times):

@@ -39,6 +39,7 @@ class SeriesReading(NamedTuple):
     ordering: Ordering
     shifts: Mapping[str, Shift]  # by the names of the columns that they make
     observed: bool  # so that the rows get their periods and units
+    order_only_columns: frozenset[str]  # the time and the unit, unless they have another use
 
     def slices(self, table: Table, reading: Reading) -> Iterator[Slice]:
         # To predict, a table may give a shifted column itself, as "lag(x, 1)".
@@ -47,7 +48,6 @@ class SeriesReading(NamedTuple):
             for name, shift in self.shifts.items()
             if name in reading.columns and (self.observed or name not in table.kinds)
         }
-        columns = {name: x for name, x in reading.columns.items() if name not in shifts}
         if not shifts and not self.observed:
             yield from meant_slices(table, reading)
             return
@@ -62,6 +62,10 @@ class SeriesReading(NamedTuple):
         if shifts or self.ordering.columns:
             height = max(map(len, sources.values()), default=0)
             timeline = _held(table, key, lambda: self._timeline(table, reading, height))
+        # Those are read again only to drop and count the rows that lack them.
+        unread = self.order_only_columns if timeline and timeline.places_every_row else ()
+        wanted = [name for name in reading.columns if name not in unread]
+        columns = {name: reading.columns[name] for name in wanted if name not in shifts}
         if not columns:  # one is read all the same, for the rows' places
             name = next(iter(sources))
             columns = {shifts[name].column: reading.columns[name]}
@@ -77,7 +81,7 @@ class SeriesReading(NamedTuple):
                 # A table's only block is kept for the next pass.
                 own = key, *shifts, *map(id, sources.values())
                 found = found | (_held(table, own, make) if part.is_whole else make())
-            found = {name: found[name] for name in reading.columns}
+            found = {name: found[name] for name in wanted}
             if self.observed:
                 found[PERIODS] = timeline.periods(rows) if timeline else np.r_[rows]
                 if timeline and timeline.units is not None:
