@@ -21,7 +21,7 @@ from truefit.model.solution import Solution, Sums, times_power_of_two
 from truefit.solvers.lasso.columns import Columns
 from truefit.solvers.lasso.problem import Form, Penalties, Segment, why_no_inference
 
-_SWEEPS, _ROUNDS = 5, 400
+_SWEEPS, _ROUNDS, _REFINEMENTS = 5, 400, 3
 _STEPS_AT_ONCE, _MOST_STEPS = 20, 3000  # of conjugate gradients
 _ROUNDING = 2.0**-51
 _SMALL_GAP = 1e-10  # of the loss without slopes: the most for a fit that has converged
@@ -31,6 +31,13 @@ class _Point(NamedTuple):
     slopes: np.ndarray
     residuals: np.ndarray
     correlations: np.ndarray  # less the ridge's part
+
+
+class _InverseNorms(NamedTuple):
+    """Of the active columns' products, scaled. Infinite if the optimum may not be unique."""
+
+    spectral: float = math.inf
+    frobenius: float = math.inf
 
 
 class Descent:
@@ -44,6 +51,7 @@ class Descent:
             self._thresholds = np.minimum(level * columns.factors, 1e150)
             slopes = np.ldexp(slopes, exponents[1:-1] - exponents[-1])
         self._ridges = penalty.l2.item() / columns.weight * columns.factors * columns.factors
+        self._is_signed = (self._thresholds > 0) | form.positive  # these slopes stop at zero
         self._can_enter = columns.squares > 0
         self._sizes = np.sqrt(np.where(self._can_enter, columns.squares + self._ridges, 1.0))
         self._spread = math.sqrt(inner(columns.response, columns.response))
@@ -56,13 +64,16 @@ class Descent:
         self._converge(error if is_rough else error / 1e4)
         if is_rough:
             return
-        inverse, spread = self._inverse_norms()
-        if math.isfinite(inverse) and self._estimate(inverse, spread) > error:
+        norms = self._inverse_norms()
+        if math.isfinite(norms.spectral) and self._estimate(norms) > error:
             signs = np.sign(self._point.slopes)
-            self._converge(error / inverse / 10)
+            self._converge(error / norms.spectral / 10)
             if not np.array_equal(signs, np.sign(self._point.slopes)):
-                inverse, spread = self._inverse_norms()
-        self.error = self._estimate(inverse, spread)
+                norms = self._inverse_norms()
+        self.error = self._estimate(norms)
+        for _ in range(_REFINEMENTS):
+            if self.error > error and math.isfinite(norms.spectral):
+                self._refine(norms, error)
 
     def segment(self) -> Segment:
         columns, slopes = self._columns, self._point.slopes
@@ -100,7 +111,7 @@ class Descent:
             df_model=None if l2 else int(count) + self._form.intercept,
             error=self.error,
             without_inference=why_no_inference(self._penalty),
-            converged=2 * gap <= _SMALL_GAP * self._spread**2,
+            converged=self.error <= 1e-10 or 2 * gap <= _SMALL_GAP * self._spread**2,
             notes=(note,) if self.error > 1e-10 else (),
         )
 
@@ -150,7 +161,7 @@ class Descent:
         The step is then cut until it helps, with the slopes that cross zero left there."""
         slopes, residuals, _ = self._point
         active = np.flatnonzero(slopes)
-        own, is_signed = slopes[active], (self._thresholds[active] > 0) | self._form.positive
+        own, is_signed = slopes[active], self._is_signed[active]
         solver = self._conjugate(active, self._violations()[active])
         while solver.advance(tolerance) and not (is_signed & (own * (own + solver.step) < 0)).any():
             pass
@@ -168,36 +179,57 @@ class Descent:
         ridges, sizes = self._ridges[active], self._sizes[active]
         return _ConjugateGradients(self._columns.predictors, active, ridges, sizes, right)
 
-    def _inverse_norms(self) -> tuple[float, float]:
-        """The spectral and Frobenius norms of the active columns' inverse products, scaled, by
-        inverse iteration. They are infinite if the optimum may not be unique."""
+    def _inverse_norms(self) -> _InverseNorms:
+        """By inverse iteration, unless a ridge bounds them closely."""
         slopes, _, correlations = self._point
         active, count = np.flatnonzero(slopes), np.count_nonzero(slopes)
         if self._ridges[self._can_enter].all():
             bound = (self._sizes**2)[self._can_enter] / self._ridges[self._can_enter]
             if bound.max(initial=0) < 100:
-                return float(bound.max(initial=0)), _norm(bound[slopes[self._can_enter] != 0])
+                return _InverseNorms(
+                    float(bound.max(initial=0)), _norm(bound[slopes[self._can_enter] != 0])
+                )
         else:
             margins = 1e3 * _ROUNDING * self._sizes * (self._size() + self._spread)
             is_borderline = self._magnitudes(correlations) > self._thresholds - margins
             if (is_borderline & self._can_enter & (slopes == 0)).any():
-                return math.inf, math.inf
+                return _InverseNorms()
         vector, norms = np.random.default_rng(0).standard_normal(count), []
         for share in 1e-2 / math.sqrt(count or 1), 1e-2:
             solver = self._conjugate(active, vector * self._sizes[active])
             while solver.advance(tolerance := share * _norm(vector)):
                 pass
             if not solver.norm <= tolerance:
-                return math.inf, math.inf
+                return _InverseNorms()
             norms.append(_norm(vector := solver.step * self._sizes[active]))
-        return 3 * norms[1] / (norms[0] or 1) + 1, 3 * norms[0]
+        return _InverseNorms(3 * norms[1] / (norms[0] or 1) + 1, 3 * norms[0])
 
-    def _estimate(self, inverse: float, spread: float) -> float:
+    def _estimate(self, norms: _InverseNorms) -> float:
+        """As if the violations lay in the direction that the columns determine least."""
         size = self._size()
-        if not size or not math.isfinite(inverse):
+        if not size or not math.isfinite(norms.spectral):
             return float(size > 0)
-        error = inverse * _norm(self._violations() / self._sizes)
-        return min((error + (1 + spread) * _ROUNDING * (size + self._spread)) / size, 1.0)
+        error = norms.spectral * _norm(self._violations() / self._sizes)
+        return min((error + (1 + norms.frobenius) * _ROUNDING * (size + self._spread)) / size, 1.0)
+
+    def _refine(self, norms: _InverseNorms, error: float) -> None:
+        """A step of iterative refinement, whose length measures the error. That is far below
+        `_estimate` where a weak ridge alone determines most directions, as on wide data."""
+        slopes, size = self._point.slopes.copy(), self._size()
+        active = np.flatnonzero(slopes)
+        solver = self._conjugate(active, self._violations()[active])
+        while solver.advance(error * size / norms.spectral / 100):
+            pass
+        slopes[active] += solver.step
+        if (self._is_signed & (slopes * self._point.slopes < 0)).any():
+            return
+        self._point = self._at(slopes)
+        unsolved = solver.norm + _norm((self._violations() / self._sizes)[slopes == 0])
+        # The perturbation bound of least squares, for roundings of the columns.
+        rounding = math.sqrt(norms.spectral) * (size + self._spread)
+        rounding += norms.frobenius * _norm(self._point.residuals)
+        distance = 3 * _norm(solver.step * self._sizes[active]) + norms.spectral * unsolved
+        self.error = min((distance + 4 * _ROUNDING * rounding) / size, 1.0)
 
     def _gap(self) -> float:
         """The objective less that of the dual at the residuals, shrunk until they are feasible."""

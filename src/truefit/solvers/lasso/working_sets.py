@@ -154,6 +154,9 @@ class WorkingSetProblem(Problem):
             return checked._replace(verdict=checked.verdict._replace(passed=good))
         if not passed and (not is_summed or segment.errors[0] < _ROUGH):
             return checked
+        if passed and len(some) > 1 and not some.l2.any():
+            # Later penalties will need the moments too, and can share one factor of them.
+            self._most_summed = MAX_COLUMNS
         some, start, wanted = some[: max(passed, 1)], segment.start(0), np.zeros(0, np.int64)
         for _ in range(_PRECISE_ROUNDS):
             is_near = scores > _NEAR
