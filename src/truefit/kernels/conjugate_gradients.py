@@ -90,7 +90,8 @@ def solve(system: System, tolerance: float, vectors: np.ndarray, steps: np.ndarr
     first = squares = _dot(residual, residual, size)
     kept, allowed, pace = 0.0, _SLACK * first, tolerance ** (2 / len(steps))
     for step in range(len(steps)):
-        if squares <= tolerance**2 * first:
+        # Beside one large eigenvalue, as without an intercept, the solution is the far smaller.
+        if squares <= tolerance**2 * min(first, _dot(solution, solution, size)):
             _apply(system, vectors, SOLUTION)
             return step
         for j in range(size):

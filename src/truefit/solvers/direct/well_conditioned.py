@@ -22,6 +22,7 @@ _LEAST_COLUMNS = 400  # below this, a factor takes under a millisecond more
 _COLUMNS_A_STEP = 8  # so many steps cost as much as the factor
 _LEAST_STEPS = 12
 _TOLERANCE = 1e-13
+_FINE_TOLERANCE, _FINE_COLUMNS = 1e-15, 1200  # for slopes, while further steps take next to no time
 _CHANCE = 1e-8  # that the random vector all but misses the least eigenvector
 _MOST_MAGNIFICATION = 4e5  # of float64's roundings in the factor, as `factorise` allows
 _BOUNDS = 2.0 ** -np.arange(0, 10, 0.5)  # that are tried for the least eigenvalue
@@ -51,7 +52,8 @@ def regress_without_factor(
     def task(which: int, _: int) -> tuple[np.ndarray, np.ndarray] | None:
         vectors, steps = conjugate_gradients.allocate(size), np.empty((most_steps, 2))
         vectors[RESIDUAL, :size] = rights[which]
-        taken = conjugate_gradients.solve(system, _TOLERANCE, vectors, steps)
+        tolerance = _FINE_TOLERANCE if which and predictors <= _FINE_COLUMNS else _TOLERANCE
+        taken = conjugate_gradients.solve(system, tolerance, vectors, steps)
         return None if taken < 0 else (vectors[:, :size], steps[:taken])
 
     runs = []
@@ -106,5 +108,7 @@ def _regression(
     error = (math.sqrt(spread_error * squares_error) + math.sqrt(excess * least)) / least
     squares_error += excess + math.sqrt(size) / 2 * np.sum(rounding * terms)
     length = math.sqrt(np.sum((factor.spreads[:size] * slopes) ** 2))
-    found = Regression(vector, *map(float, (residual, explained, penalty, error, squares_error)))
+    found = Regression(
+        vector, float(residual), float(explained), float(penalty), error, float(squares_error)
+    )
     return found.relative_to(max(length, spread / 1000), spread, False)
