@@ -165,7 +165,7 @@ def fit_many(
         X, Y, intercept=intercept, weights=weights, frequencies=frequencies, cluster=cluster
     )
     backend = backend_for(X, device=device)
-    if ridge and isinstance(backend, HostBackend):
+    if ridge and type(backend) is HostBackend:  # and not a device's, which derives from it
         from truefit.api.ridges import fit_ridges  # which a plain fit never needs
 
         if fits := fit_ridges(arrays, options):

@@ -57,6 +57,14 @@ def test_many_responses(put):
         assert Exact(X[:40], Y[:, k]).error(fits[k].slopes) < 1e-10
 
 
+def test_a_ridge_on_many_responses(put):
+    Y = y[:, None] * np.arange(1, 41)
+    centred = X - X.mean(axis=0)
+    expected = np.linalg.solve(centred.T @ centred + 2 * np.eye(3), centred.T @ Y)
+    fits = truefit.fit_many(put(X), put(Y), ridge=2.0)
+    np.testing.assert_allclose([fit.slopes for fit in fits], expected.T, rtol=1e-9)
+
+
 def test_batches_from_the_host_and_the_device_merge(put):
     accumulator = truefit.Accumulator().add(X[:500], y[:500]).add(put(X[500:]), put(y[500:]))
     accumulator.add(put(X * 1e200), put(y), put(np.zeros(3000)))
