@@ -11,8 +11,8 @@ def factorise(grouped: Grouped, factor: int, weights: np.ndarray) -> laplacian.T
     nodes, places, halves, heads = np.full((4, size), -1, np.int32)
     star = laplacian.Star(nodes, np.empty(size), np.empty(size), places, halves)
     # The system lends memory only as it is written to, and few edges are distinct.
-    room = np.empty(2 * (len(codes) - np.count_nonzero(np.diff(starts))), laplacian.HALF)
-    graph = laplacian.Graph(heads, room, np.zeros(size, np.int32))
+    edges = np.empty(2 * (len(codes) - np.count_nonzero(np.diff(starts))), laplacian.HALF)
+    graph = laplacian.Graph(heads, edges, np.zeros(size, np.int32))
     known = np.full((size, laplacian.KNOWN_EDGES), -1, np.int32)
     laplacian.eliminate_groups(starts, codes, weights, grouped.counts[factor], known, star, graph)
 

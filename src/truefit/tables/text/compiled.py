@@ -126,8 +126,8 @@ def numbered_cells(text: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.
 
 def joined_cells(text: np.ndarray, spans: np.ndarray) -> bytes:
     """Each followed by a carriage return."""
-    room = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
-    return room[: fields.join_cells(_place(text), spans, room)].tobytes()
+    out = np.empty(int(((spans & 0xFFFFFFFF) - (spans >> 32)).sum()) + len(spans), np.uint8)
+    return out[: fields.join_cells(_place(text), spans, out)].tobytes()
 
 
 def _place(text: np.ndarray) -> tuple[int, int]:
