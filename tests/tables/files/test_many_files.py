@@ -10,6 +10,8 @@ import pytest
 import truefit
 from truefit import DataError
 from truefit.tables import open_table
+from truefit.tables.files import parquet
+from truefit.tables.frames import memory
 
 FIRST = "g,x\nu,0.5\nv,1.5\n"
 
@@ -99,3 +101,18 @@ def test_parquet_files_are_read_as_one_and_keep_their_rows(read, tmp_path):
     assert read(paths[2:]) == {"x": [4, np.inf, 5], "g": ["g2", "g2", "g3"]}
     with pytest.raises(DataError, match=r"infinite in row 1 of .*\[2\]"):
         truefit.lm("x ~ g", paths)
+
+
+@pytest.mark.parametrize("run_bytes", [1, 3000, 10**9])
+def test_parquet_in_several_queries_keeps_each_row_once(read, tmp_path, monkeypatch, run_bytes):
+    monkeypatch.setattr(memory, "BATCH_ROWS", 3)
+    monkeypatch.setattr(parquet, "_BYTES_A_RUN", run_bytes)
+    x = np.arange(700.0)
+    x[650] = np.inf
+    paths = [tmp_path / f"{number}.parquet" for number in range(6)]
+    for path, part in zip(paths, np.split(x, [5, 5, 53, 400, 410]), strict=True):
+        pl.DataFrame({"x": part}).write_parquet(path, row_group_size=70)
+    assert read(paths) == {"x": x.tolist()}
+    assert read(paths[3], rows=100) == {"x": x[53:153].tolist()}
+    with pytest.raises(DataError, match=r"infinite in row 240 of .*5\.parquet"):
+        truefit.lm("x ~ 1", paths)

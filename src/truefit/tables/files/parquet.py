@@ -17,6 +17,9 @@ from truefit.tables.options import ReadOptions
 
 Other = TypeVar("Other")
 
+# A query reads ahead by up to a sixteenth of the machine's memory, so none is given much to read.
+_BATCHES_A_QUERY, _BYTES_A_RUN = 16, 1 << 27
+
 
 class ParquetTable(StoredTable):
     def __init__(self, source: InputFile, options: ReadOptions) -> None:
@@ -30,6 +33,14 @@ class ParquetTable(StoredTable):
             query = _scan(file).head(options.rows) if options.rows else _scan(file)
             super().__init__(query, source.name, options, index)
         self.inputs = [source]
+
+    def _frames(self, query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+        if self._spans is not None:
+            yield from super()._frames(query, rows)
+            return
+        step = _BATCHES_A_QUERY * rows
+        for start in range(0, self.length(), step):
+            yield from super()._frames(query.slice(start, step), rows)
 
 
 class _Run(StoredTable):
@@ -48,12 +59,18 @@ class _Run(StoredTable):
 def in_runs(files: Iterable[Other]) -> Iterator[Other | LazyTable]:
     """A query costs as much to start as ten thousand rows do to read."""
 
-    def shared_schema(file: Other) -> str | None:  # as text, which compares far sooner
-        return repr(file.schema) if isinstance(file, ParquetTable) and file.path else None
+    total = 0
 
-    for schema, group in groupby(files, shared_schema):
+    def run_of(file: Other) -> tuple[int, str] | None:
+        nonlocal total
+        if not (isinstance(file, ParquetTable) and file.path) or file.inputs[0].size > _BYTES_A_RUN:
+            return None
+        total += file.inputs[0].size
+        return total // _BYTES_A_RUN, repr(file.schema)  # as text, which compares far sooner
+
+    for run, group in groupby(files, run_of):
         members: list[Any] = list(group)
-        yield from [_Run(members)] if schema and len(members) > 1 else members
+        yield from [_Run(members)] if run and len(members) > 1 else members
 
 
 def _scan(stored: Any) -> pl.LazyFrame:
