@@ -12,7 +12,7 @@ from oracle import to_float
 
 import truefit
 from truefit.base import threads
-from truefit.solvers.effects import rank
+from truefit.solvers.effects import gradients, rank
 
 
 def absorbed(table, factors, **options):
@@ -193,3 +193,17 @@ def test_fixest_agrees_to_eight_digits(reference, which):
         own = fitted(cluster=clustered["by"])
         check(own.se, clustered["se"])
         assert_allclose(own.p, [clustered["p"][name] for name in fit.names], 1e-6)
+
+
+def test_one_worker_at_thousands_of_firms_that_are_thinly_linked(monkeypatch):
+    monkeypatch.setattr(gradients, "_MOST_STEPS", 20)  # with the warning as an error
+    firm = np.arange(1, 8000)
+    links = np.c_[np.where(firm < 4000, 0, firm - 1), firm]  # half a star, and half a chain
+    x, y = np.random.default_rng(0).normal(size=(2, 4 * len(firm)))
+    table = {"x": x, "y": y, "firm": firm.repeat(4), "worker": links.ravel().repeat(2)}
+    fit = truefit.lm("y ~ x | worker + firm", table)
+    # On a tree the effects fit each cell's mean, which leaves the differences in its pair of rows.
+    dx, dy = x[::2] - x[1::2], y[::2] - y[1::2]
+    slope = dx @ dy / (dx @ dx)
+    assert_allclose(fit.params, [slope], 1e-11)
+    assert_allclose(fit.residuals(table)[::2], (dy - slope * dx) / 2, 0, 1e-10)

@@ -44,6 +44,10 @@ _LEAST_ERROR = 2.0**-96  # beside the column's norm as given, which is all that 
 _SOLVING_TOLERANCE, _MEASURING_TOLERANCE = 1e-12, 1e-2
 _MARGIN = 4  # on a measured error's square, which conjugate gradients approach from below
 _MOST_ROUNDS = 8
+_IMPRECISE = (
+    "The effects could not be found precisely, so predictions and residuals may have fewer than "
+    "ten digits. `digits` says how many the slopes have."
+)
 
 
 class AbsorbedSource(Source):
@@ -163,7 +167,7 @@ class AbsorbedSource(Source):
                 break
             self._effects.add(self._solve(sums, _SOLVING_TOLERANCE).values(), 2)
         else:
-            warn(ConvergenceWarning("The effects could not be found precisely: see `digits`."))
+            warn(ConvergenceWarning(_IMPRECISE))
         with np.errstate(all="ignore"):
             # A demeaned column carries the roundings of its values as given.
             rounding = np.where(norms > 0, np.minimum(tolerances / norms, 1e100), 0)

@@ -130,16 +130,18 @@ def eliminate_groups(
     codes: np.ndarray,
     weights: np.ndarray,
     counts: np.ndarray,
+    is_kept: np.ndarray,
     known: np.ndarray,
     star: Star,
     graph: Graph,
 ) -> None:
     """Make the graph of one factor's levels, which the groups' cells link.
 
+    Each group that `is_kept` is not eliminated yet, and is the next node after the levels.
     `known` starts as -1. For each level it is a small hash table of its edges to levels with
     higher `counts`, which keeps most parallel edges out of the lists.
     """
-    free = 0
+    free, node = 0, len(counts)
     for group in range(len(starts) - 1):
         size = 0
         for cell in range(starts[group], starts[group + 1]):
@@ -147,6 +149,13 @@ def eliminate_groups(
             if weight > 0.0:
                 size = _add_neighbour(star, size, codes[cell], weight)
         _close(star, size)
+        if is_kept[group]:
+            for k in range(size):
+                _push(graph, free, node, star.nodes[k], star.weights[k])
+                _push(graph, free + 1, star.nodes[k], node, star.weights[k])
+                free += 2
+            node += 1
+            continue
         for k in range(size - 1):
             one = star.nodes[k]
             other, weight = _tree_edge(star, size, k, -1 - group)

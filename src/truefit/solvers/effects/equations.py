@@ -167,9 +167,11 @@ class Equations:
         return _divided(residual, self._diagonal, out)
 
     def _by_factors(self, residual: np.ndarray, out: np.ndarray) -> np.ndarray:
-        out[:] = residual
         for span, triangle in zip(self._spans, self._factors, strict=True):
-            laplacian.solve_triangles(triangle, as_strips(out[span]))
+            nodes, levels = empty_strips(len(triangle.order), out.shape[1]), span.stop - span.start
+            nodes[:levels], nodes[levels:] = residual[span], 0
+            laplacian.solve_triangles(triangle, as_strips(nodes))
+            out[span] = nodes[:levels]
         return dots(residual, out)
 
     @functools.cached_property
