@@ -115,3 +115,8 @@ def test_nanoseconds_are_kept(save):
 
 def test_numbers_on_two_lines_of_one_cell_are_not_a_number(save):
     assert open_table(save('a,b\n"1\n2",1\n"3\n4",2\n5,3\n')).kinds == {"a": "text", "b": "number"}
+
+
+def test_a_negative_zero_among_padded_numbers_is_no_code(read, save):
+    path = save("x\n00.0\n-0.0\n00.1\n-0.1\n00.2\n")
+    assert read(path) == {"x": [0.0, 0.0, 0.1, -0.1, 0.2]}

@@ -164,7 +164,9 @@ def _are_codes(values: Sequence[str]) -> bool:
     """Whether some start with zeros, and some would be equal as numbers, as 011 and 11 would."""
     if not numerals.has_leading_zero("\n".join(values[:_ROWS_FOR_ZEROS])):
         return False
-    codes = set(map(key_of, filter(numerals.is_decimal_numeral, set(values))))
+    # Codes have no sign, and a format of fixed width rounds small numbers to both -0.0 and 00.0.
+    unsigned = {value for value in values if not value.startswith("-")}
+    codes = set(map(key_of, filter(numerals.is_decimal_numeral, unsigned)))
     return len(set(map(Decimal, codes))) < len(codes)
 
 
