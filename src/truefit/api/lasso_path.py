@@ -243,8 +243,8 @@ def _result(source: Source, study: Validation, wanted: int | np.ndarray, ratio: 
     if unsure := np.count_nonzero(np.isinf(record.errors)):
         warn(
             ConvergenceWarning(
-                f"At {unsure:,} of the penalties the optimum could not be confirmed, as the "
-                "columns are so nearly collinear. There table() gives 0 digits."
+                f"At {unsure:,} of the penalties the optimum could not be confirmed, as they "
+                "barely determine the slopes. There table() gives 0 digits."
             )
         )
     return LassoPath(fits[record.best], fits[record.one_se], record)

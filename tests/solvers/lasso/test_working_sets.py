@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import truefit
-from truefit.solvers.lasso import validation, working_sets
+from truefit.solvers.lasso import descent, validation, working_sets
 
 STORAGES = {
     "rows": np.asarray,
@@ -149,3 +149,34 @@ def test_a_missing_value_is_named_wherever_it_is(weights):
     X[211, 150] = np.nan
     with pytest.raises(truefit.DataError, match="'x150' is NaN .* row 211"):
         truefit.fit(X, y, lasso=1000.0, weights=weights)
+
+
+def weakly_penalised():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((200, 5000), density=0.01, format="csr", rng=rng)
+    return X, X @ rng.normal(size=5000) / 10 + rng.normal(size=200) / 10
+
+
+def test_a_weak_elastic_net_on_few_rows_reaches_its_optimum():
+    (X, y), lasso, ridge = weakly_penalised(), 5e-9, 1.9e-5
+    fit = truefit.fit(X, y, lasso=lasso, ridge=ridge)
+    # At given signs the optimum solves a linear system, which must keep them and admit no column.
+    A, b, is_active = X.toarray() - X.mean(axis=0), y - y.mean(), fit.slopes != 0
+    own, signs = A[:, is_active], np.sign(fit.slopes[is_active])
+    gram = own.T @ own + ridge * np.eye(len(signs))
+    expected = np.linalg.solve(gram, own.T @ b - len(y) * lasso * signs)
+    assert (np.sign(expected) == signs).all()
+    assert np.abs(A[:, ~is_active].T @ (b - own @ expected)).max() < len(y) * lasso
+    np.testing.assert_allclose(fit.slopes[is_active], expected, atol=1e-8)
+    path = truefit.lasso_path(X, y, l1_ratio=0.05, penalties=[1, 1e-7], folds=2)
+    np.testing.assert_allclose(path.params[1], fit.params, atol=1e-9)
+
+
+def test_a_path_and_its_folds_warn_where_descent_falls_short(monkeypatch):
+    monkeypatch.setattr(descent, "_ROUNDS", 1)
+    monkeypatch.setattr(working_sets, "_PRECISE_ROUNDS", 0)
+    with pytest.warns(truefit.ConvergenceWarning) as caught:
+        truefit.lasso_path(*weakly_penalised(), l1_ratio=0.05, penalties=[0.1, 1e-5], folds=2)
+    messages = " ".join(str(each.message) for each in caught)
+    assert "At 1 of the penalties a training set's optimum could not" in messages
+    assert "At 1 of the penalties the optimum could not" in messages

@@ -15,7 +15,7 @@ def factorise(grouped: Grouped, factor: int, weights: np.ndarray) -> laplacian.T
     """Its nodes are the factor's levels, and then any groups that are kept."""
     counts, codes, starts = grouped.counts[factor], grouped.cells.codes[factor], grouped.starts
     is_kept = _are_kept(np.diff(starts), len(counts))
-    size = len(counts) + (kept := np.count_nonzero(is_kept))
+    size = len(counts) + (kept := int(is_kept.sum()))
     nodes, places, halves, heads = np.full((4, size), -1, np.int32)
     star = laplacian.Star(nodes, np.empty(size), np.empty(size), places, halves)
     # The system lends memory only as it is written to, and few edges are distinct.

@@ -81,7 +81,7 @@ class Descent:
         coefficients = np.zeros((2, 1, len(slopes) + 2))
         coefficients[0, 0] = share / math.sqrt(columns.weight), *slopes, -1.0
         ties = np.zeros((1, len(slopes) + 2), bool)
-        errors = np.array([self.error])
+        errors = np.array([self.error if self._has_converged() else math.inf])
         return Segment(np.arange(len(slopes)), columns.scaling, coefficients, errors, ties)
 
     def solution(self) -> Solution:
@@ -111,9 +111,12 @@ class Descent:
             df_model=None if l2 else int(count) + self._form.intercept,
             error=self.error,
             without_inference=why_no_inference(self._penalty),
-            converged=self.error <= 1e-10 or 2 * gap <= _SMALL_GAP * self._spread**2,
+            converged=self._has_converged(),
             notes=(note,) if self.error > 1e-10 else (),
         )
+
+    def _has_converged(self) -> bool:
+        return self.error <= 1e-10 or 2 * self._gap() <= _SMALL_GAP * self._spread**2
 
     def _at(self, slopes: np.ndarray) -> _Point:
         columns, active = self._columns, np.flatnonzero(slopes)

@@ -70,8 +70,8 @@ def explained(solution: Solution, design: Design, refuses_ties: bool = False) ->
         solution.warnings += (CollinearityWarning(note),)
     if not solution.converged:
         note = (
-            "The lasso's optimum could not be confirmed, as its columns are so nearly collinear. "
-            "Use a larger penalty, or add a ridge."
+            "The lasso's optimum could not be confirmed, as so weak a penalty barely determines "
+            "the slopes. Use a larger lasso or ridge."
         )
         solution.notes += (note,)
         solution.warnings += (ConvergenceWarning(note),)

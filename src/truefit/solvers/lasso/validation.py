@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from truefit.base import threads
+from truefit.base.errors import ConvergenceWarning, warn
 from truefit.base.partitions import Partitions
 from truefit.base.rows import Rows
 from truefit.model.source import Ability, Source
@@ -64,16 +65,23 @@ class Validation:
 
     def _run(self, penalties: Penalties, *, with_path: bool) -> tuple[HeldOut, list[Path]]:
         folds, paths = self._folds, []
-        errors = np.empty((len(folds.weights), len(penalties)))
+        errors, slope_errors = np.empty((2, len(folds.weights), len(penalties)))
 
         def task(at: int, _: int) -> None:
             if at < 0:
                 paths.append(self.whole.path(penalties))
             else:
-                errors[at] = folds.errors(at, penalties)
+                errors[at], slope_errors[at] = folds.errors(at, penalties)
 
         spans = list(pairwise(range(-with_path, len(errors) + 1)))
         list(threads.in_order(task, spans, None if self._width >= _SHARED_WIDTH else 1))
+        if unsure := np.count_nonzero(np.isinf(slope_errors).any(axis=0)):
+            warn(
+                ConvergenceWarning(
+                    f"At {unsure:,} of the penalties a training set's optimum could not be "
+                    "confirmed, so the held-out error may be wrong. Use larger penalties."
+                )
+            )
         return HeldOut(errors, self.whole.exponent, folds.weights, self.whole.nobs), paths
 
 
@@ -107,8 +115,9 @@ class _Folded(ABC):
     weights: np.ndarray  # of the held-out sets, relative
 
     @abstractmethod
-    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
-        """One fold's mean squared errors, on the scale of the response in `whole`."""
+    def errors(self, at: int, penalties: Penalties) -> tuple[np.ndarray, np.ndarray]:
+        """One fold's mean squared errors, on the scale of the response in `whole`, and the errors
+        of its training set's slopes."""
 
 
 class _ByMoments(_Folded):
@@ -122,17 +131,17 @@ class _ByMoments(_Folded):
         self._form, self.weights = form, relative_weights(self._moments.held_out)
         self.whole = MomentsProblem(self._moments.whole, lambda: self._exact().whole, form)
 
-    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
+    def errors(self, at: int, penalties: Penalties) -> tuple[np.ndarray, np.ndarray]:
         training = self._moments.training(at)
         problem = MomentsProblem(training, lambda: self._exact().training(at), self._form)
-        errors = []
-        for segment in problem.path(penalties, error=HELD_OUT).segments:
+        path, errors = problem.path(penalties, error=HELD_OUT), []
+        for segment in path.segments:
             lines = segment.scaling, segment.coefficients, self.whole.exponent
             found, is_precise = mean_squares(self._moments.held_out[at], *lines)
             errors.append(
                 found if is_precise else mean_squares(self._exact().held_out[at], *lines)[0]
             )
-        return np.concatenate(errors)
+        return np.concatenate(errors), path.errors
 
 
 class _ByWorkingSets(_Folded):
@@ -146,14 +155,15 @@ class _ByWorkingSets(_Folded):
         self.weights = np.array([found[key] for key in self._keys])
         folds.check(len(self._keys), whole.weighting.nobs)
 
-    def errors(self, at: int, penalties: Penalties) -> np.ndarray:
+    def errors(self, at: int, penalties: Penalties) -> tuple[np.ndarray, np.ndarray]:
         split = partial(_split, self._folds, self._keys[at], self._weight_exponent)
-        problem, errors = self._problem_of(self._blocks.prepared(split)), []
+        problem, errors, slope_errors = self._problem_of(self._blocks.prepared(split)), [], []
         for checked in problem.follow(penalties, ZEROS, HELD_OUT):
             exponent = checked.segment.scaling.exponents[-1] - self.whole.exponent
             with np.errstate(over="ignore"):
                 errors.append(np.ldexp(checked.held_out, exponent) ** 2 / self.weights[at])
-        return np.concatenate(errors)
+            slope_errors.append(checked.segment.errors)
+        return np.concatenate(errors), np.concatenate(slope_errors)
 
 
 def _held_out_weights(folds: Folds, fold: int, exponent: int, rows: Rows) -> np.ndarray:

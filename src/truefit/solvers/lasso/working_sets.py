@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ _PATIENCE = 20  # rounds at one penalty, after which no column leaves the workin
 # Past so many columns, descent on their entries is quicker than their moments.
 _MOST_SPARSE, _MOST_SHORT = 400, 1000
 _ROUGH = 1e-4  # the error that will do while the working set is still growing
+# Ratios of penalties: the longest single step, the steps in place of it, and the most they span.
+_LONGEST_STEP, _STEP, _LARGEST_RATIO = 100, 10, 1e16
 _NEAR, _PRECISE_ROUNDS = 0.99, 3  # the score from which a column joins a precise round
 
 
@@ -100,6 +103,30 @@ class WorkingSetProblem(Problem):
 
     def follow(self, penalties: Penalties, start: Start, error: float) -> Iterator[Checked]:
         """Successive segments that hold for all the columns."""
+        if self.width <= max(self._most_summed, self.nobs):
+            yield from self._follow(penalties, start, error)
+            return
+        # With more columns than rows, descent is lost unless it starts near the optimum.
+        levels = np.append(
+            penalties.l1[0] if len(start.columns) else self.largest_penalty(), penalties.l1
+        )
+        is_far = (levels[:-1] / _LONGEST_STEP > levels[1:]) & (levels[1:] > 0)
+        for first, stop in pairwise(sorted({0, *np.flatnonzero(is_far).tolist(), len(penalties)})):
+            if is_far[first]:
+                start = self._approach(levels[first], penalties[first], start)
+            for checked in self._follow(penalties[first:stop], start, error):
+                yield checked
+            start = checked.segment.start(-1)
+
+    def _approach(self, l1: float, penalty: Penalties, start: Start) -> Start:
+        """From the optimum at `l1` to one near `penalty`, by way of penalties between them."""
+        ratio = min(l1 / penalty.l1.item(), _LARGEST_RATIO)
+        factors = np.geomspace(ratio, 1, math.ceil(math.log(ratio, _STEP)) + 1)[1:-1]
+        steps = Penalties(penalty.l1 * factors, penalty.l2 * factors)
+        *_, last = self._follow(steps, start, _ROUGH)
+        return last.segment.start(-1)
+
+    def _follow(self, penalties: Penalties, start: Start, error: float) -> Iterator[Checked]:
         has_ridge, verdict = bool(penalties.l2.any()), self._screen.judge_zeros(penalties.l1[0])
         at_once = min(_MOST_AT_ONCE, max(_CHECKED_VALUES // self.width, 1))
         # On few rows a round costs much the same whatever its width, so fewer rounds are better.
