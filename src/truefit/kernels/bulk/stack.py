@@ -19,6 +19,9 @@ from truefit.kernels.triangle import SLACK, add_rescaled, entries, put_entries, 
 _HEADROOM = 60  # powers of two by which a row may pass the scales before they are changed
 _NEGLIGIBLE = 2.0**-700  # below which a pair's low part nears underflow
 
+# Places in a stack. A kernel that is called with a literal is compiled again for it.
+FIRST, SECOND = np.int64(0), np.int64(1)
+
 
 class Stack(NamedTuple):
     """Moments of [1, predictors, response], with the fit on each array's first axis."""

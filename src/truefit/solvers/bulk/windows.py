@@ -7,15 +7,11 @@ import numpy as np
 from truefit.base import threads
 from truefit.base.rows import Rows
 from truefit.kernels.bulk.exact_solve import predict_stack
+from truefit.kernels.bulk.exact_windows import sum_windows_exactly
 from truefit.kernels.bulk.fast_solve import DOUBTFUL, Estimates, new_batch
+from truefit.kernels.bulk.fast_windows import new_tiles, solve_windows
 from truefit.kernels.bulk.stack import new_stack, new_work
-from truefit.kernels.bulk.windows import (
-    Windows,
-    fill_half_lives,
-    new_tiles,
-    solve_windows,
-    sum_windows_exactly,
-)
+from truefit.kernels.bulk.windows import Windows, fill_half_lives
 from truefit.kernels.columns import Columns
 from truefit.solvers.bulk.exact import batch_size, solve_exactly
 from truefit.solvers.bulk.problem import (
