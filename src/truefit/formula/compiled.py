@@ -259,9 +259,10 @@ class CompiledFormula:
         )
 
     def _series(self, observed: bool) -> SeriesReading | None:
+        if not self.is_series:
+            return None
         ordering = self.roles.ordering or Ordering()
-        series = SeriesReading(ordering, self.shifts, observed, self._order_only_columns)
-        return series if self.is_series else None
+        return SeriesReading(ordering, self.shifts, observed, self._order_only_columns)
 
     def offset(self, cases: Cases) -> np.ndarray | None:
         if not self._offsets:
