@@ -4,7 +4,7 @@ Eliminating a node would join all its neighbours to each other. In place of that
 tree with the same expectation is added, so the graph never gains edges, however well it mixes.
 Nothing is subtracted, so weights of any sizes keep their digits.
 
-Nodes with few edges go first, as in Gao, Kyng and Spielman (2023), so a tree is factorised exactly.
+Nodes with few edges go first, so a tree is factorised exactly.
 """
 
 from typing import NamedTuple
